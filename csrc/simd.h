@@ -1,0 +1,20 @@
+/* VECTORISED builds a function for several x86-64 levels and picks one at load time. */
+#ifndef PYCORE_SIMD_H
+#define PYCORE_SIMD_H
+
+#include <stdlib.h> /* defines __GLIBC__, whose loader does the picking */
+
+#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 12
+#define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define VECTORISED
+#endif
+
+/* A helper must be inlined to take on the level of its VECTORISED caller. */
+#if defined(__GNUC__)
+#define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE static inline
+#endif
+
+#endif

@@ -1,0 +1,43 @@
+project(
+  'pycore-cmb',
+  'c', 'cython',
+  meson_version: '>=1.2',
+  default_options: ['c_std=c17', 'buildtype=release'],
+)
+
+py = import('python').find_installation(pure: false)
+cc = meson.get_compiler('c')
+openmp = dependency('openmp', required: false)
+libm = cc.find_library('m', required: false)
+
+kernels = static_library(
+  'kernels',
+  files('csrc/filter_bank.c', 'csrc/radial.c', 'csrc/sparse_factor.c'),
+  # Neither flag changes a result: they let sqrt and selects vectorise.
+  c_args: cc.get_supported_arguments('-fno-math-errno', '-fno-trapping-math', '-ffp-contract=fast', '-fopenmp-simd'),
+  dependencies: [openmp, libm],
+  override_options: ['warning_level=3'],
+  pic: true,
+)
+
+foreach name : ['filter_bank', 'patch', 'sparse_factor']
+  py.extension_module(
+    name,
+    'python/pycore_kernels' / name + '.pyx',
+    include_directories: 'csrc',
+    link_with: kernels,
+    dependencies: [openmp, libm],
+    install: true,
+    subdir: 'pycore_kernels',
+  )
+  py.install_sources('python/pycore_kernels' / name + '.pyi', subdir: 'pycore_kernels')
+endforeach
+py.install_sources('python/pycore_kernels/__init__.py', 'python/pycore_kernels/py.typed', subdir: 'pycore_kernels')
+
+install_subdir(
+  'pycore',
+  install_dir: py.get_install_dir(),
+  exclude_directories: [
+    '__pycache__', 'output/__pycache__', 'runtime/__pycache__', 'sky/__pycache__', 'sources/__pycache__',
+  ],
+)

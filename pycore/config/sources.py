@@ -1,0 +1,55 @@
+"""The `sources` section."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pycore.config.base import ConfigPath, Count, Positive, Settings
+from pycore.config.sky import SkySettings
+
+
+class CalibrationSettings(Settings):
+    skies: Annotated[Count, Field(ge=1, le=10_000)] = 50
+    false_per_size: Annotated[Positive, Field(le=20)] = 1.0
+
+
+class SearchSettings(Settings):
+    """How the search works; docs/configuration.md explains each setting."""
+
+    method: Literal["corrected", "paper"] = "corrected"
+    integrator: Literal["quadrature", "multinest"] = "quadrature"
+    tolerance: Annotated[Positive, Field(ge=0.005, le=1)] = 0.05
+    patch_memory_mb: Annotated[Positive, Field(ge=1)] | None = None
+    patch_radius_deg: Annotated[Positive, Field(le=180)] | None = None
+    live_points: Annotated[Count, Field(ge=50, le=20_000)] = 500
+    variance_skies: Annotated[Count, Field(ge=16, le=10_000)] = 96
+    min_unmasked_share: Annotated[Positive, Field(ge=0.05, le=0.9)] = 0.25
+    recalibrate: CalibrationSettings | None = None
+    expected_number_max: Annotated[Positive, Field(le=1000)] = 10.0
+
+    @model_validator(mode="after")
+    def _radius_needs_paper(self) -> Self:
+        if self.patch_radius_deg is not None and self.method != "paper":
+            raise ValueError("patch_radius_deg belongs to method: paper")
+        return self
+
+    @property
+    def patch_bytes(self) -> float:
+        return 1e6 * (self.patch_memory_mb or {"corrected": 100, "paper": 1000}[self.method])
+
+
+class SourcesSection(SearchSettings):
+    """The settings, and the keys that stand for arguments of `search`."""
+
+    models: Annotated[tuple[Literal["bubble", "texture"], ...], Field(min_length=1)] = ("bubble", "texture")
+    bubble_edge: bool = False
+    candidates: ConfigPath | None = None
+    confirm_with: SkySettings | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(set(self.models)) < len(self.models):
+            raise ValueError("models names a model twice")
+        if self.candidates and (self.confirm_with or self.recalibrate):
+            raise ValueError("confirm_with and recalibrate belong to detection, which a list of candidates skips")
+        return self

@@ -1,0 +1,1 @@
+"""Ranks, threads, random streams and progress."""

@@ -1,0 +1,166 @@
+"""All that knows MPI. It starts on first use, and only under a launcher."""
+
+import functools
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, NoReturn, TypeVar
+
+from pycore.errors import InputError, PycoreError
+from pycore.runtime import threads
+from pycore.runtime.progress import Progress
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+POLL_SECONDS = 0.002
+
+
+@functools.cache
+def _world() -> Any:
+    """A private communicator, or None when there is one rank."""
+    launched = next((int(os.environ[name]) for name in LAUNCHER_SIZES if name in os.environ), None)
+    if launched == 1 or (launched is None and "PMIX_RANK" not in os.environ):
+        return None
+    from mpi4py import MPI
+
+    size = MPI.COMM_WORLD.Get_size()
+    if launched is not None and size != launched:
+        raise InputError(f"the launcher started {launched} ranks but mpi4py sees {size}: they use different MPIs")
+    if size == 1:
+        return None
+    if MPI.Query_thread() < MPI.THREAD_SERIALIZED:
+        raise InputError("this MPI lacks MPI_THREAD_SERIALIZED, which lets rank 0 hand out tasks while it works")
+    world = MPI.COMM_WORLD.Dup()
+    cores = threads.usable_cores()
+    rivals = sum(bool(cores & other) for other in world.Split_type(MPI.COMM_TYPE_SHARED).allgather(cores))
+    threads.set_thread_count(threads.requested_threads() or max(1, len(cores) // rivals))
+    return world
+
+
+@functools.cache
+def _failure_channel() -> Any:
+    return _world() and _world().Dup()
+
+
+def start() -> None:
+    """Start MPI if there is a launcher, and share each node's cores among its ranks. Every rank must call it."""
+    _failure_channel()
+
+
+def size() -> int:
+    return _world().Get_size() if _world() else 1
+
+
+def is_root() -> bool:
+    return not _world() or _world().Get_rank() == 0
+
+
+def on_root(function: Callable[[], Result]) -> Result:
+    """Run on rank 0 alone, and give every rank its result or its PycoreError."""
+    if not _world():
+        return function()
+    outcome = _world().bcast(_attempt(function) if is_root() else None)
+    if isinstance(outcome, PycoreError):
+        raise outcome
+    return outcome
+
+
+def map_tasks(
+    function: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    *,
+    label: str,
+    cost: Callable[[Task], float] = lambda task: 0.0,
+) -> list[Result]:
+    """[function(task) for task in tasks] on every rank, each task run by the rank that falls free, costliest first.
+
+    Every rank must call this with the same tasks. A PycoreError in a task is raised on all ranks.
+    """
+    if not tasks:
+        return []
+    waiting = deque(sorted(range(len(tasks)), key=lambda index: -cost(tasks[index])))
+    outcomes: dict[int, Any] = {}
+    world = _world()
+
+    def attempt(index: int) -> Any:
+        return _attempt(lambda: function(tasks[index]))
+
+    if is_root():
+        progress = Progress(label, len(tasks))
+
+        def record(index: int, outcome: Any) -> None:
+            outcomes[index] = outcome
+            progress.advance()
+            if isinstance(outcome, PycoreError):
+                waiting.clear()
+
+        pool = ThreadPoolExecutor(1)
+        serving = pool.submit(_serve, world, waiting, record) if world else None
+        for index in _drain(waiting):
+            record(index, attempt(index))
+        if serving:
+            serving.result()
+        pool.shutdown()
+    else:
+        world.send(None, dest=0)
+        while (index := world.recv(source=0)) is not None:
+            world.send((index, attempt(index)), dest=0)
+
+    if world:
+        outcomes = world.bcast(outcomes)
+    results = [outcomes[index] for index in sorted(outcomes)]
+    for result in results:
+        if isinstance(result, PycoreError):
+            raise result
+    return results
+
+
+def _attempt(function: Callable[[], Result]) -> Result | PycoreError:
+    try:
+        return function()
+    except PycoreError as error:
+        return error
+
+
+def _drain(waiting: deque[int]) -> Iterator[int]:
+    with suppress(IndexError):  # two threads pop, so a test for emptiness would race
+        while True:
+            yield waiting.popleft()
+
+
+def _serve(world: Any, waiting: deque[int], record: Callable[[int, Any], None]) -> None:
+    """Answer the other ranks' requests. It sleeps between polls, since a blocking receive would take a core."""
+    from mpi4py import MPI
+
+    status, working = MPI.Status(), world.Get_size() - 1
+    while working:
+        message = world.improbe(status=status)
+        if message is None:
+            time.sleep(POLL_SECONDS)
+            continue
+        if (finished := message.recv()) is not None:
+            record(*finished)
+        index = next(_drain(waiting), None)
+        world.send(index, dest=status.Get_source())
+        working -= index is None
+
+
+def fail(report: Callable[[], object], status: int, *, patience_seconds: float = 0.0) -> NoReturn:
+    """End all ranks. If they all fail within the patience, rank 0 alone reports; otherwise this rank does."""
+    channel = _failure_channel() if _failure_channel.cache_info().currsize else None
+    if not channel:
+        report()
+        raise SystemExit(status)
+    arrival, deadline = channel.Ibarrier(), time.monotonic() + patience_seconds
+    while not (together := arrival.Test()) and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+    if not together or is_root():
+        report()
+    if not together:
+        channel.Abort(status)
+    raise SystemExit(status)

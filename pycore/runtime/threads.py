@@ -1,0 +1,28 @@
+"""One thread budget for the OpenMP kernels, BLAS and ducc0."""
+
+import os
+
+import scipy.linalg  # noqa: F401  (threadpoolctl limits only the libraries that are loaded)
+from threadpoolctl import threadpool_limits
+
+
+def usable_cores() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
+def requested_threads() -> int | None:
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]
+    return int(outermost) if outermost.isdecimal() and int(outermost) > 0 else None
+
+
+_count = requested_threads() or len(usable_cores())
+
+
+def thread_count() -> int:
+    return _count
+
+
+def set_thread_count(count: int) -> None:
+    global _count
+    _count = count
+    threadpool_limits(count)

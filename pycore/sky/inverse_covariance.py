@@ -1,0 +1,114 @@
+"""C⁻¹ over all kept pixels, by preconditioned conjugate gradients, with the monopole and dipole marginalised."""
+
+from collections.abc import Iterator
+
+import healpy
+import numpy as np
+
+from pycore.arrays import Complex, Real
+from pycore.errors import ConvergenceError
+from pycore.sky import harmonics
+from pycore.sky.observation import Observation
+from pycore.sky.sparse_inverse import SparseInverse
+
+MAX_ITERATIONS = 2000
+
+
+class InverseCovariance:
+    """It depends on the observation's mask, noise, beam and spectrum, and not on its data.
+
+    `coarse`, if given, belongs to a degraded copy of the observation, and gives `norm` a head start.
+    """
+
+    def __init__(self, observation: Observation, coarse: "InverseCovariance | None" = None) -> None:
+        self.observation = observation
+        self._approximate = SparseInverse(observation)
+        self._pixels = self._approximate.pixels
+        self._variance = observation.white_variance[self._pixels]
+        self._signal = observation.signal_spectrum[harmonics.degrees_and_orders(observation.lmax)[0]]
+        modes = np.vstack([np.ones(self._pixels.size), self._approximate.directions.T])
+        self._modes = np.ascontiguousarray(np.linalg.qr(modes.T)[0].T)
+        weighted = np.array([self._approximate(mode) for mode in self._modes])
+        self._weighted_modes = np.linalg.solve(self._modes @ weighted.T, weighted)
+        self._coarse = coarse
+        if coarse is not None:
+            self._parents = healpy.vec2pix(coarse.observation.nside, *self._approximate.directions.T)
+            self._siblings = np.maximum(np.bincount(self._parents, minlength=coarse.observation.data.size), 1)
+
+    def solve(self, pixels: Real, *, accuracy: float = 0.01) -> Real:
+        """C⁻¹ pixels, and zero where masked.
+
+        `accuracy` is the largest error in tᵀC⁻¹d/√(tᵀC⁻¹t) for any t, as the preconditioner estimates it.
+        """
+        steps = self._iterate(pixels[self._pixels])
+        return self._whole_sky(next(solution for solution, _, error in steps if error <= accuracy**2))
+
+    def filter(self, pixels: Real, *, accuracy: float = 0.01) -> Complex:
+        """transfer × Yᵀ C⁻¹ pixels, whose product with a template's coefficients is q = tᵀC⁻¹d."""
+        alm = harmonics.synthesise_adjoint(self.solve(pixels, accuracy=accuracy), self.observation.lmax)
+        return harmonics.scale(alm, self.observation.transfer)
+
+    def norm(self, pixels: Real, *, accuracy: float) -> float:
+        """pixelsᵀ C⁻¹ pixels, to a relative accuracy. It converges twice as fast as the solution does."""
+        kept, guess = pixels[self._pixels], None
+        if self._coarse is not None:
+            means = np.bincount(self._parents, kept, self._siblings.size) / self._siblings
+            steps = self._coarse._iterate(means[self._coarse._pixels])
+            coarse_solution = next(solution for solution, norm, error in steps if error <= 0.1 * accuracy * norm)
+            guess = (self._coarse._whole_sky(coarse_solution) / self._siblings)[self._parents]
+        return next(norm for _, norm, error in self._iterate(kept, guess) if error <= accuracy * norm)
+
+    def _iterate(self, target: Real, guess: Real | None = None) -> Iterator[tuple[Real, float, float]]:
+        """Each iterate, its lower bound on targetᵀ C⁻¹ target, and an estimate of what that lacks."""
+        residual = target - _combine(_project(self._modes, target), self._modes)
+        solution, norm = np.zeros(target.size), 0.0
+
+        def descend(direction: Real) -> None:
+            nonlocal solution, residual, norm
+            image, slope = self._multiply(direction), _dot(direction, residual)
+            step = slope / _dot(direction, image)
+            solution += step * direction
+            residual -= step * image
+            norm += step * slope
+
+        if guess is not None and guess.any():
+            descend(self._remove_modes(guess))
+        direction = self._remove_modes(self._approximate(residual))
+        error = _dot(residual, direction)
+        for _ in range(MAX_ITERATIONS):
+            yield solution, norm, error
+            descend(direction)
+            preconditioned = self._remove_modes(self._approximate(residual))
+            error, last_error = _dot(residual, preconditioned), error
+            direction *= error / last_error
+            direction += preconditioned
+        raise ConvergenceError(
+            f"the inverse covariance did not converge in {MAX_ITERATIONS} iterations: the noise may be set too low"
+        )
+
+    def _multiply(self, vector: Real) -> Real:
+        alm = harmonics.synthesise_adjoint(self._whole_sky(vector), self.observation.lmax)
+        return harmonics.synthesise(self._signal * alm, self.observation.nside)[self._pixels] + self._variance * vector
+
+    def _whole_sky(self, vector: Real) -> Real:
+        pixels = np.zeros(self.observation.data.size)
+        pixels[self._pixels] = vector
+        return pixels
+
+    def _remove_modes(self, vector: Real) -> Real:
+        """Searching only directions with no overlap with the monopole and dipole is what marginalises them."""
+        vector -= _combine(_project(self._modes, vector), self._weighted_modes)
+        return vector
+
+
+# einsum in place of BLAS, whose threads would spin while ducc0's work, and whose sums depend on the thread count.
+def _dot(first: Real, second: Real) -> float:
+    return float(np.einsum("i,i", first, second))
+
+
+def _project(modes: Real, vector: Real) -> Real:
+    return np.einsum("ki,i", modes, vector)
+
+
+def _combine(amounts: Real, modes: Real) -> Real:
+    return np.einsum("k,ki", amounts, modes)

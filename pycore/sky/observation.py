@@ -1,0 +1,195 @@
+"""The Observation: a map, and all that is known about how it was made."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
+
+import healpy
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pycore.arrays import Flags, Real
+from pycore.errors import InputError
+from pycore.sky import windows
+from pycore.sky.geometry import FRAME_CODES
+from pycore.sky.harmonics import mode_density
+from pycore.sky.masks import keep_flags, resample_mask
+from pycore.sky.spectrum import builtin_spectrum
+
+T_CMB_UK = 2.7255e6
+Frame = Literal["galactic", "equatorial", "ecliptic"]
+# Multipoles are modelled until the rest hold this share of the noise variance.
+NEGLIGIBLE_POWER = 0.01
+MIN_KEPT_PIXELS = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """data = Y (transfer × sky) + monopole + dipole + white noise, on the kept pixels. Make one with `from_arrays`."""
+
+    data: Real
+    """µK in RING order, and zero where masked."""
+    mask: Flags
+    """True keeps a pixel."""
+    noise_variance: Real
+    """µK² in each pixel, and infinite where masked."""
+    beam: Real
+    """B_ℓ from ℓ = 0, as long as the spectrum."""
+    spectrum: Real
+    """C_ℓ in µK² from ℓ = 0, and zero at ℓ < 2."""
+    pixel_window: bool
+    frame: Frame
+
+    @classmethod
+    def from_arrays(
+        cls,
+        data_uK: ArrayLike,
+        *,
+        fwhm_arcmin: float | None = None,
+        beam: ArrayLike | None = None,
+        noise_rms_uK: ArrayLike | None = None,
+        noise_cl_uK2: float | None = None,
+        noise_variance_uK2: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        spectrum: str | ArrayLike = "planck2018",
+        pixel_window: bool = True,
+        frame: Frame = "galactic",
+    ) -> Self:
+        """Check and copy a user's arrays. Maps are in RING order. Give one form of the beam and one of the noise."""
+        data = as_map(data_uK, "the map")
+        variance = _noise_variance(data.size, noise_rms_uK, noise_cl_uK2, noise_variance_uK2)
+        keep = np.isfinite(data) & np.isfinite(variance)
+        if mask is not None:
+            keep &= resample_mask(keep_flags(as_map(mask, "the mask")), healpy.npix2nside(data.size))
+        if keep.sum() < MIN_KEPT_PIXELS:
+            raise InputError(f"the mask and missing values leave only {keep.sum()} pixels (in a mask, 1 keeps a pixel)")
+        if np.any(variance[keep] <= 0):
+            raise InputError("the noise must be positive in every kept pixel")
+        if frame not in FRAME_CODES:
+            raise InputError(f"the frame is {frame!r}, not one of {', '.join(FRAME_CODES)}")
+        data[~keep], variance[~keep] = 0.0, np.inf
+
+        cl = _checked_spectrum(spectrum)
+        bl = _checked_beam(fwhm_arcmin, beam, cl.size - 1)
+        length = min(cl.size, bl.size)
+        observation = cls(data, keep, variance, bl[:length], cl[:length], pixel_window, frame)
+        observation._require_long_tables("spectrum" if length == cl.size else "beam")
+        return observation
+
+    def with_data(self, data_uK: Real) -> Self:
+        """Another sky, seen in the same way."""
+        return replace(self, data=np.where(self.mask, data_uK, 0.0))
+
+    @property
+    def nside(self) -> int:
+        return healpy.npix2nside(self.data.size)
+
+    @property
+    def pixel_area(self) -> float:
+        return 4 * np.pi / self.data.size
+
+    @cached_property
+    def f_sky(self) -> float:
+        return float(self.mask.mean())
+
+    @cached_property
+    def lmax(self) -> int:
+        """The highest multipole that is modelled as such. The power above it counts as white noise."""
+        lost = self._variance_from[1:] <= NEGLIGIBLE_POWER * self._typical_noise_variance
+        return int(min(max(np.argmax(lost), 16), 4 * self.nside, self.spectrum.size - 1))
+
+    @property
+    def transfer(self) -> Real:
+        """The beam times the pixel window, to lmax."""
+        return self._whole_transfer[: self.lmax + 1]
+
+    @property
+    def signal_spectrum(self) -> Real:
+        """The CMB's spectrum as the map holds it, to lmax."""
+        return self.spectrum[: self.lmax + 1] * self.transfer**2
+
+    @property
+    def unresolved_variance(self) -> float:
+        """The CMB's variance in a pixel from above lmax."""
+        return float(self._variance_from[self.lmax + 1])
+
+    @cached_property
+    def white_variance(self) -> Real:
+        return self.noise_variance + self.unresolved_variance
+
+    @cached_property
+    def is_isotropic(self) -> bool:
+        """No mask, and even noise."""
+        return bool(self.noise_variance.min() == self.noise_variance.max())
+
+    def isotropic_weights(self, variance: float | None = None) -> Real:
+        """transfer² / (S + N): the inverse covariance of the sky's multipoles, were there no mask and even noise."""
+        variance = self.typical_white_variance if variance is None else variance
+        weights = self.transfer**2 / (self.signal_spectrum + variance * self.pixel_area)
+        weights[:2] = 0.0
+        return weights
+
+    @cached_property
+    def typical_white_variance(self) -> float:
+        return self._typical_noise_variance + self.unresolved_variance
+
+    @cached_property
+    def _typical_noise_variance(self) -> float:
+        return float(np.median(self.noise_variance[self.mask]))
+
+    @cached_property
+    def _whole_transfer(self) -> Real:
+        return self.beam * windows.pixel_window(self.nside, self.beam.size - 1) if self.pixel_window else self.beam
+
+    @cached_property
+    def _variance_from(self) -> Real:
+        """The CMB's variance in a pixel from each multipole upwards, ending in a zero."""
+        terms = mode_density(self.spectrum.size - 1) * self.spectrum * self._whole_transfer**2
+        return np.append(np.cumsum(terms[::-1])[::-1], 0.0)
+
+    def _require_long_tables(self, shorter: str) -> None:
+        last, needed = self.spectrum.size - 1, min(3 * self.nside - 1, 2000)
+        power = self.spectrum[last] * self._whole_transfer[last] ** 2
+        if last < needed and power > 0.1 * self._typical_noise_variance * self.pixel_area:
+            raise InputError(
+                f"the {shorter} ends at l = {last}, where the CMB still stands out from the noise: "
+                f"this map needs it to l = {needed}"
+            )
+
+
+def as_map(values: ArrayLike, name: str) -> Real:
+    """A native float64 copy, with NaN for UNSEEN and for the masked entries of a masked array."""
+    pixels = np.ma.filled(np.ma.array(values, dtype=np.float64, copy=True, order="C"), np.nan)
+    if pixels.ndim != 1 or not healpy.isnpixok(pixels.size) or not healpy.isnsideok(healpy.get_nside(pixels), nest=True):
+        raise InputError(f"{name} has shape {pixels.shape}, not 12 Nside² pixels with Nside a power of 2")
+    pixels[np.isclose(pixels, healpy.UNSEEN, rtol=1e-5, atol=0.0)] = np.nan
+    return pixels
+
+
+def _noise_variance(npix: int, rms: ArrayLike | None, cl: float | None, variance: ArrayLike | None) -> Real:
+    given = [form for form in (rms, cl, variance) if form is not None]
+    if len(given) != 1:
+        raise InputError("give exactly one of noise_rms_uK, noise_cl_uK2 and noise_variance_uK2")
+    values = np.full(npix, given[0], float) if np.ndim(given[0]) == 0 else as_map(given[0], "the noise map")
+    if values.size != npix:
+        raise InputError(f"the noise map has Nside {healpy.get_nside(values)} and the map {healpy.npix2nside(npix)}")
+    if rms is not None:
+        return values * np.abs(values)  # a negative rms stays negative, and is refused
+    return values if cl is None else values * npix / (4 * np.pi)
+
+
+def _checked_spectrum(spectrum: str | ArrayLike) -> Real:
+    cl = builtin_spectrum(spectrum) if isinstance(spectrum, str) else np.array(spectrum, float)
+    if cl.ndim != 1 or cl.size < 3 or not np.all(np.isfinite(cl[2:]) & (cl[2:] >= 0)):
+        raise InputError("the spectrum must be a list of C_l from l = 0, finite and not negative")
+    cl[:2] = 0.0
+    return cl
+
+
+def _checked_beam(fwhm_arcmin: float | None, beam: ArrayLike | None, lmax: int) -> Real:
+    if (fwhm_arcmin is None) == (beam is None):
+        raise InputError("give exactly one of fwhm_arcmin and beam")
+    bl = np.array(beam, float) if fwhm_arcmin is None else windows.gaussian_beam(fwhm_arcmin, lmax)
+    if bl.ndim != 1 or bl.size < 3 or not np.all(np.isfinite(bl)) or not 0.8 < bl[2] < 1.2:
+        raise InputError("the beam must be a list of B_l from l = 0, finite, and near 1 at l = 2")
+    return bl

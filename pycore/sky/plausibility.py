@@ -1,0 +1,25 @@
+"""A guard against a map in another unit than the one stated."""
+
+import numpy as np
+
+from pycore.errors import InputError
+from pycore.sky.geometry import pixel_directions
+from pycore.sky.harmonics import mode_density
+from pycore.sky.observation import Observation
+
+RMS_FACTOR = 10.0
+SAMPLE_PIXELS = 50_000
+
+
+def require_plausible_level(observation: Observation) -> None:
+    kept = np.flatnonzero(observation.mask)
+    kept = kept[:: max(1, kept.size // SAMPLE_PIXELS)]
+    modes = np.c_[np.ones(kept.size), pixel_directions(observation.nside, kept)]
+    residual = observation.data[kept] - modes @ np.linalg.lstsq(modes, observation.data[kept])[0]
+    variance = mode_density(observation.lmax) @ observation.signal_spectrum + observation.white_variance[kept]
+    ratio = np.sqrt(np.mean(residual**2 / variance))
+    if not 1 / RMS_FACTOR < ratio < RMS_FACTOR:
+        raise InputError(
+            f"outside the mask the map's rms is {ratio:.2g} times what the spectrum, beam and noise predict: "
+            "check its unit (sky.unit), and that bright foregrounds are masked"
+        )

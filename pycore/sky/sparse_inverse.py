@@ -1,0 +1,77 @@
+"""A sparse approximation to the inverse pixel covariance, which preconditions the exact solve.
+
+Pixels are ordered from coarse to fine, and each is whitened given its nearest predecessors (Vecchia 1988; Schäfer,
+Katzfuss and Owhadi 2021). Masked pixels simply never appear, so the mask's shape does not slow the solve.
+"""
+
+import healpy
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from pycore.arrays import Indices, Real
+from pycore.errors import InputError
+from pycore.runtime.threads import thread_count
+from pycore.sky.geometry import pixel_directions
+from pycore.sky.harmonics import mode_density
+from pycore.sky.observation import Observation
+from pycore.sky.radial_table import radial_table
+from pycore_kernels import sparse_factor
+
+SUMMING_PARTS = 4
+QUERY_CHUNK = 2**16
+
+
+class SparseInverse:
+    """Acts on vectors over `pixels`: the RING numbers of the kept pixels, in the factor's own order."""
+
+    def __init__(self, observation: Observation) -> None:
+        self.pixels, stage_ends = _coarse_to_fine(observation)
+        self.directions = pixel_directions(observation.nside, self.pixels)
+        self._columns = _nearest_predecessors(self.directions, stage_ends, _width(observation))
+        self._weights = np.empty(self._columns.shape, np.float32)
+        self._scratch = np.empty((SUMMING_PARTS, self.pixels.size))
+        spectrum = observation.signal_spectrum
+        spectrum[:2] = spectrum[2]  # these are projected out anyway, and a smooth spectrum screens better
+        variance = observation.white_variance[self.pixels]
+        table = radial_table(spectrum)
+        if not sparse_factor.build(table, variance, self.directions, self._columns, self._weights, thread_count()):
+            raise InputError(f"a noise rms of {np.sqrt(variance.min()):.1g} uK is too low to keep the covariance regular")
+
+    def __call__(self, vector: Real) -> Real:
+        result = np.empty(vector.size)
+        sparse_factor.apply(self._columns, self._weights, vector, self._scratch, result, thread_count())
+        return result
+
+
+def _width(observation: Observation) -> int:
+    """More neighbours cut the iterations several times over, but only where a pixel's noise is small."""
+    signal_variance = mode_density(observation.lmax) @ observation.signal_spectrum
+    return 12 if observation.nside > 128 and observation.typical_white_variance > 0.2 * signal_variance else 48
+
+
+def _coarse_to_fine(observation: Observation) -> tuple[Indices, Indices]:
+    """The kept pixels in stages that each double the density, and where each stage ends."""
+    nside = observation.nside
+    nested = np.flatnonzero(healpy.reorder(observation.mask, r2n=True))
+    stage = np.zeros(nested.size, np.int8)
+    for level in range(healpy.nside2order(nside)):
+        child = (nested // (nside**2 // 4 ** (level + 1))) % 4
+        stage[child == 3] = 2 * level + 1
+        stage[(child == 1) | (child == 2)] = 2 * level + 2
+    return healpy.nest2ring(nside, nested[np.argsort(stage, kind="stable")]), np.unique(np.cumsum(np.bincount(stage)))
+
+
+def _nearest_predecessors(directions: Real, stage_ends: Indices, width: int) -> NDArray[np.int32]:
+    columns = np.repeat(np.arange(len(directions), dtype=np.int32)[:, None], width, axis=1)
+    for start, end in zip([0, *stage_ends], stage_ends, strict=False):
+        tree = KDTree(directions[:end], balanced_tree=False, compact_nodes=False)
+        for first in range(start, end, QUERY_CHUNK):
+            rows = np.arange(first, min(first + QUERY_CHUNK, end))
+            # About a quarter of the nearest come later in this stage.
+            found = tree.query(directions[rows], k=width * 3 // 2, workers=thread_count())[1]
+            earlier = found < rows[:, None]
+            place = np.cumsum(earlier, axis=1, dtype=np.int8)
+            row, column = np.nonzero(earlier & (place < width))
+            columns[first + row, place[row, column] - 1] = found[row, column]
+    return columns

@@ -1,0 +1,132 @@
+"""From significance maps to candidates: peaks, and the rules that merge and drop them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import healpy
+import numpy as np
+
+from pycore.arrays import Indices, Real
+from pycore.errors import InputError
+from pycore.sky.geometry import pixel_directions, separation, to_galactic
+from pycore.sources.filters import FilterBank
+from pycore.sources.limits import Limits
+from pycore.sources.results import Dropped, Reason
+
+SAME_FEATURE_CORRELATION = 0.5
+# A peak that stronger ones raise by this many σ is judged without that lift.
+NOTABLE_LIFT = 0.5
+# Below this share of F the simulated variance is too rough to call anything a peak.
+SMALLEST_PEAK_SHARE = 0.05
+MAX_FEATURES = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Peak:
+    filter: int
+    pixel: int
+    direction: Real
+    significance: float
+    unmasked_share: float
+
+
+@dataclass(eq=False)
+class Feature:
+    """A peak, and the weaker ones that show the same thing."""
+
+    bank: FilterBank
+    peak: Peak
+    members: list[Peak] = field(default_factory=list)
+
+    @property
+    def size_deg(self) -> float:
+        return float(self.bank.sizes_deg[self.peak.filter])
+
+    def correlation(self, other: Peak) -> float:
+        angle = float(separation(self.peak.direction, other.direction))
+        return self.bank.correlation(self.peak.filter, other.filter, angle)
+
+    def dropped(self, reason: Reason) -> Dropped:
+        position = to_galactic(self.peak.direction, self.bank.observation.frame)
+        return Dropped(*position, self.size_deg, self.peak.significance, reason)
+
+    def disturbs(self, other: "Feature") -> bool:
+        """Whether the other's evidence should wait until this one has been subtracted."""
+        reach = sum(self.bank.model.footprint_deg(feature.size_deg) for feature in (self, other))
+        overlaps = np.degrees(separation(self.peak.direction, other.peak.direction)) < reach
+        return bool(overlaps or abs(self.correlation(other.peak) * self.peak.significance) > NOTABLE_LIFT)
+
+
+def local_maxima(bank: FilterBank, index: int, significance: Real, threshold: float) -> Indices:
+    """The pixels of one filter's map that pass the threshold and top their neighbours."""
+    strength = np.abs(significance) if len(bank.model.signs) == 2 else bank.model.signs[0] * significance
+    pixels = np.flatnonzero(strength > threshold)
+    neighbours = healpy.get_all_neighbours(bank.nside, pixels)
+    highest = np.all((strength[neighbours] <= strength[pixels]) | (neighbours < 0), axis=0)
+    return pixels[highest & (bank.variance[index, pixels] > SMALLEST_PEAK_SHARE * bank.unmasked_variance[index])]
+
+
+def find_features(bank: FilterBank, significance: Real, thresholds: Real, min_share: float) -> list[Feature]:
+    """Strongest first, but masked peaks last, so that none of them swallows a usable one."""
+    peaks = []
+    for index, threshold in enumerate(thresholds):
+        pixels = local_maxima(bank, index, significance[index], threshold)
+        for pixel, direction in zip(pixels, pixel_directions(bank.nside, pixels), strict=True):
+            share = float(bank.variance[index, pixel] / bank.unmasked_variance[index])
+            peaks.append(Peak(index, int(pixel), direction, float(significance[index, pixel]), share))
+
+    features: list[Feature] = []
+    for peak in sorted(peaks, key=lambda peak: (peak.unmasked_share < min_share, -abs(peak.significance))):
+        signed = np.array([feature.peak.significance for feature in features]) * np.sign(peak.significance)
+        correlations = np.array([feature.correlation(peak) for feature in features])
+        likeness, lift = correlations * np.sign(signed), correlations @ signed
+        if features and likeness.max() > SAME_FEATURE_CORRELATION:
+            features[np.argmax(likeness)].members.append(peak)
+        elif lift < NOTABLE_LIFT or abs(peak.significance) - lift > thresholds[peak.filter]:
+            features.append(Feature(bank, peak))
+        if len(features) > MAX_FEATURES:
+            raise InputError(
+                f"the {bank.model.name} filters find over {MAX_FEATURES} features, so the map is far from the model: "
+                "check the beam, the noise and the mask"
+            )
+    return features
+
+
+def first_limits(feature: Feature, significance: Real, thresholds: Real) -> Limits | None:
+    """Section IV.3, widened to hold the merged peaks. None if no size lies within the prior."""
+    bank, peak = feature.bank, feature.peak
+    above = np.sign(peak.significance) * significance[:, peak.pixel] > thresholds
+    low = high = peak.filter
+    while low > 0 and above[low - 1]:
+        low -= 1
+    while high + 1 < above.size and above[high + 1]:
+        high += 1
+    filters = [low, high, *(member.filter for member in feature.members)]
+    smallest, largest = bank.model.size_range_deg
+    steps = [min(smallest, bank.sizes_deg[0]), *bank.sizes_deg, max(largest, bank.sizes_deg[-1])]
+    size_min, size_max = max(steps[min(filters)], smallest), min(steps[max(filters) + 2], largest)
+    if size_min >= size_max:
+        return None
+
+    reaches = [
+        np.degrees(separation(peak.direction, member.direction)) + bank.sizes_deg[member.filter] / 4
+        for member in feature.members
+    ]
+    radius = max(size_max / 4, 1.5 * np.degrees(healpy.nside2resol(bank.nside)), *reaches)
+    position = to_galactic(peak.direction, bank.observation.frame)
+    return Limits(*position, float(min(radius, 8 * size_min, 90)), float(size_min), float(size_max))
+
+
+def is_confirmed(limits: Limits, sign: float, bank: FilterBank, significance: Real, thresholds: Real) -> bool:
+    """Whether another map passes a threshold with the same sign, anywhere within the limits (section IX)."""
+    centre = limits.centre(bank.observation.frame)
+    pixels = healpy.query_disc(bank.nside, centre, np.radians(limits.radius_deg), inclusive=True)
+    first = max(np.searchsorted(bank.sizes_deg, limits.size_min_deg, "right") - 1, 0)
+    filters = slice(first, np.searchsorted(bank.sizes_deg, limits.size_max_deg) + 1)
+    return bool(np.any(np.sign(sign) * significance[filters, pixels] > thresholds[filters, None]))
+
+
+def strong_and_apart(features: Sequence[Feature], strong: float) -> list[Feature]:
+    """The strong features that no stronger one disturbs."""
+    loud = [feature for feature in features if abs(feature.peak.significance) >= strong]
+    return [feature for index, feature in enumerate(loud) if not any(other.disturbs(feature) for other in loud[:index])]

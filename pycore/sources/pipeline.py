@@ -1,0 +1,201 @@
+"""The whole search: candidates, their evidence ratios, and the population."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pycore.config.sources import SearchSettings
+from pycore.errors import ConvergenceError, InputError
+from pycore.runtime import ranks
+from pycore.runtime.multinest import require_multinest
+from pycore.runtime.progress import log
+from pycore.runtime.streams import stream
+from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.observation import Observation
+from pycore.sky.plausibility import require_plausible_level
+from pycore.sources.blind import BlindSearch
+from pycore.sources.detection import is_confirmed
+from pycore.sources.evidence import FilteredSky, evaluate
+from pycore.sources.filters import FilterBank, build_filter_banks
+from pycore.sources.limits import Limits
+from pycore.sources.models import SourceModel, bubble, texture
+from pycore.sources.population import infer_population, magnitudes
+from pycore.sources.quadrature import first_edges
+from pycore.sources.results import Candidate, Dropped, ModelResult
+from pycore.sources.thresholds import recalibrate
+from pycore.sources.whole_sky import WholeSky
+
+MAX_ROUNDS = 20
+
+
+def search(
+    observation: Observation,
+    models: Sequence[SourceModel] | None = None,
+    *,
+    settings: SearchSettings | None = None,
+    candidates: Mapping[str, Sequence[Limits]] | None = None,
+    confirm_with: Observation | None = None,
+    seed: int = 0,
+) -> dict[str, ModelResult]:
+    """Search for each model (by default bubbles and textures). Under MPI every rank calls it, and gets the result.
+
+    `candidates` maps models' names to limits: detection is then skipped, and the results keep their order.
+    `confirm_with` is another frequency's map, in which each candidate must pass a threshold too.
+    """
+    models = [bubble(), texture()] if models is None else models
+    settings = settings or SearchSettings()
+    check_request(observation, models, settings, candidates, confirm_with)
+    ranks.start()
+    log.info("Filtering the whole sky")
+    run = _Run(WholeSky(observation), settings, seed)
+    filtered = FilteredSky.of(run.sky.inverse)
+    if candidates is None:
+        return run.blind(models, filtered, confirm_with)
+    tasks = [[_Task(model, limits, filtered) for limits in _listed(model, candidates)] for model in models]
+    measured = run.measure(tasks, label="Listed candidates", grow=False)
+    return {
+        model.name: run.result(model, found, [], model.thresholds) for model, found in zip(models, measured, strict=True)
+    }
+
+
+def check_request(
+    observation: Observation,
+    models: Sequence[SourceModel],
+    settings: SearchSettings,
+    candidates: Mapping[str, Sequence[Limits]] | None,
+    confirm_with: Observation | None,
+) -> None:
+    """Raise at once whatever can be known to be wrong before the work."""
+    names = [model.name for model in models]
+    if not names or len(set(names)) < len(names):
+        raise InputError("give at least one source model, each with a name of its own")
+    for each in filter(None, (observation, confirm_with)):
+        require_plausible_level(each)
+    if settings.integrator == "multinest":
+        require_multinest()
+    if candidates is not None:
+        if confirm_with is not None or settings.recalibrate is not None:
+            raise InputError("confirm_with and recalibrate belong to detection, which a list of candidates skips")
+        if unknown := set(candidates) - set(names):
+            raise InputError(f"candidates are listed for {min(unknown)!r}, which is not among the models")
+        for model in models:
+            if not _listed(model, candidates):
+                raise InputError(f"no {model.name} is listed: list one, or leave {model.name} out of the models")
+
+
+def _listed(model: SourceModel, candidates: Mapping[str, Sequence[Limits]]) -> list[Limits]:
+    listed = []
+    for number, limits in enumerate(candidates.get(model.name, ()), start=1):
+        try:
+            if (within := limits.within_prior(model)) is None:
+                raise InputError("its sizes lie outside the prior, {:g} to {:g} deg".format(*model.size_range_deg))
+            first_edges(within.bands()[0])
+        except InputError as error:
+            raise InputError(f"{model.name} candidate {number}: {error}") from None
+        listed.append(within)
+    return listed
+
+
+@dataclass(frozen=True)
+class _Task:
+    model: SourceModel
+    limits: Limits
+    filtered: FilteredSky
+
+    def cost(self) -> float:
+        """Each band has its own patches, and their nodes grow with the disc."""
+        return sum(1 + min(band.radius_deg / band.size_min_deg, 2) for band in self.limits.bands())
+
+
+@dataclass
+class _Run:
+    sky: WholeSky
+    settings: SearchSettings
+    seed: int
+    measured: int = 0
+
+    def measure(self, groups: Sequence[Sequence[_Task]], *, label: str, grow: bool) -> list[list[Candidate]]:
+        def run_task(numbered: tuple[int, _Task]) -> Candidate:
+            number, task = numbered
+            rng = stream(self.seed, "evidence", number)
+            return evaluate(self.sky, task.filtered, task.model, task.limits, self.settings, grow=grow, rng=rng)
+
+        tasks = list(enumerate((task for group in groups for task in group), start=self.measured))
+        self.measured += len(tasks)
+        results = iter(ranks.map_tasks(run_task, tasks, label=label, cost=lambda numbered: numbered[1].cost()))
+        return [[next(results) for _ in group] for group in groups]
+
+    def blind(
+        self, models: Sequence[SourceModel], fine: FilteredSky, confirm_with: Observation | None
+    ) -> dict[str, ModelResult]:
+        sky = self.sky
+        coarse = fine if sky.inverse is sky.coarse_inverse else FilteredSky.of(sky.coarse_inverse)
+        searches = [
+            BlindSearch(sky, bank, thresholds, fine, coarse, min_share=self.settings.min_unmasked_share, confirm=confirm)
+            for (bank, thresholds), confirm in zip(
+                self._filters(sky.coarse_inverse, models), self._confirmations(confirm_with, models), strict=True
+            )
+        ]
+
+        def measure(choose: Callable[[BlindSearch], list[Limits]], label: str) -> list[list[Candidate]]:
+            tasks = [[_Task(each.model, limits, each.residual) for limits in choose(each)] for each in searches]
+            return self.measure(tasks, label=label, grow=True)
+
+        for _ in range(MAX_ROUNDS):
+            strong = measure(BlindSearch.next_strong, "Strong candidates")
+            if not any(strong):
+                break
+            for each, found in zip(searches, strong, strict=True):
+                if found:
+                    each.subtract(found)
+        else:
+            raise ConvergenceError(
+                f"strong features remain after {MAX_ROUNDS} rounds of subtraction, so the map is far from the model: "
+                "check the beam, the noise and the mask"
+            )
+        results = {}
+        for each, weak in zip(searches, measure(BlindSearch.remaining, "Candidates"), strict=True):
+            thresholds = dict(zip(sorted(each.model.thresholds), each.thresholds, strict=True))
+            results[each.model.name] = self.result(each.model, *each.finish(weak), thresholds)
+        return results
+
+    def result(
+        self,
+        model: SourceModel,
+        candidates: Sequence[Candidate],
+        dropped: Sequence[Dropped],
+        thresholds: Mapping[float, float],
+    ) -> ModelResult:
+        population = infer_population(
+            [c.ln_evidence_ratio + (0.0 if c.ln_magnitude_ratio is None else c.ln_magnitude_ratio) for c in candidates],
+            [c.ln_evidence_ratio_error for c in candidates],
+            f_sky=self.sky.f_sky,
+            expected_number_max=self.settings.expected_number_max,
+            amplitudes=magnitudes(model) if model.shared_amplitude else None,
+        )
+        levels = {float(size): float(thresholds[size]) for size in sorted(thresholds)}
+        return ModelResult(model, tuple(candidates), tuple(dropped), levels, population)
+
+    def _filters(self, inverse: InverseCovariance, models: Sequence[SourceModel]) -> list[tuple[FilterBank, np.ndarray]]:
+        settings = self.settings
+        banks = build_filter_banks(inverse, models, skies=settings.variance_skies, seed=self.seed)
+        if settings.recalibrate is None:
+            thresholds = [np.array([model.thresholds[size] for size in sorted(model.thresholds)]) for model in models]
+        else:
+            min_share = settings.min_unmasked_share
+            thresholds = recalibrate(inverse, banks, settings.recalibrate, min_share=min_share, seed=self.seed)
+        return list(zip(banks, thresholds, strict=True))
+
+    def _confirmations(
+        self, observation: Observation | None, models: Sequence[SourceModel]
+    ) -> list[Callable[[Limits, float], bool]]:
+        if observation is None:
+            return [lambda limits, sign: True] * len(models)
+        inverse = WholeSky(observation).coarse_inverse
+        filtered = FilteredSky.of(inverse).alm
+        return [
+            functools.partial(is_confirmed, bank=bank, significance=bank.significance(filtered), thresholds=thresholds)
+            for bank, thresholds in self._filters(inverse, models)
+        ]

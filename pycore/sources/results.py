@@ -1,0 +1,79 @@
+"""What a search returns."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pycore.arrays import Real
+from pycore.sources.limits import Limits
+from pycore.sources.models import SourceModel
+
+Reason = Literal["masked", "outside the prior", "unconfirmed", "duplicate"]
+
+
+@dataclass(frozen=True)
+class PatchShape:
+    nside: int
+    radius_deg: float
+    pixels: int
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Position, size and amplitudes are at the posterior's peak."""
+
+    lon_deg: float
+    lat_deg: float
+    size_deg: float
+    amplitude: float
+    edge_amplitude: float
+    significance: float
+    """q/√F at the peak, signed."""
+    unmasked_share: float
+    """F at the peak, over its value with no mask and typical noise."""
+    ln_evidence_ratio: float
+    ln_evidence_ratio_error: float
+    limits: Limits
+    patches: tuple[PatchShape, ...]
+    free_amplitudes: tuple[float, ...] = field(repr=False)
+    """The best fit at the peak with no prior, which is what gets subtracted."""
+    draws: Real = field(repr=False, compare=False)
+    """Rows of Galactic x, y, z and size in degrees, spread over the posterior."""
+    ln_magnitude_ratio: Real | None = field(repr=False, compare=False)
+    """With a shared amplitude, ln ρ(ε) − ln ρ on `population.magnitudes`."""
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """A peak of the filters that is not counted."""
+
+    lon_deg: float
+    lat_deg: float
+    size_deg: float
+    significance: float
+    reason: Reason
+
+
+@dataclass(frozen=True)
+class Population:
+    expected_number_upper95: float
+    expected_number_interval68: tuple[float, float]
+    """The shortest interval."""
+    ln_bayes_factor: float
+    ln_bayes_factor_error: float
+    amplitude_interval95: tuple[float, float] | None
+    """The central interval of a shared amplitude."""
+    probabilities: tuple[float, ...]
+    """That each candidate is a source, if the population exists."""
+    expected_numbers: Real = field(repr=False)
+    amplitudes: Real | None = field(repr=False)
+    density: Real = field(repr=False)
+    """The posterior on the expected number, or on [expected number, amplitude]."""
+
+
+@dataclass(frozen=True)
+class ModelResult:
+    model: SourceModel = field(repr=False)
+    candidates: tuple[Candidate, ...]
+    dropped: tuple[Dropped, ...]
+    thresholds: dict[float, float]
+    population: Population

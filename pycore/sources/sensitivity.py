@@ -1,0 +1,35 @@
+"""The filters' signal-to-noise on the full sky at typical noise (Feeney et al. 2013, Figs. 4 and 5)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pycore.arrays import Real
+from pycore.sky.harmonics import mode_density
+from pycore.sky.observation import T_CMB_UK, Observation
+from pycore.sources.filters import DETECTION_LMAX
+from pycore.sources.models import SourceModel
+from pycore.sources.templates import template_windows
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """Signal-to-noise ratios are at unit amplitude, against `sizes_deg`."""
+
+    sizes_deg: Real
+    matched: Real
+    by_filter: Real
+    """[filter, size]."""
+    unfiltered: Real
+
+
+def sensitivity(observation: Observation, model: SourceModel) -> Sensitivity:
+    lmax, filter_sizes = min(observation.lmax, DETECTION_LMAX), np.array(sorted(model.thresholds), float)
+    span = min(filter_sizes[0], model.size_range_deg[0]), max(filter_sizes[-1], model.size_range_deg[1])
+    sizes = np.union1d(np.geomspace(*span, 300), filter_sizes)
+    windows = template_windows(model, sizes, lmax)[:, 0]
+    products = windows * (mode_density(lmax) * observation.isotropic_weights()[: lmax + 1]) @ windows.T
+    matched, filters = np.sqrt(products.diagonal()), np.searchsorted(sizes, filter_sizes)
+    variance = mode_density(observation.lmax) @ observation.signal_spectrum + observation.typical_white_variance
+    peaks = np.array([np.abs(model.profile(np.linspace(0, size, 50), size)).max() for size in sizes])
+    return Sensitivity(sizes, matched, products[filters] / matched[filters, None], T_CMB_UK * peaks / np.sqrt(variance))
