@@ -35,7 +35,7 @@ class SearchSettings(Settings):
 
     @property
     def patch_bytes(self) -> float:
-        return 1e6 * (self.patch_memory_mb or {"corrected": 100, "paper": 1000}[self.method])
+        return 1e6 * (self.patch_memory_mb or {"corrected": 80, "paper": 1000}[self.method])
 
 
 class SourcesSection(SearchSettings):

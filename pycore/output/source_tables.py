@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as TextTable
 
-from pycore.sources.blind import STRONG
+from pycore.sources.detection import STRONG
 from pycore.sources.results import ModelResult
 
 NUMBERS = (
@@ -32,6 +32,7 @@ def _rows(result: ModelResult) -> Iterator[dict[str, Any]]:
             **{name: getattr(candidate, name) for name in NUMBERS},
             "probability": probability,
             "limits": asdict(candidate.limits),
+            "merged_limits": [asdict(limits) for limits in candidate.merged_limits],
             "patches": [asdict(patch) for patch in candidate.patches],
         }
 

@@ -4,6 +4,7 @@ import functools
 
 import ducc0
 import numpy as np
+from scipy.linalg import blas
 
 from pycore.arrays import Complex, Real
 from pycore.runtime.threads import thread_count
@@ -39,7 +40,7 @@ def convolve_to_cap(alm: Complex, filters: Real, radii: Real, azimuths: Real) ->
     phases = np.empty((len(filters), radii.size, orders.size), complex)
     filter_bank.fill_phases(alm, _recurrence(lmax), filters, radii, False, phases, thread_count())
     waves = np.where(orders, 2.0, 1.0) * np.exp(-1j * np.outer(azimuths, orders))
-    values = phases.view(float).reshape(-1, 2 * orders.size) @ waves.view(float).T
+    values = blas.dgemm(1.0, waves.view(float).T, phases.view(float).reshape(-1, 2 * orders.size).T, trans_a=True).T
     return values.reshape(len(filters), radii.size, azimuths.size)
 
 

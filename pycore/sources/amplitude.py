@@ -4,7 +4,7 @@ q is indexed [..., profile] and F [..., profile, profile]. There is one profile,
 """
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp
+from scipy.special import log_ndtr, logsumexp, ndtri
 
 from pycore.arrays import Real
 from pycore.sources.models import SourceModel
@@ -33,6 +33,24 @@ def best_amplitudes(model: SourceModel, q: Real, information: Real) -> Real:
     peaks = [_peak_within(q, information, interval, bound) for interval in model.amplitude_intervals]
     last_is_best = ln_ratio(peaks[-1], q, information) > ln_ratio(peaks[0], q, information)
     return np.where(last_is_best[..., None], peaks[-1], peaks[0])
+
+
+def draw_amplitudes(model: SourceModel, q: Real, information: Real) -> Real:
+    """One draw from each row's posterior, by rejection from an even sequence.
+
+    A feature too strong for the prior keeps a draw from outside it, so that subtracting the draws removes it.
+    """
+    rows, profiles = q.shape
+    steps = np.arange(1, rows + 1)[:, None, None] * np.sqrt([2, 3]) + np.arange(200)[:, None] * np.sqrt([7, 11])
+    covariance = np.linalg.inv(information)
+    spread = np.einsum("rij,rtj->rti", np.linalg.cholesky(covariance), ndtri(steps[..., :profiles] % 1))
+    tries = np.einsum("rij,rj->ri", covariance, q)[:, None] + spread
+    allowed = np.any([(low <= tries[..., 0]) & (tries[..., 0] <= high) for low, high in model.amplitude_intervals], axis=0)
+    allowed &= np.all(np.abs(tries) <= model.amplitude_range[1], axis=-1)
+    chosen = tries[np.arange(rows), np.argmax(allowed, axis=1)]
+    # Where the mask hides a template its likelihood is flat, and the tries scatter far outside the prior.
+    hidden = ~allowed.any(axis=1) & (information[:, 0, 0] * model.amplitude_range[1] ** 2 < 1)
+    return np.where(hidden[:, None], best_amplitudes(model, q, information), chosen)
 
 
 def _ln_integral(q: Real, information: Real, low: float, high: float) -> Real:

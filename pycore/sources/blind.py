@@ -6,17 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.sky.geometry import from_galactic, separation, to_galactic
+from pycore.sky.geometry import from_galactic, separation
+from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sources import detection
 from pycore.sources.detection import Feature
 from pycore.sources.evidence import FilteredSky
 from pycore.sources.filters import FilterBank
-from pycore.sources.limits import Limits
-from pycore.sources.results import Candidate, Dropped
-from pycore.sources.templates import Source, source_map
+from pycore.sources.limits import Limits, Proposal
+from pycore.sources.results import Candidate, Dropped, Reason
+from pycore.sources.subtraction import allow_for_spread, mean_map
 from pycore.sources.whole_sky import WholeSky
-
-STRONG = 5.0
 
 
 class BlindSearch:
@@ -39,67 +38,116 @@ class BlindSearch:
         self._subtracted: list[Candidate] = []
         self._detect()
 
-    def next_strong(self) -> list[Limits]:
-        return [self._limits[feature] for feature in detection.strong_and_apart(list(self._limits), STRONG)]
+    def next_strong(self) -> list[Proposal]:
+        return [self._proposals[feature] for feature in detection.strong_and_apart(list(self._proposals))]
 
-    def subtract(self, candidates: Sequence[Candidate]) -> None:
-        self._subtracted += candidates
-        fits = [Source(self.model, c.lon_deg, c.lat_deg, c.size_deg, *c.free_amplitudes) for c in candidates]
-        same = self._coarse is self.residual
-        self.residual = self.residual.less(source_map(self.residual.observation, fits), self._sky.inverse)
-        if same:
-            self._coarse = self.residual
-        else:
-            self._coarse = self._coarse.less(source_map(self._coarse.observation, fits), self._sky.coarse_inverse)
+    def subtract(self, measured: Sequence[Candidate]) -> None:
+        sources: list[Candidate] = []
+        for candidate in _best_first(self._given_subtracted(measured)):
+            if not any(self._alike(source, candidate) for source in sources):  # never subtract one source twice
+                sources.append(candidate)
+        self._subtracted += sources
+
+        def less(sky: FilteredSky, inverse: InverseCovariance) -> FilteredSky:
+            return sky.less(mean_map(sky.observation, self.model, sources), inverse)
+
+        fine = less(self.residual, self._sky.inverse)
+        self._coarse = fine if self._coarse is self.residual else less(self._coarse, self._sky.coarse_inverse)
+        self.residual = fine
         self._detect()
 
-    def remaining(self) -> list[Limits]:
+    def remaining(self) -> list[Proposal]:
         confirmed = []
-        for feature, limits in self._limits.items():
-            if self._confirm(limits, feature.peak.significance):
-                confirmed.append(limits)
+        for feature, proposal in self._proposals.items():
+            if self._confirm(proposal.limits, feature.peak.significance):
+                confirmed.append(proposal)
             else:
                 self._dropped.append(feature.dropped("unconfirmed"))
         return confirmed
 
-    def finish(self, weak: Sequence[Candidate]) -> tuple[list[Candidate], list[Dropped]]:
-        """Best first. Where limits overlap, the overlap counts for the better candidate alone."""
-        kept: list[Candidate] = []
-        for candidate in sorted([*self._subtracted, *weak], key=lambda each: -each.ln_evidence_ratio):
-            taken = np.zeros(len(candidate.draws), bool)
-            for better in kept:
-                if self._competes(better, candidate):
-                    taken |= better.limits.contains(candidate.draws[:, :3], candidate.draws[:, 3])
-            place = candidate.lon_deg, candidate.lat_deg, candidate.size_deg, candidate.significance
-            if taken.mean() > 0.5:
-                self._dropped.append(Dropped(*place, "duplicate"))
-            elif candidate in self._subtracted and not self._confirm(candidate.limits, candidate.significance):
-                self._dropped.append(Dropped(*place, "unconfirmed"))
+    def finish(self, measured: Sequence[Candidate]) -> tuple[list[Candidate], list[Dropped]]:
+        """The candidates that count, best first, and the rest."""
+        strong: list[Candidate] = []
+        for candidate in self._subtracted:
+            if any(self._alike(source, candidate) for source in strong):
+                self._drop(candidate, "duplicate")
             else:
-                kept.append(replace(candidate, ln_evidence_ratio=candidate.ln_evidence_ratio + np.log1p(-taken.mean())))
-        return sorted(kept, key=lambda each: -each.ln_evidence_ratio), self._dropped
+                strong.append(candidate)
 
-    def _competes(self, first: Candidate, second: Candidate) -> bool:
-        """A subtracted source's limits are wide, but hold no evidence for what was found after it had gone."""
-        return first not in self._subtracted or self._is_remnant(first, second.lon_deg, second.lat_deg, second.size_deg)
+        weak: list[Candidate] = []
+        for candidate in _best_first(self._given_subtracted(measured)):
+            # The overlap of two candidates' limits counts for the better one alone.
+            taken = [_share_within(candidate, [better]) for better in weak]
+            twins = [i for i, better in enumerate(weak) if taken[i] > 0.5 or self._alike(better, candidate)]
+            share = 1 - _share_within(candidate, weak)
+            if any(self._alike(source, candidate) for source in strong) or share == 0:
+                self._drop(candidate, "duplicate")
+                continue
+            rest = replace(candidate, ln_evidence_ratio=candidate.ln_evidence_ratio + float(np.log(share)))
+            if twins:
+                weak[twins[0]] = _merged(weak[twins[0]], rest)
+            else:
+                weak.append(rest)
 
-    def _is_remnant(self, source: Candidate, lon_deg: float, lat_deg: float, size_deg: float) -> bool:
-        """Whether a template is so like a subtracted source that it can only be that source's misfit."""
-        angle = separation(from_galactic(source.lon_deg, source.lat_deg), from_galactic(lon_deg, lat_deg))
-        filters = (np.argmin(np.abs(np.log(self._bank.sizes_deg / size))) for size in (source.size_deg, size_deg))
-        return self._bank.correlation(*map(int, filters), float(angle)) > detection.SAME_FEATURE_CORRELATION
+        for candidate in list(strong):
+            if not self._confirm(candidate.limits, candidate.significance):
+                strong.remove(candidate)
+                self._drop(candidate, "unconfirmed")
+        return _best_first([*strong, *weak]), self._dropped
+
+    def _given_subtracted(self, measured: Sequence[Candidate]) -> list[Candidate]:
+        return [allow_for_spread(self._sky.observation, self.model, each, self._subtracted) for each in measured]
+
+    def _drop(self, found: Candidate, reason: Reason) -> None:
+        self._dropped.append(Dropped(found.lon_deg, found.lat_deg, found.size_deg, found.significance, reason))
+
+    def _alike(self, first: Candidate, second: Candidate | Dropped) -> bool:
+        """Whether two templates are so alike that they can only show one feature."""
+        angle = separation(*(from_galactic(each.lon_deg, each.lat_deg) for each in (first, second)))
+        one, other = (int(np.argmin(np.abs(np.log(self._bank.sizes_deg / each.size_deg)))) for each in (first, second))
+        return self._bank.correlation(one, other, float(angle)) > detection.SAME_FEATURE_CORRELATION
 
     def _detect(self) -> None:
         significance = self._bank.significance(self._coarse.alm)
-        self._limits: dict[Feature, Limits] = {}
+        self._proposals: dict[Feature, Proposal] = {}
         self._dropped: list[Dropped] = []
-        for feature in detection.find_features(self._bank, significance, self.thresholds, self._min_share):
-            position = to_galactic(feature.peak.direction, self._bank.observation.frame)
+        features = detection.find_features(self._bank, significance, self.thresholds, self._min_share)
+        for feature in features:
             if feature.peak.unmasked_share < self._min_share:
                 self._dropped.append(feature.dropped("masked"))
-            elif any(self._is_remnant(source, *position, feature.size_deg) for source in self._subtracted):
+            elif any(self._alike(source, feature.dropped("duplicate")) for source in self._subtracted):
                 self._dropped.append(feature.dropped("duplicate"))
             elif (limits := detection.first_limits(feature, significance, self.thresholds)) is None:
                 self._dropped.append(feature.dropped("outside the prior"))
             else:
-                self._limits[feature] = limits
+                room = detection.room_deg(feature, limits, features)
+                self._proposals[feature] = Proposal(replace(limits, radius_deg=min(limits.radius_deg, room)), room)
+
+
+def _best_first(candidates: Sequence[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda each: -each.ln_evidence_ratio)
+
+
+def _share_within(candidate: Candidate, others: Sequence[Candidate]) -> float:
+    """The share of a candidate's posterior that lies within the others' limits."""
+    inside = np.zeros(candidate.draws.sizes_deg.size, bool)
+    for other in others:
+        for limits in other.limits, *other.merged_limits:
+            inside |= limits.contains(candidate.draws.directions, candidate.draws.sizes_deg)
+    return float(inside.mean())
+
+
+def _merged(better: Candidate, rest: Candidate) -> Candidate:
+    total = float(np.logaddexp(better.ln_evidence_ratio, rest.ln_evidence_ratio))
+    first, second = better.ln_evidence_ratio - total, rest.ln_evidence_ratio - total
+    curve = None
+    if better.ln_magnitude_ratio is not None and rest.ln_magnitude_ratio is not None:
+        curve = np.logaddexp(first + better.ln_magnitude_ratio, second + rest.ln_magnitude_ratio)
+    error = np.exp(first) * better.ln_evidence_ratio_error + np.exp(second) * rest.ln_evidence_ratio_error
+    return replace(
+        better,
+        ln_evidence_ratio=total,
+        ln_evidence_ratio_error=float(error),
+        ln_magnitude_ratio=curve,
+        merged_limits=(*better.merged_limits, rest.limits),
+    )

@@ -10,9 +10,11 @@ from pycore.arrays import Indices, Real
 from pycore.errors import InputError
 from pycore.sky.geometry import pixel_directions, separation, to_galactic
 from pycore.sources.filters import FilterBank
-from pycore.sources.limits import Limits
+from pycore.sources.limits import Limits, widest_radius_deg
 from pycore.sources.results import Dropped, Reason
 
+# A feature this significant is measured first, and subtracted before the rest are judged.
+STRONG = 5.0
 SAME_FEATURE_CORRELATION = 0.5
 # A peak that stronger ones raise by this many σ is judged without that lift.
 NOTABLE_LIFT = 0.5
@@ -114,7 +116,20 @@ def first_limits(feature: Feature, significance: Real, thresholds: Real) -> Limi
     ]
     radius = max(size_max / 4, 1.5 * np.degrees(healpy.nside2resol(bank.nside)), *reaches)
     position = to_galactic(peak.direction, bank.observation.frame)
-    return Limits(*position, float(min(radius, 8 * size_min, 90)), float(size_min), float(size_max))
+    return Limits(*position, float(min(radius, widest_radius_deg(size_min))), float(size_min), float(size_max))
+
+
+def room_deg(feature: Feature, limits: Limits, features: Sequence[Feature]) -> float:
+    """How wide the limits may be without taking in a stronger or a strong feature, which has evidence of its own."""
+    level = min(abs(feature.peak.significance), STRONG)
+    distances = [
+        float(np.degrees(separation(feature.peak.direction, other.peak.direction)))
+        for other in features
+        if other is not feature
+        and abs(other.peak.significance) >= level
+        and limits.size_min_deg / 1.5 <= other.size_deg <= limits.size_max_deg * 1.5
+    ]
+    return max(min(distances, default=360.0) / 2, feature.size_deg / 2, 1.0)
 
 
 def is_confirmed(limits: Limits, sign: float, bank: FilterBank, significance: Real, thresholds: Real) -> bool:
@@ -126,7 +141,7 @@ def is_confirmed(limits: Limits, sign: float, bank: FilterBank, significance: Re
     return bool(np.any(np.sign(sign) * significance[filters, pixels] > thresholds[filters, None]))
 
 
-def strong_and_apart(features: Sequence[Feature], strong: float) -> list[Feature]:
+def strong_and_apart(features: Sequence[Feature]) -> list[Feature]:
     """The strong features that no stronger one disturbs."""
-    loud = [feature for feature in features if abs(feature.peak.significance) >= strong]
+    loud = [feature for feature in features if abs(feature.peak.significance) >= STRONG]
     return [feature for index, feature in enumerate(loud) if not any(other.disturbs(feature) for other in loud[:index])]

@@ -12,21 +12,20 @@ from pycore.config.sources import SearchSettings
 from pycore.sky.geometry import frame_rotation, offset, to_galactic
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
-from pycore.sources import amplitude, population
+from pycore.sources import amplitude, growth, population
 from pycore.sources.corrected_method import CorrectedMethod
 from pycore.sources.likelihood import SMALLEST_SHARE, BandLikelihood
-from pycore.sources.limits import MAX_RADIUS_DEG, Limits
+from pycore.sources.limits import Limits, Proposal
 from pycore.sources.models import SourceModel
 from pycore.sources.paper_method import PaperMethod
 from pycore.sources.posterior import Posterior, band_of, find_peak
 from pycore.sources.quadrature import integrate
-from pycore.sources.results import Candidate, PatchShape
+from pycore.sources.results import Candidate, Draws, PatchShape
 from pycore.sources.sampling import sample
 from pycore.sources.templates import isotropic_information, template_windows
 from pycore.sources.whole_sky import WholeSky
 
 FEWEST_CHECKS, MOST_CHECKS = 3, 48
-GROWTH_STEPS = 5
 KEPT_DRAWS = 256
 
 
@@ -57,16 +56,16 @@ def evaluate(
     sky: WholeSky,
     filtered: FilteredSky,
     model: SourceModel,
-    limits: Limits,
+    proposal: Proposal,
     settings: SearchSettings,
-    *,
-    grow: bool,
     rng: np.random.Generator,
 ) -> Candidate:
+    limits = proposal.limits
     corrected = CorrectedMethod(sky, filtered.alm, model, limits.centre(sky.observation.frame))
     corrected_bytes = settings.patch_bytes if settings.method == "corrected" else SearchSettings().patch_bytes
-    if grow:
-        limits = _grow(corrected, limits, max(corrected_bytes / 16, 1e6))
+    if proposal.room_deg is not None:
+        rough_bytes = max(corrected_bytes / 16, 1e6)
+        limits = growth.grow(limits, proposal.room_deg, lambda trial: corrected.bands(trial, rough_bytes))
     bands = corrected.bands(limits, corrected_bytes)
     if settings.method == "corrected":
         return _measure(sky, corrected, limits, bands, settings, rng)
@@ -86,30 +85,6 @@ def evaluate(
     loss = result.ln_evidence_ratio - whole.ln_evidence_ratio
     error = np.linalg.norm([result.ln_evidence_ratio_error, loss, whole.ln_evidence_ratio_error])
     return replace(result, ln_evidence_ratio_error=float(error), unmasked_share=whole.unmasked_share)
-
-
-def _grow(method: CorrectedMethod, limits: Limits, patch_bytes: float) -> Limits:
-    """Move each limit outwards while the peak still reaches it."""
-    smallest, largest = method.model.size_range_deg
-    for _ in range(GROWTH_STEPS):
-        posterior = integrate(method.bands(limits, patch_bytes), tolerance=0.1)
-        sizes, radii, _ = posterior.points.T
-        along_sizes = np.log(sizes / limits.size_min_deg) / np.log(limits.size_max_deg / limits.size_min_deg)
-        faces = radii > 0.85 * np.radians(limits.radius_deg), along_sizes < 0.1, along_sizes > 0.9
-        # Weight alone would let a weak candidate spread for ever through its background, whose mean ratio is 1.
-        high = posterior.ln_ratio > max(posterior.ln_ratio.max() / 2, 1.0)
-        wider, smaller, larger = (posterior.weights[face & high].sum() > 0.01 for face in faces)
-        widest = min(MAX_RADIUS_DEG, 8 * limits.size_min_deg)
-        grown = replace(
-            limits,
-            radius_deg=max(limits.radius_deg, min(limits.radius_deg * (1.5 if wider else 1), widest)),
-            size_min_deg=max(limits.size_min_deg / (1.25 if smaller else 1), smallest),
-            size_max_deg=min(limits.size_max_deg * (1.25 if larger else 1), largest),
-        )
-        if grown == limits:
-            break
-        limits = grown
-    return limits
 
 
 def _measure(
@@ -145,8 +120,6 @@ def _measure(
     band_limit_error = significance * np.sqrt(max(1 - in_band[0, 0] / isotropic[0, 0], 0.0))
 
     amplitudes = [*amplitude.best_amplitudes(model, q, information), 0.0]
-    sizes, radii, azimuths = posterior.points[posterior.draws(KEPT_DRAWS)].T
-    directions = offset(method.centre, radii, azimuths) @ frame_rotation(observation.frame, "galactic").T
     return Candidate(
         *to_galactic(direction, observation.frame),
         size_deg=size,
@@ -158,12 +131,19 @@ def _measure(
         ln_evidence_ratio_error=float(np.linalg.norm([posterior.error, correction.error, solver_error, band_limit_error])),
         limits=limits,
         patches=tuple(method.patches),
-        free_amplitudes=tuple(np.linalg.solve(information, q).tolist()),
-        draws=np.c_[directions, sizes],
+        draws=_draws(method, posterior, observation.frame, correction.information_scale),
         ln_magnitude_ratio=posterior.ln_magnitude_ratio(model, population.magnitudes(model), correction.information_scale)
         if model.shared_amplitude
         else None,
     )
+
+
+def _draws(method: Method, posterior: Posterior, frame: str, information_scale: float) -> Draws:
+    chosen = posterior.draws(KEPT_DRAWS)
+    sizes, radii, azimuths = posterior.points[chosen].T
+    directions = offset(method.centre, radii, azimuths) @ frame_rotation(frame, "galactic").T
+    information = information_scale * posterior.information[chosen]
+    return Draws(directions, sizes, amplitude.draw_amplitudes(method.model, posterior.q[chosen], information))
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ class Share:
     def __call__(self, grid: Grid) -> Real:
         values = self._values
         for axis, (basis, points) in enumerate(zip(self._bases, grid, strict=True)):
-            values = np.moveaxis(np.tensordot(basis(points), values, (1, axis)), 0, axis)
+            values = np.moveaxis(np.einsum("pn,n...->p...", basis(points), np.moveaxis(values, axis, 0)), 0, axis)
         return values
 
 

@@ -15,6 +15,11 @@ BAND_RATIO = 2.5
 MAX_RADIUS_DEG = 90.0
 
 
+def widest_radius_deg(size_min_deg: float) -> float:
+    """For limits that the search chooses itself."""
+    return min(MAX_RADIUS_DEG, 8 * size_min_deg)
+
+
 @dataclass(frozen=True)
 class Limits:
     """Centres range over a disc about a Galactic position, and sizes over an interval."""
@@ -51,3 +56,11 @@ class Limits:
     def contains(self, galactic_directions: Real, sizes_deg: Real | float) -> Flags:
         near = separation(galactic_directions, self.centre()) <= np.radians(self.radius_deg)
         return near & (self.size_min_deg <= sizes_deg) & (sizes_deg <= self.size_max_deg)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Limits to integrate over. With `room_deg` they may grow, up to that radius."""
+
+    limits: Limits
+    room_deg: float | None = None

@@ -2,6 +2,7 @@
 
 import healpy
 import numpy as np
+from scipy.linalg import blas, qr
 
 from pycore.arrays import Indices, Real
 from pycore.errors import InputError
@@ -54,7 +55,7 @@ class Patch:
             raise InputError(f"a noise rms of {np.sqrt(variance.min()):.1g} uK is too low to keep a patch regular")
         modes = np.vstack([np.ones(len(directions)), self._coordinates])
         kernels.solve(self._factor, modes)
-        self._modes = np.linalg.qr(modes.T)[0]
+        self._modes = qr(modes.T, mode="economic")[0]
 
     @classmethod
     def of(cls, observation: Observation, pixels: Indices, variance: Real) -> "Patch":
@@ -65,8 +66,9 @@ class Patch:
     def whiten(self, rows: Real) -> Real:
         """In place, so that the product of two rows becomes their product through C⁻¹."""
         kernels.solve(self._factor, rows)
-        rows -= rows @ self._modes @ self._modes.T
-        return rows
+        # SciPy's BLAS throughout: NumPy has its own, and the two sets of threads would fight for the cores.
+        amounts = blas.dgemm(1.0, self._modes, rows.T, trans_a=True)
+        return blas.dgemm(-1.0, self._modes, amounts, 1.0, rows.T, overwrite_c=True).T
 
     def solve(self, data: Real) -> Real:
         """C⁻¹ data."""

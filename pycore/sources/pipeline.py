@@ -19,7 +19,7 @@ from pycore.sources.blind import BlindSearch
 from pycore.sources.detection import is_confirmed
 from pycore.sources.evidence import FilteredSky, evaluate
 from pycore.sources.filters import FilterBank, build_filter_banks
-from pycore.sources.limits import Limits
+from pycore.sources.limits import Limits, Proposal
 from pycore.sources.models import SourceModel, bubble, texture
 from pycore.sources.population import infer_population, magnitudes
 from pycore.sources.quadrature import first_edges
@@ -53,8 +53,8 @@ def search(
     filtered = FilteredSky.of(run.sky.inverse)
     if candidates is None:
         return run.blind(models, filtered, confirm_with)
-    tasks = [[_Task(model, limits, filtered) for limits in _listed(model, candidates)] for model in models]
-    measured = run.measure(tasks, label="Listed candidates", grow=False)
+    tasks = [[_Task(model, Proposal(limits), filtered) for limits in _listed(model, candidates)] for model in models]
+    measured = run.measure(tasks, label="Listed candidates")
     return {
         model.name: run.result(model, found, [], model.thresholds) for model, found in zip(models, measured, strict=True)
     }
@@ -101,12 +101,12 @@ def _listed(model: SourceModel, candidates: Mapping[str, Sequence[Limits]]) -> l
 @dataclass(frozen=True)
 class _Task:
     model: SourceModel
-    limits: Limits
+    proposal: Proposal
     filtered: FilteredSky
 
     def cost(self) -> float:
         """Each band has its own patches, and their nodes grow with the disc."""
-        return sum(1 + min(band.radius_deg / band.size_min_deg, 2) for band in self.limits.bands())
+        return sum(1 + min(band.radius_deg / band.size_min_deg, 2) for band in self.proposal.limits.bands())
 
 
 @dataclass
@@ -116,11 +116,11 @@ class _Run:
     seed: int
     measured: int = 0
 
-    def measure(self, groups: Sequence[Sequence[_Task]], *, label: str, grow: bool) -> list[list[Candidate]]:
+    def measure(self, groups: Sequence[Sequence[_Task]], *, label: str) -> list[list[Candidate]]:
         def run_task(numbered: tuple[int, _Task]) -> Candidate:
             number, task = numbered
             rng = stream(self.seed, "evidence", number)
-            return evaluate(self.sky, task.filtered, task.model, task.limits, self.settings, grow=grow, rng=rng)
+            return evaluate(self.sky, task.filtered, task.model, task.proposal, self.settings, rng)
 
         tasks = list(enumerate((task for group in groups for task in group), start=self.measured))
         self.measured += len(tasks)
@@ -139,9 +139,9 @@ class _Run:
             )
         ]
 
-        def measure(choose: Callable[[BlindSearch], list[Limits]], label: str) -> list[list[Candidate]]:
-            tasks = [[_Task(each.model, limits, each.residual) for limits in choose(each)] for each in searches]
-            return self.measure(tasks, label=label, grow=True)
+        def measure(choose: Callable[[BlindSearch], list[Proposal]], label: str) -> list[list[Candidate]]:
+            tasks = [[_Task(each.model, proposal, each.residual) for proposal in choose(each)] for each in searches]
+            return self.measure(tasks, label=label)
 
         for _ in range(MAX_ROUNDS):
             strong = measure(BlindSearch.next_strong, "Strong candidates")

@@ -1,7 +1,7 @@
 """What a search returns."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pycore.arrays import Real
 from pycore.sources.limits import Limits
@@ -15,6 +15,16 @@ class PatchShape:
     nside: int
     radius_deg: float
     pixels: int
+
+
+class Draws(NamedTuple):
+    """Points of equal weight, spread over a posterior."""
+
+    directions: Real
+    """Galactic unit vectors."""
+    sizes_deg: Real
+    amplitudes: Real
+    """[draw, profile]."""
 
 
 @dataclass(frozen=True)
@@ -34,12 +44,11 @@ class Candidate:
     ln_evidence_ratio_error: float
     limits: Limits
     patches: tuple[PatchShape, ...]
-    free_amplitudes: tuple[float, ...] = field(repr=False)
-    """The best fit at the peak with no prior, which is what gets subtracted."""
-    draws: Real = field(repr=False, compare=False)
-    """Rows of Galactic x, y, z and size in degrees, spread over the posterior."""
+    draws: Draws = field(repr=False, compare=False)
     ln_magnitude_ratio: Real | None = field(repr=False, compare=False)
     """With a shared amplitude, ln ρ(ε) − ln ρ on `population.magnitudes`."""
+    merged_limits: tuple[Limits, ...] = ()
+    """The limits of other candidates that proved to be the same feature. The evidence is over the union."""
 
 
 @dataclass(frozen=True)
