@@ -36,7 +36,11 @@ class Job:
 
     def plan(self) -> str:
         observation, section = self.observation, self.config.sources
-        work = "a blind search" if self.candidates is None else f"{sum(map(len, self.candidates.values()))} listed candidates"
+        work = (
+            "a blind search"
+            if self.candidates is None
+            else f"{sum(map(len, self.candidates.values()))} listed candidates"
+        )
         return (
             f"Sky: Nside {observation.nside}, {observation.frame}, f_sky {observation.f_sky:.3f}, "
             f"multipoles to {observation.lmax}\n"
@@ -63,5 +67,7 @@ def _observe(sky: SkySettings, seed: int) -> Observation:
     if sky.simulate is None:
         return observation
     models = _builtin_models(edge=True)
-    planted = [sources.Source(models[each.model], **each.model_dump(exclude={"model"})) for each in sky.simulate.sources]
+    planted = [
+        sources.Source(models[each.model], **each.model_dump(exclude={"model"})) for each in sky.simulate.sources
+    ]
     return sources.plant(observation, planted)

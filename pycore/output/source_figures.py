@@ -38,7 +38,9 @@ def filters_figure(observation: Observation, result: ModelResult) -> Figure:
     _draw_completeness(right, curves, result)
     for axes in left, right:
         axes.set(xscale="log", xlabel="size [deg]", xlim=curves.sizes_deg[[0, -1]])
-        axes.set_xticks([size for size in (1, 2, 5, 10, 20, 50, 90) if curves.sizes_deg[0] <= size <= curves.sizes_deg[-1]])
+        axes.set_xticks(
+            [size for size in (1, 2, 5, 10, 20, 50, 90) if curves.sizes_deg[0] <= size <= curves.sizes_deg[-1]]
+        )
         axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
     return figure
 
@@ -58,7 +60,9 @@ def _draw_completeness(axes: Axes, curves: Sensitivity, result: ModelResult) -> 
     threshold = np.interp(curves.sizes_deg, sizes, thresholds)
     for sigmas, colour in zip((2, 1, 0, -1, -2), ("#08306b", "#2171b5", "k", "#6baed6", "#b0cfe6"), strict=True):
         needed = np.where(threshold + sigmas > 0, (threshold + sigmas) / curves.matched, np.nan)
-        axes.plot(curves.sizes_deg, needed, color=colour, linewidth=1 + (sigmas == 0), label=f"{ndtr(sigmas):.0%} found")
+        axes.plot(
+            curves.sizes_deg, needed, color=colour, linewidth=1 + (sigmas == 0), label=f"{ndtr(sigmas):.0%} found"
+        )
     axes.fill_between(result.model.size_range_deg, *result.model.amplitude_range, color="0.92", label="prior", zorder=0)
     axes.set(yscale="log", ylabel="amplitude ΔT/T")
     axes.legend(ncols=2, loc="upper right")
@@ -67,7 +71,9 @@ def _draw_completeness(axes: Axes, curves: Sensitivity, result: ModelResult) -> 
 def candidates_figure(observation: Observation, result: ModelResult) -> Figure:
     figure = Figure(figsize=(9, 9.4), layout="constrained")
     top, bottom = figure.subplots(2, subplot_kw={"projection": "mollweide"})
-    fits = [Source(result.model, c.lon_deg, c.lat_deg, c.size_deg, c.amplitude, c.edge_amplitude) for c in result.candidates]
+    fits = [
+        Source(result.model, c.lon_deg, c.lat_deg, c.size_deg, c.amplitude, c.edge_amplitude) for c in result.candidates
+    ]
     draw_map(top, source_map(observation, fits), observation.frame)
     top.set_title(f"{result.model.name}: the candidates' best fits")
     data = healpy.remove_dipole(np.where(observation.mask, observation.data, healpy.UNSEEN))
@@ -80,7 +86,10 @@ def candidates_figure(observation: Observation, result: ModelResult) -> Figure:
         side = -1 if candidate.lat_deg > 0 else 1
         bottom.annotate(
             f"{candidate.ln_evidence_ratio:+.1f}",
-            projected(candidate.lon_deg, candidate.lat_deg + (side * (candidate.size_deg + 4) if candidate.size_deg < 12 else 0)),
+            projected(
+                candidate.lon_deg,
+                candidate.lat_deg + (side * (candidate.size_deg + 4) if candidate.size_deg < 12 else 0),
+            ),
             ha="center",
             va="center",
             fontsize=9,

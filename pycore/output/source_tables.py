@@ -69,7 +69,9 @@ def print_results(results: Mapping[str, ModelResult]) -> None:
     console = Console(markup=False, highlight=False, width=100)
     for name, result in results.items():
         population = result.population
-        table = TextTable(title=f"{name}: {len(result.candidates)} candidates", title_justify="left", box=box.SIMPLE_HEAD)
+        table = TextTable(
+            title=f"{name}: {len(result.candidates)} candidates", title_justify="left", box=box.SIMPLE_HEAD
+        )
         for heading in "lon", "lat", "size", "amplitude", "S/N", "unmasked", "ln evidence ratio", "P(source)":
             table.add_column(heading, justify="right")
         for row in _rows(result):
@@ -83,7 +85,9 @@ def print_results(results: Mapping[str, ModelResult]) -> None:
             )
         console.print(table)
         verdict = "favours a population" if population.ln_bayes_factor > 0 else "favours no sources"
-        console.print(f"  ln Bayes factor {population.ln_bayes_factor:+.2f} +- {population.ln_bayes_factor_error:.2f}: {verdict}")
+        console.print(
+            f"  ln Bayes factor {population.ln_bayes_factor:+.2f} +- {population.ln_bayes_factor_error:.2f}: {verdict}"
+        )
         console.print(
             f"  expected number < {population.expected_number_upper95:.2f} at 95% "
             f"(the prior ends at {population.expected_numbers[-1]:g})"

@@ -9,7 +9,7 @@ from pycore.arrays import Complex, Real
 from pycore.errors import ConvergenceError
 from pycore.sky import harmonics
 from pycore.sky.observation import Observation
-from pycore.sky.sparse_inverse import SparseInverse
+from pycore.sky.preconditioner import preconditioner
 
 MAX_ITERATIONS = 2000
 
@@ -22,7 +22,7 @@ class InverseCovariance:
 
     def __init__(self, observation: Observation, coarse: "InverseCovariance | None" = None) -> None:
         self.observation = observation
-        self._approximate = SparseInverse(observation)
+        self._approximate = preconditioner(observation)
         self._pixels = self._approximate.pixels
         self._variance = observation.white_variance[self._pixels]
         self._signal = observation.signal_spectrum[harmonics.degrees_and_orders(observation.lmax)[0]]

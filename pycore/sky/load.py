@@ -55,7 +55,9 @@ def _temperature_factor(column: MapColumn, unit: str | None) -> float:
         raise InputError(f"column {column.name} is polarisation, not temperature")
     factor = microkelvin_per(unit or column.unit)
     if factor is None:
-        problem = f"the unit {unit or column.unit!r} is not known" if unit or column.unit else "its header gives no unit"
+        problem = (
+            f"the unit {unit or column.unit!r} is not known" if unit or column.unit else "its header gives no unit"
+        )
         raise InputError(f"{problem}; set sky.unit to K, mK or uK")
     return factor
 

@@ -13,7 +13,9 @@ KEEP_ABOVE = 0.5
 def keep_flags(values: Real) -> Flags:
     """An apodised mask is cut at one half. Missing values are masked."""
     if np.any((values < -0.01) | (values > 1.01)):
-        raise InputError(f"a mask lies between 0 and 1, but this runs from {np.nanmin(values):g} to {np.nanmax(values):g}")
+        raise InputError(
+            f"a mask lies between 0 and 1, but this runs from {np.nanmin(values):g} to {np.nanmax(values):g}"
+        )
     return values > KEEP_ABOVE
 
 

@@ -109,6 +109,11 @@ class Observation:
         return self.spectrum[: self.lmax + 1] * self.transfer**2
 
     @property
+    def signal_variance(self) -> float:
+        """The CMB's variance in a pixel, to lmax."""
+        return float(self._variance_from[0] - self.unresolved_variance)
+
+    @property
     def unresolved_variance(self) -> float:
         """The CMB's variance in a pixel from above lmax."""
         return float(self._variance_from[self.lmax + 1])
@@ -160,7 +165,11 @@ class Observation:
 def as_map(values: ArrayLike, name: str) -> Real:
     """A native float64 copy, with NaN for UNSEEN and for the masked entries of a masked array."""
     pixels = np.ma.filled(np.ma.array(values, dtype=np.float64, copy=True, order="C"), np.nan)
-    if pixels.ndim != 1 or not healpy.isnpixok(pixels.size) or not healpy.isnsideok(healpy.get_nside(pixels), nest=True):
+    if (
+        pixels.ndim != 1
+        or not healpy.isnpixok(pixels.size)
+        or not healpy.isnsideok(healpy.get_nside(pixels), nest=True)
+    ):
         raise InputError(f"{name} has shape {pixels.shape}, not 12 Nside² pixels with Nside a power of 2")
     pixels[np.isclose(pixels, healpy.UNSEEN, rtol=1e-5, atol=0.0)] = np.nan
     return pixels

@@ -4,7 +4,6 @@ import numpy as np
 
 from pycore.errors import InputError
 from pycore.sky.geometry import pixel_directions
-from pycore.sky.harmonics import mode_density
 from pycore.sky.observation import Observation
 
 RMS_FACTOR = 10.0
@@ -16,7 +15,7 @@ def require_plausible_level(observation: Observation) -> None:
     kept = kept[:: max(1, kept.size // SAMPLE_PIXELS)]
     modes = np.c_[np.ones(kept.size), pixel_directions(observation.nside, kept)]
     residual = observation.data[kept] - modes @ np.linalg.lstsq(modes, observation.data[kept])[0]
-    variance = mode_density(observation.lmax) @ observation.signal_spectrum + observation.white_variance[kept]
+    variance = observation.signal_variance + observation.white_variance[kept]
     ratio = np.sqrt(np.mean(residual**2 / variance))
     if not 1 / RMS_FACTOR < ratio < RMS_FACTOR:
         raise InputError(

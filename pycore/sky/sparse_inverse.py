@@ -13,7 +13,6 @@ from pycore.arrays import Indices, Real
 from pycore.errors import InputError
 from pycore.runtime.threads import thread_count
 from pycore.sky.geometry import pixel_directions
-from pycore.sky.harmonics import mode_density
 from pycore.sky.observation import Observation
 from pycore.sky.radial_table import radial_table
 from pycore_kernels import sparse_factor
@@ -25,10 +24,10 @@ QUERY_CHUNK = 2**16
 class SparseInverse:
     """Acts on vectors over `pixels`: the RING numbers of the kept pixels, in the factor's own order."""
 
-    def __init__(self, observation: Observation) -> None:
+    def __init__(self, observation: Observation, *, width: int) -> None:
         self.pixels, stage_ends = _coarse_to_fine(observation)
         self.directions = pixel_directions(observation.nside, self.pixels)
-        self._columns = _nearest_predecessors(self.directions, stage_ends, _width(observation))
+        self._columns = _nearest_predecessors(self.directions, stage_ends, width)
         self._weights = np.empty(self._columns.shape, np.float32)
         self._scratch = np.empty((SUMMING_PARTS, self.pixels.size))
         spectrum = observation.signal_spectrum
@@ -36,18 +35,14 @@ class SparseInverse:
         variance = observation.white_variance[self.pixels]
         table = radial_table(spectrum)
         if not sparse_factor.build(table, variance, self.directions, self._columns, self._weights, thread_count()):
-            raise InputError(f"a noise rms of {np.sqrt(variance.min()):.1g} uK is too low to keep the covariance regular")
+            raise InputError(
+                f"a noise rms of {np.sqrt(variance.min()):.1g} uK is too low to keep the covariance regular"
+            )
 
     def __call__(self, vector: Real) -> Real:
         result = np.empty(vector.size)
         sparse_factor.apply(self._columns, self._weights, vector, self._scratch, result, thread_count())
         return result
-
-
-def _width(observation: Observation) -> int:
-    """More neighbours cut the iterations several times over, but only where a pixel's noise is small."""
-    signal_variance = mode_density(observation.lmax) @ observation.signal_spectrum
-    return 12 if observation.nside > 128 and observation.typical_white_variance > 0.2 * signal_variance else 48
 
 
 def _coarse_to_fine(observation: Observation) -> tuple[Indices, Indices]:

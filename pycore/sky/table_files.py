@@ -53,7 +53,9 @@ def _read_text(path: Path) -> Real:
     rows = [line.partition("#")[0].strip(" \t,;") for line in path.read_text(encoding="utf-8-sig").splitlines()]
     # A comma parts columns only where nothing else does: otherwise it is a decimal comma, which loadtxt refuses.
     lines = [re.sub(r";|,\s" if re.search(r"[;\s]", row) else ",", " ", row) for row in rows]
-    start = next((index for index, line in enumerate(lines) if re.match(r"\s*\d[\d.eE+\-]*(\s+[\d.+\-]|\s*$)", line)), None)
+    start = next(
+        (index for index, line in enumerate(lines) if re.match(r"\s*\d[\d.eE+\-]*(\s+[\d.+\-]|\s*$)", line)), None
+    )
     if start is None:
         raise InputError("it holds no rows of numbers")
     return np.loadtxt(lines[start:], ndmin=2)

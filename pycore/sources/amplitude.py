@@ -45,7 +45,9 @@ def draw_amplitudes(model: SourceModel, q: Real, information: Real) -> Real:
     covariance = np.linalg.inv(information)
     spread = np.einsum("rij,rtj->rti", np.linalg.cholesky(covariance), ndtri(steps[..., :profiles] % 1))
     tries = np.einsum("rij,rj->ri", covariance, q)[:, None] + spread
-    allowed = np.any([(low <= tries[..., 0]) & (tries[..., 0] <= high) for low, high in model.amplitude_intervals], axis=0)
+    allowed = np.any(
+        [(low <= tries[..., 0]) & (tries[..., 0] <= high) for low, high in model.amplitude_intervals], axis=0
+    )
     allowed &= np.all(np.abs(tries) <= model.amplitude_range[1], axis=-1)
     chosen = tries[np.arange(rows), np.argmax(allowed, axis=1)]
     # Where the mask hides a template its likelihood is flat, and the tries scatter far outside the prior.

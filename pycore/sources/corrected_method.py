@@ -19,15 +19,12 @@ class CorrectedMethod:
     def __init__(self, sky: WholeSky, filtered: Complex, model: SourceModel, centre: Real) -> None:
         self.sky, self.model, self.centre = sky, model, centre
         self.patches: list[PatchShape] = []
+        self.information_levels = sky.information_levels(model)
         self._centred_alm = harmonics.centre_on(harmonics.truncate(filtered, sky.lmax), centre)
 
     def bands(self, limits: Limits, patch_bytes: float) -> list[BandLikelihood]:
         self.patches = []
         return [self._band(band, patch_bytes) for band in limits.bands()]
-
-    def exact_information(self, size_deg: float, direction: Real, accuracy: float) -> Real:
-        windows = template_windows(self.model, [size_deg], self.sky.lmax)[0]
-        return self.sky.information(windows, direction, accuracy=accuracy)
 
     def _band(self, band: Limits, patch_bytes: float) -> BandLikelihood:
         fine = self.sky.observation

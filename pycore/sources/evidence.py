@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
-from scipy.special import logsumexp
 
 from pycore.arrays import Complex, Real
 from pycore.config.sources import SearchSettings
@@ -14,7 +13,8 @@ from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
 from pycore.sources import amplitude, growth, population
 from pycore.sources.corrected_method import CorrectedMethod
-from pycore.sources.likelihood import SMALLEST_SHARE, BandLikelihood
+from pycore.sources.correction import Information, correct
+from pycore.sources.likelihood import BandLikelihood
 from pycore.sources.limits import Limits, Proposal
 from pycore.sources.models import SourceModel
 from pycore.sources.paper_method import PaperMethod
@@ -25,7 +25,6 @@ from pycore.sources.sampling import sample
 from pycore.sources.templates import isotropic_information, template_windows
 from pycore.sources.whole_sky import WholeSky
 
-FEWEST_CHECKS, MOST_CHECKS = 3, 48
 KEPT_DRAWS = 256
 
 
@@ -33,8 +32,7 @@ class Method(Protocol):
     model: SourceModel
     centre: Real
     patches: list[PatchShape]
-
-    def exact_information(self, size_deg: float, direction: Real, accuracy: float) -> Real: ...
+    information_levels: list[Information]
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,9 @@ class FilteredSky:
         return cls(inverse.observation, inverse.filter(inverse.observation.data))
 
     def less(self, pixels: Real, inverse: InverseCovariance) -> "FilteredSky":
-        return FilteredSky(self.observation.with_data(self.observation.data - pixels), self.alm - inverse.filter(pixels))
+        return FilteredSky(
+            self.observation.with_data(self.observation.data - pixels), self.alm - inverse.filter(pixels)
+        )
 
 
 def evaluate(
@@ -98,7 +98,11 @@ def _measure(
     model, observation = method.model, sky.observation
     if settings.integrator == "multinest":
         posterior = sample(
-            model, limits, lambda size, *at: band_of(bands, size).at(size, *at), live_points=settings.live_points, rng=rng
+            model,
+            limits,
+            lambda size, *at: band_of(bands, size).at(size, *at),
+            live_points=settings.live_points,
+            rng=rng,
         )
     else:
         posterior = integrate(bands, tolerance=settings.tolerance / 5)
@@ -106,15 +110,13 @@ def _measure(
     size, radius, azimuth = find_peak(posterior, bands)
     direction = offset(method.centre, radius, azimuth)
     q, rough = band_of(bands, size).at(size, radius, azimuth)
-    # An error δF moves ln ρ by a·δF·a/2.
-    best = amplitude.best_amplitudes(model, q, rough)
-    solver_error = settings.tolerance / 2
-    accuracy = solver_error / max(best @ rough @ best / 2, 2.0)
-    information = method.exact_information(size, direction, accuracy) + SMALLEST_SHARE * rough
-    at_peak = amplitude.ln_mean_ratio(model, q, information) - amplitude.ln_mean_ratio(model, q, rough)
-    correction = _correct(method, posterior, float(at_peak), accuracy, settings.tolerance)
+    peak = (size, radius, azimuth), q, rough
+    correction = correct(model, method.centre, posterior, peak, method.information_levels, tolerance=settings.tolerance)
+    information = correction.peak_information
 
-    isotropic = isotropic_information(template_windows(model, [size], observation.lmax)[0], observation.isotropic_weights())
+    isotropic = isotropic_information(
+        template_windows(model, [size], observation.lmax)[0], observation.isotropic_weights()
+    )
     in_band = isotropic_information(template_windows(model, [size], sky.lmax)[0], observation.isotropic_weights())
     significance = q[0] / np.sqrt(information[0, 0])
     band_limit_error = significance * np.sqrt(max(1 - in_band[0, 0] / isotropic[0, 0], 0.0))
@@ -128,11 +130,13 @@ def _measure(
         significance=float(significance),
         unmasked_share=float(information[0, 0] / in_band[0, 0]),
         ln_evidence_ratio=posterior.ln_evidence + correction.shift - float(np.log(4 * np.pi * sky.f_sky)),
-        ln_evidence_ratio_error=float(np.linalg.norm([posterior.error, correction.error, solver_error, band_limit_error])),
+        ln_evidence_ratio_error=float(np.linalg.norm([posterior.error, correction.error, band_limit_error])),
         limits=limits,
         patches=tuple(method.patches),
         draws=_draws(method, posterior, observation.frame, correction.information_scale),
-        ln_magnitude_ratio=posterior.ln_magnitude_ratio(model, population.magnitudes(model), correction.information_scale)
+        ln_magnitude_ratio=posterior.ln_magnitude_ratio(
+            model, population.magnitudes(model), correction.information_scale
+        )
         if model.shared_amplitude
         else None,
     )
@@ -144,28 +148,3 @@ def _draws(method: Method, posterior: Posterior, frame: str, information_scale: 
     directions = offset(method.centre, radii, azimuths) @ frame_rotation(frame, "galactic").T
     information = information_scale * posterior.information[chosen]
     return Draws(directions, sizes, amplitude.draw_amplitudes(method.model, posterior.q[chosen], information))
-
-
-@dataclass(frozen=True)
-class _Correction:
-    shift: float
-    error: float
-    information_scale: float
-
-
-def _correct(method: Method, posterior: Posterior, at_peak: float, accuracy: float, tolerance: float) -> _Correction:
-    """Importance sampling from the posterior with the interpolated F to that with the exact F."""
-    shifts, rough_sum, exact_sum = [], 0.0, 0.0
-    for index in posterior.draws(MOST_CHECKS):
-        size, radius, azimuth = posterior.points[index]
-        rough = posterior.information[index]
-        exact = method.exact_information(size, offset(method.centre, radius, azimuth), accuracy) + SMALLEST_SHARE * rough
-        shifts.append(amplitude.ln_mean_ratio(method.model, posterior.q[index], exact) - posterior.ln_ratio[index])
-        rough_sum, exact_sum = rough_sum + rough[0, 0], exact_sum + exact[0, 0]
-        shift = float(logsumexp(shifts) - np.log(len(shifts)))
-        # A few draws can agree by chance, so the spread is taken to be at least a third of the shift itself.
-        spread = max(np.std([at_peak, *shifts], ddof=1), abs(shift) / 3)
-        error = float(spread / np.sqrt(len(shifts)))
-        if len(shifts) >= FEWEST_CHECKS and error <= tolerance / 2:
-            break
-    return _Correction(shift, error, exact_sum / rough_sum)

@@ -46,7 +46,9 @@ class FilterBank:
     def correlation(self, first: int, second: int, angle: float) -> float:
         """Between two filters' significances at an angle, with no mask."""
         weights = self.observation.isotropic_weights()[: self.windows.shape[1]]
-        return float(harmonics.legendre_series(self.windows[first] * self.windows[second] * weights, np.array([angle]))[0])
+        return float(
+            harmonics.legendre_series(self.windows[first] * self.windows[second] * weights, np.array([angle]))[0]
+        )
 
 
 def build_filter_banks(

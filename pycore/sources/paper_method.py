@@ -10,6 +10,7 @@ from pycore.sky import harmonics, windows
 from pycore.sky.degrade import children
 from pycore.sky.geometry import pixel_directions
 from pycore.sky.observation import Observation
+from pycore.sources.correction import Information
 from pycore.sources.likelihood import BandLikelihood, Share, share_nodes
 from pycore.sources.limits import Limits
 from pycore.sources.models import SourceModel
@@ -111,6 +112,7 @@ class PaperMethod:
         radius_deg = min(radius_deg or max(usual_radius, np.degrees(3 * np.sqrt(observation.pixel_area))), 180.0)
         self.made = make_patch(observation, filtered, *choose_pixels(observation, self.centre, radius_deg, patch_bytes))
         self.patches = [PatchShape(self.made.nside, float(radius_deg), self.made.pixels.size)]
+        self.information_levels: list[Information] = [self._information]
         self._lmax = min(self.made.patch.transfer.size - 1, sky.lmax)
         weighted = np.zeros(12 * self.made.nside**2)
         weighted[self.made.pixels] = self.made.patch.solve(self.made.data)
@@ -120,7 +122,7 @@ class PaperMethod:
     def bands(self, limits: Limits) -> list[BandLikelihood]:
         return [self._band(band) for band in limits.bands()]
 
-    def exact_information(self, size_deg: float, direction: Real, accuracy: float) -> Real:
+    def _information(self, size_deg: float, direction: Real, accuracy: float) -> Real:
         return self.made.patch.information(template_windows(self.model, [size_deg], self._lmax), direction[None])[0, 0]
 
     def _band(self, band: Limits) -> BandLikelihood:

@@ -56,7 +56,8 @@ def search(
     tasks = [[_Task(model, Proposal(limits), filtered) for limits in _listed(model, candidates)] for model in models]
     measured = run.measure(tasks, label="Listed candidates")
     return {
-        model.name: run.result(model, found, [], model.thresholds) for model, found in zip(models, measured, strict=True)
+        model.name: run.result(model, found, [], model.thresholds)
+        for model, found in zip(models, measured, strict=True)
     }
 
 
@@ -133,7 +134,9 @@ class _Run:
         sky = self.sky
         coarse = fine if sky.inverse is sky.coarse_inverse else FilteredSky.of(sky.coarse_inverse)
         searches = [
-            BlindSearch(sky, bank, thresholds, fine, coarse, min_share=self.settings.min_unmasked_share, confirm=confirm)
+            BlindSearch(
+                sky, bank, thresholds, fine, coarse, min_share=self.settings.min_unmasked_share, confirm=confirm
+            )
             for (bank, thresholds), confirm in zip(
                 self._filters(sky.coarse_inverse, models), self._confirmations(confirm_with, models), strict=True
             )
@@ -178,7 +181,9 @@ class _Run:
         levels = {float(size): float(thresholds[size]) for size in sorted(thresholds)}
         return ModelResult(model, tuple(candidates), tuple(dropped), levels, population)
 
-    def _filters(self, inverse: InverseCovariance, models: Sequence[SourceModel]) -> list[tuple[FilterBank, np.ndarray]]:
+    def _filters(
+        self, inverse: InverseCovariance, models: Sequence[SourceModel]
+    ) -> list[tuple[FilterBank, np.ndarray]]:
         settings = self.settings
         banks = build_filter_banks(inverse, models, skies=settings.variance_skies, seed=self.seed)
         if settings.recalibrate is None:

@@ -42,7 +42,8 @@ class Posterior:
         ln_prior = np.log(self.weights[used]) - self.ln_ratio[used]
         nodes = np.linspace(magnitudes[0], magnitudes[-1], 17)
         values = [
-            logsumexp([ln_prior + sign * node * q - node**2 * information / 2 for sign in model.signs]) for node in nodes
+            logsumexp([ln_prior + sign * node * q - node**2 * information / 2 for sign in model.signs])
+            for node in nodes
         ]
         curve = CubicSpline(nodes, values)(magnitudes)
         curve -= curve.max()

@@ -30,6 +30,6 @@ def sensitivity(observation: Observation, model: SourceModel) -> Sensitivity:
     windows = template_windows(model, sizes, lmax)[:, 0]
     products = windows * (mode_density(lmax) * observation.isotropic_weights()[: lmax + 1]) @ windows.T
     matched, filters = np.sqrt(products.diagonal()), np.searchsorted(sizes, filter_sizes)
-    variance = mode_density(observation.lmax) @ observation.signal_spectrum + observation.typical_white_variance
+    variance = observation.signal_variance + observation.typical_white_variance
     peaks = np.array([np.abs(model.profile(np.linspace(0, size, 50), size)).max() for size in sizes])
     return Sensitivity(sizes, matched, products[filters] / matched[filters, None], T_CMB_UK * peaks / np.sqrt(variance))

@@ -51,7 +51,9 @@ def allow_for_spread(
     shift = float(logsumexp(ln_factors, b=1 / OWN_DRAWS))
     # Half of the shift stands for the mask's effect on it.
     error = np.sqrt(candidate.ln_evidence_ratio_error**2 + sampling_variance + (shift / 2) ** 2)
-    return replace(candidate, ln_evidence_ratio=candidate.ln_evidence_ratio + shift, ln_evidence_ratio_error=float(error))
+    return replace(
+        candidate, ln_evidence_ratio=candidate.ln_evidence_ratio + shift, ln_evidence_ratio_error=float(error)
+    )
 
 
 def _windows(model: SourceModel, draws: Draws, lmax: int) -> Real:

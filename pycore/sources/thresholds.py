@@ -44,5 +44,7 @@ def _heights(bank: FilterBank, significance: Real, min_share: float) -> list[Rea
     heights = []
     for index, values in enumerate(significance):
         pixels = local_maxima(bank, index, values, LOWEST_THRESHOLD)
-        heights.append(np.abs(values[pixels[bank.variance[index, pixels] >= min_share * bank.unmasked_variance[index]]]))
+        heights.append(
+            np.abs(values[pixels[bank.variance[index, pixels] >= min_share * bank.unmasked_variance[index]]])
+        )
     return heights

@@ -9,7 +9,9 @@ from pycore.sky.convolution import MAX_L
 from pycore.sky.degrade import degrade
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
-from pycore.sources.templates import isotropic_information, template_map
+from pycore.sources.correction import Information
+from pycore.sources.models import SourceModel
+from pycore.sources.templates import isotropic_information, template_map, template_windows
 
 FINEST_NSIDE = 512
 DETECTION_NSIDE = 128
@@ -34,16 +36,27 @@ class WholeSky:
             return self.coarse_inverse
         return InverseCovariance(self.observation, self.coarse_inverse)
 
-    def information(self, windows: Real, direction: Real, *, accuracy: float) -> Real:
-        """The exact F of one template, [profile, profile], to a relative accuracy."""
+    def information_levels(self, model: SourceModel) -> list[Information]:
+        """Ways to F, cheapest first. The last is exact."""
+        inverses = dict.fromkeys([self.coarse_inverse, self.inverse])
+        return [functools.partial(self._information, inverse, model) for inverse in inverses]
+
+    def _information(
+        self, inverse: InverseCovariance, model: SourceModel, size_deg: float, direction: Real, accuracy: float
+    ) -> Real:
+        """The isotropic F at full resolution, times the exact share of it at the resolution of `inverse`."""
+        windows, seen = template_windows(model, [size_deg], self.lmax)[0], inverse.observation
+        root = np.linalg.cholesky(isotropic_information(windows, self.observation.isotropic_weights()))
+        windows = windows[:, : seen.lmax + 1]
+        # In a basis that would be orthonormal on the full sky, no digits cancel in the cross term.
+        basis = np.linalg.solve(np.linalg.cholesky(isotropic_information(windows, seen.isotropic_weights())), windows)
 
         def norm(window: Real) -> float:
-            return self.inverse.norm(template_map(self.observation, window, direction), accuracy=accuracy)
+            return inverse.norm(template_map(seen, window, direction), accuracy=accuracy)
 
-        # In a basis that would be orthonormal on the full sky, no digits cancel in the cross term.
-        root = np.linalg.cholesky(isotropic_information(windows, self.observation.isotropic_weights()))
-        basis = np.linalg.solve(root, windows)
         share = np.diag([norm(window) for window in basis])
         if len(basis) == 2:
             share[0, 1] = share[1, 0] = (norm(basis.sum(axis=0)) - share.trace()) / 2
+            values, vectors = np.linalg.eigh(share)  # under the mask, the solves' errors can leave it indefinite
+            share = vectors * np.maximum(values, 1e-4 * values[-1]) @ vectors.T
         return root @ share @ root.T

@@ -1,0 +1,70 @@
+"""Importance sampling from the posterior under an approximate F to the posterior under the exact one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pycore.arrays import Real
+from pycore.sky.geometry import offset
+from pycore.sources import amplitude
+from pycore.sources.likelihood import SMALLEST_SHARE
+from pycore.sources.models import SourceModel
+from pycore.sources.posterior import Posterior
+
+Information = Callable[[float, Real, float], Real]
+"""From a size in degrees, a direction and a relative accuracy, to F."""
+FEWEST_DRAWS, MOST_DRAWS = 2, 64
+
+
+@dataclass(frozen=True)
+class Correction:
+    shift: float
+    """In ln ρ."""
+    error: float
+    information_scale: float
+    """The exact F over the approximate one, on average."""
+    peak_information: Real
+
+
+def correct(
+    model: SourceModel,
+    centre: Real,
+    posterior: Posterior,
+    peak: tuple[Sequence[float], Real, Real],
+    levels: Sequence[Information],
+    *,
+    tolerance: float,
+) -> Correction:
+    """`peak` is a point with its q and F. Each level corrects the last, at more cost; the final one is exact."""
+    chosen = posterior.draws(MOST_DRAWS)
+    points = np.vstack([peak[0], posterior.points[chosen]])
+    q = np.vstack([peak[1], posterior.q[chosen]])
+    information = np.concatenate([[peak[2]], posterior.information[chosen]])
+    # An error δF moves ln ρ by a·δF·a/2.
+    best = amplitude.best_amplitudes(model, q[0], information[0])
+    solver_error = tolerance / 2
+    accuracy = solver_error / max(best @ information[0] @ best / 2, 2.0)
+
+    first_ratios = amplitude.ln_mean_ratio(model, q, information)
+    shift, variance, scale = 0.0, solver_error**2, 1.0
+    for level in levels:
+        before, after = amplitude.ln_mean_ratio(model, q[: len(information)], information), []
+        improved: list[Real] = []
+        for (size, radius, azimuth), rough in zip(points, information, strict=False):
+            improved.append(level(size, offset(centre, radius, azimuth), accuracy) + SMALLEST_SHARE * rough)
+            after.append(amplitude.ln_mean_ratio(model, q[len(after)], improved[-1]))
+            if (draws := len(improved) - 1) < FEWEST_DRAWS:
+                continue
+            # The peak is no fair draw: it counts towards the spread, but not the mean.
+            fair = slice(1, draws + 1)
+            step = logsumexp(after[fair] - first_ratios[fair]) - logsumexp(before[fair] - first_ratios[fair])
+            # A few draws can agree by chance, so the spread is taken to be at least half of the step itself.
+            error = max(np.std(after - before[: draws + 1], ddof=1), abs(step) / 2) / np.sqrt(draws)
+            if error <= tolerance / 2:
+                break
+        shift, variance = shift + step, variance + error**2
+        scale *= np.sum(improved, axis=0)[0, 0] / information[: len(improved), 0, 0].sum()
+        information = np.array(improved)
+    return Correction(float(shift), float(np.sqrt(variance)), float(scale), information[0])

@@ -1,0 +1,78 @@
+from pathlib import Path
+
+import pytest
+
+from pycore import InputError
+from pycore.config.candidate_list import read_candidates
+from pycore.config.file import load_config
+from pycore.sources import Limits
+
+SKY = "sky: {map: m.fits, beam: {fwhm_arcmin: 60}, noise: {cl_uK2: 2e-2}}\n"
+HEADER = "model,lon_deg,lat_deg,radius_deg,size_min_deg,size_max_deg"
+
+
+def load(tmp_path, text):
+    (tmp_path / "c.yaml").write_text(text)
+    return load_config(tmp_path / "c.yaml")
+
+
+def test_numbers_paths_and_defaults(tmp_path):
+    config = load(tmp_path, SKY + "sources:\n")
+    assert config.sky.noise.cl_uK2 == 0.02
+    assert config.sky.map == tmp_path / "m.fits"
+    assert config.sky.spectrum == "planck2018"
+    assert config.sources.models == ("bubble", "texture")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SKY + "sources: {modles: [bubble]}", "sources: unknown key 'modles'; did you mean 'models'"),
+        (SKY + "sources: {models: [string]}", "sources.models.0: .*'bubble' or 'texture'"),
+        (SKY + "sources: {tolerance: true}", "sources.tolerance: a number"),
+        (SKY + "sources: {patch_radius_deg: 9}", "method: paper"),
+        (SKY + "sources: {}\nseed: 1\nseed: 2", 'line 4: found duplicate key "seed"'),
+        (SKY.replace("2e-2", "1, rms_uK: 2") + "sources: {}", "sky.noise: give exactly one"),
+        (SKY, "sources: Field required"),
+        ("sky: [", "line 1"),
+        ("", "must hold keys"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        load(tmp_path, text)
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "examples").glob("*.yaml")), ids=lambda p: p.name)
+def test_examples_are_valid(path):
+    assert load_config(path).output.parent == path.parent
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{HEADER}\nbubble,10,-20,3,4,5\n",
+        f'\ufeffMy list\r\n\r\n{HEADER.upper()},note\r\n# a comment\r\nBubble, 10, -20, 3, 4, 5,"a, b"\r\n,,,,,,\r\n',
+        f"{HEADER}\nbubble,10,-20,3,4,5".replace(",", ";"),
+        f"{HEADER}\nbubble,10,-20,3,4,5".replace(",", "  "),
+    ],
+)
+def test_lists_as_people_save_them(tmp_path, text):
+    (tmp_path / "l.csv").write_text(text, encoding="utf-8")
+    assert read_candidates(tmp_path / "l.csv", ["bubble"]) == {"bubble": [Limits(10, -20, 3, 4, 5)]}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("bubble,10,100,3,4,5", "lat_deg"),
+        ("bubble,10,5,20,3,4,5", "7 values for 6 columns"),
+        ("bubble,ten,20,3,4,5", "lon_deg is 'ten'"),
+        ("bubble,10,20,3,nan,5", "finite"),
+        ("buble,10,20,3,4,5", "buble"),
+    ],
+)
+def test_bad_rows_are_named(tmp_path, row, message):
+    (tmp_path / "l.csv").write_text(f"{HEADER}\n\n{row}\n")
+    with pytest.raises(InputError, match=f"line 3: .*{message}"):
+        read_candidates(tmp_path / "l.csv", ["bubble"])

@@ -1,0 +1,107 @@
+import healpy
+import numpy as np
+import pytest
+from astropy.io import fits
+
+from pycore import InputError
+from pycore.config.sky import SkySettings
+from pycore.sky.load import load_observation
+from pycore.sky.spectrum import builtin_spectrum
+from pycore.sky.table_files import read_beam, read_spectrum
+
+DATA = np.random.default_rng(0).normal(0, 50, 768)
+ELL = np.arange(200)
+CL = builtin_spectrum("wmap7")[:200]
+DL = CL * ELL * (ELL + 1) / (2 * np.pi)
+
+
+def load(path, **keys):
+    return load_observation(
+        SkySettings(**{"map": path, "beam": {"fwhm_arcmin": 900}, "noise": {"rms_uK": 3}, **keys}), seed=0
+    )
+
+
+def write(path, values=DATA, unit="uK", **options):
+    healpy.write_map(path, values, column_units=unit, dtype=np.float64, **options)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("unit", "factor"), [("K_CMB", 1e-6), ("Kcmb", 1e-6), ("mK, thermodynamic", 1e-3), ("muK", 1), ("uK_CMB", 1)]
+)
+def test_units_and_nested_order(tmp_path, unit, factor):
+    path = write(tmp_path / "m.fits.gz", healpy.reorder(DATA * factor, r2n=True), unit, nest=True)
+    np.testing.assert_allclose(load(path).data, DATA)
+
+
+def test_config_overrides_the_header(tmp_path):
+    observation = load(write(tmp_path / "m.fits", DATA / 1000, coord="G"), unit="mK", frame="Ecliptic")
+    np.testing.assert_allclose(observation.data, DATA)
+    assert observation.frame == "ecliptic"
+
+
+def test_partial_file_is_masked_where_absent(tmp_path):
+    observation = load(write(tmp_path / "m.fits", np.where(DATA > 0, DATA, healpy.UNSEEN), partial=True))
+    np.testing.assert_array_equal(observation.mask, DATA > 0)
+
+
+def test_hits_and_variance_maps(tmp_path):
+    hits = np.arange(768.0)
+    path = write(tmp_path / "m.fits", [DATA, hits], ["uK", "counts"], column_names=["TEMPERATURE", "N_OBS"])
+    from_hits = load(path, noise={"hits_map": path, "sigma0_uK": 60})
+    np.testing.assert_allclose(from_hits.noise_variance[1:], 3600 / hits[1:])
+    assert not from_hits.mask[0]
+    variance = write(tmp_path / "v.fits", np.full(768, 4e-6), "mK^2")
+    np.testing.assert_allclose(load(path, noise={"variance_map": variance}).noise_variance, 4)
+
+
+def test_mask_is_brought_to_the_frame_of_the_map(tmp_path):
+    north = 1.0 * (healpy.pix2vec(64, np.arange(12 * 64**2))[2] > 0)
+    observation = load(write(tmp_path / "m.fits", coord="C"), mask=write(tmp_path / "k.fits", north, "", coord="G"))
+    galactic_z = healpy.Rotator(coord="CG")(healpy.pix2vec(8, np.arange(768)))[2]
+    assert observation.mask[galactic_z > 0.15].all()
+    assert not observation.mask[galactic_z < 0].any()
+
+
+def test_unusable_maps_are_named(tmp_path):
+    def refused(path, message, **keys):
+        with pytest.raises(InputError, match=f"{path.name}.*{message}"):
+            load(path, **keys)
+
+    refused(tmp_path / "absent.fits", "No such file")
+    refused(write(tmp_path / "rj.fits", unit="uK_RJ"), "Rayleigh")
+    refused(write(tmp_path / "silent.fits", unit=""), "sky.unit")
+    refused(write(tmp_path / "q.fits", column_names=["Q_STOKES"]), "polarisation")
+    refused(path := write(tmp_path / "m.fits"), "no column 3", field=3)
+    (tmp_path / "short.fits").write_bytes(path.read_bytes()[:7000])
+    refused(tmp_path / "short.fits", "cut short")
+    fits.delval(path, "ORDERING", ext=1)
+    refused(path, "sky.ordering")
+    fits.writeto(tmp_path / "image.fits", np.zeros((4, 4)))
+    refused(tmp_path / "image.fits", "image")
+
+
+@pytest.mark.parametrize("values", [DL, CL, CL * 1e-12])
+@pytest.mark.parametrize(("start", "delimiter", "title"), [(0, " ", "# l TT"), (2, ",", "l,TT"), (2, "\t", "")])
+def test_spectra_as_people_save_them(tmp_path, values, start, delimiter, title):
+    np.savetxt(
+        tmp_path / "s.txt", np.c_[ELL, values, values * 0][start:], delimiter=delimiter, header=title, comments=""
+    )
+    np.testing.assert_allclose(read_spectrum(tmp_path / "s.txt"), CL)
+
+
+def test_fits_spectrum_and_text_beam(tmp_path):
+    healpy.write_cl(tmp_path / "s.fits", CL, dtype=np.float64)
+    np.testing.assert_allclose(read_spectrum(tmp_path / "s.fits"), CL)
+    np.savetxt(tmp_path / "b.txt", np.c_[ELL, np.exp(-ELL / 99)])
+    np.testing.assert_allclose(read_beam(tmp_path / "b.txt"), np.exp(-ELL / 99))
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [(DL[2:], "column of l"), (np.c_[ELL, DL][2::5], "steps of 1"), (np.c_[ELL, DL * 30], "factor")],
+)
+def test_ambiguous_spectra_are_refused(tmp_path, table, message):
+    np.savetxt(tmp_path / "s.txt", table)
+    with pytest.raises(InputError, match=message):
+        read_spectrum(tmp_path / "s.txt")

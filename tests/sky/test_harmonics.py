@@ -1,0 +1,74 @@
+import healpy
+import numpy as np
+import pytest
+from scipy.special import sph_harm_y
+
+from pycore.sky import harmonics, windows
+from pycore.sky.convolution import MAX_L, convolve_to_cap, convolve_to_maps
+from pycore.sky.geometry import from_galactic, offset
+from tests import reference
+
+
+def random_alm(lmax, seed=0):
+    return harmonics.draw_alm(np.ones(lmax + 1), np.random.default_rng(seed))
+
+
+def direct_sum(alm, vectors):
+    ell, m = healpy.Alm.getlm(healpy.Alm.getlmax(alm.size))
+    theta, phi = healpy.vec2ang(vectors)
+    return (sph_harm_y(ell, m, theta[:, None], phi[:, None]) @ (alm * np.where(m, 2, 1))).real
+
+
+def test_synthesis_and_its_adjoint():
+    alm, pixels = random_alm(40), np.random.default_rng(1).standard_normal(12 * 8**2)
+    adjoint = harmonics.synthesise_adjoint(pixels, 40)
+    product = np.sum((alm.conj() * adjoint).real * np.where(healpy.Alm.getlm(40)[1], 2, 1))
+    assert harmonics.synthesise(alm, 8) @ pixels == pytest.approx(product, rel=1e-12)
+
+
+def test_draws_have_the_spectrum_in_every_order():
+    rng = np.random.default_rng(0)
+    power = np.mean([np.abs(harmonics.draw_alm(np.full(4, 9.0), rng)) ** 2 for _ in range(4000)], axis=0)
+    np.testing.assert_allclose(power, 9, rtol=0.1)
+
+
+@pytest.mark.parametrize(("nside", "lmax", "count"), [(1, 5, 1), (4, 30, 4), (32, 95, 5), (64, 128, 3)])
+def test_bank_equals_healpy(nside, lmax, count):
+    alm, filters = random_alm(lmax), np.random.default_rng(2).standard_normal((count, lmax + 1))
+    expected = [healpy.alm2map(healpy.almxfl(alm, each), nside) for each in filters]
+    np.testing.assert_allclose(convolve_to_maps(alm, filters, nside), expected, atol=1e-10)
+
+
+def test_bank_holds_at_its_highest_multipole():
+    alm = random_alm(MAX_L)
+    np.testing.assert_allclose(
+        convolve_to_maps(alm, np.ones((1, MAX_L + 1)), 16)[0], harmonics.synthesise(alm, 16), atol=1e-7
+    )
+
+
+@pytest.mark.parametrize("centre", [(0, 90), (0, -90), (0, 0), (211, -37)])
+@pytest.mark.parametrize("radius", [0.02, 1.5])
+def test_cap_about_any_centre_equals_direct_sum(centre, radius):
+    alm, pole = random_alm(50), from_galactic(*centre)
+    radii, azimuths = np.linspace(0, radius, 10), np.array([0.0, 1.0, 4.0])
+    values = convolve_to_cap(harmonics.centre_on(alm, pole), np.ones((1, 51)), radii, azimuths)
+    expected = direct_sum(alm, offset(pole, radii[:, None], azimuths).reshape(-1, 3))
+    np.testing.assert_allclose(values.ravel(), expected, atol=1e-6)
+
+
+def test_radial_alm_is_a_legendre_series():
+    window, pole = np.linspace(1, 0, 20), from_galactic(70, 20)
+    expected = reference.series(window, pole @ np.array(healpy.pix2vec(8, np.arange(768))))
+    np.testing.assert_allclose(harmonics.synthesise(harmonics.radial_alm(window, pole), 8), expected, atol=1e-12)
+
+
+def test_pixel_window_equals_the_power_of_pixel_shapes():
+    nside, fine, lmax = 2, 128, 8
+    parents = np.arange(12 * fine**2) // (fine // nside) ** 2
+    shapes = (healpy.reorder(1.0 * (parents == pixel), n2r=True) for pixel in range(12 * nside**2))
+    power = np.mean([healpy.anafast(shape, lmax=lmax, iter=0) for shape in shapes], axis=0)
+    np.testing.assert_allclose(windows.pixel_window(nside, lmax), np.sqrt(power / power[0]), rtol=1e-3)
+
+
+def test_pixel_window_scales_with_nside():
+    np.testing.assert_allclose(windows.pixel_window(2048, 4096)[::16], windows.pixel_window(128, 256), atol=1.5e-3)

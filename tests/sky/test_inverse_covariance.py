@@ -1,0 +1,73 @@
+import healpy
+import numpy as np
+import pytest
+
+from pycore.runtime import threads
+from pycore.sky import harmonics
+from pycore.sky.degrade import degrade
+from pycore.sky.geometry import from_galactic
+from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.preconditioner import SplitInverse
+from pycore.sky.sparse_inverse import SparseInverse
+from tests import reference
+from tests.skies import make_sky
+
+
+def test_solve_equals_dense_algebra(masked_sky, masked_precision):
+    expected = masked_precision @ masked_sky.data[masked_sky.mask]
+    solution = InverseCovariance(masked_sky).solve(masked_sky.data, accuracy=1e-7)
+    np.testing.assert_allclose(solution[masked_sky.mask], expected, atol=1e-7 * np.abs(expected).max())
+    assert not solution[~masked_sky.mask].any()
+
+
+def test_monopole_and_dipole_change_nothing(masked_sky):
+    inverse = InverseCovariance(masked_sky)
+    dipole = 1e5 + 3000 * healpy.pix2vec(16, np.arange(3072))[0]
+    np.testing.assert_allclose(inverse.solve(masked_sky.data + dipole), inverse.solve(masked_sky.data), atol=1e-9)
+
+
+@pytest.mark.parametrize("head_start", [False, True])
+@pytest.mark.parametrize("latitude", [0, 14, 70])
+def test_norm_meets_its_accuracy(masked_sky, masked_precision, head_start, latitude):
+    template = harmonics.synthesise(harmonics.radial_alm(healpy.gauss_beam(0.3, 40), from_galactic(30, latitude)), 16)
+    inverse = InverseCovariance(masked_sky, InverseCovariance(degrade(masked_sky, 8)) if head_start else None)
+    kept = template[masked_sky.mask]
+    assert inverse.norm(template, accuracy=1e-3) == pytest.approx(kept @ masked_precision @ kept, rel=1.5e-3)
+
+
+def test_sparse_factor_rows_equal_dense_regressions():
+    sky = make_sky(4)
+    sparse = SparseInverse(sky, width=10)
+    spectrum = sky.signal_spectrum
+    spectrum[:2] = spectrum[2]
+    covariance = reference.series(spectrum, sparse.directions @ sparse.directions.T)
+    covariance += np.diag(sky.white_variance[sparse.pixels])
+    factor = np.zeros_like(covariance)
+    for row, columns in enumerate(sparse._columns):
+        used = np.unique(columns)
+        assert used[-1] == row
+        last = np.linalg.inv(covariance[np.ix_(used, used)])[-1]
+        factor[row, used] = last / np.sqrt(last[-1])
+    applied = np.array([sparse(unit) for unit in np.eye(len(factor))])
+    np.testing.assert_allclose(applied, factor.T @ factor, atol=1e-6 * applied.max())
+
+
+def test_split_preconditioner_is_symmetric_and_positive():
+    split = SplitInverse(make_sky(8, rms=60))
+    matrix = np.array([split(unit) for unit in np.eye(split.pixels.size)])
+    np.testing.assert_allclose(matrix, matrix.T, atol=1e-15)
+    assert np.linalg.eigvalsh(matrix).min() > 0
+
+
+def test_noisy_fine_map_has_the_chi_square_of_its_pixel_count():
+    sky = make_sky(256, fwhm_arcmin=40, rms=60)
+    count = sky.mask.sum()
+    assert InverseCovariance(sky).norm(sky.data, accuracy=1e-4) == pytest.approx(count, abs=4 * np.sqrt(2 * count))
+
+
+def test_thread_count_changes_nothing():
+    sky, usual, solutions = make_sky(32), threads.thread_count(), []
+    for count in 1, 3, usual:
+        threads.set_thread_count(count)
+        solutions.append(InverseCovariance(sky).solve(sky.data))
+    np.testing.assert_allclose(solutions[0], solutions[1], atol=1e-12)

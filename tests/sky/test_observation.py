@@ -1,0 +1,89 @@
+import healpy
+import numpy as np
+import pytest
+
+from pycore import InputError, Observation
+from pycore.sky.degrade import degrade
+from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.plausibility import require_plausible_level
+from pycore.sky.spectrum import BUILTIN_SPECTRA, builtin_spectrum
+from tests.skies import make_sky
+
+BLANK = np.zeros(768)
+USUAL = {"fwhm_arcmin": 900, "noise_rms_uK": 3}
+
+
+def test_noise_forms_agree():
+    forms = {"noise_rms_uK": 3}, {"noise_variance_uK2": BLANK + 9}, {"noise_cl_uK2": 9 * 4 * np.pi / 768}
+    for form in forms:
+        np.testing.assert_allclose(Observation.from_arrays(BLANK, fwhm_arcmin=900, **form).noise_variance, 9)
+
+
+def test_missing_values_are_masked_and_the_input_is_left_alone():
+    data = np.ma.masked_array(np.ones(2 * 768, ">f4")[::2])
+    data[:3] = healpy.UNSEEN, np.nan, np.ma.masked
+    observation = Observation.from_arrays(data, **USUAL)
+    assert np.flatnonzero(~observation.mask).tolist() == [0, 1, 2]
+    assert observation.data.sum() == 765
+    assert np.isnan(data[1])
+
+
+def test_finer_byte_mask_keeps_only_whole_pixels():
+    mask = np.ones(12 * 32**2, np.uint8)
+    mask[healpy.ang2pix(32, 1.0, 2.0)] = 0
+    masked = np.flatnonzero(~Observation.from_arrays(BLANK, mask=mask, **USUAL).mask)
+    assert masked.tolist() == [healpy.ang2pix(8, 1.0, 2.0)]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"noise_rms_uK": 0}, "positive"),
+        ({"noise_rms_uK": -2}, "positive"),
+        ({"noise_cl_uK2": 1}, "exactly one"),
+        ({"noise_rms_uK": np.ones(48)}, "Nside"),
+        ({"mask": BLANK}, "leave only 0"),
+        ({"mask": BLANK + 255}, "between 0 and 1"),
+        ({"mask": np.ones(100)}, "shape"),
+        ({"spectrum": "wmap5"}, "built-in"),
+        ({"spectrum": builtin_spectrum("wmap7")[:12]}, "spectrum ends at l = 11"),
+        ({"fwhm_arcmin": None, "beam": np.ones(12)}, "beam ends at l = 11"),
+        ({"fwhm_arcmin": None, "beam": np.full(99, 40.0)}, "near 1"),
+        ({"frame": "icrs"}, "frame"),
+    ],
+)
+def test_bad_arrays_are_refused(change, message):
+    with pytest.raises(InputError, match=message):
+        Observation.from_arrays(BLANK, **{**USUAL, **change})
+
+
+@pytest.mark.parametrize("name", BUILTIN_SPECTRA)
+def test_builtin_spectra_have_the_first_acoustic_peak(name):
+    ell = np.arange(1000)
+    d_ell = builtin_spectrum(name)[:1000] * ell * (ell + 1) / (2 * np.pi)
+    assert 218 <= d_ell.argmax() <= 223
+    assert 5600 < d_ell.max() < 5850
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+def test_wrong_unit_is_caught(masked_sky, factor):
+    require_plausible_level(masked_sky.with_data(masked_sky.data + 2.7e6))
+    with pytest.raises(InputError, match="unit"):
+        require_plausible_level(masked_sky.with_data(masked_sky.data * factor))
+
+
+@pytest.mark.parametrize("pixel_window", [True, False])
+def test_degraded_sky_follows_its_own_model(pixel_window):
+    coarse = degrade(make_sky(128, fwhm_arcmin=60, rms=30, pixel_window=pixel_window), 32)
+    count = coarse.mask.sum()
+    assert InverseCovariance(coarse).norm(coarse.data, accuracy=1e-4) / count == pytest.approx(1, abs=0.05)
+
+
+def test_partly_masked_pixels_get_the_variance_that_they_have():
+    mask = np.random.default_rng(0).random(12 * 64**2) > 0.3
+    whole = make_sky(64, masked=False, rms=0.5)
+    holed = Observation.from_arrays(whole.data, mask=mask, fwhm_arcmin=125, noise_rms_uK=0.5)
+    exact, partial = degrade(whole, 16), degrade(holed, 16)
+    used = partial.mask & (partial.noise_variance > 1.01 * exact.noise_variance)
+    pulls = (partial.data - exact.data)[used] / np.sqrt(partial.noise_variance[used] - exact.noise_variance[used])
+    assert pulls.std() == pytest.approx(1, abs=0.1)

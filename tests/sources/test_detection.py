@@ -1,0 +1,123 @@
+from dataclasses import replace
+
+import healpy
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+from pycore.config.sources import CalibrationSettings
+from pycore.sky.geometry import from_galactic, separation, to_galactic
+from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.simulate import draw_sky
+from pycore.sources import Limits, SearchSettings, Source, bubble, plant, search, texture
+from pycore.sources.detection import local_maxima
+from pycore.sources.evidence import FilteredSky, evaluate
+from pycore.sources.filters import build_filter_banks
+from pycore.sources.limits import Proposal
+from pycore.sources.subtraction import allow_for_spread, mean_map
+from pycore.sources.templates import source_map
+from pycore.sources.thresholds import recalibrate
+from pycore.sources.whole_sky import WholeSky
+from tests import reference
+from tests.skies import make_sky
+
+QUICK = SearchSettings(patch_memory_mb=4, variance_skies=32)
+
+
+@pytest.fixture(scope="module")
+def inverse(masked_sky):
+    return InverseCovariance(masked_sky)
+
+
+@pytest.fixture(scope="module")
+def bank(inverse):
+    model = replace(bubble(), thresholds={6: 4.0, 15: 3.5, 40: 3.0})
+    return build_filter_banks(inverse, [model], skies=96, seed=0)[0]
+
+
+def favoured(result):
+    return [candidate for candidate in result.candidates if candidate.ln_evidence_ratio > 0]
+
+
+def distance_deg(first, second):
+    return np.degrees(separation(*(from_galactic(each.lon_deg, each.lat_deg) for each in (first, second))))
+
+
+def test_significance_has_unit_variance_beside_the_mask(masked_sky, masked_precision, bank):
+    centres = np.array(healpy.pix2vec(bank.nside, np.arange(0, 12 * bank.nside**2, 11))).T
+    for window, variance in zip(bank.windows, bank.variance[:, ::11], strict=True):
+        transfer = masked_sky.transfer[: window.size]
+        templates = reference.series(window * transfer, centres @ reference.directions(masked_sky).T)
+        exact = np.sum(templates @ masked_precision * templates, axis=1)
+        beside = (exact > 0.25) & (exact < 0.9)
+        assert beside.sum() > 40
+        assert np.mean((exact / variance)[beside]) == pytest.approx(1, abs=0.05)
+        assert np.std((exact / variance)[beside]) < 0.12
+        np.testing.assert_allclose(variance[exact > 0.98], exact[exact > 0.98], rtol=0.03)
+
+
+def test_recalibrated_thresholds_give_the_false_alarms_asked_for(inverse, bank):
+    (thresholds,) = recalibrate(inverse, [bank], CalibrationSettings(skies=150), min_share=0.05, seed=0)
+    rng, counts = np.random.default_rng(5), []
+    for _ in range(150):
+        maps = bank.significance(inverse.filter(draw_sky(inverse.observation, rng)[0]))
+        counts.append([local_maxima(bank, index, maps[index], level).size for index, level in enumerate(thresholds)])
+    np.testing.assert_allclose(np.mean(counts, axis=0), 1, atol=0.4)
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [
+        [Source(bubble(), 0, 89, 20, 1e-4), Source(bubble(), 180, -15, 35, -1e-4)],
+        [Source(bubble(), 0, 45, 25, 6e-4)],
+        [Source(bubble(), 60, 50, 40, 1e-4), Source(bubble(), 75, 45, 12, -1.3e-4)],
+        [Source(texture(), 300, -50, 5, 1.6e-4), Source(texture(), 300, -35, 5, 1.6e-4)],
+    ],
+    ids=["pole and mask", "far beyond the prior", "one within another", "close twins"],
+)
+def test_each_planted_source_counts_once(sources):
+    model = sources[0].model
+    found = favoured(search(plant(make_sky(32), sources), [model], settings=QUICK)[model.name])
+    assert len(found) == len(sources)
+    for source in sources:
+        nearest = min(found, key=lambda each: distance_deg(each, source))
+        assert distance_deg(nearest, source) < 0.6 * source.size_deg
+        assert np.sign(nearest.amplitude) == np.sign(source.amplitude)
+
+
+def test_limits_grow_until_they_hold_the_peak(masked_sky):
+    sky = WholeSky(plant(masked_sky, [Source(bubble(), 100, 40, 30, 1e-4)]))
+    filtered, tight = FilteredSky.of(sky.inverse), Limits(100, 44, 2, 31, 34)
+    fixed, grown, wide = (
+        evaluate(sky, filtered, bubble(), proposal, QUICK, None).ln_evidence_ratio
+        for proposal in (Proposal(tight), Proposal(tight, 90), Proposal(Limits(100, 40, 25, 15, 60)))
+    )
+    assert fixed < wide - 1
+    assert grown == pytest.approx(wide, abs=0.1)
+
+
+def test_neighbour_is_averaged_over_the_subtracted_posterior():
+    model = bubble()
+    sky = WholeSky(plant(make_sky(masked=False), [Source(model, 0, 0, 25, 8e-5), Source(model, 35, 0, 25, 5e-5)]))
+    filtered = FilteredSky.of(sky.inverse)
+
+    def neighbour(pixels):
+        return evaluate(sky, filtered.less(pixels, sky.inverse), model, Proposal(Limits(35, 0, 6, 20, 30)), QUICK, None)
+
+    strong = evaluate(sky, filtered, model, Proposal(Limits(0, 0, 9, 17, 35)), QUICK, None)
+    ours = allow_for_spread(sky.observation, model, neighbour(mean_map(sky.observation, model, [strong])), [strong])
+    draws = [
+        Source(model, *to_galactic(where), size, *amplitudes)
+        for where, size, amplitudes in zip(*strong.draws, strict=True)
+    ]
+    each = [neighbour(source_map(sky.observation, [draw])).ln_evidence_ratio for draw in draws[:128]]
+    assert ours.ln_evidence_ratio == pytest.approx(logsumexp(each, b=1 / len(each)), abs=0.1)
+
+
+def test_second_frequency_drops_what_it_does_not_show(masked_sky):
+    real, foreground = Source(bubble(), 60, 50, 25, 1.2e-4), Source(bubble(), 240, -50, 25, 1.2e-4)
+    result = search(
+        plant(masked_sky, [real, foreground]), [bubble()], settings=QUICK, confirm_with=plant(masked_sky, [real])
+    )["bubble"]
+    assert [distance_deg(each, real) < 8 for each in favoured(result)] == [True]
+    assert [each.reason for each in result.dropped if distance_deg(each, foreground) < 8] == ["unconfirmed"]
