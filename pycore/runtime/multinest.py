@@ -30,6 +30,7 @@ class NestedRun:
 
 @functools.cache
 def require_multinest() -> Any:
+    os.environ.setdefault("GFORTRAN_UNBUFFERED_PRECONNECTED", "y")  # or its banners would outlast the silencing
     # With mpi4py hidden, pymultinest neither starts MPI nor asks for the MPI build of the library.
     hidden = {name: sys.modules.get(name) for name in ("mpi4py", "mpi4py.MPI")}
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]

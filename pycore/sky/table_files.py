@@ -18,6 +18,7 @@ def read_spectrum(path: Path) -> Real:
         values = _read_by_multipole(path)
         if values.size < 17:
             raise InputError(f"it ends at l = {values.size - 1}")
+        values[:2] = 0.0
         band = slice(10, min(values.size, 60))
         usual = builtin_spectrum("planck2018")[band]
         for cl in cl_from_dl(values), values:

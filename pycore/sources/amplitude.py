@@ -4,13 +4,15 @@ q is indexed [..., profile] and F [..., profile, profile]. There is one profile,
 """
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp, ndtri
+from scipy.special import log_ndtr, logsumexp
 
 from pycore.arrays import Real
+from pycore.runtime.streams import stream
 from pycore.sources.models import SourceModel
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 EDGE_SIGMAS = 6.0
+TRIES = 200
 
 
 def ln_ratio(amplitudes: Real, q: Real, information: Real) -> Real:
@@ -36,14 +38,14 @@ def best_amplitudes(model: SourceModel, q: Real, information: Real) -> Real:
 
 
 def draw_amplitudes(model: SourceModel, q: Real, information: Real) -> Real:
-    """One draw from each row's posterior, by rejection from an even sequence.
+    """One draw from each row's posterior, by rejection from a fixed stream.
 
     A feature too strong for the prior keeps a draw from outside it, so that subtracting the draws removes it.
     """
     rows, profiles = q.shape
-    steps = np.arange(1, rows + 1)[:, None, None] * np.sqrt([2, 3]) + np.arange(200)[:, None] * np.sqrt([7, 11])
+    normals = stream(0, "amplitudes").standard_normal((rows, TRIES, profiles))
     covariance = np.linalg.inv(information)
-    spread = np.einsum("rij,rtj->rti", np.linalg.cholesky(covariance), ndtri(steps[..., :profiles] % 1))
+    spread = np.einsum("rij,rtj->rti", np.linalg.cholesky(covariance), normals)
     tries = np.einsum("rij,rj->ri", covariance, q)[:, None] + spread
     allowed = np.any(
         [(low <= tries[..., 0]) & (tries[..., 0] <= high) for low, high in model.amplitude_intervals], axis=0

@@ -68,7 +68,7 @@ def evaluate(
         limits = growth.grow(limits, proposal.room_deg, lambda trial: corrected.bands(trial, rough_bytes))
     bands = corrected.bands(limits, corrected_bytes)
     if settings.method == "corrected":
-        return _measure(sky, corrected, limits, bands, settings, rng)
+        return measure(sky, corrected, limits, bands, settings, rng)
 
     paper = PaperMethod(
         sky,
@@ -79,15 +79,15 @@ def evaluate(
         patch_bytes=settings.patch_bytes,
         radius_deg=settings.patch_radius_deg,
     )
-    result = _measure(sky, paper, limits, paper.bands(limits), settings, rng)
+    result = measure(sky, paper, limits, paper.bands(limits), settings, rng)
     # What the patch's resolution and extent lose is measured against the whole sky.
-    whole = _measure(sky, corrected, limits, bands, SearchSettings(tolerance=settings.tolerance), rng)
+    whole = measure(sky, corrected, limits, bands, SearchSettings(tolerance=settings.tolerance), rng)
     loss = result.ln_evidence_ratio - whole.ln_evidence_ratio
     error = np.linalg.norm([result.ln_evidence_ratio_error, loss, whole.ln_evidence_ratio_error])
     return replace(result, ln_evidence_ratio_error=float(error), unmasked_share=whole.unmasked_share)
 
 
-def _measure(
+def measure(
     sky: WholeSky,
     method: Method,
     limits: Limits,

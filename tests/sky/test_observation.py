@@ -21,7 +21,7 @@ def test_noise_forms_agree():
 
 def test_missing_values_are_masked_and_the_input_is_left_alone():
     data = np.ma.masked_array(np.ones(2 * 768, ">f4")[::2])
-    data[:3] = healpy.UNSEEN, np.nan, np.ma.masked
+    data[0], data[1], data[2] = healpy.UNSEEN, np.nan, np.ma.masked
     observation = Observation.from_arrays(data, **USUAL)
     assert np.flatnonzero(~observation.mask).tolist() == [0, 1, 2]
     assert observation.data.sum() == 765

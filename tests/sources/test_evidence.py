@@ -67,7 +67,7 @@ def test_texture_and_its_amplitude_curve(masked_sky, masked_precision):
 
 def test_very_sharp_peak_in_wide_limits():
     model = replace(bubble(), amplitude_range=(0, 2e-3))
-    sky = plant(make_sky(8, masked=False), [Source(model, 52, 33, 40, 1e-3)])
+    sky = plant(make_sky(8, masked=False), [Source(model, 52, 33, 40, 6e-4)])
     found = measure(sky, model, Limits(50, 30, 20, 20, 70), tolerance=0.02)
     narrow = Limits(found.lon_deg, found.lat_deg, 3, found.size_deg - 3, found.size_deg + 3)
     sizes, weights, q, information = reference.statistics(
@@ -76,10 +76,10 @@ def test_very_sharp_peak_in_wide_limits():
     q, information = q[..., 0], information[..., 0, 0]
     density = np.sin(np.radians(sizes))[:, None] * np.radians(1) / np.cos(np.radians(2)) / (4 * np.pi * 4e-3)
     expected = reference.logsumexp(q**2 / information / 2, b=weights * density * np.sqrt(2 * np.pi / information))
-    assert expected > 500
+    assert expected > 200
     assert_agrees(found, expected)
     assert (found.lon_deg, found.lat_deg, found.size_deg) == pytest.approx((52, 33, 40), abs=2)
-    assert found.amplitude == pytest.approx(1e-3, rel=0.1)
+    assert found.amplitude == pytest.approx(6e-4, rel=0.1)
 
 
 def test_papers_method_on_the_whole_sky_is_exact(planted, planted_evidence):

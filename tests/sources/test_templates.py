@@ -53,8 +53,8 @@ def test_edge_integral_and_peak_equal_brute_force(true, roots, correlation):
 
 @pytest.mark.parametrize(("best", "mean"), [(5e-5, 5e-5), (1e-4, 1e-4 - 1e-5 * np.sqrt(2 / np.pi)), (3e-4, 3e-4)])
 def test_amplitude_draws_follow_the_posterior_unless_far_outside_the_prior(best, mean):
-    draws = amplitude.draw_amplitudes(bubble(), np.full((256, 1), best * 1e10), np.full((256, 1, 1), 1e10))
-    assert draws.mean() == pytest.approx(mean, abs=1e-6)
+    draws = amplitude.draw_amplitudes(bubble(), np.full((4096, 1), best * 1e10), np.full((4096, 1, 1), 1e10))
+    assert draws.mean() == pytest.approx(mean, abs=5e-7)
 
 
 @pytest.mark.parametrize(
