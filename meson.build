@@ -13,8 +13,10 @@ libm = cc.find_library('m', required: false)
 kernels = static_library(
   'kernels',
   files('csrc/filter_bank.c', 'csrc/radial.c', 'csrc/sparse_factor.c'),
-  # Neither flag changes a result: they let sqrt and selects vectorise.
-  c_args: cc.get_supported_arguments('-fno-math-errno', '-fno-trapping-math', '-ffp-contract=fast', '-fopenmp-simd'),
+  c_args: cc.get_supported_arguments(
+    '-fno-math-errno', '-fno-trapping-math', # let sqrt and selects vectorise
+    '-ffp-contract=fast', '-fopenmp-simd',
+  ),
   dependencies: [openmp, libm],
   override_options: ['warning_level=3'],
   pic: true,

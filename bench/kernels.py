@@ -72,7 +72,7 @@ class FilterBank:
 
         ours = convolve_to_maps(alm, filters, 128)
         np.testing.assert_allclose(ours, by_healpy(), atol=1e-10 * np.abs(ours).max())
-        return best_seconds(10, healpy=by_healpy) | best_seconds(10, ours=lambda: convolve_to_maps(alm, filters, 128))
+        return best_seconds(30, healpy=by_healpy, ours=lambda: convolve_to_maps(alm, filters, 128))
 
     def track_seconds(self, times: dict[str, float]) -> float:
         return times["ours"]

@@ -1,5 +1,6 @@
 #include "filter_bank.h"
 
+#include <complex.h>
 #include <math.h>
 #include <string.h>
 
@@ -7,6 +8,7 @@
 
 /* A tile of RINGS complex numbers by FILTERS fills 12 of AVX2's 16 registers. */
 enum { RINGS = 8, WIDTH = 2 * RINGS, FILTERS = 3 };
+enum { VECTORS = WIDTH * sizeof(double) / sizeof(vector), HALF = VECTORS / 2 };
 
 /* terms[l - m] = alm lambda_lm: the real parts for all rings, then the imaginary. Returns how many. */
 INLINE size_t legendre_terms(const filter_bank *bank, size_t m, const double cosine[RINGS],
@@ -14,94 +16,142 @@ INLINE size_t legendre_terms(const filter_bank *bank, size_t m, const double cos
 {
     const size_t offset = 2 * (m * (2 * bank->lmax + 1 - m) / 2 + m), count = bank->lmax + 1 - m;
     const double *alm = bank->alm + offset, *recurrence = bank->recurrence + offset;
-    double previous[RINGS] = {0}, current[RINGS];
-    for (size_t r = 0; r < RINGS; r++)
-        current[r] = recurrence[0] * sine_power[r];
+    const vector zero = {0};
+    vector previous[HALF], current[HALF];
+    for (size_t i = 0; i < HALF; i++)
+        previous[i] = zero, current[i] = recurrence[0] * ((const vector *)sine_power)[i];
     for (size_t k = 0; k < count; k++) {
         const double up = k + 1 < count ? recurrence[2 * k + 2] : 0.0, down = up * recurrence[2 * k + 1];
-#pragma omp simd
-        for (size_t r = 0; r < RINGS; r++) {
-            terms[k][r] = alm[2 * k] * current[r];
-            terms[k][RINGS + r] = alm[2 * k + 1] * current[r];
-            const double next = up * cosine[r] * current[r] - down * previous[r];
-            previous[r] = current[r];
-            current[r] = next;
+        const double re = alm[2 * k], im = alm[2 * k + 1];
+#pragma GCC unroll 8
+        for (size_t i = 0; i < HALF; i++) {
+            ((vector *)terms[k])[i] = re * current[i];
+            ((vector *)terms[k])[HALF + i] = im * current[i];
+            const vector next = up * ((const vector *)cosine)[i] * current[i] - down * previous[i];
+            previous[i] = current[i], current[i] = next;
         }
     }
     return count;
 }
 
-/* sums[f] = the sum over k = first, first + 2, ... of filters[f][k] terms[k]. */
-INLINE void sum_alternate(const double *const filters[FILTERS], double (*restrict terms)[WIDTH], size_t first,
-                          size_t count, double sums[FILTERS][WIDTH])
+/* sums[f] = the sum over k = first, first + 2, ... of filters[f][k] terms[k].
+ * Not inlined: its tile needs all the registers to itself. */
+VECTORISED NOINLINE static void sum_alternate(const double *const filters[FILTERS], double (*restrict terms)[WIDTH],
+                                              size_t first, size_t count, double sums[FILTERS][WIDTH])
 {
-    double a[WIDTH] = {0}, b[WIDTH] = {0}, c[WIDTH] = {0};
+    const vector zero = {0};
+    vector a[VECTORS], b[VECTORS], c[VECTORS];
+#pragma GCC unroll 16
+    for (size_t i = 0; i < VECTORS; i++)
+        a[i] = b[i] = c[i] = zero;
     for (size_t k = first; k < count; k += 2) {
         const double fa = filters[0][k], fb = filters[1][k], fc = filters[2][k];
-#pragma omp simd
-        for (size_t i = 0; i < WIDTH; i++) {
-            a[i] += fa * terms[k][i];
-            b[i] += fb * terms[k][i];
-            c[i] += fc * terms[k][i];
+#pragma GCC unroll 16
+        for (size_t i = 0; i < VECTORS; i++) {
+            const vector term = ((const vector *)terms[k])[i];
+            a[i] += fa * term, b[i] += fb * term, c[i] += fc * term;
         }
     }
-    memcpy(sums[0], a, sizeof a);
-    memcpy(sums[1], b, sizeof b);
-    memcpy(sums[2], c, sizeof c);
+#pragma GCC unroll 16
+    for (size_t i = 0; i < VECTORS; i++)
+        ((vector *)sums[0])[i] = a[i], ((vector *)sums[1])[i] = b[i], ((vector *)sums[2])[i] = c[i];
 }
 
-VECTORISED static void ring_block(const filter_bank *bank, const double *restrict theta, size_t block_rings,
-                                  size_t ring_stride, size_t filter_stride, size_t mirror_offset,
-                                  double (*restrict terms)[WIDTH], double *restrict phases)
+/* Where order m lands among a ring's bins, and the real 2 x 2 matrix that shifts and folds it. */
+typedef struct {
+    size_t bin[RINGS];
+    double matrix[4][RINGS];
+} folding;
+
+INLINE void fold_order(size_t m, size_t r, size_t nphi, double shift_re, double shift_im, folding *fold)
 {
+    const size_t alias = m % nphi;
+    const int own_conjugate = m > 0 && (alias == 0 || 2 * alias == nphi), reflected = 2 * alias > nphi;
+    const double real = own_conjugate ? 2.0 : 1.0, imaginary = own_conjugate ? 0.0 : reflected ? -1.0 : 1.0;
+    fold->bin[r] = reflected ? nphi - alias : alias;
+    fold->matrix[0][r] = real * shift_re, fold->matrix[1][r] = -real * shift_im;
+    fold->matrix[2][r] = imaginary * shift_im, fold->matrix[3][r] = imaginary * shift_re;
+}
+
+/* pairs[r] = the folded even + sign * odd, as a complex number. */
+INLINE void combine(const double even[WIDTH], const double odd[WIDTH], double sign, const folding *fold,
+                    double pairs[RINGS][2])
+{
+#pragma omp simd
+    for (size_t r = 0; r < RINGS; r++) {
+        const double re = even[r] + sign * odd[r], im = even[RINGS + r] + sign * odd[RINGS + r];
+        pairs[r][0] = fold->matrix[0][r] * re + fold->matrix[1][r] * im;
+        pairs[r][1] = fold->matrix[2][r] * re + fold->matrix[3][r] * im;
+    }
+}
+
+INLINE void add_order(const filter_bank *bank, size_t m, double (*restrict terms)[WIDTH], size_t count,
+                      const folding *fold, size_t rings, size_t sides, double *spectra[2][RINGS])
+{
+    for (size_t f = 0; f < bank->filter_count; f += FILTERS) {
+        const size_t live = bank->filter_count - f < FILTERS ? bank->filter_count - f : FILTERS;
+        const double *filters[FILTERS];
+        for (size_t i = 0; i < FILTERS; i++)
+            filters[i] = bank->filters + (f + (i < live ? i : 0)) * (bank->lmax + 1) + m;
+        double even[FILTERS][WIDTH], odd[FILTERS][WIDTH], pairs[FILTERS][RINGS][2];
+        sum_alternate(filters, terms, 0, count, even);
+        sum_alternate(filters, terms, 1, count, odd);
+        for (size_t side = 0; side < sides; side++) {
+            for (size_t i = 0; i < FILTERS; i++)
+                combine(even[i], odd[i], side ? -1.0 : 1.0, fold, pairs[i]);
+            for (size_t r = 0; r < rings; r++) {
+                double *bin = spectra[side][r] + 2 * (fold->bin[r] * bank->filter_count + f);
+                for (size_t i = 0; i < FILTERS; i++)
+                    if (i < live)
+                        bin[2 * i] += pairs[i][r][0], bin[2 * i + 1] += pairs[i][r][1];
+            }
+        }
+    }
+}
+
+VECTORISED static void ring_block(const filter_bank *bank, const ring_set *set, size_t first, size_t bins,
+                                  double (*restrict terms)[WIDTH], double *restrict all_spectra)
+{
+    const size_t rings = set->count - first < RINGS ? set->count - first : RINGS, sides = set->mirror ? 2 : 1;
+    const size_t *nphi = set->nphi + first;
     double cosine[RINGS] = {0}, sine[RINGS] = {0}, sine_power[RINGS] = {0}, last_m[RINGS] = {0};
-    for (size_t r = 0; r < block_rings; r++) {
-        cosine[r] = cos(theta[r]), sine[r] = sin(theta[r]), sine_power[r] = 1.0;
+    double complex shift[RINGS], step[RINGS];
+    double *spectra[2][RINGS];
+    for (size_t r = 0; r < rings; r++) {
+        cosine[r] = cos(set->theta[first + r]), sine[r] = sin(set->theta[first + r]), sine_power[r] = 1.0;
+        shift[r] = 1.0, step[r] = cexp(I * set->phi0[first + r]);
         /* Past its turning point lambda_lm dies off like an Airy function: here it is below rounding. */
         const double turning = (double)bank->lmax * fabs(sine[r]);
         last_m[r] = turning + 12.0 * cbrt(turning) + 12.0;
-    }
-    for (size_t m = 0; m <= bank->mmax; m++) {
-        int alive = 0;
-        for (size_t r = 0; r < RINGS; r++)
-            alive |= sine_power[r] != 0.0;
-        const size_t count = alive ? legendre_terms(bank, m, cosine, sine_power, terms) : 0;
-
-        for (size_t f = 0; f < bank->filter_count; f += FILTERS) {
-            const size_t live = bank->filter_count - f < FILTERS ? bank->filter_count - f : FILTERS;
-            const double *filters[FILTERS];
-            for (size_t i = 0; i < FILTERS; i++)
-                filters[i] = bank->filters + (f + (i < live ? i : 0)) * (bank->lmax + 1) + m;
-            double even[FILTERS][WIDTH], odd[FILTERS][WIDTH];
-            sum_alternate(filters, terms, 0, count, even);
-            sum_alternate(filters, terms, 1, count, odd);
-            for (size_t i = 0; i < live; i++)
-                for (size_t r = 0; r < block_rings; r++) {
-                    double *phase = phases + (f + i) * filter_stride + r * ring_stride + 2 * m;
-                    phase[0] = even[i][r] + odd[i][r];
-                    phase[1] = even[i][RINGS + r] + odd[i][RINGS + r];
-                    if (mirror_offset) {
-                        phase[mirror_offset] = even[i][r] - odd[i][r];
-                        phase[mirror_offset + 1] = even[i][RINGS + r] - odd[i][RINGS + r];
-                    }
-                }
+        for (size_t side = 0; side < sides; side++) {
+            spectra[side][r] = all_spectra + 2 * (side * set->count + first + r) * bins * bank->filter_count;
+            memset(spectra[side][r], 0, 2 * (nphi[r] / 2 + 1) * bank->filter_count * sizeof(double));
         }
-        for (size_t r = 0; r < RINGS; r++)
+    }
+    folding fold = {0};
+    int alive = 1;
+    for (size_t m = 0; m <= bank->mmax && alive; m++) {
+        const size_t count = legendre_terms(bank, m, cosine, sine_power, terms);
+        alive = 0;
+        for (size_t r = 0; r < rings; r++) {
+            fold_order(m, r, nphi[r], creal(shift[r]), cimag(shift[r]), &fold);
+            shift[r] *= step[r];
             sine_power[r] = (double)m < last_m[r] && fabs(sine_power[r]) > 1e-290 ? sine_power[r] * sine[r] : 0.0;
+            alive |= sine_power[r] != 0.0;
+        }
+        add_order(bank, m, terms, count, &fold, rings, sides, spectra);
     }
 }
 
-int filter_bank_phases(const filter_bank *bank, const double *restrict theta, size_t rings, int mirror,
-                       double *restrict phases, int threads)
+int filter_bank_spectra(const filter_bank *bank, const ring_set *rings, size_t bins, double *restrict spectra,
+                        int threads)
 {
-    const size_t ring_stride = 2 * (bank->mmax + 1), mirror_offset = mirror ? rings * ring_stride : 0;
     int failed = 0;
-#pragma omp parallel for schedule(dynamic) reduction(| : failed) num_threads(threads) if (rings > RINGS)
-    for (size_t ring = 0; ring < rings; ring += RINGS) {
+#pragma omp parallel for schedule(dynamic) reduction(| : failed) num_threads(threads) if (rings->count > RINGS)
+    for (size_t first = 0; first < rings->count; first += RINGS) {
         double(*terms)[WIDTH] = aligned_alloc(64, (bank->lmax + 1) * sizeof *terms);
         if (terms)
-            ring_block(bank, theta + ring, rings - ring < RINGS ? rings - ring : RINGS, ring_stride,
-                       rings * ring_stride + mirror_offset, mirror_offset, terms, phases + ring * ring_stride);
+            ring_block(bank, rings, first, bins, terms, spectra);
         failed |= !terms;
         free(terms);
     }

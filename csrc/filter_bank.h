@@ -1,6 +1,6 @@
 /* The Legendre half of convolving one sky with many isotropic filters.
  *
- *     phases[f][ring][m] = sum over l of filters[f][l] alm[l, m] lambda_lm(theta[ring])
+ *     order m of ring r under filter f = sum over l of filters[f][l] alm[l, m] lambda_lm(theta[r])
  *
  * All filters share one recursion for lambda_lm, which turns the sum into a matrix product.
  */
@@ -21,9 +21,17 @@ typedef struct {
     const double *filters; /* filter_count x (lmax + 1) */
 } filter_bank;
 
-/* `phases` is complex, filter_count x rings x (mmax + 1). If `mirror` is set it has twice the rings, and the second
- * half is for pi - theta. Returns 0, or -1 if memory ran out. */
-int filter_bank_phases(const filter_bank *bank, const double *restrict theta, size_t rings, int mirror,
-                       double *restrict phases, int threads);
+typedef struct {
+    size_t count;
+    const double *theta;
+    const double *phi0; /* the longitude of each ring's first point */
+    const size_t *nphi; /* its number of points, which is even */
+    int mirror;         /* whether to add the same rings at pi - theta, after them */
+} ring_set;
+
+/* `spectra` is complex, rings x bins x filter_count. The first nphi / 2 + 1 bins of each ring become the input of a
+ * real inverse FFT, with higher orders folded in. Returns 0, or -1 if memory ran out. */
+int filter_bank_spectra(const filter_bank *bank, const ring_set *rings, size_t bins, double *restrict spectra,
+                        int threads);
 
 #endif

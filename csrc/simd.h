@@ -10,11 +10,16 @@
 #define VECTORISED
 #endif
 
-/* A helper must be inlined to take on the level of its VECTORISED caller. */
+/* A helper must be inlined to take on the level of its VECTORISED caller.
+ * `vector` is for sums that must stay in registers, which compilers do not manage with arrays of double. */
 #if defined(__GNUC__)
 #define INLINE static inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
+typedef double vector __attribute__((vector_size(32), aligned(8), may_alias));
 #else
 #define INLINE static inline
+#define NOINLINE
+typedef double vector;
 #endif
 
 #endif

@@ -93,20 +93,20 @@ size_t sparse_factor_build(radial_table signal, const double *restrict variance,
 }
 
 VECTORISED static void apply_rows(const int32_t *restrict columns, const float *restrict weights, size_t count,
-                                  size_t width, const double *restrict vector, double *restrict sum)
+                                  size_t width, const double *restrict input, double *restrict sum)
 {
     for (size_t row = 0; row < count; row++, columns += width, weights += width) {
         double whitened = 0.0;
 #pragma omp simd reduction(+ : whitened)
         for (size_t j = 0; j < width; j++)
-            whitened += weights[j] * vector[columns[j]];
+            whitened += weights[j] * input[columns[j]];
         for (size_t j = 0; j < width; j++)
             sum[columns[j]] += weights[j] * whitened;
     }
 }
 
 void sparse_factor_apply(const int32_t *restrict columns, const float *restrict weights, size_t n, size_t width,
-                         const double *restrict vector, double *restrict scratch, size_t parts,
+                         const double *restrict input, double *restrict scratch, size_t parts,
                          double *restrict result, int threads)
 {
 #pragma omp parallel num_threads(threads) if (n > 4096)
@@ -115,7 +115,7 @@ void sparse_factor_apply(const int32_t *restrict columns, const float *restrict 
         for (size_t part = 0; part < parts; part++) {
             const size_t start = n * part / parts, end = n * (part + 1) / parts;
             memset(scratch + part * n, 0, n * sizeof *scratch);
-            apply_rows(columns + start * width, weights + start * width, end - start, width, vector,
+            apply_rows(columns + start * width, weights + start * width, end - start, width, input,
                        scratch + part * n);
         }
 #pragma omp for

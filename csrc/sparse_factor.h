@@ -18,10 +18,10 @@ size_t sparse_factor_build(radial_table signal, const double *restrict variance,
                            const int32_t *restrict columns, size_t rows, size_t width, float *restrict weights,
                            int threads);
 
-/* result = W^T W vector, both of length n. The rows are cut into `parts` runs that each sum into their own n entries
+/* result = W^T W input, both of length n. The rows are cut into `parts` runs that each sum into their own n entries
  * of `scratch`, so the result does not depend on the number of threads. */
 void sparse_factor_apply(const int32_t *restrict columns, const float *restrict weights, size_t n, size_t width,
-                         const double *restrict vector, double *restrict scratch, size_t parts,
+                         const double *restrict input, double *restrict scratch, size_t parts,
                          double *restrict result, int threads);
 
 #endif

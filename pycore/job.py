@@ -24,7 +24,7 @@ class Job:
     def load(cls, config: Config) -> Self:
         section = config.sources
         builtin = _builtin_models(edge=section.bubble_edge)
-        candidates = None
+        candidates: dict[str, list[sources.Limits]] | None = None
         if section.candidates is not None:
             listed = read_candidates(section.candidates, builtin)
             candidates = {name: listed[name] for name in section.models}

@@ -50,6 +50,8 @@ class SourcesSection(SearchSettings):
     def _consistent(self) -> Self:
         if len(set(self.models)) < len(self.models):
             raise ValueError("models names a model twice")
+        if self.confirm_with and self.confirm_with.simulate:
+            raise ValueError("confirm_with needs a map: a second simulation would not show the same sky")
         if self.candidates and (self.confirm_with or self.recalibrate):
             raise ValueError("confirm_with and recalibrate belong to detection, which a list of candidates skips")
         return self

@@ -109,7 +109,7 @@ def posterior_figure(result: ModelResult) -> Figure:
     else:
         axes, joint = figure.subplots(1, 2)
         _draw_joint(joint, population, population.amplitudes)
-        density = np.trapezoid(density, population.amplitudes)
+        density = np.asarray(np.trapezoid(density, population.amplitudes))
     numbers, (low, high) = population.expected_numbers, population.expected_number_interval68
     axes.plot(numbers, density, color="C0")
     axes.fill_between(numbers, density, where=(low <= numbers) & (numbers <= high), alpha=0.3, label="68%")

@@ -70,6 +70,11 @@ def on_root(function: Callable[[], Result]) -> Result:
     return outcome
 
 
+def from_root(value: Result) -> Result:
+    """Rank 0's value, for a choice that rounding on unlike processors must not let the ranks make differently."""
+    return on_root(lambda: value)
+
+
 def map_tasks(
     function: Callable[[Task], Result],
     tasks: Sequence[Task],

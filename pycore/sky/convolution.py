@@ -1,6 +1,7 @@
 """One sky convolved with many isotropic filters at once: Σ filter_ℓ a_ℓm Y_ℓm."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import ducc0
 import numpy as np
@@ -12,23 +13,29 @@ from pycore.sky import harmonics
 from pycore_kernels import filter_bank
 
 MAX_L = filter_bank.MAX_L
-RINGS_PER_THREAD = 16  # at a time, so that the phases are still in cache when ducc0 reads them
+RINGS_PER_TASK = 8  # few, so that their spectra are still in cache for the FFTs
 
 
 def convolve_to_maps(alm: Complex, filters: Real, nside: int) -> Real:
     """A HEALPix map for each row of `filters`, which has the band limit of `alm`."""
     geometry, lmax = harmonics.ring_geometry(nside), filters.shape[1] - 1
-    maps = np.empty((len(filters), 12 * nside**2))
-    step = min(2 * nside, RINGS_PER_THREAD * 2 ** (thread_count() - 1).bit_length())
-    phases = np.empty((len(filters), 2 * step, lmax + 1), complex)
-    for first in range(0, 2 * nside, step):
-        north = np.arange(first, first + step)
-        filter_bank.fill_phases(alm, _recurrence(lmax), filters, geometry["theta"][north], True, phases, thread_count())
-        rings = np.concatenate([north, 4 * nside - 2 - north])
-        if north[-1] == 2 * nside - 1:
-            rings = rings[:-1]  # the equator is its own mirror image
-        layout = {key: geometry[key][rings] for key in ("nphi", "phi0", "ringstart")}
-        ducc0.sht.leg2map(leg=phases[:, : rings.size], map=maps, nthreads=thread_count(), **layout)
+    maps, recurrence = np.empty((len(filters), 12 * nside**2)), _recurrence(lmax)
+    step, starts = min(2 * nside, RINGS_PER_TASK), geometry["ringstart"].tolist()
+
+    def fill_rings(first: int) -> None:
+        theta, phi0, nphi = (geometry[key][first : first + step] for key in ("theta", "phi0", "nphi"))
+        spectra = np.empty((2, step, int(nphi.max()) // 2 + 1, len(filters)), complex)
+        both = spectra.reshape(-1, *spectra.shape[2:])
+        filter_bank.fill_spectra(alm, recurrence, filters, lmax, theta, phi0, nphi, True, both, 1)
+        for index, length in enumerate(nphi.tolist()):
+            for side, ring in enumerate((first + index, 4 * nside - 2 - first - index)):
+                # ducc0 puts one filter in each vector lane, which its own transforms of single rings cannot.
+                values = maps[:, starts[ring] : starts[ring] + length].T
+                ducc0.fft.c2r(spectra[side, index, : length // 2 + 1], (0,), length, False, out=values)
+
+    # Both calls release the GIL.
+    with ThreadPoolExecutor(thread_count()) as pool:
+        list(pool.map(fill_rings, reversed(range(0, 2 * nside, step))))
     return maps
 
 
@@ -36,12 +43,14 @@ def convolve_to_cap(alm: Complex, filters: Real, radii: Real, azimuths: Real) ->
     """The values at all colatitudes and longitudes given, indexed [filter, radius, azimuth]. Fast near the pole."""
     lmax = filters.shape[1] - 1
     turning = lmax * np.sin(radii).max()
-    orders = np.arange(min(lmax, int(turning + 8 * np.cbrt(turning) + 4)) + 1)
-    phases = np.empty((len(filters), radii.size, orders.size), complex)
-    filter_bank.fill_phases(alm, _recurrence(lmax), filters, radii, False, phases, thread_count())
+    mmax = min(lmax, int(turning + 8 * np.cbrt(turning) + 4))
+    orders = np.arange(mmax + 2)
+    spectra = np.empty((radii.size, orders.size, len(filters)), complex)
+    rings = radii, np.zeros(radii.size), np.full(radii.size, 2 * mmax + 2, np.uintp)
+    filter_bank.fill_spectra(alm, _recurrence(lmax), filters, mmax, *rings, False, spectra, thread_count())
+    rows = np.ascontiguousarray(spectra.transpose(2, 0, 1)).view(float).reshape(-1, 2 * orders.size)
     waves = np.where(orders, 2.0, 1.0) * np.exp(-1j * np.outer(azimuths, orders))
-    values = blas.dgemm(1.0, waves.view(float).T, phases.view(float).reshape(-1, 2 * orders.size).T, trans_a=True).T
-    return values.reshape(len(filters), radii.size, azimuths.size)
+    return blas.dgemm(1.0, waves.view(float).T, rows.T, trans_a=True).T.reshape(len(filters), radii.size, -1)
 
 
 @functools.lru_cache(maxsize=4)

@@ -96,7 +96,7 @@ class Observation:
     def lmax(self) -> int:
         """The highest multipole that is modelled as such. The power above it counts as white noise."""
         lost = self._variance_from[1:] <= NEGLIGIBLE_POWER * self._typical_noise_variance
-        return int(min(max(np.argmax(lost), 16), 4 * self.nside, self.spectrum.size - 1))
+        return min(max(int(np.argmax(lost)), 16), 4 * self.nside, self.spectrum.size - 1)
 
     @property
     def transfer(self) -> Real:

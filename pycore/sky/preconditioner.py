@@ -36,7 +36,7 @@ class SplitInverse:
         return result
 
     def _sums(self, vector: Real) -> Real:
-        return np.bincount(self._parents, vector, self._counts.size + 1)[:-1]
+        return np.bincount(self._parents, vector, self._counts.size + 1)[:-1].astype(float, copy=False)
 
     def _spread(self, values: Real) -> Real:
         return np.append(values, 0.0)[self._parents]

@@ -13,7 +13,7 @@ from pycore.sky.units import MICROKELVIN
 
 
 def read_spectrum(path: Path) -> Real:
-    """C_ℓ in µK². Whether the file holds C_ℓ or D_ℓ, in µK², mK² or K², shows in its level, since these lie far apart."""
+    """C_ℓ in µK². The level shows whether the file holds C_ℓ or D_ℓ, in µK², mK² or K²: these lie far apart."""
     with reading(path, "the spectrum"):
         values = _read_by_multipole(path)
         if values.size < 17:

@@ -50,7 +50,8 @@ def correct(
     first_ratios = amplitude.ln_mean_ratio(model, q, information)
     shift, variance, scale = 0.0, solver_error**2, 1.0
     for level in levels:
-        before, after = amplitude.ln_mean_ratio(model, q[: len(information)], information), []
+        before = amplitude.ln_mean_ratio(model, q[: len(information)], information)
+        after: list[Real] = []
         improved: list[Real] = []
         for (size, radius, azimuth), rough in zip(points, information, strict=False):
             improved.append(level(size, offset(centre, radius, azimuth), accuracy) + SMALLEST_SHARE * rough)

@@ -143,7 +143,10 @@ class _Run:
         ]
 
         def measure(choose: Callable[[BlindSearch], list[Proposal]], label: str) -> list[list[Candidate]]:
-            tasks = [[_Task(each.model, proposal, each.residual) for proposal in choose(each)] for each in searches]
+            tasks = [
+                [_Task(each.model, proposal, each.residual) for proposal in ranks.from_root(choose(each))]
+                for each in searches
+            ]
             return self.measure(tasks, label=label)
 
         for _ in range(MAX_ROUNDS):

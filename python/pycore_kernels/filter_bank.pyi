@@ -6,6 +6,15 @@ _Complex = NDArray[np.complex128]
 
 MAX_L: int
 
-def fill_phases(
-    alm: _Complex, recurrence: _Real, filters: _Real, theta: _Real, mirror: bool, phases: _Complex, threads: int
+def fill_spectra(
+    alm: _Complex,
+    recurrence: _Real,
+    filters: _Real,
+    mmax: int,
+    theta: _Real,
+    phi0: _Real,
+    nphi: NDArray[np.uintp],
+    mirror: bool,
+    spectra: _Complex,
+    threads: int,
 ) -> None: ...

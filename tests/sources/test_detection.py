@@ -47,7 +47,10 @@ def distance_deg(first, second):
 def test_significance_has_unit_variance_beside_the_mask(masked_sky, even_noise):
     sky = replace(masked_sky, noise_variance=np.where(masked_sky.mask, 25.0, np.inf)) if even_noise else masked_sky
     (bank,) = build_filter_banks(InverseCovariance(sky), [THREE_FILTERS], skies=96, seed=0)
-    centres, precision = np.array(healpy.pix2vec(bank.nside, np.arange(0, 12 * bank.nside**2, 11))).T, reference.precision(sky)
+    centres, precision = (
+        np.array(healpy.pix2vec(bank.nside, np.arange(0, 12 * bank.nside**2, 11))).T,
+        reference.precision(sky),
+    )
     for window, variance in zip(bank.windows, bank.variance[:, ::11], strict=True):
         templates = reference.series(window * sky.transfer[: window.size], centres @ reference.directions(sky).T)
         exact = np.sum(templates @ precision * templates, axis=1)

@@ -1,0 +1,1 @@
+"""Long checks against the papers. `python -m validation` writes docs/validation.md."""
