@@ -51,20 +51,21 @@ def _draw_signal_to_noise(axes: Axes, curves: Sensitivity) -> None:
     lines[0].set_label("each filter of the bank")
     axes.plot(curves.sizes_deg, amplitude * curves.matched, color="C0", linewidth=2, label="matched filter")
     axes.plot(curves.sizes_deg, amplitude * curves.unfiltered, "--", color="C3", label="no filter")
-    axes.set(ylabel=f"signal-to-noise at {SHOWN_AMPLITUDE_UK:g} µK", ylim=(0, None))
+    axes.set(ylabel=f"signal-to-noise at {SHOWN_AMPLITUDE_UK:g} µK", ylim=(0, 1.3 * amplitude * curves.matched.max()))
     axes.legend(loc="upper left")
 
 
 def _draw_completeness(axes: Axes, curves: Sensitivity, result: ModelResult) -> None:
-    sizes, thresholds = np.array(list(result.thresholds.items())).T
-    threshold = np.interp(curves.sizes_deg, sizes, thresholds)
+    thresholds = np.array(list(result.thresholds.values()))[:, None]
+    response = np.where(curves.by_filter > 0, curves.by_filter, np.nan)
     for sigmas, colour in zip((2, 1, 0, -1, -2), ("#08306b", "#2171b5", "k", "#6baed6", "#b0cfe6"), strict=True):
-        needed = np.where(threshold + sigmas > 0, (threshold + sigmas) / curves.matched, np.nan)
+        needed = np.nanmin((thresholds + sigmas) / response, axis=0)  # by whichever filter needs least
         axes.plot(
             curves.sizes_deg, needed, color=colour, linewidth=1 + (sigmas == 0), label=f"{ndtr(sigmas):.0%} found"
         )
     axes.fill_between(result.model.size_range_deg, *result.model.amplitude_range, color="0.92", label="prior", zorder=0)
     axes.set(yscale="log", ylabel="amplitude ΔT/T")
+    axes.set_ylim(top=1.7 * axes.get_ylim()[1])
     axes.legend(ncols=2, loc="upper right")
 
 

@@ -9,6 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as TextTable
 
+from pycore.output.verdict import jeffreys_verdict
 from pycore.sources.detection import STRONG
 from pycore.sources.results import ModelResult
 
@@ -84,7 +85,7 @@ def print_results(results: Mapping[str, ModelResult]) -> None:
                 f"{row['probability']:.3f}",
             )
         console.print(table)
-        verdict = "favours a population" if population.ln_bayes_factor > 0 else "favours no sources"
+        verdict = jeffreys_verdict(population.ln_bayes_factor, "a population")
         console.print(
             f"  ln Bayes factor {population.ln_bayes_factor:+.2f} +- {population.ln_bayes_factor_error:.2f}: {verdict}"
         )

@@ -1,0 +1,12 @@
+# A blind search of your own map. Put map.fits and mask.fits beside this file, and set the beam and noise to theirs.
+output: out
+sky:
+  map: map.fits
+  unit: uK
+  mask: mask.fits
+  beam: {fwhm_arcmin: 60}
+  pixel_window: true
+  noise: {rms_uK: 2}
+  spectrum: planck2018
+sources:
+  models: [bubble, texture]

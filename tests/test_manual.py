@@ -1,0 +1,37 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from pycore.config.candidate_list import read_candidates
+from pycore.config.file import Config
+from pycore.config.sky import SimulationSettings, SkySettings
+from pycore.config.sources import SourcesSection
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_script_examples_find_their_sources(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in blocks("scripts.md", "python"):
+        exec(block, names)
+    for found, place in (names["best"], (60, 45)), (names["spot"], (200, -50)):
+        assert (found.lon_deg, found.lat_deg) == pytest.approx(place, abs=6)
+        assert found.ln_evidence_ratio > 0
+    assert (tmp_path / "out" / "summary.json").exists()
+
+
+def test_example_list_is_read(tmp_path):
+    (tmp_path / "list.csv").write_text(*blocks("configuration.md", "csv"))
+    assert [len(each) for each in read_candidates(tmp_path / "list.csv", ["bubble", "texture"]).values()] == [1, 1]
+
+
+def test_every_key_is_documented():
+    page = (DOCS / "configuration.md").read_text(encoding="utf-8")
+    keys = [key for part in (Config, SkySettings, SimulationSettings, SourcesSection) for key in part.model_fields]
+    assert [key for key in keys if f"`{key}`" not in page] == []
