@@ -12,7 +12,14 @@ libm = cc.find_library('m', required: false)
 
 kernels = static_library(
   'kernels',
-  files('csrc/filter_bank.c', 'csrc/radial.c', 'csrc/sparse_factor.c'),
+  files(
+    'csrc/filter_bank.c',
+    'csrc/modulation.c',
+    'csrc/modulation_determinant.c',
+    'csrc/radial.c',
+    'csrc/sparse_factor.c',
+    'csrc/trajectory.c',
+  ),
   c_args: cc.get_supported_arguments(
     '-fno-math-errno', '-fno-trapping-math', # let sqrt and selects vectorise
     '-ffp-contract=fast', '-fopenmp-simd',
@@ -22,7 +29,7 @@ kernels = static_library(
   pic: true,
 )
 
-foreach name : ['filter_bank', 'patch', 'sparse_factor']
+foreach name : ['filter_bank', 'modulation', 'patch', 'sparse_factor']
   py.extension_module(
     name,
     'python/pycore_kernels' / name + '.pyx',
@@ -40,6 +47,7 @@ install_subdir(
   'pycore',
   install_dir: py.get_install_dir(),
   exclude_directories: [
-    '__pycache__', 'output/__pycache__', 'runtime/__pycache__', 'sky/__pycache__', 'sources/__pycache__',
+    '__pycache__', 'config/__pycache__', 'dipole/__pycache__', 'output/__pycache__',
+    'runtime/__pycache__', 'sky/__pycache__', 'sources/__pycache__',
   ],
 )

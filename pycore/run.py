@@ -7,10 +7,11 @@ import traceback
 from pathlib import Path
 
 from pycore.config.file import load_config
-from pycore.errors import InputError, PycoreError
+from pycore.dipole import NotConverged
+from pycore.errors import ConvergenceError, InputError, PycoreError
 from pycore.job import Job
+from pycore.output import dipole_tables, source_tables
 from pycore.output.folder import check_folder, write_results
-from pycore.output.source_tables import print_results
 from pycore.runtime import ranks
 from pycore.runtime.progress import log
 from pycore.runtime.threads import thread_count
@@ -30,17 +31,25 @@ def run(config_path: Path, output: Path | None, *, force: bool, check: bool) -> 
         log.setLevel(logging.INFO)
     if check:
         return
-    results = job.search()
-    if ranks.is_root():
+    sources = job.search_sources()
+    if sources and ranks.is_root():
         print()
-        print_results(results)
-    write_results(folder, job.observation, sources=results, settings=config.model_dump(mode="json"), force=force)
+        source_tables.print_results(sources)
+    dipole = job.infer_dipole()
+    if dipole and ranks.is_root():
+        dipole_tables.print_results(dipole)
+    settings = config.model_dump(mode="json")
+    write_results(folder, job.observation, sources=sources, dipole=dipole, settings=settings, force=force)
     if ranks.is_root():
-        print(f"The figures (*.png), summary.json and sources.ecsv are in {folder}")
+        print(f"The figures (*.png), summary.json and the tables are in {folder}")
+    if dipole and dipole.shortfalls:
+        raise NotConverged(dipole)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m pycore.run", description="Test a CMB map for localised sources.")
+    parser = argparse.ArgumentParser(
+        prog="python -m pycore.run", description="Test a CMB map for sources and modulation."
+    )
     parser.add_argument("config", type=Path, help="a YAML file; paths in it are relative to its folder")
     parser.add_argument("--output", type=Path, metavar="DIR", help="in place of the config's output folder")
     parser.add_argument("--force", action="store_true", help="replace an earlier run's results")
@@ -50,7 +59,8 @@ def main(arguments: list[str] | None = None) -> None:
         run(options.config, options.output, force=options.force, check=options.check)
     except PycoreError as error:
         line = "pycore: " + " ".join(str(error).split())
-        ranks.fail(lambda: print(line, file=sys.stderr, flush=True), 2, patience_seconds=10)
+        status = 3 if isinstance(error, ConvergenceError) else 2
+        ranks.fail(lambda: print(line, file=sys.stderr, flush=True), status, patience_seconds=10)
     except MemoryError:
         ranks.fail(lambda: print("pycore: out of memory", file=sys.stderr, flush=True), 1)
     except KeyboardInterrupt:

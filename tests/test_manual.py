@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from pycore.config.candidate_list import read_candidates
+from pycore.config.dipole import DipoleSettings
 from pycore.config.file import Config
 from pycore.config.sky import SimulationSettings, SkySettings
 from pycore.config.sources import SourcesSection
@@ -15,7 +16,7 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-def test_script_examples_find_their_sources(tmp_path, monkeypatch):
+def test_script_examples_find_what_they_plant(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     for block in blocks("scripts.md", "python"):
@@ -23,6 +24,8 @@ def test_script_examples_find_their_sources(tmp_path, monkeypatch):
     for found, place in (names["best"], (60, 45)), (names["spot"], (200, -50)):
         assert (found.lon_deg, found.lat_deg) == pytest.approx(place, abs=6)
         assert found.ln_evidence_ratio > 0
+    assert names["posterior"].vector.mean(axis=(0, 1)) == pytest.approx([-0.18, -0.22, -0.10], abs=0.25)
+    assert names["posterior"].bayes_factors.ln_values[0] > 0
     assert (tmp_path / "out" / "summary.json").exists()
 
 
@@ -33,5 +36,9 @@ def test_example_list_is_read(tmp_path):
 
 def test_every_key_is_documented():
     page = (DOCS / "configuration.md").read_text(encoding="utf-8")
-    keys = [key for part in (Config, SkySettings, SimulationSettings, SourcesSection) for key in part.model_fields]
+    keys = [
+        key
+        for part in (Config, SkySettings, SimulationSettings, SourcesSection, DipoleSettings)
+        for key in part.model_fields
+    ]
     assert [key for key in keys if f"`{key}`" not in page] == []

@@ -45,12 +45,12 @@ def report() -> str:
     null = FilteredSky.of(sky.inverse)
     small, middle, large = (Planted(sky, null, size) for size in LIMITS)
     resolution = [
-        small.row(256, 13.3, "12.8 (256)"),
-        small.row(128, 13.3, "12.6 (512)"),
-        middle.row(128, 26.5, "14.0 (128)"),
-        middle.row(64, 26.5, "14.2 (256)"),
-        large.row(64, 60.1, "13.1 (64)"),
-        large.row(32, 60.1, "13.2 (128)"),
+        small.row(256, 13.3, "12.6 (512)"),
+        small.row(128, 13.3, "12.8 (256)"),
+        middle.row(128, 26.5, "14.2 (256)"),
+        middle.row(64, 26.5, "14.0 (128)"),
+        large.row(64, 60.1, "13.2 (128)"),
+        large.row(32, 60.1, "13.1 (64)"),
     ]
     whole_sky = [large.row(32, 60.1, "13.1 (64)"), large.row(32, 180, "13.3 (64)")]
     extents = [small.row(128, r, f"{value} (256)") for r, value in ((15.4, 13.0), (20, 13.1), (25, 13.2), (30, 13.0))]
@@ -63,7 +63,7 @@ def report() -> str:
         "A bubble with z₀ = 8 × 10⁻⁵ at (45°, 45°) on a simulated full sky like WMAP's W band: Nside 512, 13.2′, "
         "N_ℓ = 0.02 µK². The sky is not the paper's, so compare the changes down a column, not the levels. "
         "*Our patch* is `method: paper`; *whole sky* is the default method, which is exact here. "
-        "The paper's largest patches need up to 23 GB, so most rows are a step coarser than its own.",
+        "The paper's largest patches need up to 23 GB, so the rows are a step coarser than its own.",
         "Table 3, resolution:",
         table(HEADINGS, resolution),
         "Table 4, a patch against the whole sphere:",

@@ -1,13 +1,14 @@
 """A whole config, from YAML."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import ValidationError, field_validator
+from pydantic import ValidationError, field_validator, model_validator
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
 
 from pycore.config.base import ConfigPath, Count, Settings
+from pycore.config.dipole import DipoleSettings
 from pycore.config.sky import SkySettings
 from pycore.config.sources import SourcesSection
 from pycore.errors import InputError, reading
@@ -17,12 +18,19 @@ class Config(Settings):
     output: ConfigPath | None = None
     seed: Count = 0
     sky: SkySettings
-    sources: SourcesSection
+    sources: SourcesSection | None = None
+    dipole: DipoleSettings | None = None
 
-    @field_validator("sources", mode="before")
+    @field_validator("sources", "dipole", mode="before")
     @classmethod
     def _empty_means_defaults(cls, section: Any) -> Any:
         return {} if section is None else section
+
+    @model_validator(mode="after")
+    def _has_an_analysis(self) -> Self:
+        if self.sources is None and self.dipole is None:
+            raise ValueError("it asks for no analysis: add a sources or a dipole section")
+        return self
 
 
 def load_config(path: Path) -> Config:

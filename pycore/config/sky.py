@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from pycore.config.base import AnyCase, ConfigPath, Count, Latitude, Number, Positive, Settings
+from pycore.config.dipole import Index, Multipole, Pivot
 
 
 class BeamSettings(Settings):
@@ -45,6 +46,15 @@ class PlantedSource(Settings):
     edge_amplitude: Annotated[Number, Field(ge=-0.01, le=0.01)] = 0.0
 
 
+class PlantedModulation(Settings):
+    amplitude: Annotated[Number, Field(ge=0, le=1)]
+    lon_deg: Number
+    lat_deg: Latitude
+    lmax: Multipole
+    alpha: Index = 0.0
+    pivot: Pivot = 16.0
+
+
 class SimulationSettings(Settings):
     nside: Literal[8, 16, 32, 64, 128, 256, 512, 1024, 2048]
     galactic_cut_deg: Annotated[Number, Field(ge=0, lt=90)] = 0.0
@@ -52,6 +62,7 @@ class SimulationSettings(Settings):
     hole_radius_deg: Annotated[Positive, Field(le=90)] = 0.6
     noise_contrast: Positive = 1.0
     sources: tuple[PlantedSource, ...] = ()
+    modulation: PlantedModulation | None = None
 
 
 class SkySettings(Settings):

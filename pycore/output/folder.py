@@ -3,13 +3,17 @@
 import json
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from astropy.table import Table
+from matplotlib.figure import Figure
+
+from pycore.dipole import DipoleResult
 from pycore.errors import InputError
-from pycore.output import source_figures, source_tables
+from pycore.output import dipole_chains, dipole_figures, dipole_tables, source_figures, source_tables
 from pycore.runtime import ranks
 from pycore.sky.observation import Observation
 from pycore.sources.results import ModelResult
@@ -30,39 +34,52 @@ def write_results(
     folder: str | Path,
     observation: Observation,
     *,
-    sources: Mapping[str, ModelResult],
+    sources: Mapping[str, ModelResult] | None = None,
+    dipole: DipoleResult | None = None,
     settings: Mapping[str, Any] | None = None,
     force: bool = False,
 ) -> None:
-    """Write the summary, catalogue and figures. `settings` is recorded as given. Under MPI every rank calls it."""
-    ranks.on_root(lambda: _write(Path(folder), observation, sources, settings, force))
+    """Write the summary, tables, chains and figures. `settings` is recorded as given. Every MPI rank calls it."""
+
+    def fill(staging: Path) -> dict[str, Any]:
+        summary: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "pycore_version": metadata.version("pycore-cmb"),
+            "sky": {"nside": observation.nside, "f_sky": observation.f_sky, "frame": observation.frame},
+        }
+        if sources is not None:
+            summary["sources"] = source_tables.summarise(sources)
+            _save_table(staging / "sources.ecsv", source_tables.catalogue(sources))
+            _save_figures(staging, source_figures.figures(observation, sources))
+        if dipole is not None:
+            summary["dipole"] = dipole_tables.summarise(dipole)
+            _save_table(staging / "dipole.ecsv", dipole_tables.by_multipole(dipole))
+            dipole_chains.write_chains(staging, dipole, format_version=FORMAT_VERSION)
+            _save_figures(staging, dipole_figures.figures(dipole))
+        return summary | {"settings": settings}
+
+    ranks.on_root(lambda: _replace_results(Path(folder), fill, force))
 
 
-def _write(
-    folder: Path,
-    observation: Observation,
-    sources: Mapping[str, ModelResult],
-    settings: Mapping[str, Any] | None,
-    force: bool,
-) -> None:
+def _save_table(path: Path, table: Table) -> None:
+    table.write(path, format="ascii.ecsv", delimiter=",")
+
+
+def _save_figures(folder: Path, figures: Iterable[tuple[str, Figure]]) -> None:
+    for name, figure in figures:
+        figure.savefig(folder / f"{name}.png", dpi=130)
+
+
+def _replace_results(folder: Path, fill: Callable[[Path], dict[str, Any]], force: bool) -> None:
+    """`fill` writes files into an empty folder, and returns the summary."""
     check_folder(folder, force=force)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as scratch:
             staging = Path(scratch)
-            source_tables.catalogue(sources).write(staging / "sources.ecsv", format="ascii.ecsv", delimiter=",")
-            for name, figure in source_figures.figures(observation, sources):
-                figure.savefig(staging / f"{name}.png", dpi=130)
+            summary = fill(staging)
             files = sorted(path.name for path in staging.iterdir())
-            summary = {
-                "format_version": FORMAT_VERSION,
-                "pycore_version": metadata.version("pycore-cmb"),
-                "sky": {"nside": observation.nside, "f_sky": observation.f_sky, "frame": observation.frame},
-                "sources": source_tables.summarise(sources),
-                "settings": settings,
-                "files": files,
-            }
-            (staging / SUMMARY).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
+            (staging / SUMMARY).write_text(json.dumps(summary | {"files": files}, indent=2, allow_nan=False) + "\n")
             for stale in _earlier_files(folder) - set(files):
                 (folder / stale).unlink()
             for name in *files, SUMMARY:  # the summary last: it marks a finished run

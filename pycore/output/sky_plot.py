@@ -25,6 +25,10 @@ def draw_map(axes: Axes, pixels_uK: Real, frame: str) -> None:
     colours = colormaps["RdBu_r"].with_extremes(bad="0.65")
     mesh = axes.pcolormesh(x, y, values.reshape(lon.shape), cmap=colours, vmin=-reach, vmax=reach)
     axes.figure.colorbar(mesh, ax=axes, label="µK", shrink=0.6)
+    label_sky(axes)
+
+
+def label_sky(axes: Axes) -> None:
     ticks = np.array([120, 60, 0, 300, 240])
     axes.set_xticks(projected(ticks, 0)[0], [f"{tick}°" for tick in ticks], fontsize=8, color="0.25")
     axes.set_yticks(np.radians([-60, -30, 0, 30, 60]))

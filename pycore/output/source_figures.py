@@ -11,6 +11,7 @@ from matplotlib.ticker import FormatStrFormatter
 from scipy.special import ndtr
 
 from pycore.arrays import Real
+from pycore.output.contours import FILLS, credible_levels
 from pycore.output.sky_plot import draw_circle, draw_map, projected
 from pycore.sky.degrade import degrade
 from pycore.sky.observation import T_CMB_UK, Observation
@@ -122,10 +123,7 @@ def posterior_figure(result: ModelResult) -> Figure:
 
 
 def _draw_joint(axes: Axes, population: Population, amplitudes: Real) -> None:
-    density = population.density
-    order = np.argsort(density, axis=None)[::-1]
-    enclosed = np.cumsum((density * np.gradient(population.expected_numbers)[:, None]).ravel()[order])
-    levels = density.ravel()[order][np.searchsorted(enclosed / enclosed[-1], [0.95, 0.68])]
-    axes.contourf(population.expected_numbers, amplitudes, density.T, [*levels, np.inf], colors=["#b0cfe6", "#2171b5"])
+    levels = credible_levels(population.density, np.gradient(population.expected_numbers)[:, None])
+    axes.contourf(population.expected_numbers, amplitudes, population.density.T, levels, colors=FILLS)
     axes.set(xlabel="expected number", ylabel="amplitude ε", title="68% and 95% regions")
     axes.ticklabel_format(axis="y", scilimits=(-5, -5), useMathText=True)

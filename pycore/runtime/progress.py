@@ -13,7 +13,6 @@ class Progress:
     def __init__(self, label: str, total: int) -> None:
         self._label, self._total, self._done = label, total, 0
         self._last_line = time.monotonic()
-        log.info("%s: %d to do", label, total)
 
     def advance(self) -> None:
         self._done += 1

@@ -25,17 +25,21 @@ def band_limit(alm: Complex) -> int:
     return healpy.Alm.getlmax(alm.size)
 
 
+def _threads(lmax: int) -> int:
+    """Waking threads would cost a small transform more than they save."""
+    return thread_count() if lmax > 96 else 1
+
+
 def synthesise(alm: Complex, nside: int) -> Real:
     """Y alm: the field's values at the pixel centres."""
-    return ducc0.sht.synthesis(
-        alm=alm[None], lmax=band_limit(alm), spin=0, nthreads=thread_count(), **ring_geometry(nside)
-    )[0]
+    lmax = band_limit(alm)
+    return ducc0.sht.synthesis(alm=alm[None], lmax=lmax, spin=0, nthreads=_threads(lmax), **ring_geometry(nside))[0]
 
 
 def synthesise_adjoint(pixels: Real, lmax: int) -> Complex:
     """Yᵀ pixels, with no quadrature weight."""
     geometry = ring_geometry(healpy.npix2nside(pixels.size))
-    return ducc0.sht.adjoint_synthesis(map=pixels[None], lmax=lmax, spin=0, nthreads=thread_count(), **geometry)[0]
+    return ducc0.sht.adjoint_synthesis(map=pixels[None], lmax=lmax, spin=0, nthreads=_threads(lmax), **geometry)[0]
 
 
 def analyse(pixels: Real, lmax: int) -> Complex:

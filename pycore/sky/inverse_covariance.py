@@ -1,6 +1,6 @@
 """C⁻¹ over all kept pixels, by preconditioned conjugate gradients, with the monopole and dipole marginalised."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import healpy
 import numpy as np
@@ -12,6 +12,7 @@ from pycore.sky.observation import Observation
 from pycore.sky.preconditioner import preconditioner
 
 MAX_ITERATIONS = 2000
+Signal = Callable[[Complex], Complex]
 
 
 class InverseCovariance:
@@ -35,17 +36,18 @@ class InverseCovariance:
             self._parents = healpy.vec2pix(coarse.observation.nside, *self._approximate.directions.T)
             self._siblings = np.maximum(np.bincount(self._parents, minlength=coarse.observation.data.size), 1)
 
-    def solve(self, pixels: Real, *, accuracy: float = 0.01) -> Real:
+    def solve(self, pixels: Real, *, accuracy: float = 0.01, signal: Signal | None = None) -> Real:
         """C⁻¹ pixels, and zero where masked.
 
         `accuracy` is the largest error in tᵀC⁻¹d/√(tᵀC⁻¹t) for any t, as the preconditioner estimates it.
+        `signal` multiplies coefficients by another CMB covariance than the observation's, beam included.
         """
-        steps = self._iterate(pixels[self._pixels])
+        steps = self._iterate(pixels[self._pixels], signal=signal)
         return self._whole_sky(next(solution for solution, _, error in steps if error <= accuracy**2))
 
-    def filter(self, pixels: Real, *, accuracy: float = 0.01) -> Complex:
+    def filter(self, pixels: Real, *, accuracy: float = 0.01, signal: Signal | None = None) -> Complex:
         """transfer × Yᵀ C⁻¹ pixels, whose product with a template's coefficients is q = tᵀC⁻¹d."""
-        alm = harmonics.synthesise_adjoint(self.solve(pixels, accuracy=accuracy), self.observation.lmax)
+        alm = harmonics.synthesise_adjoint(self.solve(pixels, accuracy=accuracy, signal=signal), self.observation.lmax)
         return harmonics.scale(alm, self.observation.transfer)
 
     def norm(self, pixels: Real, *, accuracy: float) -> float:
@@ -58,14 +60,16 @@ class InverseCovariance:
             guess = (self._coarse._whole_sky(coarse_solution) / self._siblings)[self._parents]
         return next(norm for _, norm, error in self._iterate(kept, guess) if error <= accuracy * norm)
 
-    def _iterate(self, target: Real, guess: Real | None = None) -> Iterator[tuple[Real, float, float]]:
+    def _iterate(
+        self, target: Real, guess: Real | None = None, signal: Signal | None = None
+    ) -> Iterator[tuple[Real, float, float]]:
         """Each iterate, its lower bound on targetᵀ C⁻¹ target, and an estimate of what that lacks."""
         residual = target - _combine(_project(self._modes, target), self._modes)
         solution, norm = np.zeros(target.size), 0.0
 
         def descend(direction: Real) -> None:
             nonlocal solution, residual, norm
-            image, slope = self._multiply(direction), _dot(direction, residual)
+            image, slope = self._multiply(direction, signal), _dot(direction, residual)
             step = slope / _dot(direction, image)
             solution += step * direction
             residual -= step * image
@@ -86,9 +90,10 @@ class InverseCovariance:
             f"the inverse covariance did not converge in {MAX_ITERATIONS} iterations: the noise may be set too low"
         )
 
-    def _multiply(self, vector: Real) -> Real:
+    def _multiply(self, vector: Real, signal: Signal | None) -> Real:
         alm = harmonics.synthesise_adjoint(self._whole_sky(vector), self.observation.lmax)
-        return harmonics.synthesise(self._signal * alm, self.observation.nside)[self._pixels] + self._variance * vector
+        alm = self._signal * alm if signal is None else signal(alm)
+        return harmonics.synthesise(alm, self.observation.nside)[self._pixels] + self._variance * vector
 
     def _whole_sky(self, vector: Real) -> Real:
         pixels = np.zeros(self.observation.data.size)

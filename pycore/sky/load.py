@@ -17,7 +17,7 @@ from pycore.sky.units import microkelvin_per
 
 
 def load_observation(sky: SkySettings, *, seed: int) -> Observation:
-    """Read or simulate the map. Sources are not planted here, since this package does not know them."""
+    """Read or simulate the map. Anomalies are not planted here, since this package does not know them."""
     plan, frame = sky.simulate, sky.frame or "galactic"
     if plan is not None:
         data, factor = np.zeros(12 * plan.nside**2), 1.0

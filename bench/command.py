@@ -1,0 +1,86 @@
+"""Whole runs of the command, from start-up to the last figure.
+
+PYCORE_BENCH_MASK and PYCORE_BENCH_MAP name the Planck common mask, and SMICA in µK at Nside 128 and 60′. Without them,
+a simulated mask and sky stand in.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from pycore.runtime.threads import usable_cores
+
+from .timing import seconds, yardstick_seconds
+
+# Prints each rank's own peak, which the launcher's would hide.
+MEASURED_RUN = """import resource, sys
+from pycore.run import main
+main(sys.argv[1:])
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+sys.stdout.write(f"\\npeak {peak}\\n")"""
+
+
+def masked(sky: dict[str, Any]) -> dict[str, Any]:
+    if mask := os.environ.get("PYCORE_BENCH_MASK"):
+        return sky | {"mask": mask}
+    return sky | {"simulate": sky["simulate"] | {"galactic_cut_deg": 13, "holes": 1500}}
+
+
+def smica() -> dict[str, Any]:
+    """The real map is used only together with the real mask."""
+    sky: dict[str, Any] = {"beam": {"fwhm_arcmin": 60}, "noise": {"rms_uK": 2}}
+    if "PYCORE_BENCH_MASK" in os.environ and (path := os.environ.get("PYCORE_BENCH_MAP")):
+        return masked(sky | {"map": path, "unit": "uK"})
+    return masked(sky | {"simulate": {"nside": 128}})
+
+
+def measure_run(**sections: Any) -> dict[str, float]:
+    """With a rank on each core."""
+    with tempfile.TemporaryDirectory() as folder:
+        config, log = Path(folder) / "config.yaml", Path(folder) / "log"
+        config.write_text(json.dumps({"output": "out", "seed": 1, **sections}))
+        command = ["mpirun", "-n", str(len(usable_cores())), sys.executable, "-c", MEASURED_RUN, str(config)]
+        with log.open("w") as output:
+            elapsed = seconds(lambda: subprocess.run(command, check=True, stdout=output))
+        peak = max(int(line.split()[1]) for line in log.read_text().splitlines() if line.startswith("peak"))
+    return {"seconds": elapsed, "yardstick": yardstick_seconds(), "gigabytes": peak / 1e9}
+
+
+class _WholeRun:
+    timeout = 7200
+
+    def track_seconds(self, measured: dict[str, float]) -> float:
+        return measured["seconds"]
+
+    def track_yardsticks(self, measured: dict[str, float]) -> float:
+        return measured["seconds"] / measured["yardstick"]
+
+    def track_peak_gigabytes(self, measured: dict[str, float]) -> float:
+        return measured["gigabytes"]
+
+
+class BlindSearch(_WholeRun):
+    """Both source models, on a sky like WMAP's W band."""
+
+    def setup_cache(self) -> dict[str, float]:
+        sky = {
+            "simulate": {"nside": 512, "noise_contrast": 5},
+            "beam": {"fwhm_arcmin": 13.2},
+            "noise": {"cl_uK2": 0.02},
+            "spectrum": "wmap7",
+        }
+        return measure_run(sky=masked(sky), sources={})
+
+
+class DipoleStep(_WholeRun):
+    def setup_cache(self) -> dict[str, float]:
+        return measure_run(sky=smica(), dipole={"model": "step", "lmax": 64, "target_ess": 1000})
+
+
+class DipolePowerLaw(_WholeRun):
+    def setup_cache(self) -> dict[str, float]:
+        return measure_run(sky=smica(), dipole={"model": "power_law", "lmax": 256, "target_ess": 400})

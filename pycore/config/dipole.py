@@ -1,0 +1,51 @@
+"""The `dipole` section."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pycore.config.base import Count, Number, Positive, Settings
+
+MAX_LMAX = 512
+Multipole = Annotated[Count, Field(ge=3, le=MAX_LMAX)]
+Pivot = Annotated[Number, Field(ge=2, le=MAX_LMAX)]
+Index = Annotated[Number, Field(ge=-4, le=0)]
+
+
+class DipoleSettings(Settings):
+    """docs/configuration.md explains each setting."""
+
+    model: Literal["step", "power_law", "none"] = "step"
+    lmax: Multipole = 64
+    pivot: Pivot = 16.0
+    alpha_range: tuple[Index, Index] = (-2.0, 0.0)
+    prior: Literal["ball", "flat"] = "ball"
+    spectrum: Literal["sampled", "fixed"] = "sampled"
+    spectrum_bounds: tuple[Annotated[Number, Field(ge=0)], Positive] | None = None
+    sampler: Literal["gibbs", "paper"] = "gibbs"
+    integrator: Literal["leapfrog", "forest_ruth"] | None = None
+    chains: Annotated[Count, Field(ge=4, le=1024)] = 4
+    warmup: Annotated[Count, Field(ge=30)] = 100
+    target_ess: Annotated[Count, Field(ge=50)] = 1000
+    max_draws: Annotated[Count, Field(ge=100)] = 100_000
+    null_skies: Annotated[Count, Field(ge=20, le=100_000)] = 200
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.alpha_range[0] >= self.alpha_range[1]:
+            raise ValueError("alpha_range must rise")
+        if self.spectrum_bounds and self.spectrum_bounds[0] >= self.spectrum_bounds[1]:
+            raise ValueError("spectrum_bounds must rise")
+        if self.spectrum == "fixed" and self.spectrum_bounds:
+            raise ValueError("spectrum_bounds belongs to spectrum: sampled")
+        if self.spectrum == "fixed" and self.model == "none":
+            raise ValueError("with model: none and spectrum: fixed there is nothing to infer")
+        return self
+
+    @property
+    def dimensions(self) -> int:
+        return {"none": 0, "step": 3, "power_law": 4}[self.model]
+
+    @property
+    def forest_ruth(self) -> bool:
+        return self.integrator == "forest_ruth" or (self.integrator is None and self.sampler == "paper")

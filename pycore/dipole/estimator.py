@@ -1,0 +1,41 @@
+"""The minimum-variance quadratic estimate of v, as a cross-check. It holds the spectrum and the index fixed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pycore.arrays import Real
+from pycore.dipole.chain import Problem
+from pycore.dipole.field import DRAW_ACCURACY
+from pycore.dipole.modulation import ISOTROPIC, Parameters
+from pycore.runtime import ranks
+from pycore.runtime.streams import stream
+from pycore.sky import harmonics
+
+
+@dataclass(frozen=True)
+class QuadraticEstimate:
+    vector: Real
+    null_vectors: Real
+    """The same estimate on isotropic skies with the same mask and noise."""
+
+
+def quadratic_estimate(problem: Problem, alpha: float, *, seed: int) -> QuadraticEstimate:
+    """The score at v = 0, less its mean and over its covariance on isotropic skies."""
+    model, modulated = problem.model, problem.modulated
+    multiplicity = np.where(harmonics.degrees_and_orders(modulated.lmax + 1)[1], 2, 1)
+
+    def score(pixels: Real) -> Real:
+        filtered = problem.inverse.filter(pixels, accuracy=DRAW_ACCURACY)[model.low]
+        wiener = harmonics.scale(filtered, model.fiducial)
+        changes = [modulated.modulate(wiener, Parameters(axis, alpha)) - wiener for axis in np.eye(3)]
+        return np.sum(multiplicity * (filtered.conj() * changes).real, axis=1)
+
+    def null_score(index: int) -> Real:
+        return score(model.draw_sky(model.fiducial, ISOTROPIC, stream(seed, "dipole null", index))[0])
+
+    skies = problem.settings.null_skies
+    scores = np.array(ranks.map_tasks(null_score, range(skies), label="Dipole: null skies for the quadratic estimate"))
+    # The inverse of a sample covariance is too large by (n - 1)/(n - 5) in three dimensions.
+    inverse_fisher, mean = np.linalg.inv(np.cov(scores.T)) * (skies - 5) / (skies - 1), scores.mean(axis=0)
+    return QuadraticEstimate((score(model.observation.data) - mean) @ inverse_fisher, (scores - mean) @ inverse_fisher)

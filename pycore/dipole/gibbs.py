@@ -1,0 +1,77 @@
+"""The default sampler: the field given all else, exactly; then the modulation by HMC; then the spectrum, exactly."""
+
+import numpy as np
+from scipy.linalg import inv
+
+from pycore.arrays import Complex, Real
+from pycore.dipole.chain import Chain, Problem, Record
+from pycore.dipole.modulation import Parameters, State
+from pycore.dipole.spectrum import draw_spectrum
+from pycore.dipole.tuning import acceptance_probability
+
+# They cost little beside a draw of the field, and leave the modulation nearly independent of its last value.
+TRAJECTORIES_PER_DRAW = 3
+
+
+class GibbsSampler:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    def warm_up(self, rng: np.random.Generator) -> tuple[Chain, Real]:
+        chain, length = self.problem.start(rng, step=0.3), self.problem.settings.warmup
+        positions, gradients = [], list[Real]()
+        for iteration in range(length):
+            if gradients and iteration in (length // 5, length // 2, 3 * length // 4):
+                chain.tuning.adapt_mass(np.array(gradients[len(gradients) // 3 :]))
+            self._sweep(chain, rng, gradients)
+            positions.append(chain.position)
+        return chain, np.array(positions[length // 2 :])
+
+    def advance(self, chain: Chain, rungs: list[Parameters], rng: np.random.Generator) -> Record:
+        return self.problem.record(chain, *self._sweep(chain, rng, None), rungs)
+
+    def advance_at(self, chain: Chain, fixed: Parameters, rng: np.random.Generator) -> tuple[Complex, Real]:
+        """A sweep with the modulation held fixed. Returns the field and its unmodulated power."""
+        return self._draw_field(chain, fixed, rng), self._update_spectrum(chain, fixed, rng)
+
+    def _sweep(
+        self, chain: Chain, rng: np.random.Generator, gradients: list[Real] | None
+    ) -> tuple[Complex, Real, float]:
+        """It adapts if there is a list to gather gradients in."""
+        problem, acceptances = self.problem, []
+        alm = self._draw_field(chain, problem.parameters(chain.position), rng)
+        if problem.settings.dimensions:
+            state = problem.modulated.state(chain.position)
+            for _ in range(TRAJECTORIES_PER_DRAW):
+                state, acceptance = self._move(state, chain, rng)
+                acceptances.append(acceptance)
+                if gradients is not None:
+                    chain.tuning.adapt_step(acceptance)
+                    gradients.append(state.gradient)
+            chain.position = state.position
+        power = self._update_spectrum(chain, problem.parameters(chain.position), rng)
+        return alm, power, float(np.mean(acceptances or 1.0))
+
+    def _draw_field(self, chain: Chain, parameters: Parameters, rng: np.random.Generator) -> Complex:
+        model = self.problem.model
+        alm = model.draw_given_data(self.problem.inverse, chain.spectrum, parameters, rng)
+        model.modulated.condition_on(alm[model.low], chain.spectrum)
+        return alm
+
+    def _move(self, state: State, chain: Chain, rng: np.random.Generator) -> tuple[State, float]:
+        settings, tuning = self.problem.settings, chain.tuning
+        momentum, inverse_mass = np.linalg.cholesky(tuning.mass) @ rng.standard_normal(4), inv(tuning.mass)
+        momentum[settings.dimensions :] = 0.0
+        end, end_momentum = self.problem.modulated.trajectory(
+            state, momentum, inverse_mass, *tuning.trajectory(rng), forest_ruth=settings.forest_ruth
+        )
+        kinetic_change = (end_momentum @ inverse_mass @ end_momentum - momentum @ inverse_mass @ momentum) / 2
+        acceptance = acceptance_probability(end.energy - state.energy + kinetic_change)
+        return end if rng.random() < acceptance else state, acceptance
+
+    def _update_spectrum(self, chain: Chain, parameters: Parameters, rng: np.random.Generator) -> Real:
+        problem = self.problem
+        power = problem.modulated.power(parameters)
+        if problem.settings.spectrum == "sampled":
+            chain.spectrum[problem.sampled] = draw_spectrum(power[problem.sampled], problem.bounds, rng)
+        return power

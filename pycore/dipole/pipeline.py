@@ -1,0 +1,74 @@
+"""The whole analysis: chains, the Bayes factor and the cross-check."""
+
+import numpy as np
+
+from pycore.config.dipole import DipoleSettings
+from pycore.dipole.chain import Problem
+from pycore.dipole.derived import forecast_sd
+from pycore.dipole.estimator import QuadraticEstimate, quadratic_estimate
+from pycore.dipole.field import require_resolved
+from pycore.dipole.results import DipoleResult, NotConverged
+from pycore.dipole.schedule import Schedule
+from pycore.dipole.spectrum import posterior_peaks
+from pycore.runtime import ranks
+from pycore.sky.degrade import degrade
+from pycore.sky.geometry import frame_rotation
+from pycore.sky.observation import Observation
+from pycore.sky.plausibility import require_plausible_level
+
+
+def analysis_nside(observation: Observation, settings: DipoleSettings) -> int:
+    """At Nside ≥ lmax, aliasing adds under 1% to the variance of a modulated multipole, and it is modelled."""
+    return min(observation.nside, max(2 ** int(np.ceil(np.log2(settings.lmax))), 16))
+
+
+def check_request(observation: Observation, settings: DipoleSettings) -> None:
+    require_plausible_level(observation)
+    require_resolved(observation, settings.lmax)
+
+
+def infer(observation: Observation, settings: DipoleSettings | None = None, *, seed: int = 0) -> DipoleResult:
+    """The joint posterior, or NotConverged. Under MPI every rank calls it, and gets the result."""
+    settings = settings or DipoleSettings()
+    check_request(observation, settings)
+    ranks.start()
+    problem = Problem(degrade(observation, analysis_nside(observation, settings)), settings)
+    outcome = Schedule(problem, seed).run()
+    record, to_galactic = outcome.record, frame_rotation(observation.frame, "galactic").T
+
+    fiducial = problem.model.fiducial[: settings.lmax + 2]
+    spectrum, peaks = np.tile(fiducial, (*record.alpha.shape, 1)), None
+    spectrum[..., problem.sampled] = record.spectrum
+    if settings.spectrum == "sampled":
+        peaks = fiducial.copy()
+        peaks[problem.sampled] = posterior_peaks(
+            np.concatenate(record.power), np.concatenate(record.spectrum), problem.bounds
+        )
+    forecast = quadratic = None
+    if settings.dimensions:
+        alpha = float(record.alpha.mean())
+        forecast = forecast_sd(observation, problem.modulated.shape(alpha))
+        estimate = quadratic_estimate(problem, alpha, seed=seed)
+        quadratic = QuadraticEstimate(estimate.vector @ to_galactic, estimate.null_vectors @ to_galactic)
+
+    result = DipoleResult(
+        settings=settings,
+        nside=problem.model.observation.nside,
+        vector=record.vector @ to_galactic,
+        alpha=record.alpha,
+        spectrum=spectrum,
+        spectrum_peaks=peaks,
+        fiducial_spectrum=fiducial,
+        masked_field=record.probes,
+        acceptance=record.acceptance,
+        convergence=outcome.parameters,
+        masked_field_convergence=outcome.masked_field,
+        bayes_factors=outcome.bayes,
+        rung_draws=outcome.rung_draws,
+        forecast_sd=forecast,
+        quadratic=quadratic,
+        shortfalls=outcome.shortfalls,
+    )
+    if result.shortfalls:
+        raise NotConverged(result)
+    return result

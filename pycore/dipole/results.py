@@ -1,0 +1,62 @@
+"""What the dipole analysis returns. Vectors are Galactic, and at the pivot."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pycore.arrays import Real
+from pycore.config.dipole import DipoleSettings
+from pycore.dipole.bridge import BayesFactors
+from pycore.dipole.estimator import QuadraticEstimate
+from pycore.dipole.modulation import shape
+from pycore.dipole.schedule import Convergence
+from pycore.errors import ConvergenceError
+
+
+@dataclass(frozen=True)
+class DipoleResult:
+    """Draws are indexed [chain, draw], and spectra run from ℓ = 0 to lmax + 1."""
+
+    settings: DipoleSettings
+    nside: int
+    vector: Real = field(repr=False)
+    alpha: Real = field(repr=False)
+    spectrum: Real = field(repr=False)
+    spectrum_peaks: Real | None = field(repr=False)
+    fiducial_spectrum: Real = field(repr=False)
+    masked_field: Real = field(repr=False)
+    """The CMB at ℓ ≤ 10, at four places in the most masked parts of the sky."""
+    acceptance: Real = field(repr=False)
+    convergence: Convergence
+    masked_field_convergence: Convergence
+    bayes_factors: BayesFactors | None
+    rung_draws: int
+    forecast_sd: float | None
+    quadratic: QuadraticEstimate | None = field(repr=False)
+    shortfalls: tuple[str, ...]
+    """The ways in which it did not converge."""
+
+    @property
+    def amplitude(self) -> Real:
+        return np.linalg.norm(self.vector, axis=-1)
+
+    @property
+    def null_sd(self) -> float:
+        """The scatter of a component of v between isotropic skies with this mask and noise."""
+        return float(np.sqrt(np.mean(self.quadratic.null_vectors**2))) if self.quadratic else np.nan
+
+    @property
+    def shapes(self) -> Real:
+        return shape(self.settings.lmax, self.settings.pivot, self.alpha)
+
+    @property
+    def amplitudes_by_multipole(self) -> Real:
+        return self.amplitude[..., None] * self.shapes
+
+
+class NotConverged(ConvergenceError):
+    """The chains reached `max_draws` first. `result` holds what they have."""
+
+    def __init__(self, result: DipoleResult) -> None:
+        super().__init__(f"the dipole analysis did not converge within max_draws: {'; '.join(result.shortfalls)}")
+        self.result = result

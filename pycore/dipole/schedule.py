@@ -1,0 +1,185 @@
+"""Runs the chains in rounds, until the posterior and the Bayes factor have converged."""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from pycore.arrays import Real
+from pycore.dipole.bridge import BayesFactors, Proposal, bayes_factors
+from pycore.dipole.chain import Chain, Problem, Record, Sampler, stack
+from pycore.dipole.gibbs import GibbsSampler
+from pycore.dipole.joint_hmc import JointSampler
+from pycore.dipole.modulation import ISOTROPIC, Parameters
+from pycore.runtime import ranks
+from pycore.runtime.progress import log
+from pycore.runtime.streams import stream
+
+MAX_RHAT, MAX_LN_BAYES_ERROR = 1.01, 0.1
+# The error is itself uncertain by an eighth, and stopping on it favours low values.
+AIMED_LN_BAYES_ERROR = 0.085
+# The spread of the log density ratio between neighbouring rungs.
+RUNG_SPREAD = 2.0
+RUNG_WARMUP, SCOUTING_DRAWS, FEWEST_DRAWS = 10, 24, 25
+POSTERIOR = -1
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """Rank-normalised split R-hat and bulk ESS (Vehtari et al. 2021), at the worst parameter."""
+
+    rhat: float
+    ess: float
+
+    @classmethod
+    def of(cls, draws: Real) -> "Convergence":
+        """`draws` is indexed [chain, draw, parameter]."""
+        series = np.moveaxis(draws, -1, 0)
+        with np.errstate(all="ignore"):
+            rhat, ess = np.max(array_stats.rhat(series)), np.min(array_stats.ess(series))
+        return cls(float(np.nan_to_num(rhat, nan=99, posinf=99)), float(np.nan_to_num(ess, nan=0)))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    record: Record
+    parameters: Convergence
+    masked_field: Convergence
+    bayes: BayesFactors | None
+    rung_draws: int
+    shortfalls: tuple[str, ...]
+
+
+class Schedule:
+    """Each chain of each state is a task with its own random stream in each round."""
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self.problem, self.settings, self.seed = problem, problem.settings, seed
+        self.gibbs = GibbsSampler(problem)
+        self.sampler: Sampler = self.gibbs if self.settings.sampler == "gibbs" else JointSampler(problem)
+        self.chains: dict[tuple[int, int], Chain] = {}
+        self.records: dict[int, Record] = {}
+        self.rungs: list[Parameters] = []
+        self.rounds = 0
+
+    def run(self) -> Outcome:
+        self.warm_up()
+        settings = self.settings
+        lengths = {POSTERIOR: settings.target_ess // settings.chains}
+        lengths |= dict.fromkeys(range(len(self.rungs)), 100 // settings.chains)
+        while True:
+            self.advance(self._within_limit(lengths))
+            outcome = ranks.from_root(self._assess())
+            bayes = outcome.bayes
+            log.info(
+                "Dipole: %d draws, ESS %.0f of %d, R-hat %.3f%s",
+                outcome.record.alpha.size,
+                outcome.parameters.ess,
+                settings.target_ess,
+                max(outcome.parameters.rhat, outcome.masked_field.rhat),
+                f", ln B {bayes.ln_values[0]:.2f} +- {max(bayes.errors):.2f}" if bayes else "",
+            )
+            if not (lengths := self._next_lengths(outcome)) or not self._within_limit(lengths):
+                return outcome
+
+    def warm_up(self) -> None:
+        settings = self.settings
+        warmed = ranks.map_tasks(
+            lambda index: self.sampler.warm_up(stream(self.seed, "dipole warm-up", index)),
+            range(settings.chains),
+            label="Dipole: chains to warm up",
+        )
+        self.chains = {(POSTERIOR, index): chain for index, (chain, _) in enumerate(warmed)}
+        if settings.dimensions and settings.prior == "ball":
+            positions = np.concatenate([positions for _, positions in warmed])
+            self.proposal = Proposal(positions, settings.dimensions)
+            self.rungs = ranks.on_root(lambda: self._place_rungs(self.problem.parameters(positions.mean(axis=0))))
+
+    def advance(self, lengths: dict[int, int]) -> None:
+        """Add so many draws to each chain of each state."""
+        self.rounds += 1
+        keys = [(state, index) for state in lengths for index in range(self.settings.chains)]
+        results = ranks.map_tasks(
+            lambda key: self._extend(*key, lengths[key[0]]),
+            keys,
+            label="Dipole: chains to extend",
+            cost=lambda key: lengths[key[0]],
+        )
+        self.chains |= {key: chain for key, (chain, _) in zip(keys, results, strict=True)}
+        for state in lengths:
+            new = stack([record for key, (_, record) in zip(keys, results, strict=True) if key[0] == state])
+            old = self.records.get(state)
+            self.records[state] = Record(*map(np.hstack, zip(old, new, strict=True))) if old else new
+
+    def _extend(self, state: int, index: int, length: int) -> tuple[Chain, Record]:
+        rng = stream(self.seed, "dipole", state + 1, index, self.rounds)
+        chain = copy.deepcopy(self.chains.get((state, index), self.chains[POSTERIOR, index]))
+        if state == POSTERIOR:
+            return chain, stack([self.sampler.advance(chain, self.rungs, rng) for _ in range(length)])
+        if (state, index) not in self.chains and self.settings.spectrum == "sampled":
+            for _ in range(RUNG_WARMUP):
+                self.gibbs.advance_at(chain, self.rungs[state], rng)
+        records = []
+        for _ in range(length):
+            alm, power = self.gibbs.advance_at(chain, self.rungs[state], rng)
+            chain.position = self.proposal.draw(rng)
+            records.append(self.problem.record(chain, alm, power, 1.0, self.rungs))
+        return chain, stack(records)
+
+    def _place_rungs(self, centre: Parameters) -> list[Parameters]:
+        chain, rng = copy.deepcopy(self.chains[POSTERIOR, 0]), stream(self.seed, "dipole rungs")
+        ln_ratios = []
+        for _ in range(SCOUTING_DRAWS):
+            alm, power = self.gibbs.advance_at(chain, ISOTROPIC, rng)
+            ln_ratios.append(np.diff(self.problem.record(chain, alm, power, 1.0, [ISOTROPIC, centre]).energies[1:]))
+        gaps = round(float(np.std(ln_ratios)) / RUNG_SPREAD)
+        return [Parameters(share * centre.vector, centre.alpha) for share in np.linspace(0, 1, gaps + 1)]
+
+    def _assess(self) -> Outcome:
+        settings, record = self.settings, self.records[POSTERIOR]
+        watched = np.concatenate([record.vector, record.alpha[..., None]], axis=-1)[..., : settings.dimensions]
+        parameters, field = (
+            Convergence.of(watched if settings.dimensions else record.spectrum),
+            Convergence.of(record.probes),
+        )
+        states = [self.records[state] for state in sorted(self.records)]
+        bayes = bayes_factors(states, self.proposal, settings.pivot) if self.rungs else None
+        checks = {
+            f"the effective sample size is {parameters.ess:.0f}, under {settings.target_ess}": parameters.ess
+            < settings.target_ess,
+            f"R-hat is {parameters.rhat:.3f}, over {MAX_RHAT}": parameters.rhat > MAX_RHAT,
+            f"R-hat of the field under the mask is {field.rhat:.3f}, over {MAX_RHAT}": field.rhat > MAX_RHAT,
+        }
+        if bayes:
+            error = bayes.errors[0]
+            checks[f"the error of ln B is {error:.2f}, over {MAX_LN_BAYES_ERROR}"] = not error <= MAX_LN_BAYES_ERROR
+        rung_draws = sum(each.alpha.size for each in states[1:])
+        return Outcome(
+            record, parameters, field, bayes, rung_draws, tuple(text for text, failed in checks.items() if failed)
+        )
+
+    def _next_lengths(self, outcome: Outcome) -> dict[int, int]:
+        """What each error calls for if it falls as the root of the draws, but at most twice as many again."""
+        have = {state: record.alpha.shape[1] for state, record in self.records.items()}
+        growth = dict.fromkeys(have, 0.0)
+        if outcome.parameters.ess < self.settings.target_ess:
+            growth[POSTERIOR] = 1.05 * self.settings.target_ess / max(outcome.parameters.ess, 1) - 1
+        if max(outcome.parameters.rhat, outcome.masked_field.rhat) > MAX_RHAT:
+            growth[POSTERIOR] = max(growth[POSTERIOR], 0.25)
+        if outcome.bayes and (excess := (outcome.bayes.errors[0] / AIMED_LN_BAYES_ERROR) ** 2) > 1:
+            for state in range(len(self.rungs)):
+                growth[state] = 1.1 * excess - 1
+            if have[POSTERIOR] < 2 * have[0]:
+                growth[POSTERIOR] = max(growth[POSTERIOR], growth[0])
+        return {state: int(min(share, 2) * have[state]) for state, share in growth.items() if share > 0}
+
+    def _within_limit(self, lengths: dict[int, int]) -> dict[int, int]:
+        """Each state has `max_draws` of its own."""
+        allowed = {}
+        for state, length in lengths.items():
+            have = self.records[state].alpha.shape[1] if state in self.records else 0
+            room = max(self.settings.max_draws // self.settings.chains, FEWEST_DRAWS) - have
+            if room > 0:
+                allowed[state] = min(max(length, FEWEST_DRAWS), room)
+        return allowed

@@ -1,0 +1,140 @@
+"""The dipole analysis as JSON, as a table by multipole, and as text to read."""
+
+from typing import Any
+
+import healpy
+import numpy as np
+from astropy.table import Table
+from scipy.stats import maxwell
+
+from pycore.arrays import Real
+from pycore.dipole import DipoleResult, derived
+from pycore.output.verdict import jeffreys_verdict
+from pycore.sky.geometry import separation, to_galactic
+
+BAND = (0.16, 0.5, 0.84)
+
+
+def _moments(draws: Real) -> dict[str, Any]:
+    return {"mean": draws.mean(axis=(0, 1)).tolist(), "sd": draws.std(axis=(0, 1)).tolist()}
+
+
+def _polar(vector: Real) -> dict[str, float]:
+    lon, lat = to_galactic(vector)
+    return {"amplitude": float(np.linalg.norm(vector)), "lon_deg": lon, "lat_deg": lat}
+
+
+def summarise(result: DipoleResult) -> dict[str, Any]:
+    settings, convergence = result.settings, result.convergence
+    summary: dict[str, Any] = {
+        "model": settings.model,
+        "converged": not result.shortfalls,
+        "shortfalls": result.shortfalls,
+        "rhat_max": convergence.rhat,
+        "ess_min": convergence.ess,
+        "masked_field_rhat_max": result.masked_field_convergence.rhat,
+        "masked_field_ess_min": result.masked_field_convergence.ess,
+        "draws": result.alpha.size,
+        "bridge_draws": result.rung_draws,
+        "nside": result.nside,
+    }
+    if result.spectrum_peaks is not None:
+        summary["cl_median"] = np.median(result.spectrum, axis=(0, 1))[:-1].tolist()
+        summary["cl_peak"] = result.spectrum_peaks[:-1].tolist()
+    if result.quadratic is None:
+        return summary
+
+    mean, bayes, null = result.vector.mean(axis=(0, 1)), result.bayes_factors, result.quadratic.null_vectors
+    m10, m11 = np.moveaxis(derived.harmonic_dipole(result.vector), -1, 0)
+    summary |= {
+        "vector": _moments(result.vector),
+        "amplitude": _moments(result.amplitude),
+        "mean_vector": _polar(mean),
+        "direction_radius68_deg": float(np.degrees(np.quantile(separation(result.vector, mean), 0.68))),
+        "m10": _moments(m10.real),
+        "m11_real": _moments(m11.real),
+        "m11_imag": _moments(m11.imag),
+        "ln_bayes_factor": bayes and bayes.ln_values[0],
+        "ln_bayes_factor_error": bayes and bayes.errors[0],
+        "ln_bayes_factor_by_prior": bayes and bayes.ln_values,
+        "ln_bayes_factor_error_by_prior": bayes and bayes.errors,
+        "forecast_sd": result.forecast_sd,
+        "isotropic_amplitude": {
+            "mean": float(maxwell.mean(scale=result.null_sd)),
+            "upper95": float(maxwell.ppf(0.95, scale=result.null_sd)),
+        },
+        "quadratic_estimate": {
+            "vector": result.quadratic.vector.tolist(),
+            "sd": null.std(axis=0, ddof=1).tolist(),
+            **_polar(result.quadratic.vector),
+        },
+    }
+    if settings.model == "power_law":
+        summary["alpha"] = _moments(result.alpha)
+    return summary
+
+
+def by_multipole(result: DipoleResult) -> Table:
+    columns: dict[str, Any] = {"l": np.arange(result.settings.lmax + 1), "cl_fiducial": result.fiducial_spectrum[:-1]}
+
+    def add_band(name: str, draws: Real) -> None:
+        bands = np.quantile(draws[..., : len(columns["l"])], BAND, axis=(0, 1))
+        columns.update(zip((f"{name}_16", f"{name}_median", f"{name}_84"), bands, strict=True))
+
+    add_band("cl", result.spectrum)
+    if result.spectrum_peaks is not None:
+        columns["cl_peak"] = result.spectrum_peaks[:-1]
+    add_band("biposh_00", derived.biposh_isotropic(result.spectrum))
+    if result.settings.dimensions:
+        amplitudes = result.amplitudes_by_multipole
+        add_band("amplitude", amplitudes)
+        add_band("delta", derived.second_order_correction(result.spectrum, amplitudes))
+        factor, harmonic = (
+            derived.biposh_shape_factor(result.spectrum, result.shapes),
+            derived.harmonic_dipole(result.vector),
+        )
+        add_band("biposh_10", factor * harmonic[..., :1].real)
+        add_band("biposh_11_real", factor * harmonic[..., 1:].real)
+        add_band("biposh_11_imag", factor * harmonic[..., 1:].imag)
+    units = {name: "uK2" for name in columns if name.startswith(("cl", "biposh"))}
+    return Table(columns, units=units, meta={"frame": "galactic"})[2:]
+
+
+def sampled_columns(result: DipoleResult) -> dict[str, Real]:
+    """The modulation's scalar draws, [chain, draw], by name."""
+    if not result.settings.dimensions:
+        return {}
+    lon, lat = (
+        angle.reshape(result.alpha.shape) for angle in healpy.vec2ang(np.concatenate(result.vector), lonlat=True)
+    )
+    index = {"alpha": result.alpha} if result.settings.model == "power_law" else {}
+    components = dict(zip(("v_x", "v_y", "v_z"), np.moveaxis(result.vector, -1, 0), strict=True))
+    return components | index | {"amplitude": result.amplitude, "lon_deg": lon, "lat_deg": lat}
+
+
+def print_results(result: DipoleResult) -> None:
+    summary, settings = summarise(result), result.settings
+    print(f"dipole: model {settings.model}, l <= {settings.lmax}, spectrum {settings.spectrum}")
+    if result.shortfalls:
+        print("  NOT CONVERGED: do not use these numbers")
+    if settings.dimensions:
+        place = "{amplitude:.3f} towards ({lon_deg:.0f}, {lat_deg:.0f})".format
+        components = zip(summary["vector"]["mean"], summary["vector"]["sd"], strict=True)
+        at_pivot = f" at l = {settings.pivot:g}" if "alpha" in summary else ""
+        print(f"  vector{at_pivot}: " + ", ".join(f"{mean:+.4f} +- {sd:.4f}" for mean, sd in components))
+        print(
+            f"  its length {place(**summary['mean_vector'])}, within {summary['direction_radius68_deg']:.0f} deg at 68%"
+        )
+        print(
+            "  an isotropic sky gives a length of {mean:.3f}, and under {upper95:.3f} at 95%".format(
+                **summary["isotropic_amplitude"]
+            )
+        )
+        print(f"  quadratic estimate {place(**summary['quadratic_estimate'])}")
+    if "alpha" in summary:
+        print("  alpha {mean:+.2f} +- {sd:.2f}".format(**summary["alpha"]))
+    if bayes := result.bayes_factors:
+        verdict = jeffreys_verdict(bayes.ln_values[0], "modulation")
+        print(f"  ln Bayes factor {bayes.ln_values[0]:+.2f} +- {bayes.errors[0]:.2f}: {verdict}")
+        print("  under Priors 2 and 3: {:+.2f} and {:+.2f}".format(*bayes.ln_values[1:]))
+    print(f"  {summary['draws']} draws, ESS {summary['ess_min']:.0f}, R-hat {summary['rhat_max']:.3f}\n")

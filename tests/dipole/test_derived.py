@@ -1,0 +1,81 @@
+import healpy
+import numpy as np
+import pytest
+from scipy import stats
+
+import pycore
+from pycore import dipole
+from pycore.dipole import DipoleSettings, derived
+from pycore.dipole.chain import Problem
+from pycore.dipole.estimator import quadratic_estimate
+from pycore.dipole.modulation import shape
+from pycore.sky import harmonics
+from pycore.sky.geometry import from_galactic
+from pycore.sky.spectrum import builtin_spectrum
+from tests.dipole import dense
+from tests.skies import make_sky
+
+SPECTRUM, DEGREES = builtin_spectrum("wmap7")[:8], dense.labels(7)[0]
+
+
+def covariance(vector):
+    matrix = dense.operator(dense.direction_matrices(7), 6, 4, vector, -0.7)
+    return matrix * SPECTRUM[DEGREES] @ matrix.T
+
+
+def test_harmonic_dipole_is_the_transform_of_the_field():
+    vector = np.array([0.1, -0.2, 0.3])
+    alm = harmonics.analyse(vector @ np.array(healpy.pix2vec(8, np.arange(768))), 1)
+    np.testing.assert_allclose(derived.harmonic_dipole(vector), alm[1:], atol=1e-7)
+
+
+def test_second_order_correction_is_the_extra_power():
+    power = np.bincount(DEGREES, covariance(np.array([0.1, 0.2, -0.2])).diagonal())[2:7] / (2 * np.arange(2, 7) + 1)
+    correction = derived.second_order_correction(SPECTRUM, 0.3 * shape(6, 4, -0.7))
+    np.testing.assert_allclose(correction[2:], power / SPECTRUM[2:7] - 1)
+
+
+def test_biposh_coefficients_are_the_clebsch_gordan_sums():
+    vector, ell = np.array([0, 0, 0.2]), 4
+    degrees, orders = (each[dense.labels(7)[1] >= 2] for each in dense.labels(7)[1:])
+    matrix, m = covariance(vector)[: degrees.size, : degrees.size], np.arange(ell + 1)
+    pairs = matrix[np.flatnonzero(degrees == ell), np.flatnonzero((degrees == ell + 1) & (orders <= ell))]
+    # ⟨ℓ m, ℓ+1 −m | 1 0⟩, and a_ℓ,−m = (−1)^m a*_ℓm.
+    clebsch = (-1.0) ** (ell - m) * np.sqrt(3 * ((ell + 1) ** 2 - m**2) / ((ell + 1) * (2 * ell + 1) * (2 * ell + 3)))
+    expected = np.sum(np.where(m, 2, 1) * (-1.0) ** m * clebsch * pairs)
+    factor = derived.biposh_shape_factor(SPECTRUM, shape(6, 4, -0.7))[ell]
+    assert factor * derived.harmonic_dipole(vector)[0].real == pytest.approx(expected)
+    assert derived.biposh_isotropic(SPECTRUM)[3] == pytest.approx(-np.sqrt(7) * SPECTRUM[3])
+
+
+def test_forecast_is_the_papers():
+    sky = pycore.Observation.from_arrays(np.zeros(12 * 128**2), fwhm_arcmin=10, noise_rms_uK=2)
+    for lmax, pivot, alpha, sd in (64, 16, 0, 0.039), (256, 32, -0.7, 0.023):
+        forecast = derived.forecast_sd(sky, shape(lmax, pivot, alpha)) * np.sqrt(4 * np.pi / 3)
+        assert forecast == pytest.approx(sd, abs=0.001)
+
+
+@pytest.mark.parametrize("centre", [0, 0.03, 2])
+def test_amplitude_density_is_noncentral_chi(centre):
+    values = np.linspace(0.001, centre + 0.1, 200)
+    expected = stats.ncx2.pdf((values / 0.02) ** 2, 3, (centre / 0.02) ** 2) * 2 * values / 0.02**2
+    np.testing.assert_allclose(derived.amplitude_density(values, centre, 0.02), expected, atol=1e-9)
+
+
+def test_quadratic_estimate_recovers_a_modulation_with_the_forecast_error():
+    blank = make_sky(32, masked=False, fwhm_arcmin=120, rms=1)
+    sky = dipole.simulate(blank, amplitude=0.12, lon_deg=200, lat_deg=-30, lmax=60, seed=0)
+    estimate = quadratic_estimate(Problem(sky, DipoleSettings(lmax=60)), 0.0, seed=0)
+    sd = derived.forecast_sd(sky, shape(60, 16, 0.0))
+    assert estimate.null_vectors.std() == pytest.approx(sd, rel=0.1)
+    np.testing.assert_allclose(estimate.vector, 0.12 * from_galactic(200, -30), atol=3.5 * sd)
+
+
+def test_simulated_modulation_multiplies_the_sky():
+    blank = make_sky(
+        16, masked=False, fwhm_arcmin=0, rms=1e-3, pixel_window=False, spectrum=np.r_[SPECTRUM, np.full(60, 1e-12)]
+    )
+    plain = pycore.simulate(blank, seed=3).data
+    factor = 1 + 0.3 * from_galactic(70, 20) @ np.array(healpy.pix2vec(16, np.arange(3072)))
+    modulated = dipole.simulate(blank, amplitude=0.3, lon_deg=70, lat_deg=20, lmax=7, seed=3).data
+    np.testing.assert_allclose(healpy.remove_dipole(modulated - plain * factor), 0, atol=0.01)

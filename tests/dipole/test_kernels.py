@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pycore.dipole import DipoleSettings
+from pycore.dipole.modulation import ModulatedField, Parameters
+from pycore.runtime import threads
+from pycore.sky import harmonics
+from pycore.sky.spectrum import builtin_spectrum
+from tests import reference
+from tests.dipole import dense
+
+LMAX, SPECTRUM = 9, builtin_spectrum("wmap7")
+DIRECTIONS, DEGREES = dense.direction_matrices(LMAX + 1), dense.labels(LMAX + 1)[0]
+PARAMETERS = st.builds(
+    lambda vector, alpha: Parameters(np.array(vector) * 2.0**alpha, alpha),
+    st.tuples(*[st.floats(-0.4, 0.4)] * 3),
+    st.floats(-2, 0),
+)
+
+
+def loaded(lmax=LMAX, **settings):
+    modulated = ModulatedField(DipoleSettings(lmax=lmax, pivot=4, **settings))
+    alm = harmonics.draw_alm(SPECTRUM[: lmax + 2], np.random.default_rng(0))
+    modulated.condition_on(alm, SPECTRUM)
+    return modulated, alm
+
+
+def differences(function, point, step=1e-5):
+    return np.array([function(point + step * axis) - function(point - step * axis) for axis in np.eye(4)]) / (2 * step)
+
+
+@given(PARAMETERS)
+def test_operator_and_its_adjoint_equal_multiplication_on_the_sphere(parameters):
+    (modulated, alm), matrix = loaded(), dense.operator(DIRECTIONS, LMAX, 4, *parameters)
+    for transposed, expected in (False, matrix), (True, matrix.T):
+        result = modulated.modulate(alm, parameters, transposed=transposed)
+        np.testing.assert_allclose(dense.to_real(result), expected @ dense.to_real(alm), atol=1e-10)
+
+
+@given(PARAMETERS)
+def test_solve_determinant_and_field_gradient_equal_dense_algebra(parameters):
+    (modulated, alm), matrix = loaded(), dense.operator(DIRECTIONS, LMAX, 4, *parameters)
+    unmodulated = np.linalg.solve(matrix, dense.to_real(alm))
+    expected = np.sum(unmodulated**2 / SPECTRUM[DEGREES]) / 2 + np.linalg.slogdet(matrix)[1]
+    assert modulated.energy_and_gradient(parameters)[0] == pytest.approx(expected, abs=1e-8)
+    gradient, power = modulated.field_gradient_and_power()
+    np.testing.assert_allclose(power, np.bincount(DEGREES, unmodulated**2), rtol=1e-8)
+    np.testing.assert_allclose(
+        dense.to_real(gradient), np.linalg.solve(matrix.T, unmodulated / SPECTRUM[DEGREES]), atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("prior", ["ball", "flat"])
+@pytest.mark.parametrize("lmax", [3, 30, 200])
+@pytest.mark.parametrize("position", [(0.7, -1.1, 0.4, 0.8), (0.0, 0.0, 0.0, -2.0)])
+def test_gradient_equals_finite_differences(prior, lmax, position):
+    modulated, position = loaded(lmax, model="power_law", prior=prior)[0], np.array(position)
+    expected = differences(lambda point: modulated.state(point).energy, position, 1e-4)
+    np.testing.assert_allclose(modulated.state(position).gradient, expected, atol=1e-5)
+
+
+def test_a_singular_modulation_has_no_density():
+    assert loaded()[0].energy(Parameters(np.array([0, 0, 1.5]), 0.0)) == np.inf
+
+
+@pytest.mark.parametrize("prior", ["ball", "flat"])
+def test_prior_density_is_the_jacobian_of_the_coordinates(prior):
+    modulated, position = loaded(model="power_law", prior=prior)[0], np.array([1.5, -2.0, 0.5, 0.3])
+    jacobian = differences(lambda point: np.append(*modulated.locate(point)[0]), position)
+    (_, alpha), ln_prior = modulated.locate(position)
+    density = 3 / (4 * np.pi * (0.5 * 2**alpha) ** 3) if prior == "ball" else 1
+    assert np.exp(ln_prior) == pytest.approx(abs(np.linalg.det(jacobian)) * density / 2, rel=1e-7)
+
+
+def test_step_prior_is_normalised():
+    modulated, (radii, weights) = loaded()[0], reference.gauss(0, 80, 300)
+    densities = np.exp([modulated.locate(np.array([radius, 0, 0, 0]))[1] for radius in radii])
+    assert weights @ (4 * np.pi * radii**2 * densities) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("forest_ruth", "order"), [(False, 2), (True, 4)])
+def test_trajectories_are_reversible_and_of_their_order(forest_ruth, order):
+    modulated = loaded(model="power_law")[0]
+    start, momentum, errors = modulated.state(np.array([0.5, 1, -1, 0.2])), np.array([1, -0.5, 0.3, 0.8]), []
+    for steps in 20, 40:
+        end, last = modulated.trajectory(start, momentum, np.eye(4), 1 / steps, steps, forest_ruth=forest_ruth)
+        errors.append(end.energy - start.energy + (last @ last - momentum @ momentum) / 2)
+    assert np.log2(errors[0] / errors[1]) == pytest.approx(order, abs=0.1)
+    back = modulated.trajectory(end, -last, np.eye(4), 1 / steps, steps, forest_ruth=forest_ruth)[0]
+    np.testing.assert_allclose(back.position, start.position, atol=1e-8)
+
+
+def test_thread_count_changes_no_bit():
+    modulated, usual, results = loaded(200, model="power_law")[0], threads.thread_count(), []
+    for count in 1, 3, usual:
+        threads.set_thread_count(count)
+        state = modulated.state(np.array([1.0, 2, 3, 0]))
+        results.append((state.energy, *state.gradient))
+    assert results[0] == results[1]

@@ -1,0 +1,171 @@
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import logsumexp
+
+import pycore
+from pycore import InputError, dipole
+from pycore.dipole import DipoleSettings, NotConverged, field, infer
+from pycore.dipole.chain import Problem
+from pycore.dipole.joint_hmc import JointSampler
+from pycore.dipole.modulation import Parameters
+from pycore.dipole.spectrum import draw_spectrum, posterior_peaks
+from pycore.sky.geometry import frame_rotation
+from tests import reference
+from tests.dipole import dense
+from tests.skies import make_sky
+
+QUICK = {"lmax": 7, "pivot": 4, "target_ess": 600, "null_skies": 20, "warmup": 50}
+
+
+def modulated_sky(**options):
+    blank = make_sky(4, fwhm_arcmin=1200, **options)
+    return dipole.simulate(blank, amplitude=0.4, lon_deg=40, lat_deg=10, lmax=7, seed=1)
+
+
+@pytest.fixture(scope="module")
+def sky():
+    return modulated_sky()
+
+
+def assert_matches(result, nodes, weights, ln_factors):
+    draws = np.dstack([result.vector, result.alpha])[..., : result.settings.dimensions]
+    nodes = nodes[:, : draws.shape[-1]]
+    mean = weights @ nodes
+    sd = np.sqrt(weights @ (nodes - mean) ** 2)
+    np.testing.assert_array_less(np.abs(draws.mean(axis=(0, 1)) - mean), 4 * sd / np.sqrt(result.convergence.ess))
+    np.testing.assert_allclose(draws.std(axis=(0, 1)), sd, rtol=0.12)
+    bayes = result.bayes_factors
+    np.testing.assert_array_less(np.abs(bayes.ln_values - ln_factors), 3.5 * np.array(bayes.errors))
+    assert bayes.errors[0] <= 0.1
+
+
+def test_field_draws_have_the_exact_mean_and_covariance(sky, monkeypatch):
+    monkeypatch.setattr(field, "DRAW_ACCURACY", 1e-3)  # where the data pin the field, its σ is far under the prior's
+    problem, exact = Problem(sky, DipoleSettings(**QUICK)), dense.Likelihood(sky, 7, 4)
+    parameters, rng = Parameters(np.array([0.2, -0.1, 0.2]), -0.5), np.random.default_rng(0)
+    spectrum = problem.model.fiducial.copy()
+    spectrum[2:8] *= [3, 0.3, 1, 2, 0.5, 1]
+    root = exact.root(*parameters, spectrum)
+    precision = np.linalg.inv(root @ root.T) + exact.precision
+    draws = [problem.model.draw_given_data(problem.inverse, spectrum, parameters, rng) for _ in range(1500)]
+    draws = np.array([dense.to_real(alm[problem.model.low]) for alm in draws])
+    whitened = (draws - np.linalg.solve(precision, exact.projected)) @ np.linalg.cholesky(precision)
+    assert np.abs(whitened.mean(axis=0)).max() < 4.5 / np.sqrt(1500)
+    assert np.abs(np.cov(whitened.T) - np.eye(len(root))).max() < 5 * np.sqrt(2 / 1500)
+
+
+def test_field_draws_meet_their_accuracy(masked_sky, monkeypatch):
+    problem, parameters = Problem(masked_sky, DipoleSettings(lmax=16)), Parameters(np.array([0.2, 0, 0.1]), 0.0)
+    model, accuracy, draws = problem.model, field.DRAW_ACCURACY, []
+    for each in accuracy, 1e-6:
+        monkeypatch.setattr(field, "DRAW_ACCURACY", each)
+        draws.append(model.draw_given_data(problem.inverse, model.fiducial, parameters, np.random.default_rng(0)))
+    error = dense.to_real(draws[0] - draws[1]) / np.sqrt(model.fiducial[dense.labels(masked_sky.lmax)[0]])
+    assert 0 < np.linalg.norm(error) < accuracy
+
+
+@pytest.mark.parametrize("integrator", ["leapfrog", "forest_ruth"])
+def test_step_posterior_and_three_bayes_factors_are_exact(sky, integrator):
+    result = infer(sky, DipoleSettings(**QUICK, spectrum="fixed", integrator=integrator))
+    assert_matches(result, *dense.Likelihood(sky, 7, 4).posterior([0.0], [1.0]))
+
+
+def test_power_law_posterior_and_three_bayes_factors_are_exact(sky):
+    result = infer(sky, DipoleSettings(**QUICK, spectrum="fixed", model="power_law"))
+    alphas, weights = reference.gauss(-2, 0, 8)
+    assert_matches(result, *dense.Likelihood(sky, 7, 4).posterior(alphas, weights / 2, radial=7, polar=6))
+
+
+def test_papers_sampler_is_exact_on_the_full_sky():
+    sky = modulated_sky(masked=False)
+    result = infer(sky, DipoleSettings(**QUICK, spectrum="fixed", sampler="paper"))
+    assert_matches(result, *dense.Likelihood(sky, 7, 4).posterior([0.0], [1.0]))
+
+
+def test_sampled_spectrum_equals_importance_sampling_from_the_prior(sky):
+    settings = DipoleSettings(**{**QUICK, "lmax": 4}, spectrum_bounds=(0.4, 2.5))
+    result, exact, rng = infer(sky, settings), dense.Likelihood(sky, 4, 4), np.random.default_rng(0)
+    directions, spectra = rng.standard_normal((12000, 3)), np.tile(sky.spectrum[:6], (12000, 1))
+    vectors = directions * (0.5 * np.cbrt(rng.random(12000)) / np.linalg.norm(directions, axis=1))[:, None]
+    spectra[:, 2:5] *= rng.uniform(0.4, 2.5, (12000, 3))
+    modulated, isotropic = (
+        np.array([exact(s * v, 0, cl) for v, cl in zip(vectors, spectra, strict=True)]) for s in (1, 0)
+    )
+    mean = np.exp(modulated - logsumexp(modulated)) @ np.c_[vectors, spectra[:, 2:5]]
+    draws = np.dstack([result.vector, result.spectrum[..., 2:5]])
+    np.testing.assert_array_less(np.abs(draws.mean(axis=(0, 1)) - mean), 0.17 * draws.std(axis=(0, 1)))
+    assert result.bayes_factors.ln_values[0] == pytest.approx(logsumexp(modulated) - logsumexp(isotropic), abs=0.25)
+
+
+def test_bayes_factor_holds_when_zero_is_far_in_the_tail():
+    blank = make_sky(8, fwhm_arcmin=400)
+    sky = dipole.simulate(blank, amplitude=0.45, lon_deg=0, lat_deg=10, lmax=20, seed=0)
+    result = infer(sky, DipoleSettings(**{**QUICK, "lmax": 20, "target_ess": 200}, spectrum="fixed"))
+    exact, draws = dense.Likelihood(sky, 20), np.vstack(result.vector)
+    proposal = stats.multivariate_t(draws.mean(axis=0), np.cov(draws.T), df=8, seed=0)
+    points = proposal.rvs(400)
+    inside = points[np.linalg.norm(points, axis=1) < 0.5]
+    ln_weights = [exact(point, 0) for point in inside] - proposal.logpdf(inside) - exact(np.zeros(3), 0)
+    expected = logsumexp(ln_weights) + np.log(6 / np.pi / 400)
+    assert expected > 12
+    assert result.bayes_factors.ln_values[0] == pytest.approx(expected, abs=0.3)
+
+
+def test_joint_gradient_equals_finite_differences(sky):
+    problem, rng = Problem(sky, DipoleSettings(**QUICK, model="power_law")), np.random.default_rng(0)
+    sampler, chain = JointSampler(problem), problem.start(rng, 0.1)
+    chain.field = problem.model.draw_given_data(
+        problem.inverse, chain.spectrum, problem.parameters(chain.position), rng
+    )
+    point = sampler.point(chain)
+    for direction in 1e-5 * np.sqrt(sampler._inverse_mass) * rng.standard_normal((5, point.size)):
+        change = sampler.energy_and_gradient(point + direction)[0] - sampler.energy_and_gradient(point - direction)[0]
+        assert change / 2 == pytest.approx(sampler.energy_and_gradient(point)[1] @ direction, rel=1e-5)
+
+
+def test_papers_sampler_says_that_it_has_not_mixed_under_a_mask():
+    sky = pycore.Observation.from_arrays(
+        np.zeros(768), mask=pycore.galactic_mask(8, cut_deg=30), fwhm_arcmin=900, noise_rms_uK=0.1
+    )
+    settings = DipoleSettings(**{**QUICK, "target_ess": 50}, sampler="paper", prior="flat", max_draws=200)
+    with pytest.raises(NotConverged, match="field under the mask") as caught:
+        infer(pycore.simulate(sky, seed=0), settings)
+    assert caught.value.result.alpha.shape == (4, 50)
+
+
+@pytest.mark.parametrize("bounds", [(1e-12, np.inf), (0.5, 2), (20, 30), (0.01, 0.02)])
+def test_spectrum_draws_follow_the_bounded_inverse_gamma(bounds):
+    power, rng = np.array([5.0, 7.0]), np.random.default_rng(0)
+    limits = tuple(np.full(2, float(bound)) for bound in bounds)
+    draws = np.array([draw_spectrum(power, limits, rng) for _ in range(3000)])
+    grid = np.geomspace(max(bounds[0], 1e-3), min(bounds[1], 1e5), 20000)
+    cumulative = np.cumsum(grid**-2.5 * np.exp(-3.5 / grid))
+    assert stats.kstest(np.interp(draws[:, 1], grid, cumulative / cumulative[-1]), "uniform").pvalue > 1e-3
+    np.testing.assert_allclose(posterior_peaks(power[None], draws, limits), np.clip(1, *bounds), rtol=0.02)
+
+
+def test_no_modulation_gives_the_skys_own_spectrum():
+    sky = make_sky(8, masked=False, rms=0.01)
+    result = infer(sky, DipoleSettings(model="none", lmax=8, target_ess=200, warmup=30))
+    measured = pycore.sky.harmonics.analyse(sky.data, 16)
+    power = np.bincount(dense.labels(16)[0], dense.to_real(measured) ** 2)[2:9] / (2 * np.arange(2, 9) + 1)
+    np.testing.assert_allclose(result.spectrum_peaks[2:9], power / sky.transfer[2:9] ** 2, rtol=0.03)
+    assert result.bayes_factors is None
+
+
+def test_vectors_are_galactic_in_any_frame():
+    settings = DipoleSettings(**{**QUICK, "target_ess": 50}, spectrum="fixed", prior="flat")
+    data = modulated_sky(masked=False).data
+    galactic, ecliptic = (
+        infer(pycore.Observation.from_arrays(data, fwhm_arcmin=1200, noise_rms_uK=5, frame=frame), settings)
+        for frame in ("galactic", "ecliptic")
+    )
+    rotation = frame_rotation("ecliptic", "galactic")
+    np.testing.assert_allclose(ecliptic.vector, galactic.vector @ rotation.T)
+    np.testing.assert_allclose(ecliptic.quadratic.vector, rotation @ galactic.quadratic.vector)
+
+
+def test_multipoles_that_the_map_lacks_are_refused(sky):
+    with pytest.raises(InputError, match="only to l = 11"):
+        infer(sky, DipoleSettings(lmax=64))
