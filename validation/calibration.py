@@ -56,7 +56,7 @@ def report() -> str:
     power_law = DipoleSettings(model="power_law", lmax=12, pivot=4, spectrum_bounds=BOUNDS, warmup=40)
     step = DipoleSettings(lmax=16, spectrum_bounds=BOUNDS, warmup=40)
     return section(
-        "Calibration",
+        "Modulation: calibration",
         f"Each sky's modulation and spectrum are drawn from the prior, with C_ℓ uniform from {BOUNDS[0]} to "
         f"{BOUNDS[1]:g} times the fiducial one. It has a mask and uneven noise. The truth's rank among {KEPT_DRAWS} "
         "thinned draws should then be uniform.",

@@ -37,7 +37,7 @@ def report() -> str:
         sizes = np.sqrt(np.mean(miss**2)), miss.max(), np.median(error)
         rows.append([name, *(f"{value:.3f}" for value in sizes), np.sum(miss <= error), np.sum(miss <= 2 * error)])
     return section(
-        "The stated errors",
+        "Sources: the stated errors",
         f"{CANDIDATES} planted sources within 25° of a masked Galactic plane, at Nside 16 with uneven noise. "
         "The exact ln ρ comes from a dense inverse of the whole covariance and brute-force quadrature.",
         table(["method", "rms miss", "largest miss", "median error", "within 1 error", "within 2"], rows),

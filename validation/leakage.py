@@ -42,7 +42,7 @@ def report(smica: Real, mask: Real, v_band: Real) -> str:
         for settings in (SearchSettings(), SearchSettings(method="paper", patch_memory_mb=100))
     ]
     return section(
-        "Section VI.2: leakage from under the mask",
+        "Sources, section VI.2: leakage from under the mask",
         "The largest value left in an unmasked pixel when a contaminant is smoothed before it is masked, as the paper "
         "does. The point source is 0.22° wide, in a hole of radius 0.6°. The Galaxy is the part of WMAP9's V band "
         "(NASA WMAP Science Team) that lies under the common mask.",

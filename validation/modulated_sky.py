@@ -39,7 +39,7 @@ def step_report(smica: Real, mask: Real) -> str:
         _row("full sky", _infer(_observe(smica, None), prior="flat")),
     ]
     return section(
-        "Table 1: a step to ℓ = 64",
+        "Modulation, Table 1: a step to ℓ = 64",
         "The paper used SMICA 2015 with a mask of its own, which we do not have. We use SMICA 2018 at Nside 128, the "
         "Planck 2018 spectrum, and a flat prior as it did. A is the length of the mean vector. Runs here stop at 300 "
         "effective samples, so a mean is uncertain by 6% of its error. The rows show how much the mask and the "
@@ -74,7 +74,7 @@ def power_law_report(smica: Real, mask: Real) -> str:
         strict=True,
     )
     return section(
-        "Tables 2 and 3, and appendix D: a power law to ℓ = 256",
+        "Modulation, Tables 2 and 3, and appendix D: a power law to ℓ = 256",
         "SMICA with the common mask. Prior 1 is the same prior at any pivot, so there a change of pivot only rescales "
         "v. A flat prior is not: going from pivot 16 to 32 weights α by 2^(3α).",
         table([*HEADINGS, "α"], rows),
@@ -94,7 +94,7 @@ def injection_report(mask: Real) -> str:
         _row("found", _infer(sky, model="power_law", lmax=256, pivot=32, prior="flat")),
     ]
     return section(
-        "Appendix C: an injection",
+        "Modulation, appendix C: an injection",
         "The paper's power law to ℓ = 256 at pivot 32, with a flat prior, on a simulated sky with the common mask.",
         table([*HEADINGS, "α"], rows),
     )

@@ -20,7 +20,7 @@ def report(mask: Real) -> str:
         np.zeros(variance.size), mask=mask, fwhm_arcmin=13.2, noise_variance_uK2=variance, spectrum="wmap7"
     )
     return section(
-        "Section VIII: null skies",
+        "Sources, section VIII: null skies",
         "Skies like WMAP's W band at Nside 128, with uneven noise and the common mask. They hold no foregrounds, "
         "unlike the paper's end-to-end simulation.",
         f"The variance of the significance over {VARIANCE_SKIES} fresh skies, by the share of F that the mask leaves:",

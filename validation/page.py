@@ -10,7 +10,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def section(title: str, *paragraphs: str) -> str:
-    return "\n\n".join([f"### {title}", *paragraphs])
+    return "\n\n".join([f"## {title}", *paragraphs])
 
 
 def evidence(candidate: Candidate) -> str:

@@ -59,7 +59,7 @@ def report() -> str:
         for reach, value in ((1.4, 13.0), (3.5, 13.0), (7.0, 13.0), (10.5, 13.1), (14.0, 12.8))
     ]
     return section(
-        "Tables 3 to 6: patches",
+        "Sources, Tables 3 to 6: patches",
         "A bubble with z₀ = 8 × 10⁻⁵ at (45°, 45°) on a simulated full sky like WMAP's W band: Nside 512, 13.2′, "
         "N_ℓ = 0.02 µK². The sky is not the paper's, so compare the changes down a column, not the levels. "
         "*Our patch* is `method: paper`; *whole sky* is the default method, which is exact here. "

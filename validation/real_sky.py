@@ -77,7 +77,7 @@ def report(smica: Real, mask: Real) -> str:
         for name, limit in PAPERS_LIMITS.items()
     ]
     return section(
-        "Table 8: the real sky",
+        "Sources, Table 8: the real sky",
         "The paper used WMAP7's W band with the KQ85 mask, and quotes ± 0.3. We use Planck 2018 SMICA (ESA and the "
         "Planck Collaboration) at Nside 128 and 60′, with the WMAP7 spectrum and a white floor of 2 µK. Centres range "
         "over a disc of a quarter of the largest size; the paper used the box around that disc.",

@@ -25,7 +25,7 @@ class DipoleSettings(Settings):
     sampler: Literal["gibbs", "paper"] = "gibbs"
     integrator: Literal["leapfrog", "forest_ruth"] | None = None
     chains: Annotated[Count, Field(ge=4, le=1024)] = 4
-    warmup: Annotated[Count, Field(ge=30)] = 100
+    warmup: Annotated[Count, Field(ge=30)] = 60
     target_ess: Annotated[Count, Field(ge=50)] = 1000
     max_draws: Annotated[Count, Field(ge=100)] = 100_000
     null_skies: Annotated[Count, Field(ge=20, le=100_000)] = 200

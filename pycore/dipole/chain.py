@@ -91,7 +91,7 @@ class Problem:
 
 class Sampler(Protocol):
     def warm_up(self, rng: np.random.Generator) -> tuple[Chain, Real]:
-        """A tuned chain, and the positions of the second half of its warm-up."""
+        """A tuned chain, and the positions from the later part of its warm-up."""
 
     def advance(self, chain: Chain, rungs: list[Parameters], rng: np.random.Generator) -> Record: ...
 

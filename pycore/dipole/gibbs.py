@@ -9,8 +9,8 @@ from pycore.dipole.modulation import Parameters, State
 from pycore.dipole.spectrum import draw_spectrum
 from pycore.dipole.tuning import acceptance_probability
 
-# They cost little beside a draw of the field, and leave the modulation nearly independent of its last value.
-TRAJECTORIES_PER_DRAW = 3
+# They cost little beside a draw of the field, and give the tuning more to learn from.
+WARMUP_TRAJECTORIES = 3
 
 
 class GibbsSampler:
@@ -25,7 +25,9 @@ class GibbsSampler:
                 chain.tuning.adapt_mass(np.array(gradients[len(gradients) // 3 :]))
             self._sweep(chain, rng, gradients)
             positions.append(chain.position)
-        return chain, np.array(positions[length // 2 :])
+        settled = np.array(positions[length // 3 :])
+        chain.tuning.adapt_angle(settled)
+        return chain, settled
 
     def advance(self, chain: Chain, rungs: list[Parameters], rng: np.random.Generator) -> Record:
         return self.problem.record(chain, *self._sweep(chain, rng, None), rungs)
@@ -42,7 +44,7 @@ class GibbsSampler:
         alm = self._draw_field(chain, problem.parameters(chain.position), rng)
         if problem.settings.dimensions:
             state = problem.modulated.state(chain.position)
-            for _ in range(TRAJECTORIES_PER_DRAW):
+            for _ in range(1 if gradients is None else WARMUP_TRAJECTORIES):
                 state, acceptance = self._move(state, chain, rng)
                 acceptances.append(acceptance)
                 if gradients is not None:

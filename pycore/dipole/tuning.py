@@ -6,7 +6,7 @@ import numpy as np
 
 from pycore.arrays import Real
 
-TARGET_ACCEPTANCE = 0.8
+TARGET_ACCEPTANCE = 0.9
 MAX_STEPS = 200
 
 
@@ -14,12 +14,14 @@ MAX_STEPS = 200
 class Tuning:
     step: float
     mass: Real = field(default_factory=lambda: np.eye(4))
+    angle: float = np.pi / 2
     adaptations: int = 0
 
     def trajectory(self, rng: np.random.Generator) -> tuple[float, int]:
-        """A step and a count that cover about a quarter of an orbit, varied so that no resonance lasts."""
-        step = self.step * rng.uniform(0.6, 1.2)
-        return step, int(np.clip(np.ceil(rng.uniform(1.0, 2.0) / step), 1, MAX_STEPS))
+        """A step and a count that turn through about the angle, varied so that no resonance lasts."""
+        angle = self.angle * rng.uniform(0.85, 1.15)
+        steps = np.ceil(angle / (self.step * rng.uniform(0.7, 1.3)))
+        return float(angle / steps), int(min(steps, MAX_STEPS))
 
     def adapt_step(self, acceptance: float) -> None:
         self.adaptations += 1
@@ -29,6 +31,14 @@ class Tuning:
         """The gradient's covariance is the mean curvature at a fixed field, which is what a trajectory feels."""
         self.mass = gradients.T @ gradients / len(gradients) + 0.05 * np.eye(4)
         self.adaptations = 0
+
+    def adapt_angle(self, positions: Real) -> None:
+        """Overshoot by as much as the field remembers, so that successive draws are uncorrelated.
+
+        If a share f of the variance comes from the field, the correlation is f + (1 − f) cos(angle).
+        """
+        widening = np.mean(np.diag(np.cov(positions.T) @ self.mass)[:3])  # 1/(1 − f)
+        self.angle = float(np.arccos(np.clip(1 - widening, -0.8, 0.0)))
 
 
 def acceptance_probability(energy_change: float) -> float:

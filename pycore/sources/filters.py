@@ -19,8 +19,8 @@ from pycore.sources.templates import isotropic_information, template_windows
 
 DETECTION_LMAX = 256
 SKIES_PER_TASK = 8
-# A null sky is solved to this error in each mode, which biases a variance by its square.
-NULL_ACCURACY = 0.01
+# The rms error over a null sky's modes. The largest scales converge last: at 0.01 their variance is 5% off.
+NULL_ACCURACY = 0.001
 
 
 @dataclass(frozen=True, eq=False)
