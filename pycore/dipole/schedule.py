@@ -4,7 +4,6 @@ import copy
 from dataclasses import dataclass
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from pycore.arrays import Real
 from pycore.dipole.bridge import BayesFactors, Proposal, bayes_factors
@@ -35,6 +34,8 @@ class Convergence:
     @classmethod
     def of(cls, draws: Real) -> "Convergence":
         """`draws` is indexed [chain, draw, parameter]."""
+        from arviz_stats.base import array_stats  # slow to import, and other analyses do without it
+
         series = np.moveaxis(draws, -1, 0)
         with np.errstate(all="ignore"):
             rhat, ess = np.max(array_stats.rhat(series)), np.min(array_stats.ess(series))

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import xarray
 
 from pycore.dipole import DipoleResult
 from pycore.output.dipole_tables import sampled_columns
@@ -13,6 +12,8 @@ DERIVED = ("amplitude", "lon_deg", "lat_deg")
 
 
 def write_chains(folder: Path, result: DipoleResult, *, format_version: int) -> None:
+    import xarray  # slow to import, and other analyses do without it
+
     columns, settings = sampled_columns(result), result.settings
     multipoles = np.arange(2, settings.lmax + 1 if settings.spectrum == "sampled" else 2)
     axes = "chain", "draw"

@@ -11,7 +11,7 @@ from scipy.stats import gaussian_kde
 from pycore.arrays import Real
 from pycore.dipole import DipoleResult, derived
 from pycore.dipole.modulation import shape
-from pycore.output.contours import FILLS, credible_levels
+from pycore.output.drawing import FILLS, credible_levels, logarithmic_x
 from pycore.output.dipole_tables import BAND, sampled_columns
 from pycore.output.sky_plot import label_sky, projected
 from pycore.sky.geometry import to_galactic
@@ -126,7 +126,8 @@ def amplitude_figure(result: DipoleResult) -> Figure:
     for colour, tail, label in zip(FILLS, (0.025, 0.16), ("95%", "68%"), strict=True):
         right.fill_between(ell, *np.quantile(curves, [tail, 1 - tail], axis=(0, 1)), color=colour, label=label)
     right.plot(ell, np.median(curves, axis=(0, 1)), color="k", label="median")
-    right.set(xscale="log", xlabel="ℓ", ylabel="A(ℓ)", xlim=ell[[0, -1]], ylim=(0, 1.25 * right.get_ylim()[1]))
+    logarithmic_x(right, "ℓ")
+    right.set(ylabel="A(ℓ)", xlim=ell[[0, -1]], ylim=(0, 1.25 * right.get_ylim()[1]))
     right.legend(ncols=3, loc="upper right")
     return figure
 
@@ -150,5 +151,5 @@ def spectrum_figure(result: DipoleResult) -> Figure:
         panels[1].plot(ell, np.sqrt(2 / (2 * ell + 1)), "--", color="k", label="cosmic variance")
         panels[1].set(yscale="log", ylabel="share of C$_ℓ$")
         panels[1].legend()
-    panels[-1].set(xscale="log", xlabel="ℓ")
+    logarithmic_x(panels[-1], "ℓ")
     return figure

@@ -7,11 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
-from matplotlib.ticker import FormatStrFormatter
 from scipy.special import ndtr
 
 from pycore.arrays import Real
-from pycore.output.contours import FILLS, credible_levels
+from pycore.output.drawing import FILLS, credible_levels, logarithmic_x
 from pycore.output.sky_plot import draw_circle, draw_map, projected
 from pycore.sky.degrade import degrade
 from pycore.sky.observation import T_CMB_UK, Observation
@@ -38,11 +37,8 @@ def filters_figure(observation: Observation, result: ModelResult) -> Figure:
     _draw_signal_to_noise(left, curves)
     _draw_completeness(right, curves, result)
     for axes in left, right:
-        axes.set(xscale="log", xlabel="size [deg]", xlim=curves.sizes_deg[[0, -1]])
-        axes.set_xticks(
-            [size for size in (1, 2, 5, 10, 20, 50, 90) if curves.sizes_deg[0] <= size <= curves.sizes_deg[-1]]
-        )
-        axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
+        logarithmic_x(axes, "size [deg]")
+        axes.set_xlim(*curves.sizes_deg[[0, -1]])
     return figure
 
 
