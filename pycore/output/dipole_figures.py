@@ -11,8 +11,8 @@ from scipy.stats import gaussian_kde
 from pycore.arrays import Real
 from pycore.dipole import DipoleResult, derived
 from pycore.dipole.modulation import shape
-from pycore.output.drawing import FILLS, credible_levels, logarithmic_x
 from pycore.output.dipole_tables import BAND, sampled_columns
+from pycore.output.drawing import FILLS, credible_levels, logarithmic_x
 from pycore.output.sky_plot import label_sky, projected
 from pycore.sky.geometry import to_galactic
 
