@@ -12,6 +12,8 @@ from pycore.sky.observation import Observation
 from pycore.sky.preconditioner import preconditioner
 
 MAX_ITERATIONS = 2000
+# A solve that takes longer has a poor preconditioner, whose estimate of the error is then too low.
+SLOW_ITERATIONS = 7
 Signal = Callable[[Complex], Complex]
 
 
@@ -58,7 +60,14 @@ class InverseCovariance:
             steps = self._coarse._iterate(means[self._coarse._pixels])
             coarse_solution = next(solution for solution, norm, error in steps if error <= 0.1 * accuracy * norm)
             guess = (self._coarse._whole_sky(coarse_solution) / self._siblings)[self._parents]
-        return next(norm for _, norm, error in self._iterate(kept, guess) if error <= accuracy * norm)
+        norms, steps = [], self._iterate(kept, guess)
+        while True:
+            _, norm, error = next(steps)
+            norms.append(norm)
+            if len(norms) > SLOW_ITERATIONS:
+                error = max(error, norm - norms[len(norms) // 2])
+            if error <= accuracy * norm:
+                return norm
 
     def _iterate(
         self, target: Real, guess: Real | None = None, signal: Signal | None = None

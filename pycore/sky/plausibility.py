@@ -14,9 +14,9 @@ def require_plausible_level(observation: Observation) -> None:
     kept = np.flatnonzero(observation.mask)
     kept = kept[:: max(1, kept.size // SAMPLE_PIXELS)]
     modes = np.c_[np.ones(kept.size), pixel_directions(observation.nside, kept)]
-    residual = observation.data[kept] - modes @ np.linalg.lstsq(modes, observation.data[kept])[0]
-    variance = observation.signal_variance + observation.white_variance[kept]
-    ratio = np.sqrt(np.mean(residual**2 / variance))
+    weights = (observation.signal_variance + observation.white_variance[kept]) ** -0.5
+    modes, values = modes * weights[:, None], observation.data[kept] * weights
+    ratio = np.sqrt(np.mean((values - modes @ np.linalg.lstsq(modes, values)[0]) ** 2))
     if not 1 / RMS_FACTOR < ratio < RMS_FACTOR:
         raise InputError(
             f"outside the mask the map's rms is {ratio:.2g} times what the spectrum, beam and noise predict: "

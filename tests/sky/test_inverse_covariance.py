@@ -9,6 +9,8 @@ from pycore.sky.geometry import from_galactic
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.preconditioner import SplitInverse
 from pycore.sky.sparse_inverse import SparseInverse
+from pycore.sources import Source, bubble
+from pycore.sources.templates import source_map
 from tests import reference
 from tests.skies import make_sky
 
@@ -71,3 +73,10 @@ def test_thread_count_changes_nothing():
         threads.set_thread_count(count)
         solutions.append(InverseCovariance(sky).solve(sky.data))
     np.testing.assert_allclose(solutions[0], solutions[1], atol=1e-12)
+
+
+def test_norm_meets_its_accuracy_where_the_preconditioner_is_poor():
+    sky = make_sky(fwhm_arcmin=900, rms=0.01)
+    template = source_map(sky, [Source(bubble(), 30, 25, 20, 1)])
+    exact = template[sky.mask] @ reference.precision(sky) @ template[sky.mask]
+    assert InverseCovariance(sky).norm(template, accuracy=1e-3) == pytest.approx(exact, rel=1e-3)

@@ -2,7 +2,7 @@ import healpy
 import numpy as np
 import pytest
 
-from pycore import InputError, Observation
+from pycore import InputError, Observation, simulate
 from pycore.sky.degrade import degrade
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.plausibility import require_plausible_level
@@ -87,3 +87,9 @@ def test_partly_masked_pixels_get_the_variance_that_they_have():
     used = partial.mask & (partial.noise_variance > 1.01 * exact.noise_variance)
     pulls = (partial.data - exact.data)[used] / np.sqrt(partial.noise_variance[used] - exact.noise_variance[used])
     assert pulls.std() == pytest.approx(1, abs=0.1)
+
+
+def test_very_noisy_pixels_do_not_pass_for_a_wrong_unit():
+    variance = np.where(np.arange(768) % 3, 4.0, 1e10)
+    sky = simulate(Observation.from_arrays(BLANK, fwhm_arcmin=900, noise_variance_uK2=variance), seed=0)
+    assert require_plausible_level(sky) is None
