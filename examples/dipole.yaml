@@ -1,5 +1,5 @@
 # A simulated sky whose modulation falls with multipole, seen through a mask and uneven noise. About a minute.
-output: out
+output: out-dipole
 seed: 1
 sky:
   simulate:

@@ -1,5 +1,5 @@
 # A blind search of your own map. Put map.fits and mask.fits beside this file, and set the beam and noise to theirs.
-output: out
+output: out-own-map
 sky:
   map: map.fits
   unit: uK
