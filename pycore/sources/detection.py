@@ -110,9 +110,12 @@ def first_limits(feature: Feature, significance: Real, thresholds: Real) -> Limi
     if size_min >= size_max:
         return None
 
+    distances = np.degrees([separation(peak.direction, member.direction) for member in feature.members])
+    # With the dipole marginalised, a near-hemisphere has a twin at its antipode. The sky between is not this feature.
     reaches = [
-        np.degrees(separation(peak.direction, member.direction)) + bank.sizes_deg[member.filter] / 4
-        for member in feature.members
+        distance + bank.sizes_deg[member.filter] / 4
+        for member, distance in zip(feature.members, distances, strict=True)
+        if distance < 90
     ]
     radius = max(size_max / 4, 1.5 * np.degrees(healpy.nside2resol(bank.nside)), *reaches)
     position = to_galactic(peak.direction, bank.observation.frame)
