@@ -24,7 +24,7 @@ def test_script_examples_find_what_they_plant(tmp_path, monkeypatch):
     for found, place in (names["best"], (60, 45)), (names["spot"], (200, -50)):
         assert (found.lon_deg, found.lat_deg) == pytest.approx(place, abs=6)
         assert found.ln_evidence_ratio > 0
-    assert names["posterior"].vector.mean(axis=(0, 1)) == pytest.approx([-0.18, -0.22, -0.10], abs=0.25)
+    assert names["posterior"].vector.mean(axis=(0, 1)) == pytest.approx([-0.18, -0.22, -0.10], abs=0.15)
     assert names["posterior"].bayes_factors.ln_values[0] > 0
     assert (tmp_path / "out" / "summary.json").exists()
 
