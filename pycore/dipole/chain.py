@@ -55,7 +55,7 @@ class Problem:
         lmax = min(PROBE_LMAX, settings.lmax)
         hidden = np.argsort(children(observation.mask, 2).mean(axis=1), kind="stable")[:4]
         points = [harmonics.radial_alm(np.ones(lmax + 1), where) for where in pixel_directions(2, hidden)]
-        self._probes = np.conj(points) * np.where(harmonics.degrees_and_orders(lmax)[1], 2, 1)
+        self._probes = np.conj(points) * harmonics.multiplicities(lmax)
         self._probed = np.flatnonzero(self.model.degrees <= lmax)
 
     def parameters(self, position: Real) -> Parameters:

@@ -23,7 +23,7 @@ class QuadraticEstimate:
 def quadratic_estimate(problem: Problem, alpha: float, *, seed: int) -> QuadraticEstimate:
     """The score at v = 0, less its mean and over its covariance on isotropic skies."""
     model, modulated = problem.model, problem.modulated
-    multiplicity = np.where(harmonics.degrees_and_orders(modulated.lmax + 1)[1], 2, 1)
+    multiplicity = harmonics.multiplicities(modulated.lmax + 1)
 
     def score(pixels: Real) -> Real:
         filtered = problem.inverse.filter(pixels, accuracy=DRAW_ACCURACY)[model.low]

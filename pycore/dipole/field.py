@@ -9,6 +9,7 @@ from pycore.errors import InputError
 from pycore.sky import harmonics
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
+from pycore.sky.simulate import noisy_map
 
 # A bound on a draw's error along its worst direction, in σ of the field's prior, which is all that a sweep uses it in.
 DRAW_ACCURACY = 0.1
@@ -27,11 +28,9 @@ class SkyModel:
 
     def draw_sky(self, spectrum: Real, parameters: Parameters, rng: np.random.Generator) -> tuple[Real, Complex]:
         """A map that is zero where masked, and the modulated coefficients in it."""
-        observation, alm = self.observation, harmonics.draw_alm(spectrum, rng)
+        alm = harmonics.draw_alm(spectrum, rng)
         alm[self.low] = self.modulated.modulate(alm[self.low], parameters)
-        noise = rng.standard_normal(observation.data.size) * np.sqrt(observation.white_variance)
-        pixels = harmonics.synthesise(self.transfer * alm, observation.nside) + noise
-        return np.where(observation.mask, pixels, 0.0), alm
+        return noisy_map(self.observation, self.transfer * alm, rng), alm
 
     def draw_given_data(
         self, inverse: InverseCovariance, spectrum: Real, parameters: Parameters, rng: np.random.Generator

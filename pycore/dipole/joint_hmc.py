@@ -28,7 +28,7 @@ class JointSampler:
         )
         weighted = self._modes * self._weights
         self._mode_fit = np.linalg.solve(weighted @ self._modes.T, weighted)
-        self._multiplicity = np.where(harmonics.degrees_and_orders(observation.lmax)[1], 2.0, 1.0)
+        self._multiplicity = harmonics.multiplicities(observation.lmax)
         self._counts = 2 * np.arange(2, settings.lmax + 1) + 1.0
 
         present = model.fiducial[model.degrees] > 0

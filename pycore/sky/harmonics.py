@@ -58,6 +58,16 @@ def truncate(alm: Complex, lmax: int) -> Complex:
     return alm[degrees_and_orders(band_limit(alm))[0] <= lmax]
 
 
+def multiplicities(lmax: int) -> Real:
+    """How often each stored coefficient counts in a sum over all m: twice for m > 0."""
+    return np.where(degrees_and_orders(lmax)[1] > 0, 2.0, 1.0)
+
+
+def to_real(alm: Complex) -> Real:
+    """Real and imaginary parts in turn, scaled so that dot products are those of the fields."""
+    return (alm * np.sqrt(multiplicities(band_limit(alm)))).view(float)
+
+
 def centre_on(alm: Complex, direction: Real) -> Complex:
     """The coefficients in the frame of `geometry.offset`, whose pole is `direction`."""
     theta, phi = np.arctan2(np.hypot(direction[0], direction[1]), direction[2]), np.arctan2(direction[1], direction[0])

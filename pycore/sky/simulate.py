@@ -18,8 +18,13 @@ def simulate(observation: Observation, *, seed: int) -> Observation:
 def draw_sky(observation: Observation, rng: np.random.Generator) -> tuple[Real, Complex]:
     """A map that is zero where masked, and the coefficients of the CMB in it."""
     alm = harmonics.draw_alm(observation.signal_spectrum, rng)
+    return noisy_map(observation, alm, rng), alm
+
+
+def noisy_map(observation: Observation, smoothed_alm: Complex, rng: np.random.Generator) -> Real:
+    """The coefficients' map with a draw of the noise, and zero where masked."""
     noise = rng.standard_normal(observation.data.size) * np.sqrt(observation.white_variance)
-    return np.where(observation.mask, harmonics.synthesise(alm, observation.nside) + noise, 0.0), alm
+    return np.where(observation.mask, harmonics.synthesise(smoothed_alm, observation.nside) + noise, 0.0)
 
 
 def galactic_mask(nside: int, *, cut_deg: float, holes: int = 0, hole_radius_deg: float = 0.6, seed: int = 0) -> Flags:

@@ -96,7 +96,7 @@ class BlindSearch:
         return _best_first([*strong, *weak]), self._dropped
 
     def _given_subtracted(self, measured: Sequence[Candidate]) -> list[Candidate]:
-        return [allow_for_spread(self._sky.observation, self.model, each, self._subtracted) for each in measured]
+        return [allow_for_spread(self._sky, self.model, each, self._subtracted) for each in measured]
 
     def _drop(self, found: Candidate, reason: Reason) -> None:
         self._dropped.append(Dropped(found.lon_deg, found.lat_deg, found.size_deg, found.significance, reason))

@@ -1,25 +1,30 @@
 """Judging a candidate given stronger sources, whose own parameters are uncertain.
 
 The evidence wanted is the mean, over their posterior, of the evidence with them subtracted. Their mean template is
-subtracted exactly. What their spread about it adds is small, and is taken from the isotropic covariance.
+subtracted exactly. What their spread about it adds follows from the overlaps tᵀC⁻¹t′ between the posteriors' draws.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import legendre_p_all, logsumexp
+from scipy.special import legendre_p_all, logsumexp, softmax
 
 from pycore.arrays import Real
+from pycore.runtime import ranks
 from pycore.sky import harmonics
 from pycore.sky.geometry import frame_rotation
+from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
 from pycore.sources.filters import DETECTION_LMAX
 from pycore.sources.models import SourceModel
 from pycore.sources.results import Candidate, Draws
-from pycore.sources.templates import template_windows
+from pycore.sources.templates import template_map, template_windows
+from pycore.sources.whole_sky import WholeSky
 
 OWN_DRAWS = 64
+# Isotropic overlaps count what the mask hides, and can overshoot. They stand for a small shift or a hopeless candidate.
+SMALL_SHIFT, HOPELESS_LN_RATIO = 0.2, -3.0
 
 
 def mean_map(observation: Observation, model: SourceModel, sources: Sequence[Candidate]) -> Real:
@@ -34,26 +39,60 @@ def mean_map(observation: Observation, model: SourceModel, sources: Sequence[Can
 
 
 def allow_for_spread(
-    observation: Observation, model: SourceModel, candidate: Candidate, subtracted: Sequence[Candidate]
+    sky: WholeSky, model: SourceModel, candidate: Candidate, subtracted: Sequence[Candidate]
 ) -> Candidate:
-    """The candidate was measured with `mean_map` subtracted."""
+    """The candidate was measured with `mean_map` subtracted. Under MPI every rank calls it."""
     if not subtracted:
         return candidate
-    lmax = min(observation.lmax, DETECTION_LMAX)
-    own = Draws(*(column[:OWN_DRAWS] for column in candidate.draws))
-    filters = _windows(model, own, lmax) * harmonics.mode_density(lmax) * observation.isotropic_weights()[: lmax + 1]
-    ln_factors, sampling_variance = np.zeros(OWN_DRAWS), 0.0
-    for source in subtracted:
-        legendre = legendre_p_all(lmax, np.clip(own.directions @ source.draws.directions.T, -1, 1))[0]
-        overlaps = np.einsum("il,kl,lik->ik", filters, _windows(model, source.draws, lmax), legendre)
-        ln_factors += logsumexp(overlaps.mean(axis=1, keepdims=True) - overlaps, axis=1, b=1 / overlaps.shape[1])
-        sampling_variance += overlaps.mean(axis=0).var() / overlaps.shape[1]
-    shift = float(logsumexp(ln_factors, b=1 / OWN_DRAWS))
-    # Half of the shift stands for the mask's effect on it.
-    error = np.sqrt(candidate.ln_evidence_ratio_error**2 + sampling_variance + (shift / 2) ** 2)
+    own, others = Draws(*(column[:OWN_DRAWS] for column in candidate.draws)), [each.draws for each in subtracted]
+    shift, variance = _shift([_isotropic_overlaps(sky.observation, model, own, other) for other in others])
+    if not sky.observation.is_isotropic:
+        if ranks.from_root(shift > SMALL_SHIFT and candidate.ln_evidence_ratio + shift > HOPELESS_LN_RATIO):
+            shift, variance = _shift(_exact_overlaps(sky.coarse_inverse, model, own, others))
+        else:
+            variance += (shift / 2) ** 2
+    error = np.sqrt(candidate.ln_evidence_ratio_error**2 + variance)
     return replace(
         candidate, ln_evidence_ratio=candidate.ln_evidence_ratio + shift, ln_evidence_ratio_error=float(error)
     )
+
+
+def _shift(overlaps: Sequence[Real]) -> tuple[float, float]:
+    """The shift in ln ρ and its sampling variance, from each source's overlaps [own draw, its draw]."""
+    terms = [each.mean(axis=1, keepdims=True) - each for each in overlaps]
+    ln_factors = np.sum([logsumexp(each, axis=1, b=1 / each.shape[1]) for each in terms], axis=0)
+    shift = float(logsumexp(ln_factors, b=1 / ln_factors.size))
+    shares = np.exp(ln_factors - shift)
+    variance = shares.var() / shares.size
+    for each in terms:
+        by_draw = shares @ softmax(each, axis=1) / shares.size
+        variance += by_draw.var() * by_draw.size
+    return shift, float(variance)
+
+
+def _isotropic_overlaps(observation: Observation, model: SourceModel, own: Draws, other: Draws) -> Real:
+    lmax = min(observation.lmax, DETECTION_LMAX)
+    filters = _windows(model, own, lmax) * harmonics.mode_density(lmax) * observation.isotropic_weights()[: lmax + 1]
+    legendre = legendre_p_all(lmax, np.clip(own.directions @ other.directions.T, -1, 1))[0]
+    return np.einsum("il,kl,lik->ik", filters, _windows(model, other, lmax), legendre)
+
+
+def _exact_overlaps(inverse: InverseCovariance, model: SourceModel, own: Draws, others: Sequence[Draws]) -> list[Real]:
+    """One solve for each of the candidate's draws, at the resolution of `inverse`."""
+    seen, rotation = inverse.observation, frame_rotation("galactic", inverse.observation.frame)
+    lmax = min(seen.lmax, DETECTION_LMAX)
+
+    def placed(draws: Draws) -> list[tuple[Real, Real]]:
+        return list(zip(_windows(model, draws, lmax), draws.directions @ rotation.T, strict=True))
+
+    def filtered(template: tuple[Real, Real]) -> Real:
+        return harmonics.to_real(harmonics.truncate(inverse.filter(template_map(seen, *template), accuracy=0.05), lmax))
+
+    filters = np.array(ranks.map_tasks(filtered, placed(own), label="Overlaps with subtracted sources"))
+    return [
+        np.transpose([np.einsum("in,n", filters, harmonics.to_real(harmonics.radial_alm(*at))) for at in placed(other)])
+        for other in others
+    ]
 
 
 def _windows(model: SourceModel, draws: Draws, lmax: int) -> Real:

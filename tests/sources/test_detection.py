@@ -14,6 +14,7 @@ from pycore.sources.detection import local_maxima
 from pycore.sources.evidence import FilteredSky, evaluate
 from pycore.sources.filters import build_filter_banks
 from pycore.sources.limits import Proposal
+from pycore.sources.results import Draws
 from pycore.sources.subtraction import allow_for_spread, mean_map
 from pycore.sources.templates import source_map
 from pycore.sources.thresholds import recalibrate
@@ -113,13 +114,29 @@ def test_neighbour_is_averaged_over_the_subtracted_posterior():
         return evaluate(sky, filtered.less(pixels, sky.inverse), model, Proposal(Limits(35, 0, 6, 20, 30)), QUICK, None)
 
     strong = evaluate(sky, filtered, model, Proposal(Limits(0, 0, 9, 17, 35)), QUICK, None)
-    ours = allow_for_spread(sky.observation, model, neighbour(mean_map(sky.observation, model, [strong])), [strong])
+    ours = allow_for_spread(sky, model, neighbour(mean_map(sky.observation, model, [strong])), [strong])
     draws = [
         Source(model, *to_galactic(where), size, *amplitudes)
         for where, size, amplitudes in zip(*strong.draws, strict=True)
     ]
     each = [neighbour(source_map(sky.observation, [draw])).ln_evidence_ratio for draw in draws[:128]]
     assert ours.ln_evidence_ratio == pytest.approx(logsumexp(each, b=1 / len(each)), abs=0.1)
+
+
+def test_spread_ignores_an_overlap_that_the_mask_hides(masked_sky, masked_precision):
+    model, sky = bubble(), WholeSky(masked_sky)
+    found = evaluate(sky, FilteredSky.of(sky.inverse), model, Proposal(Limits(0, 60, 6, 20, 30)), QUICK, None)
+
+    def hidden(amplitudes):
+        draws = Draws(np.tile(from_galactic(0, 0), (64, 1)), np.full(64, 5.0), np.resize(amplitudes, (64, 1)))
+        return replace(found, draws=draws, ln_evidence_ratio=0.0)
+
+    unmasked = allow_for_spread(WholeSky(make_sky(masked=False)), model, hidden([3e-4]), [hidden([3e-4, -3e-4])])
+    masked = allow_for_spread(sky, model, hidden([3e-4]), [hidden([3e-4, -3e-4])])
+    template = source_map(masked_sky, [Source(model, 0, 0, 5, 3e-4)])[masked_sky.mask]
+    exact = np.log(np.cosh(template @ masked_precision @ template))
+    assert unmasked.ln_evidence_ratio > exact + 3
+    assert masked.ln_evidence_ratio == pytest.approx(exact, abs=0.05)
 
 
 def test_second_frequency_drops_what_it_does_not_show(masked_sky):
