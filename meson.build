@@ -13,6 +13,8 @@ libm = cc.find_library('m', required: false)
 kernels = static_library(
   'kernels',
   files(
+    'csrc/bianchi_rotation.c',
+    'csrc/bianchi_template.c',
     'csrc/filter_bank.c',
     'csrc/modulation.c',
     'csrc/modulation_determinant.c',
@@ -29,7 +31,7 @@ kernels = static_library(
   pic: true,
 )
 
-foreach name : ['filter_bank', 'modulation', 'patch', 'sparse_factor']
+foreach name : ['bianchi', 'filter_bank', 'modulation', 'patch', 'sparse_factor']
   py.extension_module(
     name,
     'python/pycore_kernels' / name + '.pyx',
@@ -47,7 +49,7 @@ install_subdir(
   'pycore',
   install_dir: py.get_install_dir(),
   exclude_directories: [
-    '__pycache__', 'config/__pycache__', 'dipole/__pycache__', 'output/__pycache__',
+    '__pycache__', 'bianchi/__pycache__', 'config/__pycache__', 'dipole/__pycache__', 'output/__pycache__',
     'runtime/__pycache__', 'sky/__pycache__', 'sources/__pycache__',
   ],
 )

@@ -1,6 +1,6 @@
 """Does a map of the cosmic microwave background depart from an isotropic Gaussian sky?"""
 
-from pycore import dipole, sources
+from pycore import bianchi, dipole, sources
 from pycore.errors import ConvergenceError, InputError, PycoreError
 from pycore.output.folder import write_results
 from pycore.sky.observation import Observation
@@ -11,6 +11,7 @@ __all__ = [
     "InputError",
     "Observation",
     "PycoreError",
+    "bianchi",
     "dipole",
     "galactic_mask",
     "scan_variance",

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-from pycore import dipole, sources
+from pycore import bianchi, dipole, sources
+from pycore.bianchi import pipeline as bianchi_pipeline
+from pycore.bianchi.high_l import HighL
+from pycore.bianchi.high_l_files import read_high_l
 from pycore.config.candidate_list import read_candidates
 from pycore.config.file import Config
 from pycore.config.sky import SkySettings
@@ -21,6 +24,8 @@ def observe(sky: SkySettings, seed: int) -> Observation:
         return observation
     if plan.modulation is not None:
         observation = dipole.simulate(observation, **plan.modulation.model_dump(), seed=seed)
+    if plan.pattern is not None:
+        observation = bianchi.plant(observation, plan.pattern)
     models = _builtin_models(edge=True)
     planted = [sources.Source(models[each.model], **each.model_dump(exclude={"model"})) for each in plan.sources]
     return sources.plant(observation, planted)
@@ -56,15 +61,18 @@ class Job:
     config: Config
     observation: Observation
     source_inputs: SourcesJob | None
+    high_l: HighL | None
 
     @classmethod
     def load(cls, config: Config) -> Self:
         observation = observe(config.sky, config.seed)
         if config.dipole is not None:
             dipole_pipeline.check_request(observation, config.dipole)
-        return cls(
-            config, observation, None if config.sources is None else SourcesJob.load(config.sources, observation)
-        )
+        high_l = None
+        if config.bianchi is not None:
+            high_l = config.bianchi.high_l and read_high_l(config.bianchi.high_l)
+            bianchi_pipeline.check_request(observation, config.bianchi, high_l)
+        return cls(config, observation, config.sources and SourcesJob.load(config.sources, observation), high_l)
 
     def plan(self) -> str:
         observation, settings = self.observation, self.config.dipole
@@ -78,6 +86,12 @@ class Job:
             lines.append(
                 f"Dipole: model {settings.model} to l = {settings.lmax}, spectrum {settings.spectrum}; "
                 f"{settings.chains} chains at Nside {dipole_pipeline.analysis_nside(observation, settings)}"
+            )
+        if (section := self.config.bianchi) is not None:
+            above = "no high-l likelihood" if self.high_l is None else f"a high-l likelihood to l = {self.high_l.lmax}"
+            lines.append(
+                f"Bianchi: {', '.join(section.model)}; {' and '.join(section.handedness)}; to l = {section.lmax} at "
+                f"Nside {min(observation.nside, section.nside)}; {above}; {section.integrator}"
             )
         return "\n".join(lines)
 
@@ -101,6 +115,11 @@ class Job:
             return dipole.infer(self.observation, self.config.dipole, seed=self.config.seed)
         except dipole.NotConverged as error:
             return error.result
+
+    def infer_bianchi(self) -> bianchi.BianchiResult | None:
+        if self.config.bianchi is None:
+            return None
+        return bianchi.infer(self.observation, self.config.bianchi, high_l=self.high_l, seed=self.config.seed)
 
 
 def _builtin_models(*, edge: bool) -> dict[str, sources.SourceModel]:

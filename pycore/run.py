@@ -4,13 +4,15 @@ import argparse
 import logging
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from pycore.config.file import load_config
 from pycore.dipole import NotConverged
 from pycore.errors import ConvergenceError, InputError, PycoreError
 from pycore.job import Job
-from pycore.output import dipole_tables, source_tables
+from pycore.output import bianchi_tables, dipole_tables, source_tables
 from pycore.output.folder import check_folder, write_results
 from pycore.runtime import ranks
 from pycore.runtime.progress import log
@@ -31,24 +33,34 @@ def run(config_path: Path, output: Path | None, *, force: bool, check: bool) -> 
         log.setLevel(logging.INFO)
     if check:
         return
-    sources = job.search_sources()
-    if sources and ranks.is_root():
-        print()
-        source_tables.print_results(sources)
-    dipole = job.infer_dipole()
-    if dipole and ranks.is_root():
-        dipole_tables.print_results(dipole)
-    settings = config.model_dump(mode="json")
-    write_results(folder, job.observation, sources=sources, dipole=dipole, settings=settings, force=force)
-    if ranks.is_root():
-        print(f"The figures (*.png), summary.json and the tables are in {folder}")
-    if dipole and dipole.shortfalls:
-        raise NotConverged(dipole)
+    analyses: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {
+        "sources": (job.search_sources, source_tables.print_results),
+        "dipole": (job.infer_dipole, dipole_tables.print_results),
+        "bianchi": (job.infer_bianchi, bianchi_tables.print_results),
+    }
+    results, failures = {}, {}
+    for name, (analyse, print_results) in analyses.items():
+        try:
+            results[name] = analyse()
+        except PycoreError as error:  # the other analyses' results are still worth having
+            failures[name] = error
+        if results.get(name) and ranks.is_root():
+            print()
+            print_results(results[name])
+    if any(results.values()):
+        settings, failed = config.model_dump(mode="json"), {name: str(error) for name, error in failures.items()}
+        write_results(folder, job.observation, **results, settings=settings, failures=failed, force=force)
+        if ranks.is_root():
+            print(f"The figures (*.png), summary.json and the tables are in {folder}")
+    if failures:
+        raise next(iter(failures.values()))
+    if results["dipole"] and results["dipole"].shortfalls:
+        raise NotConverged(results["dipole"])
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
-        prog="python -m pycore.run", description="Test a CMB map for sources and modulation."
+        prog="python -m pycore.run", description="Test a CMB map for sources, modulation and rotation."
     )
     parser.add_argument("config", type=Path, help="a YAML file; paths in it are relative to its folder")
     parser.add_argument("--output", type=Path, metavar="DIR", help="in place of the config's output folder")

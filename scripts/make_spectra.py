@@ -1,4 +1,4 @@
-"""Write the built-in spectra with CAMB: pip install ".[spectra]" && python scripts/make_spectra.py"""
+"""Write the built-in spectra with CAMB: ./run python scripts/make_spectra.py"""
 
 from pathlib import Path
 

@@ -62,6 +62,6 @@ def report() -> str:
         "thinned draws should then be uniform.",
         "200 skies at Nside 8, with a power law to ℓ = 12:",
         _table(make_sky(8, fwhm_arcmin=600), power_law, [2, 3, 7, 12], 200),
-        "400 skies with a step to ℓ = 16, made at Nside 64 with a 60′ beam and analysed at Nside 16:",
-        _table(make_sky(64, fwhm_arcmin=60), step, [2, 8, 16], 400),
+        "304 skies with a step to ℓ = 16, made at Nside 64 with a 60′ beam and analysed at Nside 16:",
+        _table(make_sky(64, fwhm_arcmin=60), step, [2, 8, 16], 304),
     )

@@ -12,21 +12,31 @@ from pycore.sky.geometry import to_galactic
 from validation.page import section, table
 
 HEADINGS = ["", "m₁₀", "Re m₁₁", "Im m₁₁", "A", "l, b"]
+POWER_LAW_HEADINGS = [*HEADINGS, "α", "ESS, R-hat"]
+# At ℓ = 256 a draw takes over half a second, and R-hat reaches 1.01 only after thousands of them.
+SHORT_RUN = {"model": "power_law", "lmax": 256, "prior": "flat", "max_draws": 500}
 
 
 def _observe(pixels: Real, mask: Real | Flags | None) -> pycore.Observation:
     return pycore.Observation.from_arrays(pixels, mask=mask, fwhm_arcmin=60, noise_rms_uK=2)
 
 
-def _infer(sky: pycore.Observation, **settings: Any) -> dict[str, Any]:
-    return summarise(dipole.infer(sky, dipole.DipoleSettings(target_ess=300, warmup=40, null_skies=20, **settings)))
+def _infer(sky: pycore.Observation, **options: Any) -> dict[str, Any]:
+    try:
+        return summarise(dipole.infer(sky, dipole.DipoleSettings(target_ess=300, warmup=40, null_skies=20, **options)))
+    except dipole.NotConverged as error:
+        if "max_draws" not in options:
+            raise
+        return summarise(error.result)
 
 
 def _row(label: str, summary: dict[str, Any]) -> list[str]:
     harmonic = ["{mean:.3f} ± {sd:.3f}".format(**summary[key]) for key in ("m10", "m11_real", "m11_imag")]
     place = "{amplitude:.3f} | {lon_deg:.0f}, {lat_deg:.0f}".format(**summary["mean_vector"]).split(" | ")
-    index = ["{mean:.2f} ± {sd:.2f}".format(**summary["alpha"])] if "alpha" in summary else []
-    return [label, *harmonic, *place, *index]
+    if "alpha" not in summary:
+        return [label, *harmonic, *place]
+    index, convergence = "{mean:.2f} ± {sd:.2f}".format(**summary["alpha"]), "{ess_min:.0f}, {rhat_max:.3f}"
+    return [label, *harmonic, *place, index, convergence.format(**summary)]
 
 
 def step_report(smica: Real, mask: Real) -> str:
@@ -49,8 +59,8 @@ def step_report(smica: Real, mask: Real) -> str:
 
 
 def power_law_report(smica: Real, mask: Real) -> str:
-    sky, power_law = _observe(smica, mask), {"model": "power_law", "lmax": 256}
-    ball = _infer(sky, **power_law)
+    sky = _observe(smica, mask)
+    ball = summarise(dipole.infer(sky, dipole.DipoleSettings(model="power_law", lmax=256, target_ess=400), seed=1))
     rows = [
         [
             "the paper, pivot 16",
@@ -60,11 +70,12 @@ def power_law_report(smica: Real, mask: Real) -> str:
             "0.064",
             "248, -20",
             "-0.92 ± 0.22",
+            "",
         ],
-        _row("flat prior, pivot 16", _infer(sky, **power_law, prior="flat")),
+        _row("flat prior, pivot 16", _infer(sky, **SHORT_RUN)),
         _row("Prior 1, pivot 16", ball),
-        ["the paper, scaled to pivot 32", "-0.023", "0.017", "-0.043", "0.034", "248, -20", "-0.92"],
-        _row("flat prior, pivot 32", _infer(sky, **power_law, prior="flat", pivot=32)),
+        ["the paper, scaled to pivot 32", "-0.023", "0.017", "-0.043", "0.034", "248, -20", "-0.92", ""],
+        _row("flat prior, pivot 32", _infer(sky, **SHORT_RUN, pivot=32)),
     ]
     factors = zip(
         (1, 2, 3),
@@ -77,7 +88,7 @@ def power_law_report(smica: Real, mask: Real) -> str:
         "Modulation, Tables 2 and 3, and appendix D: a power law to ℓ = 256",
         "SMICA with the common mask. Prior 1 is the same prior at any pivot, so there a change of pivot only rescales "
         "v. A flat prior is not: going from pivot 16 to 32 weights α by 2^(3α).",
-        table([*HEADINGS, "α"], rows),
+        table(POWER_LAW_HEADINGS, rows),
         "ln B for modulation. The paper's come from a histogram of its flat-prior chains, in bins about 0.03 wide, "
         "while the prior's ball is as small as 0.016.",
         table(["prior", "paper", "ours"], [[n, f"{-np.log(b):+.1f}", f"{v:+.2f} ± {e:.2f}"] for n, b, v, e in factors]),
@@ -90,11 +101,11 @@ def injection_report(mask: Real) -> str:
     blank = _observe(np.zeros(mask.size), mask)
     sky = dipole.simulate(blank, amplitude=amplitude, lon_deg=lon, lat_deg=lat, lmax=256, alpha=-0.7, pivot=32, seed=0)
     rows = [
-        ["planted", "-0.018", "0.027", "-0.030", f"{amplitude:.3f}", f"{lon:.0f}, {lat:.0f}", "-0.70"],
-        _row("found", _infer(sky, model="power_law", lmax=256, pivot=32, prior="flat")),
+        ["planted", "-0.018", "0.027", "-0.030", f"{amplitude:.3f}", f"{lon:.0f}, {lat:.0f}", "-0.70", ""],
+        _row("found", _infer(sky, **SHORT_RUN, pivot=32)),
     ]
     return section(
         "Modulation, appendix C: an injection",
         "The paper's power law to ℓ = 256 at pivot 32, with a flat prior, on a simulated sky with the common mask.",
-        table([*HEADINGS, "α"], rows),
+        table(POWER_LAW_HEADINGS, rows),
     )

@@ -8,6 +8,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
 
 from pycore.config.base import ConfigPath, Count, Settings
+from pycore.config.bianchi import BianchiSection
 from pycore.config.dipole import DipoleSettings
 from pycore.config.sky import SkySettings
 from pycore.config.sources import SourcesSection
@@ -20,16 +21,17 @@ class Config(Settings):
     sky: SkySettings
     sources: SourcesSection | None = None
     dipole: DipoleSettings | None = None
+    bianchi: BianchiSection | None = None
 
-    @field_validator("sources", "dipole", mode="before")
+    @field_validator("sources", "dipole", "bianchi", mode="before")
     @classmethod
     def _empty_means_defaults(cls, section: Any) -> Any:
         return {} if section is None else section
 
     @model_validator(mode="after")
     def _has_an_analysis(self) -> Self:
-        if self.sources is None and self.dipole is None:
-            raise ValueError("it asks for no analysis: add a sources or a dipole section")
+        if self.sources is None and self.dipole is None and self.bianchi is None:
+            raise ValueError("it asks for no analysis: add a sources, dipole or bianchi section")
         return self
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from pycore.config.base import AnyCase, ConfigPath, Count, Latitude, Number, Positive, Settings
+from pycore.config.bianchi import Pattern
 from pycore.config.dipole import Index, Multipole, Pivot
 
 
@@ -63,6 +64,7 @@ class SimulationSettings(Settings):
     noise_contrast: Positive = 1.0
     sources: tuple[PlantedSource, ...] = ()
     modulation: PlantedModulation | None = None
+    pattern: Pattern | None = None
 
 
 class SkySettings(Settings):

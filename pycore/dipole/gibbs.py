@@ -11,11 +11,13 @@ from pycore.dipole.tuning import acceptance_probability
 
 # They cost little beside a draw of the field, and give the tuning more to learn from.
 WARMUP_TRAJECTORIES = 3
+# A power law's posterior bends along the ball's surface, so one trajectory does not cross it, and none can overshoot.
+POWER_LAW_TRAJECTORIES = 4
 
 
 class GibbsSampler:
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+        self.problem, self._is_power_law = problem, problem.settings.model == "power_law"
 
     def warm_up(self, rng: np.random.Generator) -> tuple[Chain, Real]:
         chain, length = self.problem.start(rng, step=0.3), self.problem.settings.warmup
@@ -26,7 +28,8 @@ class GibbsSampler:
             self._sweep(chain, rng, gradients)
             positions.append(chain.position)
         settled = np.array(positions[length // 3 :])
-        chain.tuning.adapt_angle(settled)
+        if not self._is_power_law:
+            chain.tuning.adapt_angle(settled)
         return chain, settled
 
     def advance(self, chain: Chain, rungs: list[Parameters], rng: np.random.Generator) -> Record:
@@ -44,7 +47,8 @@ class GibbsSampler:
         alm = self._draw_field(chain, problem.parameters(chain.position), rng)
         if problem.settings.dimensions:
             state = problem.modulated.state(chain.position)
-            for _ in range(1 if gradients is None else WARMUP_TRAJECTORIES):
+            fewest = 1 if gradients is None else WARMUP_TRAJECTORIES
+            for _ in range(POWER_LAW_TRAJECTORIES if self._is_power_law else fewest):
                 state, acceptance = self._move(state, chain, rng)
                 acceptances.append(acceptance)
                 if gradients is not None:

@@ -11,9 +11,19 @@ from typing import Any
 from astropy.table import Table
 from matplotlib.figure import Figure
 
+from pycore.bianchi import BianchiResult
 from pycore.dipole import DipoleResult
 from pycore.errors import InputError
-from pycore.output import dipole_chains, dipole_figures, dipole_tables, source_figures, source_tables
+from pycore.output import (
+    bianchi_figures,
+    bianchi_files,
+    bianchi_tables,
+    dipole_chains,
+    dipole_figures,
+    dipole_tables,
+    source_figures,
+    source_tables,
+)
 from pycore.runtime import ranks
 from pycore.sky.observation import Observation
 from pycore.sources.results import ModelResult
@@ -36,10 +46,15 @@ def write_results(
     *,
     sources: Mapping[str, ModelResult] | None = None,
     dipole: DipoleResult | None = None,
+    bianchi: BianchiResult | None = None,
     settings: Mapping[str, Any] | None = None,
+    failures: Mapping[str, str] | None = None,
     force: bool = False,
 ) -> None:
-    """Write the summary, tables, chains and figures. `settings` is recorded as given. Every MPI rank calls it."""
+    """Write the summary, tables, chains and figures. Every MPI rank calls it.
+
+    `settings`, and the `failures` of analyses that gave no result, are recorded as given.
+    """
 
     def fill(staging: Path) -> dict[str, Any]:
         summary: dict[str, Any] = {
@@ -56,7 +71,12 @@ def write_results(
             _save_table(staging / "dipole.ecsv", dipole_tables.by_multipole(dipole))
             dipole_chains.write_chains(staging, dipole, format_version=FORMAT_VERSION)
             _save_figures(staging, dipole_figures.figures(dipole))
-        return summary | {"settings": settings}
+        if bianchi is not None:
+            summary["bianchi"] = bianchi_tables.summarise(bianchi)
+            _save_table(staging / "bianchi.ecsv", bianchi_tables.model_table(bianchi))
+            bianchi_files.write_files(staging, observation, bianchi)
+            _save_figures(staging, bianchi_figures.figures(observation, bianchi))
+        return summary | {"failures": failures or {}, "settings": settings}
 
     ranks.on_root(lambda: _replace_results(Path(folder), fill, force))
 

@@ -15,9 +15,9 @@ def projected(lon_deg: Any, lat_deg: Any) -> tuple[Any, Any]:
     return np.radians((180 - lon_deg) % 360 - 180), np.radians(lat_deg)
 
 
-def draw_map(axes: Axes, pixels_uK: Real, frame: str) -> None:
+def draw_map(axes: Axes, pixels_uK: Real, frame: str, columns: int = 720) -> None:
     """NaN is drawn grey."""
-    x, y = np.linspace(-np.pi, np.pi, 721), np.linspace(-np.pi / 2, np.pi / 2, 361)
+    x, y = np.linspace(-np.pi, np.pi, columns + 1), np.linspace(-np.pi / 2, np.pi / 2, columns // 2 + 1)
     lon, lat = np.meshgrid(-(x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2)
     galactic = healpy.ang2vec(np.degrees(lon.ravel()), np.degrees(lat.ravel()), lonlat=True)
     values = pixels_uK[healpy.vec2pix(healpy.get_nside(pixels_uK), *frame_rotation("galactic", frame) @ galactic.T)]

@@ -6,16 +6,18 @@ import io
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import logsumexp
 
 from pycore.arrays import Real
 from pycore.errors import ConvergenceError, PycoreError
 
 LARGEST_SEED = 30_000  # its generator repeats above 31327
+LN_ZERO = -1e100  # it skips points below this
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,12 @@ class NestedRun:
     weights: Real
     ln_evidence: float
     error: float
+    contours: Real
+    """[sample, 2]: its ln L, and the level that it was drawn above."""
+
+    def scaled(self, ln_factor: float) -> Self:
+        """The run for a likelihood that many times higher."""
+        return replace(self, ln_evidence=self.ln_evidence + ln_factor, contours=self.contours + ln_factor)
 
 
 @functools.cache
@@ -58,11 +66,14 @@ def run_multinest(
     derived: int,
     live_points: int,
     rng: np.random.Generator,
+    periodic: Sequence[int] = (),
 ) -> NestedRun:
-    """`ln_likelihood` takes a point of the unit cube, and returns its value and `derived` numbers to keep."""
+    """`ln_likelihood` takes a point of the unit cube, and returns its value and `derived` numbers to keep.
+
+    Points where it is −∞ are left out of the prior, which is normalised on the rest.
+    """
     pymultinest = require_multinest()
     failures: list[Exception] = []
-    last_dump: list[Any] = []
 
     def callback(cube: Any, _dimensions: int, _parameters: int) -> float:
         # MultiNest swallows exceptions and accepts NaN. After a failure a high plateau makes it stop soon.
@@ -73,14 +84,10 @@ def run_multinest(
                     raise ConvergenceError(f"the likelihood given to MultiNest was {value}")
                 for index, extra in enumerate(extras, start=dimensions):
                     cube[index] = extra
-                return max(value, -1e99)
+                return max(value, 10 * LN_ZERO)
             except Exception as error:
                 failures.append(error)
         return 1e9
-
-    def dump(_samples: int, _live: int, _parameters: int, _points: Real, posterior: Real, *rest: Any) -> None:
-        _constraints, _best, ln_evidence, *_ = rest
-        last_dump[:] = posterior.copy(), ln_evidence
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), _silenced_stdout():
         pymultinest.run(
@@ -91,6 +98,8 @@ def run_multinest(
             n_live_points=live_points,
             importance_nested_sampling=False,
             multimodal=False,
+            wrapped_params=[axis in periodic for axis in range(dimensions)],
+            log_zero=LN_ZERO,
             sampling_efficiency=0.3,
             evidence_tolerance=0.1,
             n_iter_before_update=10_000,
@@ -99,15 +108,28 @@ def run_multinest(
             resume=False,
             init_MPI=False,
             use_MPI=False,
-            dump_callback=dump,
         )
-    if failures:
-        raise failures[0]
-    posterior, ln_evidence = last_dump
-    values, weights = posterior[:, -2], posterior[:, -1] / posterior[:, -1].sum()
-    information = max(weights @ values - ln_evidence, 0.0)
-    error = float(np.sqrt(information / live_points))
-    return NestedRun(posterior[:, :dimensions], posterior[:, dimensions:-2], weights, float(ln_evidence), error)
+        if failures:
+            raise failures[0]
+        columns = range(dimensions + derived + 1)
+        dead, live = (np.loadtxt(name, usecols=columns, ndmin=2) for name in ("run-ev.dat", "run-phys_live.points"))
+    return _weighted(dead, live[np.argsort(live[:, -1])], dimensions)
+
+
+def _weighted(dead: Real, live: Real, dimensions: int) -> NestedRun:
+    """Each row is a point, its derived numbers and its ln L. MultiNest's own posterior leaves out the early ones."""
+    points = np.vstack([dead, live])
+    values, count = points[:, -1], len(live)
+    ln_volumes = -np.arange(len(dead) + 1) / count
+    ln_masses = np.r_[ln_volumes[:-1] + np.log(-np.expm1(-1 / count)), np.full(count, ln_volumes[-1] - np.log(count))]
+    ln_evidence = float(logsumexp(values + ln_masses))
+    weights = np.exp(values + ln_masses - ln_evidence)
+    error = float(np.sqrt(max(weights @ values - ln_evidence, 0.0) / count))
+    # Version 3.10 does not record births. With a constant number of live points, these give the same volumes.
+    births = np.r_[np.full(count, -np.inf), values[: len(dead)]]
+    return NestedRun(
+        points[:, :dimensions], points[:, dimensions:-1], weights, ln_evidence, error, np.c_[values, births]
+    )
 
 
 @contextlib.contextmanager

@@ -54,6 +54,10 @@ class InverseCovariance:
 
     def norm(self, pixels: Real, *, accuracy: float) -> float:
         """pixelsᵀ C⁻¹ pixels, to a relative accuracy. It converges twice as fast as the solution does."""
+        return self.solve_for_norm(pixels, accuracy=accuracy)[1]
+
+    def solve_for_norm(self, pixels: Real, *, accuracy: float) -> tuple[Real, float]:
+        """C⁻¹ pixels as far as `norm` needs it, and the norm."""
         kept, guess = pixels[self._pixels], None
         if self._coarse is not None:
             means = np.bincount(self._parents, kept, self._siblings.size) / self._siblings
@@ -62,12 +66,12 @@ class InverseCovariance:
             guess = (self._coarse._whole_sky(coarse_solution) / self._siblings)[self._parents]
         norms, steps = [], self._iterate(kept, guess)
         while True:
-            _, norm, error = next(steps)
+            solution, norm, error = next(steps)
             norms.append(norm)
             if len(norms) > SLOW_ITERATIONS:
                 error = max(error, norm - norms[len(norms) // 2])
             if error <= accuracy * norm:
-                return norm
+                return self._whole_sky(solution), norm
 
     def _iterate(
         self, target: Real, guess: Real | None = None, signal: Signal | None = None

@@ -7,7 +7,9 @@ import numpy as np
 from pycore.arrays import Real
 from pycore.errors import InputError
 
-BUILTIN_SPECTRA = ("wmap7", "wmap9", "planck2018")
+# A_s at 0.05/Mpc. WMAP quotes it at 0.002/Mpc.
+BUILTIN_AMPLITUDES = {"wmap7": 2.441e-9 * 25**-0.037, "wmap9": 2.41e-9 * 25**-0.028, "planck2018": 2.1005e-9}
+BUILTIN_SPECTRA = tuple(BUILTIN_AMPLITUDES)
 
 
 def cl_from_dl(dl: Real) -> Real:

@@ -41,7 +41,7 @@ def _read_by_multipole(path: Path) -> Real:
             if table.columns.names[0].upper() not in ("L", "ELL", "MULTIPOLE"):
                 columns = [np.arange(columns[0].size, dtype=float), columns[0]]
     else:
-        columns = list(_read_text(path).T)
+        columns = list(read_text_table(path).T)
     if len(columns) < 2:
         raise InputError("it needs a column of l, then a column of values")
     ell, values = columns[:2]
@@ -50,7 +50,7 @@ def _read_by_multipole(path: Path) -> Real:
     return np.concatenate([np.full(int(ell[0]), values[0]), values])
 
 
-def _read_text(path: Path) -> Real:
+def read_text_table(path: Path) -> Real:
     rows = [line.partition("#")[0].strip(" \t,;") for line in path.read_text(encoding="utf-8-sig").splitlines()]
     # A comma parts columns only where nothing else does: otherwise it is a decimal comma, which loadtxt refuses.
     lines = [re.sub(r";|,\s" if re.search(r"[;\s]", row) else ",", " ", row) for row in rows]

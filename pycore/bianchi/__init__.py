@@ -1,0 +1,25 @@
+"""The search for the pattern of a rotating universe, of McEwen et al. 2013."""
+
+from pycore.bianchi.high_l import FunctionLikelihood
+from pycore.bianchi.high_l_files import read_plik_lite, read_wmap
+from pycore.bianchi.patterns import pattern_alm, pattern_map, plant
+from pycore.bianchi.pipeline import infer
+from pycore.bianchi.results import BianchiResult, FamilyResult, PatternResult, Posterior
+from pycore.config.bianchi import BianchiSettings, Pattern, Priors
+
+__all__ = [
+    "BianchiResult",
+    "BianchiSettings",
+    "FamilyResult",
+    "FunctionLikelihood",
+    "Pattern",
+    "PatternResult",
+    "Posterior",
+    "Priors",
+    "infer",
+    "pattern_alm",
+    "pattern_map",
+    "plant",
+    "read_plik_lite",
+    "read_wmap",
+]

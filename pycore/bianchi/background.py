@@ -1,0 +1,70 @@
+"""The model without a pattern: a space of cosmologies, their spectra and their likelihood."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pycore.arrays import Flags, Real
+from pycore.bianchi.cosmology import Columns, Space
+from pycore.bianchi.high_l import SpectrumLikelihood
+from pycore.bianchi.importance import Integral, integrate
+from pycore.bianchi.likelihood import Likelihood
+from pycore.bianchi.proposals import Uniform
+
+Spectra = Callable[[Real, Columns], Real]
+"""From points of the cube and their parameters, to rows of C_ℓ."""
+
+
+class Cosmologies(NamedTuple):
+    """`inside` picks the points that the prior allows. The other fields hold those points alone."""
+
+    inside: Flags
+    parameters: Columns
+    spectra: Real | None
+    ln_density: Real
+    ln_likelihood: Real
+
+    def spread(self, values: Real, outside: float) -> Real:
+        """Values for the points inside, as values for all."""
+        result = np.full((self.inside.size, *values.shape[1:]), outside, float)
+        result[self.inside] = values
+        return result
+
+
+@dataclass(frozen=True)
+class Background:
+    """ln L is measured from its value at the observation's own spectrum, with no pattern."""
+
+    space: Space
+    spectra: Spectra | None
+    """None holds the spectrum fixed."""
+    low_l: Likelihood
+    high_l: SpectrumLikelihood | None
+
+    def at(self, cube: Real) -> Cosmologies:
+        with np.errstate(divide="ignore"):
+            parameters, ln_density = self.space.place(cube)
+        inside = np.isfinite(ln_density)
+        parameters = {name: values[inside] for name, values in parameters.items()}
+        if self.spectra is None or not inside.any():
+            return Cosmologies(inside, parameters, None, ln_density[inside], np.zeros(inside.sum()))
+        spectra = self.spectra(cube[inside], parameters)
+        return Cosmologies(inside, parameters, spectra, ln_density[inside], self.ln_likelihood(spectra))
+
+    def ln_likelihood(self, spectra: Real) -> Real:
+        return self.low_l.without_pattern(spectra) + (0.0 if self.high_l is None else self.high_l(spectra))
+
+    def integrate(self, tolerance: float, rng: np.random.Generator) -> Integral:
+        """Each row holds ln L."""
+        if not self.space.dimensions:
+            return Integral(0.0, 0.0, np.empty((1, 0)), np.zeros((1, 1)), np.ones(1))
+
+        def integrand(cube: Real) -> tuple[Real, Real]:
+            found = self.at(cube)
+            return found.spread(found.ln_likelihood + found.ln_density, -np.inf), found.spread(
+                found.ln_likelihood[:, None], np.nan
+            )
+
+        return integrate(integrand, Uniform(self.space.dimensions), tolerance, rng)

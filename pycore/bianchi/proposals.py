@@ -1,0 +1,161 @@
+"""Densities on the unit cube that are easy to draw from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.special import gammaln, ndtr, ndtri
+
+from pycore.arrays import Real
+
+# Student's tails keep the weights bounded where a Gaussian's would not.
+FREEDOM = 8
+EDGE = 1e-12
+MOST_COMPONENTS, EM_STEPS, FITTED_POINTS = 8, 20, 1500
+
+
+class Proposal(Protocol):
+    @property
+    def dimensions(self) -> int: ...
+
+    def draw(self, count: int, rng: np.random.Generator) -> Real: ...
+
+    def ln_density(self, cube: Real) -> Real: ...
+
+
+@dataclass(frozen=True)
+class Uniform:
+    dimensions: int
+
+    def draw(self, count: int, rng: np.random.Generator) -> Real:
+        return rng.random((count, self.dimensions))
+
+    def ln_density(self, cube: Real) -> Real:
+        return np.zeros(len(cube))
+
+
+@dataclass(frozen=True)
+class Product:
+    first: Proposal
+    second: Proposal
+
+    @property
+    def dimensions(self) -> int:
+        return self.first.dimensions + self.second.dimensions
+
+    def draw(self, count: int, rng: np.random.Generator) -> Real:
+        return np.hstack([self.first.draw(count, rng), self.second.draw(count, rng)])
+
+    def ln_density(self, cube: Real) -> Real:
+        split = self.first.dimensions
+        return self.first.ln_density(cube[:, :split]) + self.second.ln_density(cube[:, split:])
+
+
+class Histogram:
+    """Constant within each cell of a grid."""
+
+    def __init__(self, edges: Sequence[Real], masses: Real) -> None:
+        self.dimensions, self._edges, self._masses = len(edges), edges, masses
+        self._cumulative = np.cumsum(masses, dtype=float)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Real:
+        chosen = np.searchsorted(self._cumulative, rng.random(count) * self._cumulative[-1])
+        cells = zip(self._edges, np.unravel_index(chosen, self._masses.shape), strict=True)
+        return np.column_stack([rng.uniform(edges[index], edges[index + 1]) for edges, index in cells])
+
+    def ln_density(self, cube: Real) -> Real:
+        cells = [np.searchsorted(edges[1:-1], values) for edges, values in zip(self._edges, cube.T, strict=True)]
+        volumes = np.prod([np.diff(edges)[index] for edges, index in zip(self._edges, cells, strict=True)], axis=0)
+        return np.log(self._masses[tuple(cells)] / (volumes * self._cumulative[-1]))
+
+
+@dataclass(frozen=True)
+class Student:
+    """In the cube's normal scores, where a direction that the data leave free is a unit Gaussian."""
+
+    mean: Real
+    root: Real
+
+    @property
+    def dimensions(self) -> int:
+        return self.mean.size
+
+    def draw(self, count: int, rng: np.random.Generator) -> Real:
+        steps = rng.standard_normal((count, self.dimensions)) / np.sqrt(rng.chisquare(FREEDOM, (count, 1)) / FREEDOM)
+        return ndtr(self.mean + np.einsum("ij,nj->ni", self.root, steps))
+
+    def ln_density(self, cube: Real) -> Real:
+        return self.ln_density_of_scores(_scores(cube))
+
+    def squared_distance(self, scores: Real) -> Real:
+        return np.sum(np.einsum("ij,nj->ni", np.linalg.inv(self.root), scores - self.mean) ** 2, axis=1)
+
+    def ln_density_of_scores(self, scores: Real) -> Real:
+        power = (FREEDOM + self.dimensions) / 2
+        constant = gammaln(power) - gammaln(FREEDOM / 2) - self.dimensions / 2 * np.log(FREEDOM / 2)
+        constant -= np.log(self.root.diagonal()).sum()
+        return constant - power * np.log1p(self.squared_distance(scores) / FREEDOM) + np.sum(scores**2, axis=1) / 2
+
+
+@dataclass(frozen=True)
+class Mixture:
+    base: Proposal
+    students: Sequence[Student]
+    shares: Real
+    """The base's comes first."""
+
+    @property
+    def dimensions(self) -> int:
+        return self.base.dimensions
+
+    def draw(self, count: int, rng: np.random.Generator) -> Real:
+        parts: list[Proposal] = [self.base, *self.students]
+        sizes = rng.multinomial(count, self.shares)
+        return np.vstack([part.draw(size, rng) for part, size in zip(parts, sizes, strict=True)])
+
+    def ln_density(self, cube: Real) -> Real:
+        return np.logaddexp.reduce(self.ln_terms(self.base.ln_density(cube), _scores(cube)))
+
+    def ln_terms(self, ln_base: Real, scores: Real) -> Real:
+        return np.log(self.shares)[:, None] + [ln_base, *(each.ln_density_of_scores(scores) for each in self.students)]
+
+
+def fit_mixture(
+    base: Proposal, cube: Real, weights: Real, least_base_share: float, rng: np.random.Generator
+) -> Mixture:
+    """Expectation–maximisation on weighted points (Cappé et al. 2008). Only the base's share changes."""
+    picks = np.searchsorted(
+        np.cumsum(weights), (np.arange(FITTED_POINTS) + rng.random()) / FITTED_POINTS * weights.sum()
+    )
+    picks, repeats = np.unique(picks, return_counts=True)
+    scores, ln_base, weights = _scores(cube[picks]), base.ln_density(cube[picks]), repeats / FITTED_POINTS
+    dimensions, effective = cube.shape[1], 1 / np.sum(weights**2)
+    count = int(np.clip(effective / (8 * dimensions + 16), 1, MOST_COMPONENTS))
+
+    overall = _fit_student(scores, weights, np.eye(dimensions), 1e-9)
+    spread = overall.root @ overall.root.T
+    students = [Student(mean, 0.7 * overall.root) for mean in rng.choice(scores, count, replace=False, p=weights)]
+    mixture = Mixture(base, students, np.full(count + 1, 1 / (count + 1)))
+    for _ in range(EM_STEPS):
+        terms = mixture.ln_terms(ln_base, scores)
+        owned = weights * np.exp(terms - np.logaddexp.reduce(terms))
+        # A component with few points would collapse onto them.
+        kept = [row for row in owned[1:] if row.sum() * effective > dimensions + 2] or [weights]
+        students = [_fit_student(scores, row, spread, 0.05 / (row.sum() * effective)) for row in kept]
+        shares = np.array([max(owned[0].sum(), 1e-3), *(row.sum() for row in kept)])
+        mixture = Mixture(base, students, shares / shares.sum())
+    shares = (1 - least_base_share) * mixture.shares
+    shares[0] += least_base_share
+    return Mixture(base, mixture.students, shares)
+
+
+def _fit_student(scores: Real, weights: Real, floor: Real, floor_share: float) -> Student:
+    """Its scale is the points' covariance, so it is a little wider than they are."""
+    mean = np.einsum("n,ni", weights, scores) / weights.sum()
+    offsets = (scores - mean) * np.sqrt(weights / weights.sum())[:, None]
+    return Student(mean, np.linalg.cholesky(np.einsum("ni,nj", offsets, offsets) + floor_share * floor))
+
+
+def _scores(cube: Real) -> Real:
+    return ndtri(np.clip(cube, EDGE, 1 - EDGE))

@@ -1,0 +1,124 @@
+"""A formula stands in for CAMB, except where CAMB itself is tested."""
+
+import numpy as np
+import pytest
+from scipy.io import FortranFile
+from scipy.special import logsumexp
+
+from pycore import InputError
+from pycore.bianchi import BianchiSettings, FunctionLikelihood, Priors, boltzmann, infer, read_plik_lite, read_wmap
+from pycore.bianchi.cosmology import NAMES, AcousticBox, WholePrior, matter_density
+from pycore.sky.spectrum import BUILTIN_AMPLITUDES, builtin_spectrum
+from tests.skies import make_sky
+
+USUAL = builtin_spectrum("planck2018")
+ELL = np.arange(USUAL.size)
+D_ELL = USUAL * ELL * (ELL + 1) / (2 * np.pi)
+
+
+def toy_spectra(parameters, lmax, label=None):
+    """Each parameter has an effect of its own, so that the posterior is compact."""
+    ell, column = np.maximum(ELL[: lmax + 1], 2), {name: values[:, None] for name, values in parameters.items()}
+    shapes = [np.log(column["omega_b_h2"] / 0.0225), np.log(column["omega_c_h2"] / 0.116)]
+    shapes += [np.log(matter_density(column) / 0.27), 10 * column.get("lcdm_omega_k", 0.01) - 0.1]
+    ripples = sum(np.sin(shape) * np.cos(ell * (index + 1) / 60) for index, shape in enumerate(shapes))
+    return USUAL[: lmax + 1] * column["a_s"] / 2.1e-9 * (ell / 200) ** (column["n_s"] - 0.97) * np.exp(ripples / 2)
+
+
+@pytest.mark.parametrize("names", [NAMES, NAMES[:-1]])
+def test_box_and_whole_prior_give_a_region_the_same_mass(names):
+    priors = Priors(a_s=(2.1e-9, 2.4e-9), n_s=(0.9, 1.0), omega_b_h2=(0.02, 0.025), omega_c_h2=(0.1, 0.13))
+    whole, rng = WholePrior(priors, names), np.random.default_rng(0)
+    box = AcousticBox.usual(whole)
+    box = AcousticBox(whole, box.centre, box.axes * np.array([6, 1, 1, 1, 1])[:, None])
+    masses = []
+    for space in whole, box:
+        with np.errstate(divide="ignore"):
+            parameters, ln_density = space.place(rng.random((100_000, len(names))))
+        inside = (np.abs(matter_density(parameters) - 0.27) < 0.04) & (parameters.get("lcdm_omega_k", 0) < 0.03)
+        masses.append(np.mean(inside * np.exp(ln_density)))
+    assert masses[1] == pytest.approx(masses[0], rel=0.1)
+
+
+@pytest.mark.parametrize("family", ["flat_decoupled", "open_coupled"])
+def test_emulated_evidence_matches_plain_sampling_of_the_prior(family, monkeypatch):
+    monkeypatch.setattr(boltzmann, "spectra", toy_spectra)
+    ranges = {"a_s": (1.9e-9, 2.3e-9), "omega_b_h2": (0.02, 0.025), "omega_c_h2": (0.1, 0.13), "n_s": (0.93, 1.0)}
+    priors = Priors(**ranges, lcdm_omega_lambda=(0.66, 0.76), lcdm_omega_k=(0.001, 0.03))
+    sky = make_sky(16, masked=False, fwhm_arcmin=1200, rms=1e3)
+
+    def ln_likelihoods(spectra):
+        return -np.sum(np.log(spectra[..., 20:401:20] / USUAL[20:401:20]) ** 2, axis=-1) / (2 * 0.05**2)
+
+    settings = BianchiSettings(model=family, handedness="left", lmax=3, priors=priors, tolerance=0.03)
+    found = infer(sky, settings, high_l=FunctionLikelihood(lambda cl, lmin: ln_likelihoods(cl), 400)).models[family]
+    names, rng = NAMES if family == "open_coupled" else NAMES[:-1], np.random.default_rng(0)
+    draws = {name: rng.uniform(*getattr(priors, name), 30_000) for name in names}
+    draws["a_s"] = np.exp(rng.uniform(*np.log(priors.a_s), 30_000))
+    values = ln_likelihoods(toy_spectra(draws, 400))
+    # The map's own 12 modes tilt this by about a hundredth.
+    assert found.without_pattern.ln_evidence == pytest.approx(logsumexp(values, b=1 / values.size), abs=0.15)
+    assert found.without_pattern.mean("n_s") == pytest.approx(
+        np.average(draws["n_s"], weights=np.exp(values)), abs=2e-3
+    )
+    samples = found.patterns["left"].posterior.samples
+    assert np.allclose(samples["omega_m"], matter_density(samples)) == (family == "open_coupled")
+
+
+def test_camb_gives_the_built_in_spectrum_and_is_called_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYCORE_CACHE", str(tmp_path))
+    values = BUILTIN_AMPLITUDES["wmap9"], 0.972, 0.089, 0.02264, 0.1138, 1 - 0.13644 / 0.49
+    parameters = {name: np.array([value]) for name, value in zip(NAMES, values, strict=False)}
+    found = boltzmann.spectra(parameters, 300, label="")
+    np.testing.assert_allclose(found[0, 2:], builtin_spectrum("wmap9")[2:301], rtol=3e-3)
+    monkeypatch.setattr(boltzmann, "_run_camb", None)
+    np.testing.assert_array_equal(boltzmann.spectra(parameters, 300, label=""), found)
+
+
+def test_wmap_tables_leave_out_the_low_multipoles(tmp_path):
+    ell = np.arange(2, 42)
+    np.savetxt(tmp_path / "each", np.c_[ell, D_ELL[ell] + 10, np.full((40, 3), 5.0)], header="WMAP")
+    bands = ell.reshape(-1, 4)
+    columns = bands.mean(axis=1), bands[:, 0], bands[:, -1], D_ELL[bands].mean(axis=1) + 10, np.full((10, 3), 5.0)
+    np.savetxt(tmp_path / "binned", np.column_stack(columns))
+    chi_squared = [-2 * read_wmap(tmp_path / name).above(32)(USUAL[None, :42])[0] for name in ("each", "binned")]
+    assert chi_squared == pytest.approx([9 * 4, 2 * 4])
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ((ELL[2:50], D_ELL[2:50]), "columns"),
+        ((ELL[2:50:2], D_ELL[2:50:2], D_ELL[2:50:2]), "no gaps"),
+        ((ELL[2:50], D_ELL[2:50] / 1e6, D_ELL[2:50] / 1e7), "uK"),
+        ((ELL[2:50], D_ELL[2:50], 0 * D_ELL[2:50]), "positive errors"),
+    ],
+)
+def test_bad_wmap_tables_are_refused(tmp_path, columns, cause):
+    np.savetxt(tmp_path / "table", np.column_stack(columns))
+    with pytest.raises(InputError, match=cause):
+        read_wmap(tmp_path / "table")
+
+
+def test_plik_lite_matches_a_direct_sum_with_its_calibration(tmp_path):
+    rng, firsts = np.random.default_rng(0), 5 * np.arange(613)
+    binned = USUAL[30 : 30 + 5 * 613].reshape(-1, 5).mean(axis=1)
+    covariance = np.outer(binned, binned) * 1e-4 * 0.3 ** np.abs(np.subtract.outer(np.arange(613), np.arange(613)))
+    values = binned * (1 + 0.01 * rng.standard_normal(613))
+    tables = {"blmin": firsts, "blmax": firsts + 4, "bweight": np.full(5 * 613, 0.2)}
+    for name, table in (tables | {"cl_cmb_plik_v22": np.c_[firsts + 32, values, values]}).items():
+        np.savetxt(tmp_path / f"{name}.dat", table)
+    with FortranFile(tmp_path / "c_matrix_plik_v22.dat", "w") as file:
+        file.write_record(np.tril(covariance))
+
+    used, gains = slice(1, 215), np.linspace(-0.03, 0.03, 601)
+    found, exact = [], []
+    for level in 1.0, 1.01:
+        residuals = (values * (1 + gains[:, None]) - level * binned)[:, used]
+        chi_squared = np.sum(residuals @ np.linalg.inv(covariance[used, used]) * residuals, axis=1)
+        exact.append(logsumexp(-chi_squared / 2 - (gains / 0.005) ** 2 / 2))
+        found.append(read_plik_lite(tmp_path).above(32)(level * USUAL[None, :1105])[0])
+    assert np.diff(found) == pytest.approx(np.diff(exact), abs=1e-6)
+    (tmp_path / "bweight.dat").unlink()
+    with pytest.raises(InputError, match="bweight"):
+        read_plik_lite(tmp_path)

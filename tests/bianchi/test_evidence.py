@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from scipy.stats import qmc
+
+from pycore import InputError
+from pycore.bianchi import BianchiSettings, FunctionLikelihood, Pattern, Priors, infer, plant, template
+from pycore.bianchi.importance import integrate
+from pycore.bianchi.proposals import Uniform
+from tests import reference
+from tests.bianchi import slow
+from tests.skies import make_sky
+
+LMAX = 5
+PLANTED = Pattern(
+    handedness="left", omega_m=0.5, omega_lambda=0.3, x=0.8, vorticity=8e-10, alpha_deg=358, beta_deg=40, gamma_deg=70
+)
+
+
+def settings(**options):
+    return BianchiSettings(**{"lmax": LMAX, "handedness": "left", "vary_amplitude": False} | options)
+
+
+def left(result):
+    return next(iter(result.models.values())).patterns["left"]
+
+
+def prior_patterns(count_log2, lowest_x=0.01):
+    matter, dark, x = qmc.Sobol(3, seed=0).random_base2(count_log2).T * [[0.99], [0.99], [1]]
+    shapes = np.c_[matter, 1 - matter - dark, lowest_x + (1 - lowest_x) * x][matter + dark < 1]
+    return template.coefficients(shapes, "left", LMAX, 1100)
+
+
+def test_importance_sampler_finds_two_narrow_peaks_with_an_honest_error():
+    centres, width = np.array([[0.3, 0.6, 0.0, 0.5], [0.7, 0.2, 0.5, 0.52]]), 0.01
+
+    def integrand(cube):
+        return np.logaddexp(*(-np.sum((cube - centres[:, None]) ** 2, axis=2) / (2 * width**2))), cube
+
+    exact = np.log(1.5 * (2 * np.pi * width**2) ** 2)
+    found = [integrate(integrand, Uniform(4), 0.01, np.random.default_rng(seed)) for seed in range(6)]
+    assert np.sqrt(np.mean([((each.ln_value - exact) / each.error) ** 2 for each in found])) < 2
+    assert found[0].weights @ (found[0].cube[:, 0] < 0.5) == pytest.approx(1 / 3, abs=0.02)
+
+
+@pytest.mark.parametrize("planted", [False, True])
+def test_masked_bayes_factor_matches_brute_force(planted):
+    sky = plant(make_sky(8), PLANTED) if planted else make_sky(8)
+    found = left(infer(sky, settings()))
+    assert found.ln_bayes_factor == pytest.approx(slow.ln_bayes_factor(sky, prior_patterns(11), 1e-9), abs=0.05)
+    assert found.ln_bayes_factor_error < 0.03
+
+
+def test_free_amplitude_matches_brute_force():
+    sky, (logs, weights) = plant(make_sky(8), PLANTED), reference.gauss(np.log(1e-9), np.log(5e-9), 12)
+    priors = Priors(omega_m=(0.499, 0.501), omega_lambda=(0.299, 0.301), x=(0.799, 0.801))
+    found = left(infer(sky, settings(vary_amplitude=True, priors=priors)))
+    values = template.coefficients(np.array([[0.5, 0.2, 0.8]]), "left", LMAX, 1100)
+    spectra = np.exp(logs)[:, None] / 2.1005e-9 * sky.spectrum[: LMAX + 1]
+    exact = slow.ln_bayes_factor(sky, values, 1e-9, spectra, np.log(weights))
+    assert found.ln_bayes_factor == pytest.approx(exact, abs=0.05)
+
+
+def test_strong_pattern_is_recovered_across_the_seam_and_in_another_frame():
+    strong = PLANTED.model_copy(update={"vorticity": 8e-9})
+    sky = plant(make_sky(32, masked=False, frame="ecliptic"), strong)
+    found = left(infer(sky, settings(lmax=16, priors=Priors(vorticity=(0, 2e-8)))))
+    assert (found.best_fit.alpha_deg + 180) % 360 == pytest.approx(178, abs=3)
+    assert found.best_fit.beta_deg == pytest.approx(40, abs=2)
+    assert found.delta_chi_squared / 2 >= found.posterior.ln_likelihood.max() > found.ln_bayes_factor > 100
+
+
+def test_unseen_pattern_returns_the_prior():
+    priors = Priors(vorticity=(0, 1e-15), normalise_densities=False)
+    result = infer(make_sky(16, masked=False), settings(priors=priors))
+    found, possible = left(result), 1 - 0.98**2 / 2 / 0.99**2
+    assert found.ln_bayes_factor == pytest.approx(np.log(possible), abs=0.03)
+    assert found.vorticity_upper95 == pytest.approx(result.prior_vorticity_upper95, rel=0.01, abs=0)
+    assert found.posterior.sd("beta_deg") == pytest.approx(np.degrees(np.sqrt(np.pi**2 / 4 - 2)), rel=0.02)
+    assert [found.posterior.mean(name) for name in ("omega_m", "omega_lambda")] == pytest.approx([1 / 3] * 2, abs=0.01)
+
+
+def test_high_multipoles_fix_the_amplitude():
+    sky, first = make_sky(16, masked=False), set()
+
+    def ln_likelihood(cl, lmin):
+        first.add(lmin)
+        return -(((cl[100] / sky.spectrum[100] - 1.1) / 0.002) ** 2) / 2
+
+    result = infer(sky, settings(vary_amplitude=True, tolerance=0.03), high_l=FunctionLikelihood(ln_likelihood, 100))
+    assert first == {LMAX + 1}
+    assert left(result).posterior.mean("a_s") / 2.1005e-9 == pytest.approx(1.1, abs=3e-4)
+
+
+def test_own_spectrum_needs_its_amplitude():
+    sky = make_sky(8, spectrum=1.01 * make_sky(8).spectrum)
+    with pytest.raises(InputError, match="spectrum_a_s"):
+        infer(sky, settings(vary_amplitude=True))
+
+
+@pytest.mark.multinest
+@pytest.mark.parametrize("planted", [False, True])
+def test_multinest_agrees(planted):
+    sky = plant(make_sky(8), PLANTED) if planted else make_sky(8)
+    ours, nested = (
+        left(infer(sky, settings(vary_amplitude=True, integrator=name, live_points=400)))
+        for name in ("quadrature", "multinest")
+    )
+    error = np.hypot(ours.ln_bayes_factor_error, nested.ln_bayes_factor_error)
+    assert nested.ln_bayes_factor == pytest.approx(ours.ln_bayes_factor, abs=3 * error)
+    assert nested.posterior.mean("x") == pytest.approx(ours.posterior.mean("x"), abs=0.05)
