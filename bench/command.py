@@ -1,7 +1,8 @@
 """Whole runs of the command, from start-up to the last figure.
 
 PYCORE_BENCH_MASK and PYCORE_BENCH_MAP name the Planck common mask, and SMICA in µK at Nside 128 and 60′. Without them,
-a simulated mask and sky stand in.
+a simulated mask and sky stand in. So they do for PYCORE_BENCH_ILC, the WMAP ILC in mK at the same resolution, and
+PYCORE_BENCH_WMAP_TT, WMAP's spectrum file.
 """
 
 import json
@@ -12,7 +13,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pycore.runtime.threads import usable_cores
+from pycore.sky.spectrum import builtin_spectrum
 
 from .timing import seconds, yardstick_seconds
 
@@ -38,14 +42,21 @@ def smica() -> dict[str, Any]:
     return masked(sky | {"simulate": {"nside": 128}})
 
 
+def ilc() -> dict[str, Any]:
+    sky: dict[str, Any] = {"beam": {"fwhm_arcmin": 60}, "noise": {"rms_uK": 2}, "spectrum": "wmap9"}
+    path = os.environ.get("PYCORE_BENCH_ILC")
+    return sky | ({"map": path, "unit": "mK"} if path else {"simulate": {"nside": 128}})
+
+
 def measure_run(**sections: Any) -> dict[str, float]:
-    """With a rank on each core."""
+    """With a rank on each core, and an empty cache."""
     with tempfile.TemporaryDirectory() as folder:
         config, log = Path(folder) / "config.yaml", Path(folder) / "log"
         config.write_text(json.dumps({"output": "out", "seed": 1, **sections}))
         command = ["mpirun", "-n", str(len(usable_cores())), sys.executable, "-c", MEASURED_RUN, str(config)]
+        environment = os.environ | {"PYCORE_CACHE": folder}
         with log.open("w") as output:
-            elapsed = seconds(lambda: subprocess.run(command, check=True, stdout=output))
+            elapsed = seconds(lambda: subprocess.run(command, check=True, stdout=output, env=environment))
         peak = max(int(line.split()[1]) for line in log.read_text().splitlines() if line.startswith("peak"))
     return {"seconds": elapsed, "yardstick": yardstick_seconds(), "gigabytes": peak / 1e9}
 
@@ -84,3 +95,24 @@ class DipoleStep(_WholeRun):
 class DipolePowerLaw(_WholeRun):
     def setup_cache(self) -> dict[str, float]:
         return measure_run(sky=smica(), dipole={"model": "power_law", "lmax": 256, "target_ess": 400})
+
+
+class BianchiFullSky(_WholeRun):
+    def setup_cache(self) -> dict[str, float]:
+        return measure_run(sky=ilc(), bianchi={"vary_amplitude": False})
+
+
+class BianchiMasked(_WholeRun):
+    def setup_cache(self) -> dict[str, float]:
+        return measure_run(sky=smica(), bianchi={"vary_amplitude": False})
+
+
+class BianchiTable(_WholeRun):
+    def setup_cache(self) -> dict[str, float]:
+        with tempfile.NamedTemporaryFile("w") as stand_in:
+            ell = np.arange(2, 1201)
+            spectrum, to_dl = builtin_spectrum("wmap9")[ell], ell * (ell + 1) / (2 * np.pi)
+            errors = (spectrum + 0.005 * np.exp((ell / 550) ** 2)) / np.sqrt(0.7 * ell)
+            np.savetxt(stand_in.name, np.c_[ell, to_dl * spectrum, to_dl * errors])
+            high_l = {"wmap": os.environ.get("PYCORE_BENCH_WMAP_TT", stand_in.name)}
+            return measure_run(sky=ilc(), bianchi={"model": "all", "high_l": high_l})

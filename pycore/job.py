@@ -68,11 +68,11 @@ class Job:
         observation = observe(config.sky, config.seed)
         if config.dipole is not None:
             dipole_pipeline.check_request(observation, config.dipole)
-        high_l = None
+        source_inputs, high_l = None if config.sources is None else SourcesJob.load(config.sources, observation), None
         if config.bianchi is not None:
-            high_l = config.bianchi.high_l and read_high_l(config.bianchi.high_l)
+            high_l = None if config.bianchi.high_l is None else read_high_l(config.bianchi.high_l)
             bianchi_pipeline.check_request(observation, config.bianchi, high_l)
-        return cls(config, observation, config.sources and SourcesJob.load(config.sources, observation), high_l)
+        return cls(config, observation, source_inputs, high_l)
 
     def plan(self) -> str:
         observation, settings = self.observation, self.config.dipole

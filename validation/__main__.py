@@ -7,30 +7,61 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pycore.arrays import Real
+from pycore.bianchi import read_wmap
+from pycore.bianchi.high_l import Bandpowers
 from pycore.runtime import ranks
 from pycore.sky.map_files import read_column
-from validation import calibration, errors, leakage, modulated_sky, null_skies, patches, real_sky
+from validation import (
+    calibration,
+    errors,
+    leakage,
+    modulated_sky,
+    null_skies,
+    patches,
+    planted_patterns,
+    real_sky,
+    rotating_sky,
+)
 
 INTRODUCTION = """# Validation
 
-Our numbers beside the papers'. This command writes the page, in about an hour on two cores:
+Our numbers beside the papers'. This command writes the page, in about an hour and a half on two cores:
 
-    ./run mpirun -n 2 python -m validation --smica SMICA_uK.fits --mask COMMON_MASK.fits --v-band WMAP_V_mK.fits
+    ./run mpirun -n 2 python -m validation --smica FILE --mask FILE --v-band FILE --ilc FILE --w-band FILE --wmap-tt FILE
 
-The three maps are Planck 2018 SMICA, its common mask and WMAP9's V band, at Nside 128.
-The two skies have a 60′ beam. `--only NAME...` rewrites some sections, and `--help` lists their names.
-Sections on sources refer to Feeney et al. 2013, and those on modulation to Shaikh et al. 2019."""
-SECTIONS: dict[str, Callable[[Real, Real, Real], str]] = {
-    "errors": lambda smica, mask, v_band: errors.report(),
-    "table-8": lambda smica, mask, v_band: real_sky.report(smica, mask),
-    "patches": lambda smica, mask, v_band: patches.report(),
-    "leakage": leakage.report,
-    "null-skies": lambda smica, mask, v_band: null_skies.report(mask),
-    "calibration": lambda smica, mask, v_band: calibration.report(),
-    "step": lambda smica, mask, v_band: modulated_sky.step_report(smica, mask),
-    "power-law": lambda smica, mask, v_band: modulated_sky.power_law_report(smica, mask),
-    "injection": lambda smica, mask, v_band: modulated_sky.injection_report(mask),
+`--help` says what the files are. The maps are at Nside 128, with a 60′ beam. `--only NAME...` rewrites some sections,
+and `integrators` needs [MultiNest](configuration.md#multinest). Sections on sources refer to Feeney et al. 2013, those
+on modulation to Shaikh et al. 2019, and those on rotation to McEwen et al. 2013."""
+FILES = {
+    "smica": "Planck 2018 SMICA, in µK",
+    "mask": "Planck's common mask",
+    "v-band": "WMAP9's V band, in mK",
+    "ilc": "WMAP9's ILC, in mK",
+    "w-band": "WMAP9's W band with foregrounds removed, in mK",
+    "wmap-tt": "WMAP9's unbinned TT spectrum",
 }
+# Each section's function, and the files that it takes.
+SECTIONS: dict[str, tuple[Callable[..., str], tuple[str, ...]]] = {
+    "errors": (errors.report, ()),
+    "table-8": (real_sky.report, ("smica", "mask")),
+    "patches": (patches.report, ()),
+    "leakage": (leakage.report, ("smica", "mask", "v-band")),
+    "null-skies": (null_skies.report, ("mask",)),
+    "calibration": (calibration.report, ()),
+    "step": (modulated_sky.step_report, ("smica", "mask")),
+    "power-law": (modulated_sky.power_law_report, ("smica", "mask")),
+    "injection": (modulated_sky.injection_report, ("mask",)),
+    "planted-patterns": (planted_patterns.planted_report, ("mask",)),
+    "hemispheres": (planted_patterns.hemisphere_report, ()),
+    "integrators": (planted_patterns.integrator_report, ("wmap-tt",)),
+    "rotating-sky": (rotating_sky.tables_report, ("ilc", "w-band", "mask", "wmap-tt")),
+    "lower-factors": (rotating_sky.gap_report, ("ilc", "smica", "wmap-tt")),
+}
+
+
+def read(name: str, path: Path) -> Real | Bandpowers:
+    """Maps come back in µK."""
+    return read_wmap(path) if name == "wmap-tt" else read_column(path, 0).values * (1000 if "mK" in FILES[name] else 1)
 
 
 def replace_section(page: Path, name: str, text: str) -> None:
@@ -42,17 +73,19 @@ def replace_section(page: Path, name: str, text: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m validation", description=__doc__)
-    parser.add_argument("--smica", type=Path, required=True, help="in µK")
-    parser.add_argument("--mask", type=Path, required=True)
-    parser.add_argument("--v-band", type=Path, required=True, help="in mK")
+    for name, meaning in FILES.items():
+        parser.add_argument(f"--{name}", dest=name, type=Path, metavar="FILE", help=meaning)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--page", type=Path, default=Path("docs/validation.md"))
     options = parser.parse_args()
-    smica, mask, v_band = (read_column(path, 0).values for path in (options.smica, options.mask, options.v_band))
+    paths = {name: vars(options)[name] for each in options.only for name in SECTIONS[each][1]}
+    if missing := [f"--{name}" for name, path in paths.items() if path is None]:
+        parser.error(f"these sections need {', '.join(missing)}")
     ranks.start()
     logging.basicConfig(level=logging.INFO if ranks.is_root() else logging.ERROR, format="%(message)s")
     for name in options.only:
-        text = SECTIONS[name](smica, mask, 1000 * v_band)
+        report, needed = SECTIONS[name]
+        text = report(*(read(each, paths[each]) for each in needed))
         if ranks.is_root():
             replace_section(options.page, name, text)
 

@@ -138,16 +138,13 @@ class AcousticBox:
         return float(weights[np.any(np.abs(cube[:, :5] - 0.5) > 0.475, axis=1)].sum())
 
     def around(self, cube: Real, weights: Real) -> Self:
-        """The box that fits a posterior. If this one has cut the posterior off, a larger one at its centre."""
-        coordinates = self._coordinates(cube)
+        """The box that fits a posterior. If this one has cut the posterior off, the new one is no smaller."""
+        coordinates, free, root = self._coordinates(cube), np.c_[np.ones(len(cube)), 2 * cube[:, 5:] - 1], weights**0.5
+        trend = np.linalg.lstsq(root[:, None] * free, root[:, None] * coordinates)[0]
+        reach = BOX_SIGMAS * root * (coordinates - free @ trend).T
         if self.edge_share(cube, weights) > 0.02:
-            wider = self.axes * np.where(np.arange(self.dimensions) < 5, 1.3, 1.0)
-            return replace(self, centre=self.centre + self.axes[:, :5] @ (weights @ (2 * cube[:, :5] - 1)), axes=wider)
-        free, root = np.c_[np.ones(len(cube)), 2 * cube[:, 5:] - 1], np.sqrt(weights)[:, None]
-        trend = np.linalg.lstsq(root * free, root * coordinates)[0]
-        scatter = root * (coordinates - free @ trend)
-        axes = np.hstack([BOX_SIGMAS * np.linalg.cholesky(scatter.T @ scatter), trend[1:].T])
-        return replace(self, centre=trend[0], axes=axes)
+            reach = np.hstack([reach, self.axes[:, :5]])
+        return replace(self, centre=trend[0], axes=np.hstack([np.linalg.cholesky(reach @ reach.T), trend[1:].T]))
 
     def _coordinates(self, cube: Real) -> Real:
         return self.centre + np.einsum("ij,nj->ni", self.axes, 2 * cube - 1)

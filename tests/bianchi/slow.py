@@ -76,7 +76,7 @@ def unit_alm(lmax, index):
 
 
 def ln_bayes_factor(observation, values, highest, spectra=(None,), ln_priors=0.0, steps=16):
-    """By the midpoint rule in every angle and w, averaged over rows of `values`, and over spectra if they are given."""
+    """On a grid in the angles and w, averaged over the rows of `values`, and over spectra if they are given."""
     lmax, vectors = values.shape[1] - 1, reference.directions(observation)
     smoothed = [healpy.almxfl(unit_alm(lmax, i), observation.transfer[: lmax + 1]) for i in range((lmax + 1) ** 2)]
     maps = np.array([healpy.alm2map(alm, observation.nside)[observation.mask] for alm in smoothed])
@@ -87,7 +87,7 @@ def ln_bayes_factor(observation, values, highest, spectra=(None,), ln_priors=0.0
     angles = [(alpha, np.arccos(c)) for c in cosines for alpha in np.arange(2 * steps) * np.pi / steps]
     units = np.vstack([np.eye(lmax + 1), 1j * np.eye(lmax + 1)])
     bases = np.array([[rotated_alm(unit, *each, 0.0) for unit in units] for each in angles]) @ to_modes.T
-    turned = (values[:, None] * np.exp(-2j * np.pi * np.arange(8) / 16)[:, None]).reshape(-1, lmax + 1)
+    turned = (values[:, None] * np.exp(-1j * np.pi * np.arange(steps) / steps)[:, None]).reshape(-1, lmax + 1)
     turned, (w, w_weights) = np.hstack([turned.real, turned.imag]), reference.gauss(0, highest, 8)
 
     ratios, ln_weights = [], []

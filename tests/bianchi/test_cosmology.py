@@ -16,13 +16,15 @@ ELL = np.arange(USUAL.size)
 D_ELL = USUAL * ELL * (ELL + 1) / (2 * np.pi)
 
 
-def toy_spectra(parameters, lmax, label=None):
+def toy_spectra(parameters, lmax, label=None, step=1):
     """Each parameter has an effect of its own, so that the posterior is compact."""
-    ell, column = np.maximum(ELL[: lmax + 1], 2), {name: values[:, None] for name, values in parameters.items()}
+    ell, column = np.maximum(ELL[: lmax + 1 : step], 2), {name: values[:, None] for name, values in parameters.items()}
     shapes = [np.log(column["omega_b_h2"] / 0.0225), np.log(column["omega_c_h2"] / 0.116)]
     shapes += [np.log(matter_density(column) / 0.27), 10 * column.get("lcdm_omega_k", 0.01) - 0.1]
     ripples = sum(np.sin(shape) * np.cos(ell * (index + 1) / 60) for index, shape in enumerate(shapes))
-    return USUAL[: lmax + 1] * column["a_s"] / 2.1e-9 * (ell / 200) ** (column["n_s"] - 0.97) * np.exp(ripples / 2)
+    return (
+        USUAL[: lmax + 1 : step] * column["a_s"] / 2.1e-9 * (ell / 200) ** (column["n_s"] - 0.97) * np.exp(ripples / 2)
+    )
 
 
 @pytest.mark.parametrize("names", [NAMES, NAMES[:-1]])
@@ -48,14 +50,16 @@ def test_emulated_evidence_matches_plain_sampling_of_the_prior(family, monkeypat
     sky = make_sky(16, masked=False, fwhm_arcmin=1200, rms=1e3)
 
     def ln_likelihoods(spectra):
-        return -np.sum(np.log(spectra[..., 20:401:20] / USUAL[20:401:20]) ** 2, axis=-1) / (2 * 0.05**2)
+        return -np.sum(np.log(spectra[..., 1:] / USUAL[20:401:20]) ** 2, axis=-1) / (2 * 0.05**2)
 
     settings = BianchiSettings(model=family, handedness="left", lmax=3, priors=priors, tolerance=0.03)
-    found = infer(sky, settings, high_l=FunctionLikelihood(lambda cl, lmin: ln_likelihoods(cl), 400)).models[family]
+    found = infer(sky, settings, high_l=FunctionLikelihood(lambda cl, lmin: ln_likelihoods(cl[::20]), 400)).models[
+        family
+    ]
     names, rng = NAMES if family == "open_coupled" else NAMES[:-1], np.random.default_rng(0)
-    draws = {name: rng.uniform(*getattr(priors, name), 30_000) for name in names}
-    draws["a_s"] = np.exp(rng.uniform(*np.log(priors.a_s), 30_000))
-    values = ln_likelihoods(toy_spectra(draws, 400))
+    draws = {name: rng.uniform(*getattr(priors, name), 500_000) for name in names}
+    draws["a_s"] = np.exp(rng.uniform(*np.log(priors.a_s), 500_000))
+    values = ln_likelihoods(toy_spectra(draws, 400, step=20))
     # The map's own 12 modes tilt this by about a hundredth.
     assert found.without_pattern.ln_evidence == pytest.approx(logsumexp(values, b=1 / values.size), abs=0.15)
     assert found.without_pattern.mean("n_s") == pytest.approx(

@@ -24,9 +24,9 @@ def left(result):
     return next(iter(result.models.values())).patterns["left"]
 
 
-def prior_patterns(count_log2, lowest_x=0.01):
+def prior_patterns(count_log2):
     matter, dark, x = qmc.Sobol(3, seed=0).random_base2(count_log2).T * [[0.99], [0.99], [1]]
-    shapes = np.c_[matter, 1 - matter - dark, lowest_x + (1 - lowest_x) * x][matter + dark < 1]
+    shapes = np.c_[matter, 1 - matter - dark, 0.01 + 0.99 * x][matter + dark < 1]
     return template.coefficients(shapes, "left", LMAX, 1100)
 
 
@@ -46,7 +46,7 @@ def test_importance_sampler_finds_two_narrow_peaks_with_an_honest_error():
 def test_masked_bayes_factor_matches_brute_force(planted):
     sky = plant(make_sky(8), PLANTED) if planted else make_sky(8)
     found = left(infer(sky, settings()))
-    assert found.ln_bayes_factor == pytest.approx(slow.ln_bayes_factor(sky, prior_patterns(11), 1e-9), abs=0.05)
+    assert found.ln_bayes_factor == pytest.approx(slow.ln_bayes_factor(sky, prior_patterns(10), 1e-9), abs=0.05)
     assert found.ln_bayes_factor_error < 0.03
 
 
@@ -56,7 +56,7 @@ def test_free_amplitude_matches_brute_force():
     found = left(infer(sky, settings(vary_amplitude=True, priors=priors)))
     values = template.coefficients(np.array([[0.5, 0.2, 0.8]]), "left", LMAX, 1100)
     spectra = np.exp(logs)[:, None] / 2.1005e-9 * sky.spectrum[: LMAX + 1]
-    exact = slow.ln_bayes_factor(sky, values, 1e-9, spectra, np.log(weights))
+    exact = slow.ln_bayes_factor(sky, values, 1e-9, spectra, np.log(weights), steps=44)
     assert found.ln_bayes_factor == pytest.approx(exact, abs=0.05)
 
 
