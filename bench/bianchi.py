@@ -8,6 +8,7 @@ from numpy.polynomial import legendre
 from pycore.arrays import Complex, Real
 from pycore.bianchi import BianchiSettings, families, template
 from pycore.bianchi.compression import compress
+from pycore.bianchi.importance import Integral
 from pycore.bianchi.integrators import by_multinest, by_quadrature
 from pycore.bianchi.model import PatternModel
 from pycore.config.sky import SkySettings
@@ -25,7 +26,7 @@ NORMS = -(1 + 1j) * template.MEAN_TEMPERATURE_UK * np.sqrt(np.pi * ELL * (ELL + 
 
 @functools.cache
 def rules(count: int) -> tuple[Real, Real, Real, Real, Real]:
-    """1 + z at nodes in ln(1 + z), their weights, the matrix of partial integrals; and the nodes and weights in angle."""
+    """1 + z at nodes in ln(1 + z), their weights and partial integrals; then the nodes and weights in angle."""
     (nodes, weights), half = legendre.leggauss(count), np.log1p(REDSHIFT) / 2
     integrals = legendre.legint(np.linalg.inv(legendre.legvander(nodes, count - 1)), lbnd=-1)
     partial = half * legendre.legval(np.append(nodes, 1), integrals).T
@@ -56,7 +57,7 @@ class Template:
         shapes = np.c_[rng.dirichlet([1, 1, 1], 500)[:, :2], rng.uniform(0.01, 1, 500)]
 
         def fewest_nodes(shape: Real, exact: Complex) -> int:
-            misses = ((count, np.linalg.norm(numpy_template(*shape, count) - exact)) for count in range(16, 1000, 8))
+            misses = ((count, np.linalg.norm(numpy_template(shape[0], shape[1], shape[2], count) - exact)) for count in range(16, 1000, 8))
             return next(count for count, miss in misses if miss < 1e-7 * np.linalg.norm(exact))
 
         counts = list(map(fewest_nodes, shapes, template.coefficients(shapes, "right", LMAX, REDSHIFT)[:, 1:]))
@@ -87,7 +88,8 @@ class PatternEvidence:
     def setup_cache(self) -> dict[str, float]:
         require_multinest()
         set_thread_count(1)
-        sky, rng, found = load_observation(SkySettings(**ilc()), seed=1), np.random.default_rng(0), {}
+        sky, rng = load_observation(SkySettings(**ilc()), seed=1), np.random.default_rng(0)
+        found: dict[str, Integral] = {}
 
         def model_for(**options: float) -> tuple[PatternModel, families.Prepared]:
             settings = BianchiSettings.model_validate({"vary_amplitude": False} | options)

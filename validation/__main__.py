@@ -27,7 +27,7 @@ INTRODUCTION = """# Validation
 
 Our numbers beside the papers'. This command writes the page, in about an hour and a half on two cores:
 
-    ./run mpirun -n 2 python -m validation --smica FILE --mask FILE --v-band FILE --ilc FILE --w-band FILE --wmap-tt FILE
+    ./run mpirun -n 2 python -m validation --smica F --mask F --v-band F --ilc F --w-band F --wmap-tt F
 
 `--help` says what the files are. The maps are at Nside 128, with a 60′ beam. `--only NAME...` rewrites some sections,
 and `integrators` needs [MultiNest](configuration.md#multinest). Sections on sources refer to Feeney et al. 2013, those

@@ -68,10 +68,10 @@ def planted_report(mask: Real) -> str:
     rows.append(["ln B", "", *(f"{each.ln_bayes_factor:.2f} ± {each.ln_bayes_factor_error:.2f}" for each in found)])
     return section(
         "Rotation, section 3.4: planted patterns",
-        "The open coupled model, with the paper's vorticity of 2e-9 and the prior widened to hold it. The paper does not "
-        "list its other parameters, and finds ln B of about 50 in both tests. The full sky is like WMAP's W band, at "
-        "Nside 256; its multipoles above 32 enter through a Python function. The masked sky is another draw, at Nside 32 "
-        "with the common mask.",
+        "The open coupled model, with the paper's vorticity of 2e-9 and the prior widened to hold it. The paper does "
+        "not list its other parameters, and finds ln B of about 50 in both tests. The full sky is like WMAP's W band, "
+        "at Nside 256; its multipoles above 32 enter through a Python function. The masked sky is another draw, at "
+        "Nside 32 with the common mask.",
         table(["", "planted", *runs], rows),
     )
 
@@ -96,7 +96,7 @@ def hemisphere_report() -> str:
         rows.append([name, *cells, f"{family.patterns['left'].ln_bayes_factor:+.2f}"])
     return section(
         "Rotation, section 3.4: a cosmology for each hemisphere",
-        "One map at Nside 16, with either half masked, and six flat parameters fitted to ℓ ≤ 32. The true values are in "
+        "One map at Nside 16, with either half masked, and six flat parameters fitted to ℓ ≤ 32. True values are in "
         "brackets. These multipoles measure the primordial power near 0.002/Mpc, and hardly its tilt.",
         table(["half kept", "`a_s`", "`n_s`", "power at 0.002/Mpc, in 1e-9", "ln B, left"], rows),
     )

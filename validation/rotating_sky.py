@@ -80,8 +80,8 @@ def tables_report(ilc: Real, w_band: Real, mask: Real, wmap: Bandpowers) -> str:
         "Rotation, Tables 2 to 4: the real sky",
         "The ILC is rebuilt from WMAP9's five bands, and is not the official map. The W band is template-cleaned (Nofi "
         "et al. 2025) and has Planck's common mask in place of KQ75. High multipoles enter through WMAP9's spectrum "
-        "with diagonal errors, which approximates its likelihood, and has no polarisation. The paper quotes ± 0.1 or 0.2 "
-        "on ln B. The prior alone gives a vorticity limit of 9.5e-10.",
+        "with diagonal errors, which approximates its likelihood, and has no polarisation. The paper quotes ± 0.1 or "
+        "0.2 on ln B. The prior alone gives a vorticity limit of 9.5e-10.",
         table(
             ["ln B", *(f"{name}, {who}" for name in skies for who in ("paper", "ours"))],
             [*rows, ["coupled 95% limits, in 1e-10", *limits]],

@@ -38,7 +38,7 @@ def posterior_figure(title: str, family: FamilyResult, priors: Priors) -> Figure
             density, edges = np.histogram(each.samples[name], BINS, tuple(span), weights=each.weights)
             handles[hand] = axes.stairs(density, edges / unit, color=COLOURS[hand])
         axes.set(xlabel=f"${LABELS[name]}${suffix}{' [deg]' * name.endswith('deg')}", xlim=span / unit, yticks=[])
-        axes.locator_params(axis="x", nbins=4)
+        axes.locator_params(axis="x", nbins=3)
     labels = ["no pattern" if hand == "none" else f"{hand}-handed" for hand in handles]
     figure.legend(handles.values(), labels, loc="lower right", frameon=False, borderaxespad=3)
     figure.suptitle(title.replace("_", " "))
