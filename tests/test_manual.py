@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from pycore.config.bianchi import BianchiSection, Priors
 from pycore.config.candidate_list import read_candidates
 from pycore.config.dipole import DipoleSettings
 from pycore.config.file import Config
@@ -26,6 +27,8 @@ def test_script_examples_find_what_they_plant(tmp_path, monkeypatch):
         assert found.ln_evidence_ratio > 0
     assert names["posterior"].vector.mean(axis=(0, 1)) == pytest.approx([-0.18, -0.22, -0.10], abs=0.15)
     assert names["posterior"].bayes_factors.ln_values[0] > 0
+    assert names["spiral"].ln_bayes_factor > 0
+    assert (names["spiral"].best_fit.alpha_deg, names["spiral"].best_fit.beta_deg) == pytest.approx((41, 28), abs=15)
     assert (tmp_path / "out" / "summary.json").exists()
 
 
@@ -38,7 +41,7 @@ def test_every_key_is_documented():
     page = (DOCS / "configuration.md").read_text(encoding="utf-8")
     keys = [
         key
-        for part in (Config, SkySettings, SimulationSettings, SourcesSection, DipoleSettings)
+        for part in (Config, SkySettings, SimulationSettings, SourcesSection, DipoleSettings, BianchiSection, Priors)
         for key in part.model_fields
     ]
     assert [key for key in keys if f"`{key}`" not in page] == []

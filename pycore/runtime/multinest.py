@@ -4,10 +4,12 @@ import contextlib
 import functools
 import io
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -111,9 +113,14 @@ def run_multinest(
         )
         if failures:
             raise failures[0]
-        columns = range(dimensions + derived + 1)
-        dead, live = (np.loadtxt(name, usecols=columns, ndmin=2) for name in ("run-ev.dat", "run-phys_live.points"))
+        dead, live = (_read(name, dimensions + derived + 1) for name in ("run-ev.dat", "run-phys_live.points"))
     return _weighted(dead, live[np.argsort(live[:, -1])], dimensions)
+
+
+def _read(name: str, columns: int) -> Real:
+    """Fortran drops the E of a three-digit exponent."""
+    text = re.sub(r"(?<=\d)(?=[+-]\d{3})", "E", Path(name).read_text(encoding="ascii"))
+    return np.loadtxt(text.splitlines(), usecols=range(columns), ndmin=2)
 
 
 def _weighted(dead: Real, live: Real, dimensions: int) -> NestedRun:

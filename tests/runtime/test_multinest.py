@@ -11,11 +11,11 @@ def run(ln_likelihood):
 
 @pytest.mark.multinest
 def test_gaussian_evidence_and_moments():
-    result = run(lambda x: (-np.sum((x - 0.4) ** 2) / (2 * 0.05**2), [10 * x[0]]))
+    result = run(lambda x: (-np.sum((x - 0.4) ** 2) / (2 * 0.05**2), [1e-150 * x[0]]))
     assert result.ln_evidence == pytest.approx(1.5 * np.log(2 * np.pi * 0.05**2), abs=3 * result.error)
     assert result.error == pytest.approx(np.sqrt(-1.5 * np.log(2 * np.pi * np.e * 0.05**2) / 400), rel=0.1)
     np.testing.assert_allclose(result.weights @ result.cube, 0.4, atol=0.01)
-    np.testing.assert_allclose(result.derived[:, 0], 10 * result.cube[:, 0])
+    np.testing.assert_allclose(result.derived[:, 0], 1e-150 * result.cube[:, 0])
 
 
 @pytest.mark.multinest
