@@ -57,7 +57,10 @@ class Template:
         shapes = np.c_[rng.dirichlet([1, 1, 1], 500)[:, :2], rng.uniform(0.01, 1, 500)]
 
         def fewest_nodes(shape: Real, exact: Complex) -> int:
-            misses = ((count, np.linalg.norm(numpy_template(shape[0], shape[1], shape[2], count) - exact)) for count in range(16, 1000, 8))
+            misses = (
+                (count, np.linalg.norm(numpy_template(shape[0], shape[1], shape[2], count) - exact))
+                for count in range(16, 1000, 8)
+            )
             return next(count for count, miss in misses if miss < 1e-7 * np.linalg.norm(exact))
 
         counts = list(map(fewest_nodes, shapes, template.coefficients(shapes, "right", LMAX, REDSHIFT)[:, 1:]))

@@ -13,9 +13,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import healpy
 import numpy as np
 
+from pycore.config.sky import SkySettings
 from pycore.runtime.threads import usable_cores
+from pycore.sky.load import load_observation
 from pycore.sky.spectrum import builtin_spectrum
 
 from .timing import seconds, yardstick_seconds
@@ -48,12 +51,20 @@ def ilc() -> dict[str, Any]:
     return sky | ({"map": path, "unit": "mK"} if path else {"simulate": {"nside": 128}})
 
 
-def measure_run(**sections: Any) -> dict[str, float]:
-    """With a rank on each core, and an empty cache."""
+def measure_run(rank_count: int | None = None, **sections: Any) -> dict[str, float]:
+    """With a rank on each core by default, and an empty cache."""
     with tempfile.TemporaryDirectory() as folder:
         config, log = Path(folder) / "config.yaml", Path(folder) / "log"
         config.write_text(json.dumps({"output": "out", "seed": 1, **sections}))
-        command = ["mpirun", "-n", str(len(usable_cores())), sys.executable, "-c", MEASURED_RUN, str(config)]
+        command = [
+            "mpirun",
+            "-n",
+            str(rank_count or len(usable_cores())),
+            sys.executable,
+            "-c",
+            MEASURED_RUN,
+            str(config),
+        ]
         environment = os.environ | {"PYCORE_CACHE": folder}
         with log.open("w") as output:
             elapsed = seconds(lambda: subprocess.run(command, check=True, stdout=output, env=environment))
@@ -116,3 +127,31 @@ class BianchiTable(_WholeRun):
             np.savetxt(stand_in.name, np.c_[ell, to_dl * spectrum, to_dl * errors])
             high_l = {"wmap": os.environ.get("PYCORE_BENCH_WMAP_TT", stand_in.name)}
             return measure_run(sky=ilc(), bianchi={"model": "all", "high_l": high_l})
+
+
+class Scaling:
+    """All three analyses of a masked sky like Planck's, on one rank. Its file is written beforehand."""
+
+    timeout = 7200
+    params = (128, 512, 2048)
+
+    def setup_cache(self) -> dict[int, dict[str, float]]:
+        return {nside: self.measure(nside) for nside in self.params}
+
+    @staticmethod
+    def measure(nside: int) -> dict[str, float]:
+        sky = {"beam": {"fwhm_arcmin": 5}, "noise": {"cl_uK2": 1.5e-4}}
+        made = load_observation(SkySettings(**masked(sky | {"simulate": {"nside": nside}})), seed=1)
+        with tempfile.TemporaryDirectory() as folder:
+            path, columns = Path(folder) / "map.fits", [made.data / 1e6, made.mask]
+            nested = [healpy.reorder(column.astype(np.float32), r2n=True) for column in columns]
+            healpy.write_map(path, nested, nest=True, column_names=["I_STOKES", "TMASK"], column_units=["K_CMB", ""])
+            del made, columns, nested
+            sections = {"sources": {}, "dipole": {"target_ess": 400}, "bianchi": {}}
+            return measure_run(1, sky=sky | {"map": str(path), "mask": str(path)}, **sections)
+
+    def track_seconds(self, measured: dict[int, dict[str, float]], nside: int) -> float:
+        return measured[nside]["seconds"]
+
+    def track_peak_gigabytes(self, measured: dict[int, dict[str, float]], nside: int) -> float:
+        return measured[nside]["gigabytes"]

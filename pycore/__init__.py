@@ -2,7 +2,7 @@
 
 from pycore import bianchi, dipole, sources
 from pycore.errors import ConvergenceError, InputError, PycoreError
-from pycore.output.folder import write_results
+from pycore.output.results import Run, draw_figures, open_run, write_results
 from pycore.sky.observation import Observation
 from pycore.sky.simulate import galactic_mask, scan_variance, simulate
 
@@ -11,9 +11,12 @@ __all__ = [
     "InputError",
     "Observation",
     "PycoreError",
+    "Run",
     "bianchi",
     "dipole",
+    "draw_figures",
     "galactic_mask",
+    "open_run",
     "scan_variance",
     "simulate",
     "sources",

@@ -2,60 +2,111 @@
 
 import argparse
 import logging
+import os
+import signal
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from pycore.config.file import load_config
 from pycore.dipole import NotConverged
 from pycore.errors import ConvergenceError, InputError, PycoreError
 from pycore.job import Job
-from pycore.output import bianchi_tables, dipole_tables, source_tables
-from pycore.output.folder import check_folder, write_results
-from pycore.runtime import ranks
+from pycore.output import bianchi_tables, dipole_tables, provenance, source_tables
+from pycore.output.folder import Mode, OutputFolder, check_folder
+from pycore.output.results import Run, publish
+from pycore.plan import describe
+from pycore.runtime import checkpoint, ranks
 from pycore.runtime.progress import log
-from pycore.runtime.threads import thread_count
+
+# The launcher kills all ranks once one ends, so the others let rank 0 have its say.
+GRACE_SECONDS = 5.0
 
 
-def run(config_path: Path, output: Path | None, *, force: bool, check: bool) -> None:
-    ranks.start()
-    config = load_config(config_path)
-    folder = output or config.output
-    if folder is None:
-        raise InputError("no output folder: set output in the config, or pass --output")
-    ranks.on_root(lambda: check_folder(folder, force=force))
-    job = Job.load(config)
-    if ranks.is_root():
-        print(f"{job.plan()}\nRanks: {ranks.size()}, threads each: {thread_count()}", flush=True)
-        log.addHandler(logging.StreamHandler())
-        log.setLevel(logging.INFO)
-    if check:
-        return
-    analyses: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {
-        "sources": (job.search_sources, source_tables.print_results),
-        "dipole": (job.infer_dipole, dipole_tables.print_results),
-        "bianchi": (job.infer_bianchi, bianchi_tables.print_results),
-    }
-    results, failures = {}, {}
-    for name, (analyse, print_results) in analyses.items():
-        try:
-            results[name] = analyse()
-        except PycoreError as error:  # the other analyses' results are still worth having
-            failures[name] = error
-        if results.get(name) and ranks.is_root():
-            print()
-            print_results(results[name])
-    if any(results.values()):
-        settings, failed = config.model_dump(mode="json"), {name: str(error) for name, error in failures.items()}
-        write_results(folder, job.observation, **results, settings=settings, failures=failed, force=force)
+class Command:
+    def __init__(self) -> None:
+        self._output: OutputFolder | None = None
+
+    def run(self, config_path: Path, output: Path | None, mode: Mode, *, check: bool) -> None:
+        config = load_config(config_path)
+        if (folder := output or config.output) is None:
+            raise InputError("no output folder: set output in the config, or pass --output")
+        if mode != "resume":
+            ranks.on_root(lambda: check_folder(folder, mode))
+        job = Job.load(config)
+        ranks.on_root(lambda: print(describe(job), flush=True))
+        job.check()
+        fixed = ranks.on_root(lambda: provenance.fixed_settings(config) if mode == "resume" or not check else {})
+        ranks.on_root(lambda: check_folder(folder, mode, fixed))
+        if check:
+            return
         if ranks.is_root():
-            print(f"The figures (*.png), summary.json and the tables are in {folder}")
-    if failures:
-        raise next(iter(failures.values()))
-    if results["dipole"] and results["dipole"].shortfalls:
-        raise NotConverged(results["dipole"])
+            log.addHandler(logging.StreamHandler())
+            log.setLevel(logging.INFO)
+        try:
+            with checkpoint.kept_at(ranks.on_root(lambda: self._claim(folder).open_checkpoint(mode, fixed))):
+                self._analyse(job)
+        finally:
+            self._release()
+
+    def on_signal(self, number: int, _frame: Any) -> NoReturn:
+        """Each finished piece is on the disk already. An exception could be swallowed, by MultiNest for one."""
+        if not ranks.is_root():
+            time.sleep(GRACE_SECONDS)
+            os._exit(128 + number)
+        advice = "; finished work is saved, and --resume continues it" if self._output else ""
+        self._stop(f"stopped by {signal.Signals(number).name}{advice}", 128 + number)
+
+    def _analyse(self, job: Job) -> None:
+        analyses: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {
+            "sources": (job.search_sources, source_tables.print_results),
+            "dipole": (job.infer_dipole, dipole_tables.print_results),
+            "bianchi": (job.infer_bianchi, bianchi_tables.print_results),
+        }
+        results, failures = {}, {}
+        for name, (analyse, print_results) in analyses.items():
+            try:
+                results[name] = analyse()
+            except PycoreError as error:  # the other analyses' results are still worth having
+                failures[name] = error
+            if results.get(name) and ranks.is_root():
+                print()
+                print_results(results[name])
+        if any(results.values()):
+            ranks.on_root(lambda: self._publish(job, results, failures))
+        if failures:
+            raise next(iter(failures.values()))
+        if results["dipole"] and results["dipole"].shortfalls:
+            raise NotConverged(results["dipole"])
+
+    def _publish(self, job: Job, results: dict[str, Any], failures: dict[str, PycoreError]) -> None:
+        assert self._output is not None
+        record = {
+            "failures": {name: str(error) for name, error in failures.items()},
+            "seed": job.config.seed,
+            "settings": job.config.model_dump(mode="json"),
+            "input_sha256": provenance.input_hashes(job.config),
+        }
+        publish(self._output, Run(job.observation, **results, summary=record))
+        print(f"The figures (*.png), summary.json and the tables are in {self._output.path}")
+
+    def _claim(self, folder: Path) -> OutputFolder:
+        self._output = OutputFolder(folder, lambda: self._stop(f"lost its lock on the output folder {folder}", 2))
+        return self._output
+
+    def _release(self) -> None:
+        if self._output is not None:
+            self._output.release()
+
+    def _stop(self, reason: str, status: int) -> NoReturn:
+        self._release()
+        try:
+            os.write(2, f"pycore: {reason}\n".encode())
+        finally:
+            os._exit(status)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -64,19 +115,23 @@ def main(arguments: list[str] | None = None) -> None:
     )
     parser.add_argument("config", type=Path, help="a YAML file; paths in it are relative to its folder")
     parser.add_argument("--output", type=Path, metavar="DIR", help="in place of the config's output folder")
-    parser.add_argument("--force", action="store_true", help="replace an earlier run's results")
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--resume", action="store_true", help="continue the run in the output folder, or start one")
+    modes.add_argument("--force", action="store_true", help="start afresh, and replace an earlier run's results")
     parser.add_argument("--check", action="store_true", help="check the config and the inputs, print the plan and stop")
-    options = parser.parse_args(arguments)
+    options, command = parser.parse_args(arguments), Command()
+    mode: Mode = "resume" if options.resume else "force" if options.force else "new"
     try:
-        run(options.config, options.output, force=options.force, check=options.check)
+        ranks.start()
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, command.on_signal)
+        command.run(options.config, options.output, mode, check=options.check)
     except PycoreError as error:
         line = "pycore: " + " ".join(str(error).split())
         status = 3 if isinstance(error, ConvergenceError) else 2
         ranks.fail(lambda: print(line, file=sys.stderr, flush=True), status, patience_seconds=10)
     except MemoryError:
         ranks.fail(lambda: print("pycore: out of memory", file=sys.stderr, flush=True), 1)
-    except KeyboardInterrupt:
-        ranks.fail(lambda: print("pycore: interrupted", file=sys.stderr, flush=True), 130)
     except Exception:
         ranks.fail(traceback.print_exc, 1)
 

@@ -77,5 +77,5 @@ def test_check_writes_nothing_and_earlier_output_is_kept(python, tmp_path):
     (tmp_path / "out" / "summary.json").write_text("earlier")
     done = python("-m", "pycore.run", config)
     assert done.returncode == 2
-    assert "--force" in done.stderr
+    assert "not pycore's" in done.stderr
     assert (tmp_path / "out" / "summary.json").read_text() == "earlier"

@@ -62,7 +62,7 @@ def test_getdist_opens_the_samples(runs):
 
 def test_maps_add_up_to_the_sky(runs):
     config = load_config(runs / "config.yaml")
-    sky = observe(config.sky, config.seed)
+    sky = observe(config.sky, config.seed)[0]
     pattern, rest = (
         healpy.read_map(runs / "one" / f"bianchi_fixed_decoupled_right_{kind}.fits")
         for kind in ("pattern", "subtracted")

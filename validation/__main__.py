@@ -14,6 +14,7 @@ from pycore.sky.map_files import read_column
 from validation import (
     calibration,
     errors,
+    kills,
     leakage,
     modulated_sky,
     null_skies,
@@ -56,6 +57,7 @@ SECTIONS: dict[str, tuple[Callable[..., str], tuple[str, ...]]] = {
     "integrators": (planted_patterns.integrator_report, ("wmap-tt",)),
     "rotating-sky": (rotating_sky.tables_report, ("ilc", "w-band", "mask", "wmap-tt")),
     "lower-factors": (rotating_sky.gap_report, ("ilc", "smica", "wmap-tt")),
+    "kills": (kills.report, ()),
 }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pycore
 from pycore.arrays import Flags, Real
 from pycore.sky import harmonics, windows
-from pycore.sky.degrade import children
+from pycore.sky.degrade import child_pixels
 from pycore.sky.geometry import from_galactic
 from pycore.sources import Limits, SearchSettings, bubble, search
 from pycore.sources.paper_method import smoothing_fwhm_arcmin
@@ -18,7 +18,7 @@ def largest_leak(pixels: Real, keep: Flags, nside: int) -> float:
     lmax = min(4 * nside, 2 * healpy.get_nside(pixels))
     window = windows.gaussian_beam(smoothing_fwhm_arcmin(nside), lmax) * windows.pixel_window(nside, lmax)
     degraded = harmonics.synthesise(harmonics.scale(harmonics.analyse(pixels, lmax), window), nside)
-    return float(np.abs(degraded[children(keep, nside).mean(axis=1) >= 0.5]).max())
+    return float(np.abs(degraded[keep[child_pixels(healpy.get_nside(keep), nside)].mean(axis=1) >= 0.5]).max())
 
 
 def report(smica: Real, mask: Real, v_band: Real) -> str:

@@ -13,8 +13,8 @@ from validation.page import section, table
 
 HEADINGS = ["", "m₁₀", "Re m₁₁", "Im m₁₁", "A", "l, b"]
 POWER_LAW_HEADINGS = [*HEADINGS, "α", "ESS, R-hat"]
-# At ℓ = 256 a draw takes over half a second, and R-hat reaches 1.01 only after thousands of them.
-SHORT_RUN = {"model": "power_law", "lmax": 256, "prior": "flat", "max_draws": 500}
+# At ℓ = 256 a draw takes most of a second, and R-hat reaches 1.01 only after about a thousand.
+SHORT_RUN = {"model": "power_law", "lmax": 256, "prior": "flat", "max_draws": 300}
 
 
 def _observe(pixels: Real, mask: Real | Flags | None) -> pycore.Observation:

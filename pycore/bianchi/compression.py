@@ -1,5 +1,6 @@
 """From an Observation to the y and P of its likelihood."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from pycore.bianchi.likelihood import DenseLikelihood, DiagonalLikelihood, Likel
 from pycore.config.bianchi import BianchiSettings
 from pycore.errors import ConvergenceError
 from pycore.runtime import ranks
+from pycore.runtime.checkpoint import remembered
 from pycore.runtime.streams import stream
 from pycore.sky import harmonics
 from pycore.sky.geometry import pixel_directions
@@ -24,6 +26,7 @@ SOLVE_ACCURACIES = (1e-3, 1e-5, 1e-7)
 # Solves below this multipole are tighter: their errors are larger, and patterns are strongest there.
 EASY_MULTIPOLE = 32
 PROBES, COLUMNS_IN_TASK = 4, 32
+FIRST_MODE = 4
 
 
 def compress(observation: Observation, settings: BianchiSettings, seed: int) -> Likelihood:
@@ -49,7 +52,7 @@ def compress(observation: Observation, settings: BianchiSettings, seed: int) -> 
         if diagonal.relative_error <= ALLOWED_ERROR:
             return diagonal
     for accuracy in SOLVE_ACCURACIES:
-        precision = _physical(basis.matrix(lambda index: column(index, accuracy), first=4))  # noqa: B023
+        precision = _physical(basis.matrix(f"columns-{accuracy:g}", functools.partial(column, accuracy=accuracy)))
         dense = probes.judged(DenseLikelihood(basis.spectrum, filtered, precision))
         if dense.relative_error <= ALLOWED_ERROR:
             return dense
@@ -73,15 +76,19 @@ class _Basis:
     def adjoint(self, pixels: Real) -> Real:
         return self.window * modes.from_alm(harmonics.synthesise_adjoint(pixels, self.lmax), self.observation.frame)
 
-    def matrix(self, column: Callable[[int], Real], first: int) -> Real:
-        """Symmetric, and zero before the mode `first`. Each element comes from its earlier mode's column."""
+    def matrix(self, name: str, column: Callable[[int], Real]) -> Real:
+        """Symmetric, and zero for the monopole and dipole. Each element comes from its earlier mode's column."""
+
+        def block(start: int) -> Real:
+            return np.array([column(index) for index in range(start, min(start + COLUMNS_IN_TASK, self.size))])
+
         blocks = ranks.map_tasks(
-            lambda start: np.array([column(index) for index in range(start, min(start + COLUMNS_IN_TASK, self.size))]),
-            range(first, self.size, COLUMNS_IN_TASK),
+            lambda start: remembered(f"{name}-{start}", lambda: block(start)),
+            range(FIRST_MODE, self.size, COLUMNS_IN_TASK),
             label="Bianchi: batches of modes to see through the mask",
         )
         matrix = np.zeros((self.size, self.size))
-        matrix[first:, first:] = np.vstack(blocks)[:, first:]
+        matrix[FIRST_MODE:, FIRST_MODE:] = np.vstack(blocks)[:, FIRST_MODE:]
         return np.triu(matrix) + np.triu(matrix, 1).T
 
 
@@ -128,10 +135,12 @@ def _with_noisy_mask(basis: _Basis, noise_uK: float, seed: int) -> DenseLikeliho
     pixels[hidden] = noise_uK * stream(seed, "noisy mask").standard_normal(hidden.sum())
 
     # Dividing twice by the window turns Tᵀ into an analysis into whitened modes. Dropping ℓ < 2 marginalises it.
-    scale = area / basis.window[4:] ** 2
-    covariance = basis.matrix(lambda index: basis.adjoint(hidden * basis.unit_map(index)), first=4)[4:, 4:]
+    scale = area / basis.window[FIRST_MODE:] ** 2
+    covariance = basis.matrix("mask", lambda index: basis.adjoint(hidden * basis.unit_map(index)))[
+        FIRST_MODE:, FIRST_MODE:
+    ]
     covariance *= noise_uK**2 * np.outer(scale, scale)
     covariance += np.diag(1 + observation.typical_white_variance * scale)
-    precision = np.pad(scipy.linalg.inv(covariance), (4, 0))
-    filtered = np.einsum("ij,j", precision, np.pad(scale, (4, 0)) * basis.adjoint(pixels))
+    precision = np.pad(scipy.linalg.inv(covariance), (FIRST_MODE, 0))
+    filtered = np.einsum("ij,j", precision, np.pad(scale, (FIRST_MODE, 0)) * basis.adjoint(pixels))
     return DenseLikelihood(basis.spectrum, filtered, np.ascontiguousarray(precision))

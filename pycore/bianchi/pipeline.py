@@ -15,19 +15,20 @@ from pycore.bianchi.results import BianchiResult, FamilyResult, PatternResult, P
 from pycore.config.bianchi import BianchiSettings, Family, Hand, Pattern
 from pycore.errors import ConvergenceError, InputError
 from pycore.runtime import ranks
+from pycore.runtime.checkpoint import remembered
 from pycore.runtime.multinest import require_multinest
 from pycore.runtime.progress import log
 from pycore.runtime.streams import stream
 from pycore.sky.degrade import degrade
 from pycore.sky.observation import Observation
-from pycore.sky.plausibility import require_plausible_level
+from pycore.sky.plausibility import require_plausible_power
 
 ALLOWED_EDGE_SHARE = 0.01
 CHECKED_DRAWS = 4
 
 
 def check_request(observation: Observation, settings: BianchiSettings, high_l: HighL | None) -> None:
-    require_plausible_level(observation)
+    require_plausible_power(observation)
     nside = min(observation.nside, settings.nside)
     if settings.lmax > (highest := min(observation.lmax, 3 * nside - 1)):
         raise InputError(f"the pattern's lmax is {settings.lmax}, but this map holds the CMB only to l = {highest}")
@@ -57,16 +58,18 @@ def infer(
         family: families.prepare(family, observation.spectrum, low_l, high_l, settings, seed)
         for family in settings.model
     }
-    bases = ranks.map_tasks(
-        lambda family: _without_pattern(prepared[family], settings, stream(seed, f"{family} alone")),
-        settings.model,
-        label="Bianchi: models without a pattern",
-    )
+
+    def alone(family: Family) -> Posterior:
+        rng = stream(seed, f"{family} alone")
+        return remembered(f"{family}-{settings.effort}", lambda: _without_pattern(prepared[family], settings, rng))
+
+    bases = ranks.map_tasks(alone, settings.model, label="Bianchi: models without a pattern")
     without = dict(zip(settings.model, bases, strict=True))
 
     def with_pattern(task: tuple[Family, Hand]) -> PatternResult:
         family, hand = task
-        return _with_pattern(prepared[family], without[family], hand, settings, stream(seed, f"{family} {hand}"))
+        arguments = prepared[family], without[family], hand, settings, stream(seed, f"{family} {hand}")
+        return remembered(f"{family}-{hand}-{settings.effort}", lambda: _with_pattern(*arguments))
 
     tasks = [(family, hand) for family in settings.model for hand in settings.handedness]
     found = dict(zip(tasks, ranks.map_tasks(with_pattern, tasks, label="Bianchi: models with a pattern"), strict=True))

@@ -6,8 +6,10 @@ import numpy as np
 
 from pycore.arrays import Real
 from pycore.config.bianchi import BianchiSettings, Family, Hand, Pattern
+from pycore.runtime.storage import stored
 
 
+@stored
 @dataclass(frozen=True)
 class Posterior:
     """Of one of the nine models. Likelihoods and the evidence are over the likelihood of `sky.spectrum` alone."""
@@ -31,6 +33,7 @@ class Posterior:
         return float(np.quantile(self.samples[name], share, weights=self.weights, method="inverted_cdf"))
 
 
+@stored
 @dataclass(frozen=True)
 class PatternResult:
     ln_bayes_factor: float
@@ -45,6 +48,7 @@ class PatternResult:
         return self.posterior.quantile("vorticity", 0.95)
 
 
+@stored
 @dataclass(frozen=True)
 class FamilyResult:
     without_pattern: Posterior
@@ -53,6 +57,7 @@ class FamilyResult:
     """The rms miss in ln L against CAMB, on fresh draws from the posterior."""
 
 
+@stored
 @dataclass(frozen=True)
 class BianchiResult:
     settings: BianchiSettings

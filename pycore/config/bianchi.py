@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pycore.config.base import AnyCase, ConfigPath, Count, Number, Positive, Settings
+from pycore.runtime.storage import stored
 
 Family = Literal["open_coupled", "flat_decoupled", "fixed_decoupled"]
 Hand = Literal["left", "right"]
@@ -49,6 +50,7 @@ def _listed(everything: tuple[str, ...]) -> BeforeValidator:
 Range = tuple[Number, Number]
 
 
+@stored
 class Pattern(Settings):
     """One Bianchi VII_h universe. The angles are an active zyz rotation in the Galactic frame."""
 
@@ -69,6 +71,7 @@ class Pattern(Settings):
         return self
 
 
+@stored
 class Priors(Settings):
     """Table 1 of McEwen et al. 2013. Each is uniform on its range, and `a_s` in its logarithm."""
 
@@ -94,6 +97,7 @@ class Priors(Settings):
         return self
 
 
+@stored
 class BianchiSettings(Settings):
     """docs/configuration.md explains each setting."""
 
@@ -116,6 +120,11 @@ class BianchiSettings(Settings):
         if not self.vary_amplitude and "fixed_decoupled" not in self.model:
             raise ValueError("vary_amplitude: false belongs to model: fixed_decoupled")
         return self
+
+    @property
+    def effort(self) -> str:
+        """The settings that a resumed run may change, for its checkpoint's keys."""
+        return f"{self.tolerance!r}-{self.live_points}"
 
 
 class HighLSettings(Settings):

@@ -4,21 +4,24 @@ import csv
 from collections.abc import Collection
 from pathlib import Path
 
-from pycore.errors import InputError, reading
+from pycore.errors import InputError, read_at_most, reading
 from pycore.sources.limits import Limits
 
 NUMBERS = ("lon_deg", "lat_deg", "radius_deg", "size_min_deg", "size_max_deg")
 COLUMNS = ("model", *NUMBERS)
+MAX_MEGABYTES, MAX_CANDIDATES = 10, 10_000
 
 
 def read_candidates(path: Path, known_models: Collection[str]) -> dict[str, list[Limits]]:
     """Each model's limits, in the file's order. Lines above the header, blank lines and # comments are skipped."""
     with reading(path, "the candidate list"):
-        lines = list(enumerate(path.read_text(encoding="utf-8-sig").splitlines(), start=1))
+        lines = list(enumerate(read_at_most(path, MAX_MEGABYTES).decode("utf-8-sig").splitlines(), start=1))
         lines = [(number, line) for number, line in lines if line.strip(" \t,;") and not line.lstrip().startswith("#")]
         start = next((index for index, (_, line) in enumerate(lines) if "lon_deg" in line.lower()), None)
         if start is None:
             raise InputError(f"no header with the columns {', '.join(COLUMNS)}")
+        if len(lines) - start > MAX_CANDIDATES + 1:
+            raise InputError(f"it is past the limit of {MAX_CANDIDATES} candidates")
         delimiter = max(",;\t", key=lines[start][1].count) if set(",;\t") & set(lines[start][1]) else " "
         rows = csv.reader((line for _, line in lines[start:]), delimiter=delimiter, skipinitialspace=True)
         header = [name.strip().lower() for name in next(rows)]

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from pycore.config.base import Count, Number, Positive, Settings
+from pycore.runtime.storage import stored
 
 MAX_LMAX = 512
 Multipole = Annotated[Count, Field(ge=3, le=MAX_LMAX)]
@@ -12,6 +13,7 @@ Pivot = Annotated[Number, Field(ge=2, le=MAX_LMAX)]
 Index = Annotated[Number, Field(ge=-4, le=0)]
 
 
+@stored
 class DipoleSettings(Settings):
     """docs/configuration.md explains each setting."""
 

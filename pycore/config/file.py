@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ValidationError, field_validator, model_validator
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML, YAMLError, events
 from ruamel.yaml.error import MarkedYAMLError
 
 from pycore.config.base import ConfigPath, Count, Settings
@@ -12,7 +12,9 @@ from pycore.config.bianchi import BianchiSection
 from pycore.config.dipole import DipoleSettings
 from pycore.config.sky import SkySettings
 from pycore.config.sources import SourcesSection
-from pycore.errors import InputError, reading
+from pycore.errors import InputError, read_at_most, reading
+
+MAX_MEGABYTES, MAX_DEPTH, MAX_VALUES = 0.25, 20, 50_000
 
 
 class Config(Settings):
@@ -38,10 +40,11 @@ class Config(Settings):
 def load_config(path: Path) -> Config:
     with reading(path, "the config"):
         try:
-            tree = YAML(typ="safe", pure=True).load(path.read_bytes())
+            _require_small(text := read_at_most(path, MAX_MEGABYTES))
+            tree = YAML(typ="safe", pure=True).load(text)
         except MarkedYAMLError as error:
             raise InputError(f"line {error.problem_mark.line + 1}: {error.problem}") from None
-        except YAMLError as error:
+        except (YAMLError, TypeError, AssertionError) as error:
             raise InputError(f"not YAML: {error}") from None
         if not isinstance(tree, dict):
             raise InputError("it must hold keys such as sky and sources")
@@ -49,6 +52,21 @@ def load_config(path: Path) -> Config:
             return Config.model_validate(tree, context={"folder": path.parent})
         except ValidationError as error:
             raise InputError(describe(error)) from None
+
+
+def _require_small(text: bytes) -> None:
+    """Counts values as aliases would expand them, without building any."""
+    count, sizes, opened = 0, dict[str, int](), []
+    for event in YAML(typ="safe", pure=True).parse(text):
+        if isinstance(event, events.CollectionStartEvent):
+            opened.append((event.anchor, count))
+            sizes[event.anchor] = MAX_VALUES  # one that holds itself has no end
+        elif isinstance(event, events.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = count - before
+        count += sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH or count > MAX_VALUES:
+            raise InputError(f"it is past the limit of {MAX_DEPTH} levels of nesting and {MAX_VALUES} values")
 
 
 def describe(error: ValidationError) -> str:

@@ -62,7 +62,7 @@ class SimulationSettings(Settings):
     holes: Annotated[Count, Field(le=100_000)] = 0
     hole_radius_deg: Annotated[Positive, Field(le=90)] = 0.6
     noise_contrast: Positive = 1.0
-    sources: tuple[PlantedSource, ...] = ()
+    sources: Annotated[tuple[PlantedSource, ...], Field(max_length=1000)] = ()
     modulation: PlantedModulation | None = None
     pattern: Pattern | None = None
 
@@ -79,6 +79,7 @@ class SkySettings(Settings):
     beam: BeamSettings
     pixel_window: bool = True
     noise: NoiseSettings
+    check_power: bool = True
     spectrum: Annotated[Literal["wmap7", "wmap9", "planck2018"] | ConfigPath, Field(union_mode="left_to_right")] = (
         "planck2018"
     )

@@ -15,6 +15,7 @@ from scipy.stats import logistic, multivariate_t
 from pycore.arrays import Real
 from pycore.dipole.chain import Record
 from pycore.errors import ConvergenceError
+from pycore.runtime.storage import stored
 
 NEAR_ZERO_SHARE, NEAR_ZERO_WIDTH = 0.2, 1.5
 BLOCKS_PER_CHAIN = 8
@@ -46,6 +47,7 @@ class Proposal:
         return np.logaddexp(np.log(NEAR_ZERO_SHARE) + near, np.log(1 - NEAR_ZERO_SHARE) + fitted)
 
 
+@stored
 @dataclass(frozen=True)
 class BayesFactors:
     """Modulated over isotropic, under Priors 1, 2 and 3 of Shaikh et al. 2019."""

@@ -11,8 +11,9 @@ from pycore.dipole.field import SkyModel
 from pycore.dipole.modulation import ISOTROPIC, Parameters
 from pycore.dipole.spectrum import prior_bounds
 from pycore.dipole.tuning import Tuning
+from pycore.runtime.storage import stored
 from pycore.sky import harmonics
-from pycore.sky.degrade import children
+from pycore.sky.degrade import child_pixels
 from pycore.sky.geometry import pixel_directions
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
@@ -20,6 +21,7 @@ from pycore.sky.observation import Observation
 PROBE_LMAX = 10
 
 
+@stored
 @dataclass
 class Chain:
     position: Real
@@ -28,6 +30,7 @@ class Chain:
     field: Complex | None = None
 
 
+@stored
 class Record(NamedTuple):
     """One draw, or draws stacked along leading axes."""
 
@@ -53,7 +56,7 @@ class Problem:
         self.sampled = slice(2, settings.lmax + 1)
         self.bounds = prior_bounds(self.model.fiducial, settings.lmax, settings.spectrum_bounds)
         lmax = min(PROBE_LMAX, settings.lmax)
-        hidden = np.argsort(children(observation.mask, 2).mean(axis=1), kind="stable")[:4]
+        hidden = np.argsort(observation.mask[child_pixels(observation.nside, 2)].mean(axis=1), kind="stable")[:4]
         points = [harmonics.radial_alm(np.ones(lmax + 1), where) for where in pixel_directions(2, hidden)]
         self._probes = np.conj(points) * harmonics.multiplicities(lmax)
         self._probed = np.flatnonzero(self.model.degrees <= lmax)

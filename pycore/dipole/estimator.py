@@ -9,10 +9,13 @@ from pycore.dipole.chain import Problem
 from pycore.dipole.field import DRAW_ACCURACY
 from pycore.dipole.modulation import ISOTROPIC, Parameters
 from pycore.runtime import ranks
+from pycore.runtime.checkpoint import remembered
+from pycore.runtime.storage import stored
 from pycore.runtime.streams import stream
 from pycore.sky import harmonics
 
 
+@stored
 @dataclass(frozen=True)
 class QuadraticEstimate:
     vector: Real
@@ -32,7 +35,8 @@ def quadratic_estimate(problem: Problem, alpha: float, *, seed: int) -> Quadrati
         return np.sum(multiplicity * (filtered.conj() * changes).real, axis=1)
 
     def null_score(index: int) -> Real:
-        return score(model.draw_sky(model.fiducial, ISOTROPIC, stream(seed, "dipole null", index))[0])
+        rng = stream(seed, "dipole null", index)
+        return remembered(f"null-{alpha:.9f}-{index}", lambda: score(model.draw_sky(model.fiducial, ISOTROPIC, rng)[0]))
 
     skies = problem.settings.null_skies
     scores = np.array(ranks.map_tasks(null_score, range(skies), label="Dipole: null skies for the quadratic estimate"))

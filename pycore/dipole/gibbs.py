@@ -13,6 +13,8 @@ from pycore.dipole.tuning import acceptance_probability
 WARMUP_TRAJECTORIES = 3
 # A power law's posterior bends along the ball's surface, so one trajectory does not cross it, and none can overshoot.
 POWER_LAW_TRAJECTORIES = 4
+# It also has a narrow peak in the index and a wide tail, which trajectories tuned to the peak cross too slowly.
+INDEX_JUMPS, INDEX_JUMP_SD = 2, 1.5
 
 
 class GibbsSampler:
@@ -49,6 +51,8 @@ class GibbsSampler:
             state = problem.modulated.state(chain.position)
             fewest = 1 if gradients is None else WARMUP_TRAJECTORIES
             for _ in range(POWER_LAW_TRAJECTORIES if self._is_power_law else fewest):
+                for _ in range(INDEX_JUMPS * self._is_power_law):
+                    state = self._jump(state, rng)
                 state, acceptance = self._move(state, chain, rng)
                 acceptances.append(acceptance)
                 if gradients is not None:
@@ -74,6 +78,10 @@ class GibbsSampler:
         kinetic_change = (end_momentum @ inverse_mass @ end_momentum - momentum @ inverse_mass @ momentum) / 2
         acceptance = acceptance_probability(end.energy - state.energy + kinetic_change)
         return end if rng.random() < acceptance else state, acceptance
+
+    def _jump(self, state: State, rng: np.random.Generator) -> State:
+        end = self.problem.modulated.state(state.position + np.array([0, 0, 0, rng.normal(0, INDEX_JUMP_SD)]))
+        return end if rng.random() < acceptance_probability(end.energy - state.energy) else state
 
     def _update_spectrum(self, chain: Chain, parameters: Parameters, rng: np.random.Generator) -> Real:
         problem = self.problem

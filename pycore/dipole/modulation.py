@@ -8,10 +8,12 @@ import numpy as np
 from pycore.arrays import Complex, Real
 from pycore.config.dipole import DipoleSettings
 from pycore.errors import ConvergenceError
+from pycore.runtime.storage import stored
 from pycore.runtime.threads import thread_count
 from pycore_kernels.modulation import Kernel
 
 
+@stored
 class Parameters(NamedTuple):
     vector: Real
     """In the map's frame, at the pivot."""

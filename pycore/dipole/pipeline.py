@@ -14,7 +14,7 @@ from pycore.runtime import ranks
 from pycore.sky.degrade import degrade
 from pycore.sky.geometry import frame_rotation
 from pycore.sky.observation import Observation
-from pycore.sky.plausibility import require_plausible_level
+from pycore.sky.plausibility import require_plausible_power
 
 
 def analysis_nside(observation: Observation, settings: DipoleSettings) -> int:
@@ -23,7 +23,7 @@ def analysis_nside(observation: Observation, settings: DipoleSettings) -> int:
 
 
 def check_request(observation: Observation, settings: DipoleSettings) -> None:
-    require_plausible_level(observation)
+    require_plausible_power(observation)
     require_resolved(observation, settings.lmax)
 
 

@@ -11,8 +11,10 @@ from pycore.dipole.estimator import QuadraticEstimate
 from pycore.dipole.modulation import shape
 from pycore.dipole.schedule import Convergence
 from pycore.errors import ConvergenceError
+from pycore.runtime.storage import stored
 
 
+@stored
 @dataclass(frozen=True)
 class DipoleResult:
     """Draws are indexed [chain, draw], and spectra run from ℓ = 0 to lmax + 1."""

@@ -1,6 +1,7 @@
 """Runs the chains in rounds, until the posterior and the Bayes factor have converged."""
 
 import copy
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,9 @@ from pycore.dipole.gibbs import GibbsSampler
 from pycore.dipole.joint_hmc import JointSampler
 from pycore.dipole.modulation import ISOTROPIC, Parameters
 from pycore.runtime import ranks
+from pycore.runtime.checkpoint import remembered
 from pycore.runtime.progress import log
+from pycore.runtime.storage import stored
 from pycore.runtime.streams import stream
 
 MAX_RHAT, MAX_LN_BAYES_ERROR = 1.01, 0.1
@@ -20,10 +23,12 @@ MAX_RHAT, MAX_LN_BAYES_ERROR = 1.01, 0.1
 AIMED_LN_BAYES_ERROR = 0.085
 # The spread of the log density ratio between neighbouring rungs.
 RUNG_SPREAD = 2.0
-RUNG_WARMUP, SCOUTING_DRAWS, FEWEST_DRAWS = 10, 24, 25
+RUNG_WARMUP, SCOUTING_DRAWS = 10, 24
+BLOCK = 25
 POSTERIOR = -1
 
 
+@stored
 @dataclass(frozen=True)
 class Convergence:
     """Rank-normalised split R-hat and bulk ESS (Vehtari et al. 2021), at the worst parameter."""
@@ -53,7 +58,7 @@ class Outcome:
 
 
 class Schedule:
-    """Each chain of each state is a task with its own random stream in each round."""
+    """Each chain of each state is a task. Its draws come in blocks, each with its own random stream and checkpoint."""
 
     def __init__(self, problem: Problem, seed: int) -> None:
         self.problem, self.settings, self.seed = problem, problem.settings, seed
@@ -62,7 +67,6 @@ class Schedule:
         self.chains: dict[tuple[int, int], Chain] = {}
         self.records: dict[int, Record] = {}
         self.rungs: list[Parameters] = []
-        self.rounds = 0
 
     def run(self) -> Outcome:
         self.warm_up()
@@ -87,7 +91,9 @@ class Schedule:
     def warm_up(self) -> None:
         settings = self.settings
         warmed = ranks.map_tasks(
-            lambda index: self.sampler.warm_up(stream(self.seed, "dipole warm-up", index)),
+            lambda index: remembered(
+                f"warm-up-{index}", lambda: self.sampler.warm_up(stream(self.seed, "dipole warm-up", index))
+            ),
             range(settings.chains),
             label="Dipole: chains to warm up",
         )
@@ -95,11 +101,11 @@ class Schedule:
         if settings.dimensions and settings.prior == "ball":
             positions = np.concatenate([positions for _, positions in warmed])
             self.proposal = Proposal(positions, settings.dimensions)
-            self.rungs = ranks.on_root(lambda: self._place_rungs(self.problem.parameters(positions.mean(axis=0))))
+            centre = self.problem.parameters(positions.mean(axis=0))
+            self.rungs = ranks.on_root(lambda: remembered("rungs", lambda: self._place_rungs(centre)))
 
     def advance(self, lengths: dict[int, int]) -> None:
-        """Add so many draws to each chain of each state."""
-        self.rounds += 1
+        """Add so many draws, a multiple of BLOCK, to each chain of each state."""
         keys = [(state, index) for state in lengths for index in range(self.settings.chains)]
         results = ranks.map_tasks(
             lambda key: self._extend(*key, lengths[key[0]]),
@@ -114,19 +120,30 @@ class Schedule:
             self.records[state] = Record(*map(np.hstack, zip(old, new, strict=True))) if old else new
 
     def _extend(self, state: int, index: int, length: int) -> tuple[Chain, Record]:
-        rng = stream(self.seed, "dipole", state + 1, index, self.rounds)
-        chain = copy.deepcopy(self.chains.get((state, index), self.chains[POSTERIOR, index]))
+        chain, records = self.chains.get((state, index), self.chains[POSTERIOR, index]), []
+        first = self._length(state) // BLOCK
+        for block in range(first, first + length // BLOCK):
+            draw = functools.partial(self._draw_block, chain, state, index, block)
+            chain, record = remembered(f"draws-{state + 1}-{index}-{block}", draw)
+            records.append(record)
+        return chain, Record(*map(np.concatenate, zip(*records, strict=True)))
+
+    def _draw_block(self, start: Chain, state: int, index: int, block: int) -> tuple[Chain, Record]:
+        chain, rng = copy.deepcopy(start), stream(self.seed, "dipole", state + 1, index, block)
         if state == POSTERIOR:
-            return chain, stack([self.sampler.advance(chain, self.rungs, rng) for _ in range(length)])
-        if (state, index) not in self.chains and self.settings.spectrum == "sampled":
+            return chain, stack([self.sampler.advance(chain, self.rungs, rng) for _ in range(BLOCK)])
+        if block == 0 and self.settings.spectrum == "sampled":
             for _ in range(RUNG_WARMUP):
                 self.gibbs.advance_at(chain, self.rungs[state], rng)
         records = []
-        for _ in range(length):
+        for _ in range(BLOCK):
             alm, power = self.gibbs.advance_at(chain, self.rungs[state], rng)
             chain.position = self.proposal.draw(rng)
             records.append(self.problem.record(chain, alm, power, 1.0, self.rungs))
         return chain, stack(records)
+
+    def _length(self, state: int) -> int:
+        return self.records[state].alpha.shape[1] if state in self.records else 0
 
     def _place_rungs(self, centre: Parameters) -> list[Parameters]:
         chain, rng = copy.deepcopy(self.chains[POSTERIOR, 0]), stream(self.seed, "dipole rungs")
@@ -162,7 +179,7 @@ class Schedule:
 
     def _next_lengths(self, outcome: Outcome) -> dict[int, int]:
         """What each error calls for if it falls as the root of the draws, but at most twice as many again."""
-        have = {state: record.alpha.shape[1] for state, record in self.records.items()}
+        have = {state: self._length(state) for state in self.records}
         growth = dict.fromkeys(have, 0.0)
         if outcome.parameters.ess < self.settings.target_ess:
             growth[POSTERIOR] = 1.05 * self.settings.target_ess / max(outcome.parameters.ess, 1) - 1
@@ -179,8 +196,7 @@ class Schedule:
         """Each state has `max_draws` of its own."""
         allowed = {}
         for state, length in lengths.items():
-            have = self.records[state].alpha.shape[1] if state in self.records else 0
-            room = max(self.settings.max_draws // self.settings.chains, FEWEST_DRAWS) - have
-            if room > 0:
-                allowed[state] = min(max(length, FEWEST_DRAWS), room)
+            room = self.settings.max_draws // self.settings.chains - self._length(state)
+            if blocks := min(max(-(-length // BLOCK), 1), max(room // BLOCK, not self._length(state))):
+                allowed[state] = blocks * BLOCK
         return allowed

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pycore.arrays import Real
+from pycore.runtime.storage import stored
 
 TARGET_ACCEPTANCE = 0.9
 MAX_STEPS = 200
 
 
+@stored
 @dataclass
 class Tuning:
     step: float

@@ -1,116 +1,122 @@
-"""The output folder. Nothing in it is replaced unasked, and no file is ever seen half written."""
+"""The output folder. Only what a run wrote is ever replaced, and no file is seen half written."""
 
 import json
 import os
+import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
-from importlib import metadata
+import uuid
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from astropy.table import Table
-from matplotlib.figure import Figure
+from pycore.errors import InputError, reading, writing
+from pycore.output.lock import LOCK, Lock
+from pycore.output.provenance import first_difference
+from pycore.runtime.storage import FORMAT_VERSION, UNFINISHED, replacing, require_known_format
 
-from pycore.bianchi import BianchiResult
-from pycore.dipole import DipoleResult
-from pycore.errors import InputError
-from pycore.output import (
-    bianchi_figures,
-    bianchi_files,
-    bianchi_tables,
-    dipole_chains,
-    dipole_figures,
-    dipole_tables,
-    source_figures,
-    source_tables,
-)
-from pycore.runtime import ranks
-from pycore.sky.observation import Observation
-from pycore.sources.results import ModelResult
-
-FORMAT_VERSION = 1
-SUMMARY = "summary.json"
+Mode = Literal["new", "force", "resume"]
+SUMMARY, CHECKPOINT, MANIFEST = "summary.json", "pycore-checkpoint", "manifest.json"
+# Names the files that are being moved in, while no summary does.
+LEDGER = ".pycore-files"
 
 
-def check_folder(folder: Path, *, force: bool) -> None:
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
-        raise InputError(f"the output cannot be written: {existing} is not a writable folder")
-    if existing == folder and not force and any(folder.iterdir()):
-        raise InputError(f"the output folder {folder} is not empty: choose another, or pass --force to replace results")
+def check_folder(folder: Path, mode: Mode, fixed: dict[str, Any] | None = None) -> None:
+    """`fixed` holds what a resumed run may not change."""
+    with writing(folder):
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+            raise InputError(f"the output cannot be written: {existing} is not a writable folder")
+        if existing != folder:
+            return
+        names = {path.name for path in folder.iterdir() if not path.name.startswith(UNFINISHED)} - {LOCK, CHECKPOINT}
+    if SUMMARY in names and SUMMARY not in _own_files(folder):
+        raise InputError(f"{folder / SUMMARY} is not pycore's, so even --force will not replace it: move it away")
+    manifest = None if mode == "force" else _read_manifest(folder)
+    if manifest and mode == "resume":
+        if key := first_difference(manifest["fixed"], fixed or {}):
+            raise InputError(f"{key} differs from the run in {folder}, so it cannot resume; --force starts afresh")
+    elif manifest:
+        raise InputError(f"the output folder {folder} holds a run: --resume continues it, and --force replaces it")
+    elif names and mode != "force":
+        problem = "has no checkpoint to resume" if mode == "resume" else "is not empty"
+        raise InputError(f"the output folder {folder} {problem}: choose another, or pass --force to replace results")
 
 
-def write_results(
-    folder: str | Path,
-    observation: Observation,
-    *,
-    sources: Mapping[str, ModelResult] | None = None,
-    dipole: DipoleResult | None = None,
-    bianchi: BianchiResult | None = None,
-    settings: Mapping[str, Any] | None = None,
-    failures: Mapping[str, str] | None = None,
-    force: bool = False,
-) -> None:
-    """Write the summary, tables, chains and figures. Every MPI rank calls it.
+class OutputFolder:
+    """A folder that this process has locked. Only rank 0 makes one."""
 
-    `settings`, and the `failures` of analyses that gave no result, are recorded as given.
-    """
+    def __init__(self, path: Path, on_lost: Callable[[], object] = lambda: None) -> None:
+        self.path = path
+        with writing(path):
+            path.mkdir(parents=True, exist_ok=True)
+            self._lock = Lock(path, on_lost)
 
-    def fill(staging: Path) -> dict[str, Any]:
-        summary: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
-            "pycore_version": metadata.version("pycore-cmb"),
-            "sky": {"nside": observation.nside, "f_sky": observation.f_sky, "frame": observation.frame},
-        }
-        if sources is not None:
-            summary["sources"] = source_tables.summarise(sources)
-            _save_table(staging / "sources.ecsv", source_tables.catalogue(sources))
-            _save_figures(staging, source_figures.figures(observation, sources))
-        if dipole is not None:
-            summary["dipole"] = dipole_tables.summarise(dipole)
-            _save_table(staging / "dipole.ecsv", dipole_tables.by_multipole(dipole))
-            dipole_chains.write_chains(staging, dipole, format_version=FORMAT_VERSION)
-            _save_figures(staging, dipole_figures.figures(dipole))
-        if bianchi is not None:
-            summary["bianchi"] = bianchi_tables.summarise(bianchi)
-            _save_table(staging / "bianchi.ecsv", bianchi_tables.model_table(bianchi))
-            bianchi_files.write_files(staging, observation, bianchi)
-            _save_figures(staging, bianchi_figures.figures(observation, bianchi))
-        return summary | {"failures": failures or {}, "settings": settings}
+    def release(self) -> None:
+        self._lock.release()
 
-    ranks.on_root(lambda: _replace_results(Path(folder), fill, force))
+    def open_checkpoint(self, mode: Mode, fixed: dict[str, Any]) -> Path:
+        """The start of the paths of this run's pieces. Its identifier keeps out any that another run still writes."""
+        check_folder(self.path, mode, fixed)
+        folder = self.path / CHECKPOINT
+        earlier = _read_manifest(self.path) if mode == "resume" else None
+        manifest = earlier or {"format_version": FORMAT_VERSION, "run": f"run{uuid.uuid4().hex[:8]}", "fixed": {}}
+        with writing(self.path):
+            folder.mkdir(exist_ok=True)
+            _write_json(folder / MANIFEST, manifest | {"fixed": manifest["fixed"] | fixed})
+            for path in *folder.glob("run????????-*.npz"), *folder.glob(f"{UNFINISHED}*"):
+                if not path.name.startswith(manifest["run"]):
+                    path.unlink(missing_ok=True)
+        return folder / manifest["run"]
 
-
-def _save_table(path: Path, table: Table) -> None:
-    table.write(path, format="ascii.ecsv", delimiter=",")
-
-
-def _save_figures(folder: Path, figures: Iterable[tuple[str, Figure]]) -> None:
-    for name, figure in figures:
-        figure.savefig(folder / f"{name}.png", dpi=130)
-
-
-def _replace_results(folder: Path, fill: Callable[[Path], dict[str, Any]], force: bool) -> None:
-    """`fill` writes files into an empty folder, and returns the summary."""
-    check_folder(folder, force=force)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as scratch:
-            staging = Path(scratch)
-            summary = fill(staging)
-            files = sorted(path.name for path in staging.iterdir())
-            (staging / SUMMARY).write_text(json.dumps(summary | {"files": files}, indent=2, allow_nan=False) + "\n")
-            for stale in _earlier_files(folder) - set(files):
-                (folder / stale).unlink()
-            for name in *files, SUMMARY:  # the summary last: it marks a finished run
-                (staging / name).replace(folder / name)
-    except OSError as error:
-        raise InputError(f"the output cannot be written to {folder}: {error.strerror or error}") from None
+    def publish(self, fill: Callable[[Path], dict[str, Any]]) -> None:
+        """`fill` writes files into an empty folder, and returns the summary."""
+        folder = self.path
+        with writing(folder):
+            for abandoned in folder.glob(f"{UNFINISHED}*"):
+                shutil.rmtree(abandoned) if abandoned.is_dir() else abandoned.unlink()
+            with tempfile.TemporaryDirectory(dir=folder, prefix=UNFINISHED) as scratch:
+                summary = fill(Path(scratch))
+                files, earlier = sorted(path.name for path in Path(scratch).iterdir()), _own_files(folder)
+                if foreign := [name for name in files if name not in earlier and os.path.lexists(folder / name)]:
+                    raise InputError(f"{folder / foreign[0]} is not pycore's, and is in the way: move it, and --resume")
+                if not self._lock.is_held():
+                    raise InputError(f"another run has taken over the output folder {folder}")
+                _write_json(folder / LEDGER, {"files": sorted(earlier | set(files))})
+                for stale in sorted(earlier - set(files), key=lambda name: name != SUMMARY):
+                    (folder / stale).unlink()
+                for name in files:
+                    with (Path(scratch) / name).open("rb") as file:
+                        os.fsync(file.fileno())
+                    (Path(scratch) / name).replace(folder / name)
+            _write_json(folder / SUMMARY, summary | {"files": files})  # last, since it marks a finished run
+            (folder / LEDGER).unlink()
 
 
-def _earlier_files(folder: Path) -> set[str]:
-    """The files in the folder that an earlier run's summary lists as its own."""
-    try:
-        return set(json.loads((folder / SUMMARY).read_bytes())["files"]) & {path.name for path in folder.iterdir()}
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
+def _write_json(path: Path, tree: dict[str, Any]) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(tree, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def _read_manifest(folder: Path) -> dict[str, Any] | None:
+    if not (path := folder / CHECKPOINT / MANIFEST).exists():
+        return None
+    with reading(path, "the checkpoint"):
+        match json.loads(path.read_bytes()):
+            case {"format_version": version, **rest} as manifest:
+                require_known_format(version)
+                if str(rest.get("run")).isalnum() and isinstance(rest.get("fixed"), dict):
+                    return manifest
+        raise InputError("it is damaged; --force starts afresh")
+
+
+def _own_files(folder: Path) -> set[str]:
+    """The files in the folder that an earlier run lists as its own."""
+    own = set()
+    for name in SUMMARY, LEDGER:
+        try:
+            tree = json.loads((folder / name).read_bytes())
+            if name == LEDGER or "pycore_version" in tree:
+                own |= {SUMMARY, *tree["files"]}
+        except (OSError, ValueError, KeyError, TypeError):
+            continue
+    return own & {path.name for path in folder.iterdir()}

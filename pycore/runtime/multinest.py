@@ -75,7 +75,7 @@ def run_multinest(
     Points where it is −∞ are left out of the prior, which is normalised on the rest.
     """
     pymultinest = require_multinest()
-    failures: list[Exception] = []
+    failures: list[BaseException] = []
 
     def callback(cube: Any, _dimensions: int, _parameters: int) -> float:
         # MultiNest swallows exceptions and accepts NaN. After a failure a high plateau makes it stop soon.
@@ -91,7 +91,7 @@ def run_multinest(
                 failures.append(error)
         return 1e9
 
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), _silenced_stdout():
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), _silenced_stdout(), _caught(failures):
         pymultinest.run(
             callback,
             None,
@@ -137,6 +137,16 @@ def _weighted(dead: Real, live: Real, dimensions: int) -> NestedRun:
     return NestedRun(
         points[:, :dimensions], points[:, dimensions:-1], weights, ln_evidence, error, np.c_[values, births]
     )
+
+
+@contextlib.contextmanager
+def _caught(failures: list[BaseException]) -> Iterator[None]:
+    """ctypes drops whatever a signal's handler raises within a callback."""
+    usual, sys.unraisablehook = sys.unraisablehook, lambda lost: failures.append(lost.exc_value or lost.exc_type())
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
 
 
 @contextlib.contextmanager

@@ -1,29 +1,47 @@
 """A coarser Observation, by averaging kept pixels. Nothing spreads from under the mask, and the noise stays white."""
 
+import weakref
+
+import ducc0
 import healpy
 import numpy as np
 
-from pycore.arrays import Flags, Real
+from pycore.arrays import Flags, Indices, Real
 from pycore.sky import windows
+from pycore.sky.geometry import CHUNK
 from pycore.sky.harmonics import mode_density
 from pycore.sky.observation import Observation
 
+FINEST_NSIDE = 512
+"""No analysis works at more. A finer map is averaged to this once, and from there to any other."""
+_FINEST: weakref.WeakKeyDictionary[Observation, Observation] = weakref.WeakKeyDictionary()
 
-def children(pixels: Real | Flags, nside: int) -> np.ndarray:
-    """A row for each RING pixel at `nside`, holding the values within it in NESTED order."""
+
+def child_pixels(fine_nside: int, nside: int) -> Indices:
+    """A row for each RING pixel at `nside`, holding the RING pixels within it in NESTED order."""
+    count, base = (fine_nside // nside) ** 2, ducc0.healpix.Healpix_Base(fine_nside, "NEST")
     parents = healpy.ring2nest(nside, np.arange(12 * nside**2))
-    return healpy.reorder(pixels, r2n=True).reshape(parents.size, -1)[parents]
+    parts = np.array_split(parents, 1 + parents.size * count // CHUNK)
+    return np.vstack([base.nest2ring(part[:, None] * count + np.arange(count)).astype(np.int32) for part in parts])
 
 
 def degrade(observation: Observation, nside: int) -> Observation:
     """A coarse pixel is kept if at least half of it was. An observation that is no finer is returned as it is."""
-    if nside >= observation.nside:
-        return observation
-    kept = children(observation.mask, nside)
+    if observation.nside > FINEST_NSIDE >= nside:
+        if observation not in _FINEST:
+            _FINEST[observation] = _averaged(observation, FINEST_NSIDE)
+        observation = _FINEST[observation]
+    return observation if nside >= observation.nside else _averaged(observation, nside)
+
+
+def _averaged(observation: Observation, nside: int) -> Observation:
+    children = child_pixels(observation.nside, nside)
+    kept = observation.mask[children]
     counts = np.maximum(kept.sum(axis=1), 1)
     keep = 2 * counts >= kept.shape[1]
-    data = children(observation.data, nside).sum(axis=1) / counts
-    variance = children(observation.white_variance, nside).sum(axis=1, where=kept) / counts**2
+    data = observation.data[children].sum(axis=1) / counts
+    noise = observation.noise_variance[children].sum(axis=1, where=kept)
+    variance = (noise / counts + observation.unresolved_variance) / counts
 
     lmax = observation.lmax
     # Averaging point samples applies the coarse pixel's window less the fine one's.
@@ -39,6 +57,7 @@ def degrade(observation: Observation, nside: int) -> Observation:
         spectrum=observation.spectrum[: lmax + 1],
         pixel_window=True,
         frame=observation.frame,
+        check_power=observation.check_power,
     )
 
 

@@ -1,12 +1,15 @@
 """Directions on the sphere. They are unit vectors along the last axis, and angles are radians unless named _deg."""
 
+import ducc0
 import healpy
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pycore.arrays import Indices, Real
+from pycore.runtime.threads import thread_count
 
 FRAME_CODES = {"galactic": "G", "equatorial": "C", "ecliptic": "E"}
+CHUNK = 2**20
 
 
 def frame_rotation(source: str, target: str) -> Real:
@@ -26,6 +29,14 @@ def to_galactic(direction: Real, frame: str = "galactic") -> tuple[float, float]
 
 def pixel_directions(nside: int, pixels: Indices) -> Real:
     return np.stack(healpy.pix2vec(nside, pixels), axis=-1)
+
+
+def nested_to_ring(values: Real) -> Real:
+    base, ring = ducc0.healpix.Healpix_Base(healpy.get_nside(values), "NEST"), np.empty_like(values)
+    for start in range(0, values.size, CHUNK):
+        nested = np.arange(start, min(start + CHUNK, values.size))
+        ring[base.nest2ring(nested, thread_count())] = values[start : start + CHUNK]
+    return ring
 
 
 def separation(first: Real, second: Real) -> Real:

@@ -17,16 +17,23 @@ from pycore.sky.units import microkelvin_per
 
 
 def load_observation(sky: SkySettings, *, seed: int) -> Observation:
-    """Read or simulate the map. Anomalies are not planted here, since this package does not know them."""
+    return read_sky(sky, seed=seed)[0]
+
+
+def read_sky(sky: SkySettings, *, seed: int) -> tuple[Observation, str]:
+    """Read or simulate the map, and say which. Anomalies are not planted here: this package does not know them."""
     plan, frame = sky.simulate, sky.frame or "galactic"
     if plan is not None:
-        data, factor = np.zeros(12 * plan.nside**2), 1.0
+        data, factor, origin = np.zeros(12 * plan.nside**2), 1.0, f"simulated with seed {seed}"
     else:
         assert sky.map is not None
         with reading(sky.map, "the map"):
             column = read_column(sky.map, sky.field, ordering=sky.ordering)
             factor = _temperature_factor(column, sky.unit)
-        data, frame = column.values * factor, sky.frame or column.frame or "galactic"
+        data, frame = column.values, sky.frame or column.frame or "galactic"
+        data *= factor
+        origin = f"{sky.map}, column {column.name}, in {sky.unit or column.unit}, {column.ordering}"
+        origin += "" if sky.frame or column.frame else "; its header names no frame"
 
     mask = None if sky.mask is None else _read_mask(sky.mask, sky, frame)
     variance = _noise_variance(sky, frame, data.size, map_is_uK=factor == 1.0)
@@ -46,8 +53,9 @@ def load_observation(sky: SkySettings, *, seed: int) -> Observation:
         spectrum=read_spectrum(sky.spectrum) if isinstance(sky.spectrum, Path) else sky.spectrum,
         pixel_window=sky.pixel_window,
         frame=frame,
+        check_power=sky.check_power,
     )
-    return observation if plan is None else simulate(observation, seed=seed)
+    return observation if plan is None else simulate(observation, seed=seed), origin
 
 
 def _temperature_factor(column: MapColumn, unit: str | None) -> float:
@@ -64,8 +72,9 @@ def _temperature_factor(column: MapColumn, unit: str | None) -> float:
 
 def _read_mask(path: Path, sky: SkySettings, frame: Frame) -> Flags:
     with reading(path, "the mask"):
-        column = read_column(path, sky.mask_field, usual_names=("TMASK", "TEMPERATURE"), **_ordering(path, sky))
         same_file = path == sky.map
+        usual_names = ("TMASK",) if same_file else ("TMASK", "TEMPERATURE", "I_STOKES", "N_OBS")
+        column = read_column(path, sky.mask_field, usual_names=usual_names, **_ordering(path, sky))
         return rotate_mask(keep_flags(column.values), frame if same_file else column.frame or frame, frame)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pycore.arrays import Flags, Real
 from pycore.errors import InputError
+from pycore.runtime.storage import stored
 from pycore.sky import windows
 from pycore.sky.geometry import FRAME_CODES
 from pycore.sky.harmonics import mode_density
@@ -21,8 +22,10 @@ Frame = Literal["galactic", "equatorial", "ecliptic"]
 # Multipoles are modelled until the rest hold this share of the noise variance.
 NEGLIGIBLE_POWER = 0.01
 MIN_KEPT_PIXELS = 48
+MAX_NSIDE = 4096
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Observation:
     """data = Y (transfer × sky) + monopole + dipole + white noise, on the kept pixels. Make one with `from_arrays`."""
@@ -39,6 +42,8 @@ class Observation:
     """C_ℓ in µK² from ℓ = 0, and zero at ℓ < 2."""
     pixel_window: bool
     frame: Frame
+    check_power: bool = True
+    """Whether the analyses refuse a map whose spectrum is far from the model's."""
 
     @classmethod
     def from_arrays(
@@ -54,16 +59,18 @@ class Observation:
         spectrum: str | ArrayLike = "planck2018",
         pixel_window: bool = True,
         frame: Frame = "galactic",
+        check_power: bool = True,
     ) -> Self:
         """Check and copy a user's arrays. Maps are in RING order. Give one form of the beam and one of the noise."""
         data = as_map(data_uK, "the map")
         variance = _noise_variance(data.size, noise_rms_uK, noise_cl_uK2, noise_variance_uK2)
         keep = np.isfinite(data) & np.isfinite(variance)
         if mask is not None:
-            keep &= resample_mask(keep_flags(as_map(mask, "the mask")), healpy.npix2nside(data.size))
+            flags = keep_flags(as_map(mask, "the mask"))
+            keep &= resample_mask(flags, healpy.npix2nside(data.size))
         if keep.sum() < MIN_KEPT_PIXELS:
             raise InputError(f"the mask and missing values leave only {keep.sum()} pixels (in a mask, 1 keeps a pixel)")
-        if np.any(variance[keep] <= 0):
+        if np.any(keep & (variance <= 0)):
             raise InputError("the noise must be positive in every kept pixel")
         if frame not in FRAME_CODES:
             raise InputError(f"the frame is {frame!r}, not one of {', '.join(FRAME_CODES)}")
@@ -72,7 +79,7 @@ class Observation:
         cl = _checked_spectrum(spectrum)
         bl = _checked_beam(fwhm_arcmin, beam, cl.size - 1)
         length = min(cl.size, bl.size)
-        observation = cls(data, keep, variance, bl[:length], cl[:length], pixel_window, frame)
+        observation = cls(data, keep, variance, bl[:length], cl[:length], pixel_window, frame, check_power)
         observation._require_long_tables("spectrum" if length == cl.size else "beam")
         return observation
 
@@ -164,14 +171,15 @@ class Observation:
 
 def as_map(values: ArrayLike, name: str) -> Real:
     """A native float64 copy, with NaN for UNSEEN and for the masked entries of a masked array."""
-    pixels = np.ma.filled(np.ma.array(values, dtype=np.float64, copy=True, order="C"), np.nan)
-    if (
-        pixels.ndim != 1
-        or not healpy.isnpixok(pixels.size)
-        or not healpy.isnsideok(healpy.get_nside(pixels), nest=True)
-    ):
-        raise InputError(f"{name} has shape {pixels.shape}, not 12 Nside² pixels with Nside a power of 2")
-    pixels[np.isclose(pixels, healpy.UNSEEN, rtol=1e-5, atol=0.0)] = np.nan
+    shape = np.shape(values)
+    if len(shape) != 1 or not healpy.isnpixok(shape[0]) or not healpy.isnsideok(healpy.npix2nside(shape[0]), nest=True):
+        raise InputError(f"{name} has shape {shape}: it is no HEALPix map, of 12 Nside² pixels with Nside a power of 2")
+    if shape[0] > 12 * MAX_NSIDE**2:
+        raise InputError(f"{name} is past the limit of Nside {MAX_NSIDE}")
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        pixels = np.array(np.ma.getdata(values), np.float64)
+    unseen = (pixels < 0.99999 * healpy.UNSEEN) & (pixels > 1.00001 * healpy.UNSEEN)
+    pixels[unseen | np.ma.getmask(values)] = np.nan
     return pixels
 
 

@@ -6,10 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.errors import InputError, reading
-from pycore.sky.map_files import first_table
+from pycore.errors import InputError, read_at_most, reading
+from pycore.sky.map_files import column_values, first_table, open_tables
 from pycore.sky.spectrum import builtin_spectrum, cl_from_dl
 from pycore.sky.units import MICROKELVIN
+
+MAX_MEGABYTES, MAX_ROWS = 20, 100_000
+# Planck's CMB maps carry their beam in a second table, under one of these names.
+BEAM_COLUMNS = ("INT_BEAM", "BEAMWINDOW")
 
 
 def read_spectrum(path: Path) -> Real:
@@ -30,19 +34,33 @@ def read_spectrum(path: Path) -> Real:
 
 def read_beam(path: Path) -> Real:
     with reading(path, "the beam"):
-        return _read_by_multipole(path)
+        return _read_by_multipole(path, BEAM_COLUMNS)
 
 
-def _read_by_multipole(path: Path) -> Real:
+def _read_by_multipole(path: Path, names_beside_a_map: tuple[str, ...] = ()) -> Real:
     """The values from ℓ = 0. Text has ℓ in its first column and the value in its second. FITS may leave ℓ out."""
     if {".fits", ".fit"} & {suffix.lower() for suffix in path.suffixes}:
-        with first_table(path) as table:
-            columns = [np.ravel(table.data[name]).astype(float) for name in table.columns.names[:2]]
-            if table.columns.names[0].upper() not in ("L", "ELL", "MULTIPOLE"):
-                columns = [np.arange(columns[0].size, dtype=float), columns[0]]
+        with open_tables(path) as (_, tables):
+            table = first_table(tables)
+            names = table.columns.names[:2]
+            if "ORDERING" in table.header:
+                found = (
+                    (each, [name])
+                    for each in tables
+                    for name in each.columns.names
+                    if name.upper() in names_beside_a_map
+                )
+                table, names = next(found, (None, []))
+                if table is None:
+                    raise InputError("it holds a map, not a table by multipole")
+            if names[0].upper() in ("L", "ELL", "MULTIPOLE"):
+                columns = [column_values(table, name, MAX_ROWS).astype(float) for name in names]
+            else:
+                values = column_values(table, names[0], MAX_ROWS).astype(float)
+                columns = [np.arange(values.size, dtype=float), values]
     else:
         columns = list(read_text_table(path).T)
-    if len(columns) < 2:
+    if len(columns) < 2 or not columns[0].size:
         raise InputError("it needs a column of l, then a column of values")
     ell, values = columns[:2]
     if ell[0] not in (0, 1, 2) or np.any(np.diff(ell) != 1):
@@ -51,7 +69,8 @@ def _read_by_multipole(path: Path) -> Real:
 
 
 def read_text_table(path: Path) -> Real:
-    rows = [line.partition("#")[0].strip(" \t,;") for line in path.read_text(encoding="utf-8-sig").splitlines()]
+    text = read_at_most(path, MAX_MEGABYTES).decode("utf-8-sig")
+    rows = [line.partition("#")[0].strip(" \t,;") for line in text.splitlines()]
     # A comma parts columns only where nothing else does: otherwise it is a decimal comma, which loadtxt refuses.
     lines = [re.sub(r";|,\s" if re.search(r"[;\s]", row) else ",", " ", row) for row in rows]
     start = next(
@@ -59,4 +78,6 @@ def read_text_table(path: Path) -> Real:
     )
     if start is None:
         raise InputError("it holds no rows of numbers")
+    if len(lines) - start > MAX_ROWS:
+        raise InputError(f"it is past the limit of {MAX_ROWS} rows")
     return np.loadtxt(lines[start:], ndmin=2)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pycore.arrays import Complex, Real
 from pycore.runtime import ranks
+from pycore.runtime.checkpoint import remembered
 from pycore.runtime.streams import stream
 from pycore.sky import harmonics
 from pycore.sky.convolution import convolve_to_maps
@@ -101,7 +102,11 @@ def _simulate_shares(
     if observation.is_isotropic:
         skies = SKIES_PER_TASK  # the share is the same everywhere, so pixels can stand in for skies
     tasks = [range(first, min(first + SKIES_PER_TASK, skies)) for first in range(0, skies, SKIES_PER_TASK)]
-    partial_sums = ranks.map_tasks(sums_of_squares, tasks, label="Batches of null skies for the filters' variance")
+    partial_sums = ranks.map_tasks(
+        lambda indices: remembered(f"variance-{indices.start}", lambda: sums_of_squares(indices)),
+        tasks,
+        label="Batches of null skies for the filters' variance",
+    )
 
     shares = np.empty((len(windows), 12 * nside**2), np.float32)
     angles = healpy.pix2ang(nside, np.arange(12 * nside**2))

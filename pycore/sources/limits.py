@@ -8,6 +8,7 @@ import numpy as np
 
 from pycore.arrays import Flags, Real
 from pycore.errors import InputError
+from pycore.runtime.storage import stored
 from pycore.sky.geometry import from_galactic, separation
 from pycore.sources.models import SourceModel
 
@@ -20,6 +21,7 @@ def widest_radius_deg(size_min_deg: float) -> float:
     return min(MAX_RADIUS_DEG, 8 * size_min_deg)
 
 
+@stored
 @dataclass(frozen=True)
 class Limits:
     """Centres range over a disc about a Galactic position, and sizes over an interval."""

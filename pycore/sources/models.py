@@ -10,10 +10,12 @@ from scipy.integrate import quad
 
 from pycore.arrays import Real
 from pycore.errors import InputError
+from pycore.runtime.storage import stored
 
 Profile = Callable[[Real, float], Real]
 
 
+@stored
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SourceModel:
     name: str
@@ -86,7 +88,7 @@ def bubble(*, edge: bool = False) -> SourceModel:
         profile=_bubble_profile,
         edge_profile=_bubble_edge_profile if edge else None,
         kinks=(1.0,),
-        size_prior=lambda size: np.sin(np.radians(size)),
+        size_prior=_bubble_size_prior,
         size_range_deg=(2.0, 90.0),
         amplitude_range=(0.0, 1e-4),
         thresholds={
@@ -106,7 +108,7 @@ def texture() -> SourceModel:
         name="texture",
         profile=_texture_profile,
         kinks=(np.sqrt(3) / 2,),
-        size_prior=lambda size: size**-3.0,
+        size_prior=_texture_size_prior,
         size_range_deg=(2.0, 50.0),
         amplitude_range=(2.5e-5, 1e-4),
         shared_amplitude=True,
@@ -114,14 +116,27 @@ def texture() -> SourceModel:
     )
 
 
+@stored
+def _bubble_size_prior(size_deg: Real) -> Real:
+    return np.sin(np.radians(size_deg))
+
+
+@stored
+def _texture_size_prior(size_deg: Real) -> Real:
+    return size_deg**-3.0
+
+
+@stored
 def _bubble_profile(angle_deg: Real, size_deg: float) -> Real:
     return np.maximum(1 - (np.sin(np.radians(angle_deg) / 2) / np.sin(np.radians(size_deg) / 2)) ** 2, 0.0)
 
 
+@stored
 def _bubble_edge_profile(angle_deg: Real, size_deg: float) -> Real:
     return (angle_deg < size_deg) - _bubble_profile(angle_deg, size_deg)
 
 
+@stored
 def _texture_profile(angle_deg: Real, size_deg: float) -> Real:
     squared = (angle_deg / size_deg) ** 2
     return np.where(squared <= 0.75, 1 / np.sqrt(1 + 4 * squared), np.exp((0.75 - squared) / 2) / 2)

@@ -7,7 +7,7 @@ import numpy as np
 from pycore.arrays import Complex, Indices, Real
 from pycore.errors import InputError
 from pycore.sky import harmonics, windows
-from pycore.sky.degrade import children
+from pycore.sky.degrade import child_pixels
 from pycore.sky.geometry import pixel_directions
 from pycore.sky.observation import Observation
 from pycore.sources.correction import Information
@@ -42,7 +42,7 @@ def choose_pixels(observation: Observation, centre: Real, radius_deg: float, pat
 
     def kept_at(nside: int) -> Indices:
         pixels = disc_pixels(nside, centre, radius_deg)
-        return pixels[children(observation.mask, nside)[pixels].mean(axis=1) >= 0.5]
+        return pixels[observation.mask[child_pixels(observation.nside, nside)][pixels].mean(axis=1) >= 0.5]
 
     excess = covariance_bytes(max(kept_at(observation.nside).size, 1)) / patch_bytes
     nside = max(observation.nside // 2 ** max(0, int(np.ceil(np.log(excess) / np.log(16)))), 1)

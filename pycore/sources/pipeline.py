@@ -8,13 +8,13 @@ import numpy as np
 
 from pycore.config.sources import SearchSettings
 from pycore.errors import ConvergenceError, InputError
-from pycore.runtime import ranks
+from pycore.runtime import checkpoint, ranks
 from pycore.runtime.multinest import require_multinest
 from pycore.runtime.progress import log
 from pycore.runtime.streams import stream
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
-from pycore.sky.plausibility import require_plausible_level
+from pycore.sky.plausibility import require_plausible_power
 from pycore.sources.blind import BlindSearch
 from pycore.sources.detection import is_confirmed
 from pycore.sources.evidence import FilteredSky, evaluate
@@ -73,7 +73,7 @@ def check_request(
     if not names or len(set(names)) < len(names):
         raise InputError("give at least one source model, each with a name of its own")
     for each in filter(None, (observation, confirm_with)):
-        require_plausible_level(each)
+        require_plausible_power(each)
     if settings.integrator == "multinest":
         require_multinest()
     if candidates is not None:
@@ -121,7 +121,11 @@ class _Run:
         def run_task(numbered: tuple[int, _Task]) -> Candidate:
             number, task = numbered
             rng = stream(self.seed, "evidence", number)
-            return evaluate(self.sky, task.filtered, task.model, task.proposal, self.settings, rng)
+            place = f"{task.proposal.limits.lon_deg:.3f}-{task.proposal.limits.lat_deg:.3f}"
+            return checkpoint.remembered(
+                f"evidence-{number}-{task.model.name}-{place}",
+                lambda: evaluate(self.sky, task.filtered, task.model, task.proposal, self.settings, rng),
+            )
 
         tasks = list(enumerate((task for group in groups for task in group), start=self.measured))
         self.measured += len(tasks)
@@ -203,7 +207,9 @@ class _Run:
             return [lambda limits, sign: True] * len(models)
         inverse = WholeSky(observation).coarse_inverse
         filtered = FilteredSky.of(inverse).alm
+        with checkpoint.within("second-map"):
+            filters = self._filters(inverse, models)
         return [
             functools.partial(is_confirmed, bank=bank, significance=bank.significance(filtered), thresholds=thresholds)
-            for bank, thresholds in self._filters(inverse, models)
+            for bank, thresholds in filters
         ]

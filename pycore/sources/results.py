@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pycore.arrays import Real
+from pycore.runtime.storage import stored
 from pycore.sources.limits import Limits
 from pycore.sources.models import SourceModel
 
 Reason = Literal["masked", "outside the prior", "unconfirmed", "duplicate"]
 
 
+@stored
 @dataclass(frozen=True)
 class PatchShape:
     nside: int
@@ -17,6 +19,7 @@ class PatchShape:
     pixels: int
 
 
+@stored
 class Draws(NamedTuple):
     """Points of equal weight, spread over a posterior."""
 
@@ -27,6 +30,7 @@ class Draws(NamedTuple):
     """[draw, profile]."""
 
 
+@stored
 @dataclass(frozen=True)
 class Candidate:
     """Position, size and amplitudes are at the posterior's peak."""
@@ -51,6 +55,7 @@ class Candidate:
     """The limits of other candidates that proved to be the same feature. The evidence is over the union."""
 
 
+@stored
 @dataclass(frozen=True)
 class Dropped:
     """A peak of the filters that is not counted."""
@@ -62,6 +67,7 @@ class Dropped:
     reason: Reason
 
 
+@stored
 @dataclass(frozen=True)
 class Population:
     expected_number_upper95: float
@@ -79,6 +85,7 @@ class Population:
     """The posterior on the expected number, or on [expected number, amplitude]."""
 
 
+@stored
 @dataclass(frozen=True)
 class ModelResult:
     model: SourceModel = field(repr=False)

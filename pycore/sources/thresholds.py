@@ -7,6 +7,7 @@ import numpy as np
 from pycore.arrays import Real
 from pycore.config.sources import CalibrationSettings
 from pycore.runtime import ranks
+from pycore.runtime.checkpoint import remembered
 from pycore.runtime.streams import stream
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.simulate import draw_sky
@@ -30,7 +31,11 @@ def recalibrate(
         filtered = filter_null_sky(inverse, draw_sky(inverse.observation, stream(seed, "thresholds", index))[0])
         return [_heights(bank, bank.significance(filtered), min_share) for bank in banks]
 
-    skies = ranks.map_tasks(peak_heights, range(settings.skies), label="Null skies for the thresholds")
+    skies = ranks.map_tasks(
+        lambda index: remembered(f"peaks-{index}", lambda: peak_heights(index)),
+        range(settings.skies),
+        label="Null skies for the thresholds",
+    )
     allowed = int(settings.false_per_size * settings.skies)
 
     def threshold(heights: Sequence[Real]) -> float:

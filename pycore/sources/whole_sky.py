@@ -6,14 +6,13 @@ import numpy as np
 
 from pycore.arrays import Real
 from pycore.sky.convolution import MAX_L
-from pycore.sky.degrade import degrade
+from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
 from pycore.sources.correction import Information
 from pycore.sources.models import SourceModel
 from pycore.sources.templates import isotropic_information, template_map, template_windows
 
-FINEST_NSIDE = 512
 DETECTION_NSIDE = 128
 
 

@@ -1,10 +1,17 @@
+import json
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from pycore import InputError
+from pycore.config.bianchi import BianchiSection
 from pycore.config.candidate_list import read_candidates
+from pycore.config.dipole import DipoleSettings
 from pycore.config.file import load_config
+from pycore.config.sky import SkySettings
+from pycore.config.sources import SourcesSection
 from pycore.sources import Limits
 
 SKY = "sky: {map: m.fits, beam: {fwhm_arcmin: 60}, noise: {cl_uK2: 2e-2}}\n"
@@ -78,3 +85,47 @@ def test_bad_rows_are_named(tmp_path, row, message):
     (tmp_path / "l.csv").write_text(f"{HEADER}\n\n{row}\n")
     with pytest.raises(InputError, match=f"line 3: .*{message}"):
         read_candidates(tmp_path / "l.csv", ["bubble"])
+
+
+LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
+
+
+@pytest.mark.parametrize("text", [LAUGHS, "seed: " + "[" * 9999, "seed: &a [*a]", "#" * 300_000], ids=range(4))
+def test_config_past_a_limit_is_refused(tmp_path, text):
+    with pytest.raises(InputError, match="past the limit"):
+        load(tmp_path, text)
+
+
+def test_too_many_candidates_are_refused(tmp_path):
+    (tmp_path / "list.csv").write_text(HEADER + "\nbubble,0,0,1,2,3" * 10_001)
+    with pytest.raises(InputError, match="past the limit"):
+        read_candidates(tmp_path / "list.csv", ["bubble"])
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
+    max_leaves=4,
+)
+SECTIONS = {"sky": SkySettings, "sources": SourcesSection, "dipole": DipoleSettings, "bianchi": BianchiSection}
+
+
+@settings(max_examples=300)
+@given(st.sampled_from([(name, key) for name, kind in SECTIONS.items() for key in kind.model_fields]), VALUES)
+def test_any_value_is_taken_or_its_section_is_named(tmp_path_factory, place, value):
+    tree = {"sky": {"map": "m.fits", "beam": {"fwhm_arcmin": 60}, "noise": {"rms_uK": 2}}, "sources": {}}
+    tree.setdefault(place[0], {})[place[1]] = value
+    try:
+        assert getattr(load(tmp_path_factory.getbasetemp(), json.dumps(tree)), place[0]) is not None
+    except InputError as error:
+        assert f"c.yaml: {place[0]}" in str(error)
+
+
+@settings(max_examples=300)
+@given(st.integers(0, len(SKY) + 9), st.text("{}[]:,-&*!|>?%@#'\"\\\n\t a0~", max_size=4))
+def test_any_slip_in_typing_is_read_or_named(tmp_path_factory, place, slip):
+    text = SKY + "dipole: {}\n"
+    try:
+        assert load(tmp_path_factory.getbasetemp(), text[:place] + slip + text[place:]).sky.beam
+    except InputError as error:
+        assert "c.yaml" in str(error)

@@ -5,7 +5,7 @@ import pytest
 from pycore import InputError, Observation, simulate
 from pycore.sky.degrade import degrade
 from pycore.sky.inverse_covariance import InverseCovariance
-from pycore.sky.plausibility import require_plausible_level
+from pycore.sky.plausibility import require_plausible_power
 from pycore.sky.spectrum import BUILTIN_SPECTRA, builtin_spectrum
 from tests.skies import make_sky
 
@@ -67,9 +67,9 @@ def test_builtin_spectra_have_the_first_acoustic_peak(name):
 
 @pytest.mark.parametrize("factor", [1e-3, 1e3])
 def test_wrong_unit_is_caught(masked_sky, factor):
-    require_plausible_level(masked_sky.with_data(masked_sky.data + 2.7e6))
+    require_plausible_power(masked_sky.with_data(masked_sky.data + 2.7e6))
     with pytest.raises(InputError, match="unit"):
-        require_plausible_level(masked_sky.with_data(masked_sky.data * factor))
+        require_plausible_power(masked_sky.with_data(masked_sky.data * factor))
 
 
 @pytest.mark.parametrize("pixel_window", [True, False])
@@ -92,4 +92,4 @@ def test_partly_masked_pixels_get_the_variance_that_they_have():
 def test_very_noisy_pixels_do_not_pass_for_a_wrong_unit():
     variance = np.where(np.arange(768) % 3, 4.0, 1e10)
     sky = simulate(Observation.from_arrays(BLANK, fwhm_arcmin=900, noise_variance_uK2=variance), seed=0)
-    assert require_plausible_level(sky) is None
+    assert require_plausible_power(sky) is None

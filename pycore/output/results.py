@@ -1,0 +1,132 @@
+"""A run's results: written to a folder, opened from one, and drawn."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from astropy.table import Table
+
+from pycore.bianchi import BianchiResult
+from pycore.dipole import DipoleResult
+from pycore.errors import InputError, reading, writing
+from pycore.output import (
+    bianchi_figures,
+    bianchi_files,
+    bianchi_tables,
+    dipole_chains,
+    dipole_figures,
+    dipole_tables,
+    provenance,
+    source_figures,
+    source_tables,
+)
+from pycore.output.folder import SUMMARY, Mode, OutputFolder, check_folder
+from pycore.runtime import ranks, storage
+from pycore.sky.degrade import FINEST_NSIDE, degrade
+from pycore.sky.observation import Observation
+from pycore.sources import ModelResult, SourceModel
+
+RESULTS = "results.npz"
+
+
+@dataclass(frozen=True)
+class Run:
+    observation: Observation = field(repr=False)
+    sources: Mapping[str, ModelResult] | None = None
+    dipole: DipoleResult | None = None
+    bianchi: BianchiResult | None = None
+    summary: dict[str, Any] = field(default_factory=dict, repr=False)
+
+
+def write_results(
+    folder: str | Path,
+    observation: Observation,
+    *,
+    sources: Mapping[str, ModelResult] | None = None,
+    dipole: DipoleResult | None = None,
+    bianchi: BianchiResult | None = None,
+    settings: Mapping[str, Any] | None = None,
+    force: bool = False,
+) -> None:
+    """Write the summary, tables, chains and figures. `settings` is recorded as given. Every MPI rank calls it."""
+    mode: Mode = "force" if force else "new"
+
+    def write() -> None:
+        check_folder(Path(folder), mode)
+        output = OutputFolder(Path(folder))
+        try:
+            check_folder(output.path, mode)
+            publish(output, Run(observation, sources, dipole, bianchi, {"settings": settings}))
+        finally:
+            output.release()
+
+    ranks.on_root(write)
+
+
+def publish(output: OutputFolder, run: Run) -> None:
+    """The run's own summary goes into the one that is written."""
+    given, seen = run.observation, degrade(run.observation, FINEST_NSIDE)
+
+    def fill(staging: Path) -> dict[str, Any]:
+        sky = {"nside": given.nside, "f_sky": given.f_sky, "frame": given.frame}
+        summary: dict[str, Any] = {
+            "format_version": storage.FORMAT_VERSION,
+            "pycore_version": metadata.version("pycore-cmb"),
+            "sky": sky | {"data_sha256": hashlib.sha256(given.data.data).hexdigest()},
+        }
+        if run.sources is not None:
+            summary["sources"] = source_tables.summarise(run.sources)
+            _save_table(staging / "sources.ecsv", source_tables.catalogue(run.sources))
+        if run.dipole is not None:
+            summary["dipole"] = dipole_tables.summarise(run.dipole)
+            _save_table(staging / "dipole.ecsv", dipole_tables.by_multipole(run.dipole))
+            dipole_chains.write_chains(staging, run.dipole, format_version=storage.FORMAT_VERSION)
+        if run.bianchi is not None:
+            summary["bianchi"] = bianchi_tables.summarise(run.bianchi)
+            _save_table(staging / "bianchi.ecsv", bianchi_tables.model_table(run.bianchi))
+            bianchi_files.write_files(staging, seen, run.bianchi)
+        storage.save(
+            staging / RESULTS,
+            {"observation": seen, "sources": run.sources, "dipole": run.dipole, "bianchi": run.bianchi},
+        )
+        draw_figures(replace(run, observation=seen), staging)
+        return summary | {"failures": {}} | run.summary | {"versions": provenance.versions()}
+
+    output.publish(fill)
+
+
+def open_run(folder: str | Path, models: Sequence[SourceModel] = ()) -> Run:
+    """A finished run. Functions are not stored, so `models` hands back any source models of your own."""
+    with reading(path := Path(folder) / SUMMARY, "the finished run's summary"):
+        if not isinstance(summary := json.loads(path.read_bytes()), dict):
+            raise InputError("it is not pycore's")
+        storage.require_known_format(summary.get("format_version"))
+    with reading(path := Path(folder) / RESULTS, "the results"):
+        parts = storage.load(path)
+    for model in models:
+        if model.name not in (parts["sources"] or ()):
+            raise InputError(f"the run in {folder} has no source model named {model.name!r}")
+        parts["sources"][model.name] = replace(parts["sources"][model.name], model=model)
+    return Run(**parts, summary=summary)
+
+
+def draw_figures(run: Run, folder: str | Path, *, suffix: str = "png", dpi: float = 130) -> None:
+    """In any format that matplotlib writes. Figures of the same names are replaced."""
+    groups = [
+        source_figures.figures(run.observation, run.sources) if run.sources else (),
+        dipole_figures.figures(run.dipole) if run.dipole else (),
+        bianchi_figures.figures(run.observation, run.bianchi) if run.bianchi else (),
+    ]
+    with writing(Path(folder)):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for group in groups:
+            for name, figure in group:
+                figure.savefig(Path(folder) / f"{name}.{suffix}", dpi=dpi)
+
+
+def _save_table(path: Path, table: Table) -> None:
+    table.write(path, format="ascii.ecsv", delimiter=",")

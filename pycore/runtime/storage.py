@@ -1,0 +1,116 @@
+"""Results and checkpoints on disk: a JSON tree and its arrays, in one .npz file. Opening one runs no code.
+
+The names of `stored` classes, their fields and `stored` functions are part of the format.
+"""
+
+import dataclasses
+import json
+import os
+import uuid
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NoReturn, TypeVar
+
+import numpy as np
+from pydantic import BaseModel
+
+from pycore.errors import InputError
+
+FORMAT_VERSION = 1
+UNFINISHED = ".pycore-unfinished-"
+Thing = TypeVar("Thing")
+_BY_NAME: dict[str, Any] = {}
+
+
+def stored(thing: Thing) -> Thing:
+    """Lets a dataclass, named tuple, settings class or function be saved."""
+    if _BY_NAME.setdefault(thing.__name__, thing) is not thing:  # type: ignore[attr-defined]
+        raise TypeError(f"{thing} shares its name with another stored thing")
+    return thing
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the path's place only once it is whole and on the disk."""
+    unfinished = path.with_name(UNFINISHED + uuid.uuid4().hex)
+    try:
+        with unfinished.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def require_known_format(version: Any) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(f"it has format version {version}, and this pycore knows {FORMAT_VERSION}: upgrade pycore")
+
+
+def save(path: Path, value: Any) -> None:
+    arrays: dict[str, Any] = {}
+    tree = json.dumps({"format_version": FORMAT_VERSION, "value": _encode(value, arrays)})
+    with replacing(path) as file:
+        np.savez(file, tree=np.frombuffer(tree.encode(), np.uint8), **arrays)
+
+
+def load(path: Path) -> Any:
+    try:
+        with path.open("rb") as file, np.load(file) as archive:
+            tree = json.loads(archive["tree"].tobytes())
+            require_known_format(tree["format_version"])
+            return _decode(tree["value"], archive)
+    except (zipfile.BadZipFile, KeyError, TypeError, EOFError):
+        raise InputError("it is damaged") from None
+
+
+def _encode(value: Any, arrays: dict[str, Any]) -> Any:
+    if value is None or isinstance(value, str | bool | int | float | np.generic):
+        return value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, np.ndarray):
+        arrays[name := f"array{len(arrays)}"] = value
+        return {"array": name}
+    if callable(value):
+        name = getattr(value, "__name__", "")
+        return {"function": name if _BY_NAME.get(name) is value else None}
+    kind = next((each for each in type(value).__mro__ if _BY_NAME.get(each.__name__) is each), None)
+    if kind is not None:
+        return {
+            "class": kind.__name__,
+            "fields": {name: _encode(getattr(value, name), arrays) for name in _fields(kind)},
+        }
+    if isinstance(value, Mapping):
+        return {"items": [[_encode(key, arrays), _encode(each, arrays)] for key, each in value.items()]}
+    if type(value) in (list, tuple):
+        return {type(value).__name__: [_encode(each, arrays) for each in value]}
+    raise TypeError(f"a {type(value).__name__} cannot be stored")
+
+
+def _fields(kind: Any) -> list[str]:
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    return list(kind.model_fields if issubclass(kind, BaseModel) else kind._fields)
+
+
+def _decode(node: Any, archive: Any) -> Any:
+    match node:
+        case {"array": name}:
+            return archive[name]
+        case {"function": name}:
+            return _unstored_function if name is None else _BY_NAME[name]
+        case {"class": name, "fields": fields}:
+            return _BY_NAME[name](**{key: _decode(each, archive) for key, each in fields.items()})
+        case {"items": items}:
+            return {_decode(key, archive): _decode(each, archive) for key, each in items}
+        case {"list": items}:
+            return [_decode(each, archive) for each in items]
+        case {"tuple": items}:
+            return tuple(_decode(each, archive) for each in items)
+    return node
+
+
+def _unstored_function(*arguments: Any) -> NoReturn:
+    raise InputError("a source model's own functions are not stored: pass the model to open_run")
