@@ -1,5 +1,6 @@
 """Tables 2 to 4 of McEwen et al. 2013, and what moves the Bayes factors."""
 
+from dataclasses import replace
 from typing import Any
 
 import pycore
@@ -8,7 +9,6 @@ from pycore.arrays import Real
 from pycore.bianchi import BianchiResult, BianchiSettings, Priors
 from pycore.bianchi.high_l import Bandpowers
 from pycore.config.bianchi import FAMILIES
-from pycore.sky.spectrum import builtin_spectrum
 from validation.page import estimate, section, table
 
 # Left and right for each family in turn.
@@ -51,7 +51,7 @@ PAPER_ESTIMATES = {
 }
 
 
-def _observe(pixels: Real, mask: Real | None = None, spectrum: str | Real = "wmap9") -> pycore.Observation:
+def _observe(pixels: Real, mask: Real | None = None, spectrum: str = "wmap9") -> pycore.Observation:
     return pycore.Observation.from_arrays(pixels, mask=mask, fwhm_arcmin=60, noise_rms_uK=2, spectrum=spectrum)
 
 
@@ -107,7 +107,7 @@ def gap_report(ilc: Real, smica: Real, wmap: Bandpowers) -> str:
         row("map: SMICA", _observe(smica)),
         row("spectrum: WMAP7", _observe(ilc, spectrum="wmap7")),
         row("spectrum: Planck 2018", _observe(ilc, spectrum="planck2018")),
-        row("spectrum: 0.9 × WMAP9", _observe(ilc, spectrum=0.9 * builtin_spectrum("wmap9"))),
+        row("spectrum: 0.9 × WMAP9", replace(base, spectrum=0.9 * base.spectrum, check_power=False)),
         row("amplitude free, with WMAP's high ℓ, as in the paper", base, wmap, vary_amplitude=True),
         row("amplitude free, ℓ ≤ 32 alone", base, vary_amplitude=True),
         row("densities' prior not renormalised", base, priors=Priors(normalise_densities=False)),
@@ -117,4 +117,10 @@ def gap_report(ilc: Real, smica: Real, wmap: Bandpowers) -> str:
         "Rotation: why our Bayes factors are lower",
         "The fixed decoupled model on the full sky. Each row changes one thing from the second. Errors are about 0.01.",
         table(["", "ln B, left", "ln B, right", "best Δχ², left"], rows),
+        "None of these explains the gap. The map and the choice of spectrum each move ln B by 0.2 or less, freeing "
+        "the amplitude as the paper does moves it by nothing, and the other normalisation of the prior goes the wrong "
+        "way. Only a spectrum a tenth lower helps, and the paper's A_s rules that out. The right-handed model has no "
+        "strong peak and yet is as much as 0.9 lower, so over half of the gap is an offset that both hands share. The "
+        "paper's own fixed and flat models differ by 0.5 to 0.6 in both hands, although their spectra are nearly the "
+        "same; ours differ by 0.2 at most.",
     )

@@ -1,6 +1,7 @@
 """Spectra and beams, from text or FITS."""
 
 import re
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from pycore.sky.spectrum import builtin_spectrum, cl_from_dl
 from pycore.sky.units import MICROKELVIN
 
 MAX_MEGABYTES, MAX_ROWS = 20, 100_000
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|nan", re.ASCII | re.IGNORECASE)
 # Planck's CMB maps carry their beam in a second table, under one of these names.
 BEAM_COLUMNS = ("INT_BEAM", "BEAMWINDOW")
 
@@ -65,19 +67,33 @@ def _read_by_multipole(path: Path, names_beside_a_map: tuple[str, ...] = ()) -> 
     ell, values = columns[:2]
     if ell[0] not in (0, 1, 2) or np.any(np.diff(ell) != 1):
         raise InputError("its first column must count l in steps of 1 from 0, 1 or 2")
+    if (missing := np.flatnonzero(~np.isfinite(values) & (ell >= 2))).size:
+        raise InputError(f"it has no finite value at l = {ell[missing[0]]:g}")
     return np.concatenate([np.full(int(ell[0]), values[0]), values])
 
 
 def read_text_table(path: Path) -> Real:
-    text = read_at_most(path, MAX_MEGABYTES).decode("utf-8-sig")
-    rows = [line.partition("#")[0].strip(" \t,;") for line in text.splitlines()]
-    # A comma parts columns only where nothing else does: otherwise it is a decimal comma, which loadtxt refuses.
-    lines = [re.sub(r";|,\s" if re.search(r"[;\s]", row) else ",", " ", row) for row in rows]
-    start = next(
-        (index for index, line in enumerate(lines) if re.match(r"\s*\d[\d.eE+\-]*(\s+[\d.+\-]|\s*$)", line)), None
-    )
-    if start is None:
-        raise InputError("it holds no rows of numbers")
-    if len(lines) - start > MAX_ROWS:
+    """The rows below any title, as far as their first column of words."""
+    lines = enumerate(read_at_most(path, MAX_MEGABYTES).decode("utf-8-sig").splitlines(), start=1)
+    rows = [(number, cells) for number, line in lines if (cells := _cells(line))]
+    if len(rows) > MAX_ROWS:
         raise InputError(f"it is past the limit of {MAX_ROWS} rows")
-    return np.loadtxt(lines[start:], ndmin=2)
+    start = next((index for index, (_, cells) in enumerate(rows) if all(map(NUMBER.fullmatch, cells[:2]))), None)
+    if start is None:
+        raise InputError("it holds no rows of numbers with decimal points")
+    width = len(list(takewhile(NUMBER.fullmatch, rows[start][1])))
+    above = NUMBER.match(rows[start - 1][1][0]) if start else None
+    if above and float(above[0]) + 1 == float(rows[start][1][0]):  # a damaged first row is no title
+        start -= 1
+    for number, cells in rows[start:]:
+        if wrong := [cell for cell in cells[:width] if not NUMBER.fullmatch(cell)]:
+            raise InputError(f"line {number}: {wrong[0][:30]!r} is not a number with a decimal point")
+        if (count := len(list(takewhile(NUMBER.fullmatch, cells)))) != width:
+            raise InputError(f"line {number} has {count} numbers, where the first row has {width}")
+    return np.array([cells[:width] for _, cells in rows[start:]], float)
+
+
+def _cells(line: str) -> list[str]:
+    """A comma parts columns only where nothing else does. Otherwise it is a decimal comma, which is refused."""
+    row = line.partition("#")[0].replace('"', "").strip(" \t,;")
+    return re.sub(r";|,\s" if re.search(r"[;\s]", row) else ",", " ", row).split()

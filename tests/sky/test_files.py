@@ -105,3 +105,23 @@ def test_ambiguous_spectra_are_refused(tmp_path, table, message):
     np.savetxt(tmp_path / "s.txt", table)
     with pytest.raises(InputError, match=message):
         read_spectrum(tmp_path / "s.txt")
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "message"),
+    [
+        ("0 n/a", "9 1", "line 2: 'n/a'"),
+        ("0 1", "9 0,5", "line 11: '0,5'"),
+        ("0 1", "9", "line 11 has 1"),
+        ("0 1", "9 NaN", "l = 9"),
+    ],
+)
+def test_damaged_row_is_named(tmp_path, first, last, message):
+    (tmp_path / "b.txt").write_text("\n".join(["2018 beam", first, *(f"{ell} 1" for ell in range(1, 9)), last]))
+    with pytest.raises(InputError, match=message):
+        read_beam(tmp_path / "b.txt")
+
+
+def test_quotes_and_a_column_of_remarks_are_read(tmp_path):
+    (tmp_path / "b.csv").write_text('"l","B","note"\n"0","1","fine"\n"1","0.9",""\n"2","0.8","fine"\n')
+    assert read_beam(tmp_path / "b.csv").tolist() == [1, 0.9, 0.8]
