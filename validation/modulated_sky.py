@@ -55,6 +55,10 @@ def step_report(smica: Real, mask: Real) -> str:
         "effective samples, so a mean is uncertain by 6% of its error. The rows show how much the mask and the "
         "spectrum each move the result.",
         table(HEADINGS, rows),
+        "The errors match the paper's, and so do m₁₀ and Im m₁₁. Re m₁₁ is the difference. It points along the "
+        "Galactic plane, towards its centre, and the mask moves it by more than its error, while the spectrum does "
+        "not. With the full sky we are within 1σ of the paper. What is left may be the paper's own mask and the "
+        "earlier map, which we cannot test.",
     )
 
 
@@ -89,9 +93,16 @@ def power_law_report(smica: Real, mask: Real) -> str:
         "SMICA with the common mask. Prior 1 is the same prior at any pivot, so there a change of pivot only rescales "
         "v. A flat prior is not: going from pivot 16 to 32 weights α by 2^(3α).",
         table(POWER_LAW_HEADINGS, rows),
+        "The flat runs stop at 300 draws, short of convergence, so their means are uncertain by a tenth of their "
+        "errors. α agrees with the paper's. Re m₁₁ is 1σ higher, as for the step, which raises A. Between the pivots "
+        "that weight should move α by 3 ln 2 times its variance, about +0.07, and it does. Prior 1 lowers A, since "
+        "its ball cuts the posterior.",
         "ln B for modulation. The paper's come from a histogram of its flat-prior chains, in bins about 0.03 wide, "
         "while the prior's ball is as small as 0.016.",
         table(["prior", "paper", "ours"], [[n, f"{-np.log(b):+.1f}", f"{v:+.2f} ± {e:.2f}"] for n, b, v, e in factors]),
+        "Ours are about 1.2 higher. At equal errors, ln B rises by half of the change in χ² from zero. Our flat-prior "
+        "vector lies 3.4σ from zero and the paper's 2.9σ, which makes 1.4. So the larger vector is enough to explain "
+        "it.",
     )
 
 

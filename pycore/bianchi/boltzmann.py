@@ -13,7 +13,6 @@ from platformdirs import user_cache_path
 
 from pycore.arrays import Real
 from pycore.bianchi.cosmology import Columns, matter_density
-from pycore.errors import ConvergenceError
 from pycore.runtime import ranks
 from pycore.runtime.threads import thread_count
 
@@ -22,7 +21,7 @@ SPARE_MULTIPOLES, FEWEST_MULTIPOLES = 150, 500
 
 
 def spectra(parameters: Columns, lmax: int, *, label: str) -> Real:
-    """C_ℓ in µK² from ℓ = 0, for each cosmology. Under MPI every rank calls it."""
+    """C_ℓ in µK² from ℓ = 0, for each cosmology, and NaN where CAMB fails. Under MPI every rank calls it."""
     physical_matter = parameters["omega_b_h2"] + parameters["omega_c_h2"]
     columns = {
         "As": parameters["a_s"],
@@ -66,6 +65,6 @@ def _run_camb(call: dict[str, float]) -> Real:
     }
     try:
         results = camb.get_results(camb.set_params(**options))
-    except (camb.CAMBError, camb.CAMBValueError) as error:
-        raise ConvergenceError(f"CAMB failed at {call}: {error}") from None
+    except (camb.CAMBError, camb.CAMBValueError):  # with very few baryons, it can miss the end of recombination
+        return np.full(lmax + 1, np.nan)
     return results.get_lensed_scalar_cls(lmax, CMB_unit="muK", raw_cl=True)[:, 0].copy()

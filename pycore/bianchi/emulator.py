@@ -22,6 +22,7 @@ ALLOWED_ERROR = 0.2
 ALLOWED_EDGE_SHARE = 1e-3
 CHECKED_POINTS, MOST_ROUNDS, COMPONENTS = 8, 8, 24
 ROUGH_TOLERANCE = 0.03
+FEWEST_WORKING = 0.6
 
 
 class Emulator:
@@ -45,11 +46,17 @@ def train(start: Background, lmax: int, seed: int) -> tuple[Background, float]:
     """The background with an emulator for its spectra, and the rms error of that in ln L. Every rank calls it."""
     space, name = start.space, "open" if "lcdm_omega_k" in start.space.names else "flat"
 
-    def from_camb(cube: Real) -> Real:
-        return boltzmann.spectra(space.place(cube).parameters, lmax, label=f"Bianchi: {name} spectra from CAMB")
+    def from_camb(cube: Real) -> tuple[Real, Real]:
+        """The points at which CAMB works, and their spectra. The emulator bridges the others."""
+        found = boltzmann.spectra(space.place(cube).parameters, lmax, label=f"Bianchi: {name} spectra from CAMB")
+        worked = np.all(found[:, 2:] > 0, axis=1)
+        if worked.mean() < FEWEST_WORKING:
+            raise ConvergenceError(
+                f"CAMB failed on {np.sum(~worked)} of {worked.size} {name} cosmologies: narrow the priors"
+            )
+        return cube[worked], found[worked]
 
-    cube = _design(space)
-    spectra = from_camb(cube)
+    cube, spectra = from_camb(_design(space))
     for attempt in range(MOST_ROUNDS):
         background = replace(start, space=space, spectra=Emulator(space, cube, spectra))
         rng = stream(seed, f"emulator {name}", attempt)
@@ -57,22 +64,21 @@ def train(start: Background, lmax: int, seed: int) -> tuple[Background, float]:
         if isinstance(space, AcousticBox) and space.edge_share(posterior.cube, posterior.weights) > ALLOWED_EDGE_SHARE:
             log.info("Bianchi: the %s posterior reaches the edge of the emulator's box, which moves", name)
         else:
-            fresh = _draws(posterior, CHECKED_POINTS, stream(seed, f"emulator check {name}", attempt))
-            exact = from_camb(fresh)
+            fresh, exact = from_camb(_draws(posterior, CHECKED_POINTS, stream(seed, f"emulator check {name}", attempt)))
             misses = background.at(fresh).ln_likelihood - background.ln_likelihood(exact)
             error = ranks.from_root(float(np.sqrt(np.mean(misses**2))))
             log.info("Bianchi: the %s emulator misses CAMB by %.2f rms in ln L", name, error)
             if error <= ALLOWED_ERROR:
                 return background, error
             if not isinstance(space, AcousticBox) or _fills(space, posterior):
-                more = _draws(posterior, 3 * CHECKED_POINTS, stream(seed, f"emulator points {name}", attempt))
+                rng = stream(seed, f"emulator points {name}", attempt)
+                more, more_spectra = from_camb(_draws(posterior, 3 * CHECKED_POINTS, rng))
                 cube, first = np.unique(np.vstack([cube, fresh, more]), axis=0, return_index=True)
-                spectra = np.vstack([spectra, exact, from_camb(more)])[first]
+                spectra = np.vstack([spectra, exact, more_spectra])[first]
                 continue
         assert isinstance(space, AcousticBox)
         space = ranks.from_root(space.around(posterior.cube, posterior.weights))
-        cube = _design(space)
-        spectra = from_camb(cube)
+        cube, spectra = from_camb(_design(space))
     raise ConvergenceError(
         f"the emulator of {name} cosmologies did not match CAMB in {MOST_ROUNDS} rounds: "
         "the high-l likelihood may fit no cosmology within the priors"

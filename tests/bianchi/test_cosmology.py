@@ -16,7 +16,7 @@ ELL = np.arange(USUAL.size)
 D_ELL = USUAL * ELL * (ELL + 1) / (2 * np.pi)
 
 
-def toy_spectra(parameters, lmax, label=None, step=1):
+def toy_spectra(parameters, lmax, step=1):
     """Each parameter has an effect of its own, so that the posterior is compact."""
     ell, column = np.maximum(ELL[: lmax + 1 : step], 2), {name: values[:, None] for name, values in parameters.items()}
     shapes = [np.log(column["omega_b_h2"] / 0.0225), np.log(column["omega_c_h2"] / 0.116)]
@@ -44,7 +44,10 @@ def test_box_and_whole_prior_give_a_region_the_same_mass(names):
 
 @pytest.mark.parametrize("family", ["flat_decoupled", "open_coupled"])
 def test_emulated_evidence_matches_plain_sampling_of_the_prior(family, monkeypatch):
-    monkeypatch.setattr(boltzmann, "spectra", toy_spectra)
+    def with_a_failure(parameters, lmax, label):
+        return toy_spectra(parameters, lmax) * np.where(np.arange(parameters["a_s"].size) == 3, np.nan, 1)[:, None]
+
+    monkeypatch.setattr(boltzmann, "spectra", with_a_failure)
     ranges = {"a_s": (1.9e-9, 2.3e-9), "omega_b_h2": (0.02, 0.025), "omega_c_h2": (0.1, 0.13), "n_s": (0.93, 1.0)}
     priors = Priors(**ranges, lcdm_omega_lambda=(0.66, 0.76), lcdm_omega_k=(0.001, 0.03))
     sky = make_sky(16, masked=False, fwhm_arcmin=1200, rms=1e3)
