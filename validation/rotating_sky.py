@@ -91,6 +91,10 @@ def tables_report(ilc: Real, w_band: Real, mask: Real, wmap: Bandpowers) -> str:
         _estimates(results["ILC"], PAPER_ESTIMATES["ILC"]),
         "The same on the masked W band:",
         _estimates(results["W band"], PAPER_ESTIMATES["W band"]),
+        "The cosmologies agree, and so do the axes of the best fits on the ILC. The peak lies on a long ridge in Ω_m, "
+        "Ω_Λ and x, so its place along that means little. Our Ω_k reaches higher, perhaps because the approximate "
+        "likelihood is looser. Under the common mask the left-handed peak survives, whereas the paper loses it under "
+        "KQ75. No model is favoured.",
     )
 
 
