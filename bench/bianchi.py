@@ -100,7 +100,7 @@ class PatternEvidence:
             return PatternModel(prepared.background, settings, "left"), prepared
 
         def nested() -> None:
-            found["nested"] = by_multinest(model.background, model, 4000, rng).integral
+            found["nested"] = by_multinest(model, rng).integral
 
         def ours() -> None:
             found["ours"] = by_quadrature(model, prepared.posterior, rng)[1].integral

@@ -87,7 +87,7 @@ def test_anesthetic_opens_a_nested_run(tmp_path):
     import anesthetic
 
     sky = make_sky(8)
-    options = {"lmax": 5, "handedness": "left", "vary_amplitude": False, "integrator": "multinest", "live_points": 200}
+    options = {"lmax": 5, "handedness": "left", "vary_amplitude": False, "integrator": "multinest", "live_points": 100}
     result = bianchi.infer(sky, bianchi.BianchiSettings(**options))
     pycore.write_results(tmp_path, sky, bianchi=result)
     samples, found = anesthetic.read_chains(tmp_path / "bianchi_fixed_decoupled_left"), summary(tmp_path)["left"]

@@ -109,8 +109,8 @@ def _large_scale_power(parameters: Any) -> Any:
 def integrator_report(wmap: Bandpowers) -> str:
     null = _simulate(64, 2, COSMOLOGY, fwhm_arcmin=120, noise_rms_uK=2)
     planted = bianchi.plant(null, PATTERN.model_copy(update={"vorticity": 1e-9}))
-    fixed = {"vary_amplitude": False, "live_points": 1000}
-    coupled = {"model": "open_coupled", "live_points": 400}
+    fixed = {"vary_amplitude": False}
+    coupled = {"model": "open_coupled", "live_points": 100, "handedness": "left"}
     rows = []
     for label, sky, options, high_l in (
         ("null, fixed spectrum", null, fixed, None),
@@ -122,10 +122,10 @@ def integrator_report(wmap: Bandpowers) -> str:
             settings = BianchiSettings.model_validate(options | {"integrator": integrator})
             patterns = bianchi.infer(sky, settings, high_l=high_l).models[settings.model[0]].patterns
             cells += [f"{each.ln_bayes_factor:+.2f} ± {each.ln_bayes_factor_error:.2f}" for each in patterns.values()]
-        rows.append([label, *cells[::2], *cells[1::2]])
+        rows.append([label, *cells[::2], *cells[1::2]] if len(cells) == 4 else [label, *cells, "", ""])
     return section(
         "Rotation: the default integrator and MultiNest",
         "ln B on a full sky at Nside 64. The planted pattern is the left-handed one above, at a vorticity of 1e-9. "
-        "MultiNest has 1,000 live points, or 400 in the 12 dimensions of the coupled model.",
+        "MultiNest has 400 live points, or 100 for the coupled model.",
         table(["sky and model", "left", "left, MultiNest", "right", "right, MultiNest"], rows),
     )

@@ -56,15 +56,13 @@ class Background:
     def ln_likelihood(self, spectra: Real) -> Real:
         return self.low_l.without_pattern(spectra) + (0.0 if self.high_l is None else self.high_l(spectra))
 
-    def integrate(self, tolerance: float, rng: np.random.Generator) -> Integral:
+    def integrand(self, cube: Real) -> tuple[Real, Real]:
         """Each row holds ln L."""
+        found = self.at(cube)
+        ln_values = found.spread(found.ln_likelihood + found.ln_density, -np.inf)
+        return ln_values, found.spread(found.ln_likelihood[:, None], 0)
+
+    def integrate(self, tolerance: float, rng: np.random.Generator) -> Integral:
         if not self.space.dimensions:
             return Integral(0.0, 0.0, np.empty((1, 0)), np.zeros((1, 1)), np.ones(1))
-
-        def integrand(cube: Real) -> tuple[Real, Real]:
-            found = self.at(cube)
-            return found.spread(found.ln_likelihood + found.ln_density, -np.inf), found.spread(
-                found.ln_likelihood[:, None], np.nan
-            )
-
-        return integrate(integrand, Uniform(self.space.dimensions), tolerance, rng)
+        return integrate(self.integrand, Uniform(self.space.dimensions), tolerance, rng)

@@ -1,5 +1,6 @@
 """The evidence and the posterior of one model, by importance sampling or by MultiNest."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,11 +8,15 @@ import numpy as np
 from pycore.arrays import Real
 from pycore.bianchi import amplitude
 from pycore.bianchi.background import Background
-from pycore.bianchi.importance import Integral, integrate
+from pycore.bianchi.importance import Integral, Integrand, integrate
 from pycore.bianchi.model import PatternModel
 from pycore.bianchi.proposals import Product, Proposal, Uniform, fit_mixture
 from pycore.bianchi.scouting import scout
 from pycore.runtime.multinest import NestedRun, run_multinest
+
+# The pattern's contours break into many islands. At MultiNest's usual efficiency its ellipsoids lose some, and ln B errs
+# by 0.5 or more.
+SMOOTH_EFFICIENCY, PATTERN_EFFICIENCY = 0.1, 0.02
 
 
 @dataclass(frozen=True)
@@ -24,45 +29,57 @@ class Sampled:
 
 def by_quadrature(model: PatternModel, cosmology: Integral, rng: np.random.Generator) -> tuple[PatternModel, Sampled]:
     """`cosmology` is the posterior without a pattern. The model comes back with the cube that the points are in."""
-    limits = model.settings.priors.vorticity
     model, patterns = scout(model, cosmology, rng)
     cosmologies: Proposal = Uniform(model.cosmic_dimensions)
     if model.cosmic_dimensions:
         cosmologies = fit_mixture(cosmologies, cosmology.cube, cosmology.weights, 0.01, rng)
-
-    def integrand(cube: Real) -> tuple[Real, Real]:
-        found, fit = model.fit(cube)
-        marginal = amplitude.marginalise(fit, limits, rng.random((len(fit.q), 2)))
-        rows = np.c_[found.ln_likelihood, marginal.gamma, marginal.q, marginal.information]
-        return found.spread(found.ln_density + found.ln_likelihood + marginal.ln_ratio, -np.inf), found.spread(rows, 0)
-
+    integrand = functools.partial(_marginal, model, rng)
     integral = integrate(integrand, Product(cosmologies, patterns), model.settings.tolerance, rng)
-    ln_likelihood, gamma, q, information = integral.rows.T
+    return model, Sampled(_with_amplitudes(model, integral, rng))
+
+
+def by_multinest(model: PatternModel, rng: np.random.Generator) -> Sampled:
+    """The pattern and the cosmology jointly. γ and w are integrated for it, which makes the peaks far easier to find."""
+    integrand, dimensions = functools.partial(_marginal, model, rng), model.dimensions - 2
+    found = _nested(integrand, dimensions, model.background, model.settings.live_points, PATTERN_EFFICIENCY, rng)
+    return replace(found, integral=_with_amplitudes(model, found.integral, rng))
+
+
+def background_by_multinest(background: Background, live_points: int, rng: np.random.Generator) -> Sampled:
+    return _nested(background.integrand, background.space.dimensions, background, live_points, SMOOTH_EFFICIENCY, rng)
+
+
+def _marginal(model: PatternModel, rng: np.random.Generator, cube: Real) -> tuple[Real, Real]:
+    """The integrand with γ and w integrated out. Each row holds what is needed to draw them."""
+    found, fit = model.fit(cube)
+    marginal = amplitude.marginalise(fit, model.settings.priors.vorticity, rng.random((len(fit.q), 2)))
+    rows = np.column_stack([found.ln_likelihood, marginal.gamma, marginal.q, marginal.information])
+    return found.spread(found.ln_density + found.ln_likelihood + marginal.ln_ratio, -np.inf), found.spread(rows, 0)
+
+
+def _with_amplitudes(model: PatternModel, integral: Integral, rng: np.random.Generator) -> Integral:
+    (ln_likelihood, gamma, q, information), limits = integral.rows.T, model.settings.priors.vorticity
     vorticity = amplitude.draw_vorticity(q, information, limits, rng.random(q.size))
     cube = np.c_[integral.cube, gamma / (2 * np.pi), (vorticity - limits[0]) / np.ptp(limits)]
     ln_likelihood = ln_likelihood + vorticity * q - vorticity**2 * information / 2
-    return model, Sampled(replace(integral, cube=cube, rows=ln_likelihood[:, None]))
+    return replace(integral, cube=cube, rows=ln_likelihood[:, None])
 
 
-def by_multinest(
-    background: Background, model: PatternModel | None, live_points: int, rng: np.random.Generator
+def _nested(
+    integrand: Integrand,
+    dimensions: int,
+    background: Background,
+    live_points: int,
+    efficiency: float,
+    rng: np.random.Generator,
 ) -> Sampled:
-    """All parameters jointly, as in the paper."""
+    def at_point(point: Real) -> tuple[float, Real]:
+        values, rows = integrand(point[None])
+        return float(values[0]), rows[0]
 
-    def ln_integrand(point: Real) -> tuple[float, Real]:
-        if model is None:
-            found = background.at(point[None])
-            ln_likelihood, ln_density = (
-                found.spread(each, -np.inf) for each in (found.ln_likelihood, found.ln_density)
-            )
-        else:
-            ln_likelihood, _, ln_density = model.ln_likelihood(point[None])
-        return float(ln_likelihood[0] + ln_density[0]), np.maximum(ln_likelihood, -1e99)
-
-    dimensions = background.space.dimensions if model is None else model.dimensions
-    periodic = () if model is None else (dimensions - 4, dimensions - 2)
+    derived = at_point(np.full(dimensions, 0.5))[1].size
     run = run_multinest(
-        ln_integrand, dimensions=dimensions, derived=1, live_points=live_points, rng=rng, periodic=periodic
+        at_point, dimensions=dimensions, derived=derived, live_points=live_points, rng=rng, efficiency=efficiency
     )
     # MultiNest spreads its prior over the points that it can use alone.
     with np.errstate(divide="ignore"):

@@ -73,16 +73,13 @@ class PatternModel:
         values = self.coefficients(self.shapes(own, found.parameters))
         return found, self.background.low_l.fit(values, *self.angles(own[:, alpha], own[:, alpha + 1]), found.spectra)
 
-    def ln_likelihood(self, cube: Real) -> tuple[Real, Real, Real]:
-        """For points with γ and w: ln L, the pattern's part of it, and the prior's ln density in the cube."""
+    def ln_likelihood(self, cube: Real) -> tuple[Real, Real]:
+        """For points with γ and w: ln L, and the pattern's part of it."""
         found, fit = self.fit(cube)
         gamma, vorticity = cube[found.inside, -2:-1], between(self.settings.priors.vorticity, cube[found.inside, -1])
         q, information = amplitude.along(fit, 2 * np.pi * gamma)
         gain = vorticity * q[:, 0] - vorticity**2 * information[:, 0] / 2
-        total, gain, ln_density = (
-            found.spread(each, -np.inf) for each in (found.ln_likelihood + gain, gain, found.ln_density)
-        )
-        return total, gain, ln_density
+        return found.spread(found.ln_likelihood + gain, -np.inf), found.spread(gain, -np.inf)
 
     def parameters(self, cube: Real) -> Columns:
         """For points with γ and w, all of which the prior allows."""

@@ -9,7 +9,7 @@ from pycore.bianchi.compression import compress
 from pycore.bianchi.cosmology import AcousticBox, Columns
 from pycore.bianchi.families import Prepared
 from pycore.bianchi.high_l import HighL
-from pycore.bianchi.integrators import Sampled, by_multinest, by_quadrature
+from pycore.bianchi.integrators import Sampled, background_by_multinest, by_multinest, by_quadrature
 from pycore.bianchi.model import PATTERN_NAMES, PatternModel
 from pycore.bianchi.results import BianchiResult, FamilyResult, PatternResult, Posterior
 from pycore.config.bianchi import BianchiSettings, Family, Hand, Pattern
@@ -87,7 +87,7 @@ def infer(
 def _without_pattern(prepared: Prepared, settings: BianchiSettings, rng: np.random.Generator) -> Posterior:
     background, sampled = prepared.background, Sampled(prepared.posterior)
     if settings.integrator == "multinest" and background.space.dimensions:
-        sampled = by_multinest(background, None, settings.live_points, rng)
+        sampled = background_by_multinest(background, settings.live_points, rng)
 
     def ln_likelihood(cube: Real) -> Real:
         found = background.at(cube)
@@ -104,7 +104,7 @@ def _with_pattern(
     background = prepared.background
     model = PatternModel(background, settings, hand)
     if settings.integrator == "multinest":
-        sampled = by_multinest(background, model, settings.live_points, rng)
+        sampled = by_multinest(model, rng)
     else:
         model, sampled = by_quadrature(model, prepared.posterior, rng)
     integral, space = sampled.integral, background.space

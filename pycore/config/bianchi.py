@@ -113,7 +113,7 @@ class BianchiSettings(Settings):
     nside: Literal[16, 32, 64, 128, 256, 512] = 128
     integrator: Literal["quadrature", "multinest"] = "quadrature"
     tolerance: Annotated[Positive, Field(ge=0.003, le=0.1)] = 0.01
-    live_points: Annotated[Count, Field(ge=50, le=20_000)] = 1000
+    live_points: Annotated[Count, Field(ge=50, le=20_000)] = 400
 
     @model_validator(mode="after")
     def _fixing_needs_its_model(self) -> Self:

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -68,7 +68,7 @@ def run_multinest(
     derived: int,
     live_points: int,
     rng: np.random.Generator,
-    periodic: Sequence[int] = (),
+    efficiency: float = 0.3,
 ) -> NestedRun:
     """`ln_likelihood` takes a point of the unit cube, and returns its value and `derived` numbers to keep.
 
@@ -100,9 +100,8 @@ def run_multinest(
             n_live_points=live_points,
             importance_nested_sampling=False,
             multimodal=False,
-            wrapped_params=[axis in periodic for axis in range(dimensions)],
             log_zero=LN_ZERO,
-            sampling_efficiency=0.3,
+            sampling_efficiency=efficiency,
             evidence_tolerance=0.1,
             n_iter_before_update=10_000,
             seed=int(rng.integers(1, LARGEST_SEED)),

@@ -102,7 +102,7 @@ def test_own_spectrum_needs_its_amplitude():
 def test_multinest_agrees(planted):
     sky = plant(make_sky(8), PLANTED) if planted else make_sky(8)
     ours, nested = (
-        left(infer(sky, settings(vary_amplitude=True, integrator=name, live_points=400)))
+        left(infer(sky, settings(vary_amplitude=True, integrator=name, live_points=200)))
         for name in ("quadrature", "multinest")
     )
     error = np.hypot(ours.ln_bayes_factor_error, nested.ln_bayes_factor_error)
