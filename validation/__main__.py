@@ -54,7 +54,7 @@ SECTIONS: dict[str, tuple[Callable[..., str], tuple[str, ...]]] = {
     "injection": (modulated_sky.injection_report, ("mask",)),
     "planted-patterns": (planted_patterns.planted_report, ("mask",)),
     "hemispheres": (planted_patterns.hemisphere_report, ()),
-    "integrators": (planted_patterns.integrator_report, ("wmap-tt",)),
+    "integrators": (planted_patterns.integrator_report, ()),
     "rotating-sky": (rotating_sky.tables_report, ("ilc", "w-band", "mask", "wmap-tt")),
     "lower-factors": (rotating_sky.gap_report, ("ilc", "smica", "wmap-tt")),
     "kills": (kills.report, ()),

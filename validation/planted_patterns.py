@@ -9,7 +9,6 @@ import pycore
 from pycore import bianchi
 from pycore.arrays import Real
 from pycore.bianchi import BianchiSettings, FunctionLikelihood, Pattern, Priors, boltzmann
-from pycore.bianchi.high_l import Bandpowers
 from pycore.sky import harmonics
 from validation.page import estimate, section, table
 
@@ -106,26 +105,21 @@ def _large_scale_power(parameters: Any) -> Any:
     return 1e9 * parameters["a_s"] * 25 ** (1 - parameters["n_s"])
 
 
-def integrator_report(wmap: Bandpowers) -> str:
+def integrator_report() -> str:
     null = _simulate(64, 2, COSMOLOGY, fwhm_arcmin=120, noise_rms_uK=2)
-    planted = bianchi.plant(null, PATTERN.model_copy(update={"vorticity": 1e-9}))
-    fixed = {"vary_amplitude": False}
-    coupled = {"model": "open_coupled", "live_points": 100, "handedness": "left"}
+    skies = {"null": null, "planted": bianchi.plant(null, PATTERN.model_copy(update={"vorticity": 1e-9}))}
     rows = []
-    for label, sky, options, high_l in (
-        ("null, fixed spectrum", null, fixed, None),
-        ("planted, fixed spectrum", planted, fixed, None),
-        ("planted, open coupled, with WMAP's high ℓ", planted, coupled, wmap),
-    ):
+    for label, sky in skies.items():
         cells = []
         for integrator in "quadrature", "multinest":
-            settings = BianchiSettings.model_validate(options | {"integrator": integrator})
-            patterns = bianchi.infer(sky, settings, high_l=high_l).models[settings.model[0]].patterns
+            settings = BianchiSettings.model_validate({"vary_amplitude": False, "integrator": integrator})
+            patterns = bianchi.infer(sky, settings).models["fixed_decoupled"].patterns
             cells += [f"{each.ln_bayes_factor:+.2f} ± {each.ln_bayes_factor_error:.2f}" for each in patterns.values()]
-        rows.append([label, *cells[::2], *cells[1::2]] if len(cells) == 4 else [label, *cells, "", ""])
+        rows.append([label, *cells[::2], *cells[1::2]])
     return section(
         "Rotation: the default integrator and MultiNest",
-        "ln B on a full sky at Nside 64. The planted pattern is the left-handed one above, at a vorticity of 1e-9. "
-        "MultiNest has 400 live points, or 100 for the coupled model.",
-        table(["sky and model", "left", "left, MultiNest", "right", "right, MultiNest"], rows),
+        "ln B at a fixed spectrum, on a full sky at Nside 64. The planted pattern is the left-handed one above, at a "
+        "vorticity of 1e-9. MultiNest has 400 live points. It comes out a little high, as it does when its ellipsoids "
+        "cut off part of a contour, and its error does not include that.",
+        table(["sky", "left", "left, MultiNest", "right", "right, MultiNest"], rows),
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp, ndtri, softmax
 
 from pycore.arrays import Real
 from pycore.bianchi.proposals import EDGE, Proposal, fit_mixture
@@ -14,9 +14,11 @@ from pycore.errors import ConvergenceError
 Integrand = Callable[[Real], tuple[Real, Real]]
 """From points, to the integrand's logarithm and a row to keep for each."""
 BATCH, CHUNK, MOST_DRAWS = 4096, 256, 2_000_000
-FEWEST_EFFECTIVE = 1000
+FEWEST_EFFECTIVE, FEWEST_TO_WEIGH = 1000, 8
 # The share of the draws that must count. Each adaptation lowers it, so that a plateau ends the adapting.
-WANTED_EFFICIENCY, RELAXATION = 0.3, 0.9
+WANTED_EFFICIENCY, RELAXATION, LEAST_EFFICIENCY = 0.3, 0.9, 0.02
+# After each so many adaptations, the next ones pool another batch: a thin, bent ridge needs more points to trace it.
+QUICK_ADAPTATIONS = 8
 # The first proposal keeps this share, and so goes on looking for peaks that the others have lost.
 FIRST_SHARE = 0.15
 
@@ -37,7 +39,7 @@ def effective_size(ln_weights: Real) -> float:
 
 def integrate(integrand: Integrand, first: Proposal, tolerance: float, rng: np.random.Generator) -> Integral:
     """Only draws from the last proposal count, so the adaptation adds nothing to the error."""
-    proposal, wanted, batches = first, WANTED_EFFICIENCY, []
+    proposal, adaptations, batches = first, 0, []
     for _ in range(MOST_DRAWS // BATCH):
         batches.append(_batch(integrand, proposal, rng))
         ln_weights = np.concatenate([batch[0] for batch in batches])
@@ -48,15 +50,18 @@ def integrate(integrand: Integrand, first: Proposal, tolerance: float, rng: np.r
         effective = effective_size(ln_weights)
         error = np.sqrt(max(1 / effective - 1 / ln_weights.size, 0.0))
         done = error <= tolerance and effective >= FEWEST_EFFECTIVE
-        if not done and effective >= wanted * ln_weights.size:
+        efficient = effective >= max(WANTED_EFFICIENCY * RELAXATION**adaptations, LEAST_EFFICIENCY) * ln_weights.size
+        if not done and (efficient or len(batches) <= adaptations // QUICK_ADAPTATIONS):
             continue
         cube, rows = (np.concatenate([batch[part] for batch in batches]) for part in (1, 2))
         if done:
             weights = softmax(ln_weights)
             ln_value, used = logsumexp(ln_weights) - np.log(ln_weights.size), weights > 1e-15
             return Integral(float(ln_value), float(error), cube[used], rows[used], weights[used])
-        proposal = fit_mixture(first, cube, _tempered(ln_weights, 100 + 40 * first.dimensions), FIRST_SHARE, rng)
-        wanted, batches = wanted * RELAXATION, []
+        if effective < FEWEST_TO_WEIGH:  # the weights favour the proposal's tails, so climb the integrand itself
+            ln_weights += proposal.ln_density(cube) - np.sum(ndtri(cube) ** 2, axis=1) / 2
+        weights = _tempered(ln_weights, (100 + 30 * first.dimensions) * np.sqrt(len(batches)))
+        proposal, adaptations, batches = fit_mixture(first, cube, weights, FIRST_SHARE, rng), adaptations + 1, []
     raise ConvergenceError(f"a Bianchi evidence did not reach an error of {tolerance} in {MOST_DRAWS} draws")
 
 

@@ -14,8 +14,7 @@ from pycore.bianchi.proposals import Product, Proposal, Uniform, fit_mixture
 from pycore.bianchi.scouting import scout
 from pycore.runtime.multinest import NestedRun, run_multinest
 
-# The pattern's contours break into many islands. At MultiNest's usual efficiency its ellipsoids lose some, and ln B errs
-# by 0.5 or more.
+# The pattern's contours break into many islands. At MultiNest's usual efficiency its ellipsoids lose some of them.
 SMOOTH_EFFICIENCY, PATTERN_EFFICIENCY = 0.1, 0.02
 
 
@@ -39,7 +38,7 @@ def by_quadrature(model: PatternModel, cosmology: Integral, rng: np.random.Gener
 
 
 def by_multinest(model: PatternModel, rng: np.random.Generator) -> Sampled:
-    """The pattern and the cosmology jointly. γ and w are integrated for it, which makes the peaks far easier to find."""
+    """The pattern and the cosmology jointly. γ and w are integrated for it, which makes peaks easier to find."""
     integrand, dimensions = functools.partial(_marginal, model, rng), model.dimensions - 2
     found = _nested(integrand, dimensions, model.background, model.settings.live_points, PATTERN_EFFICIENCY, rng)
     return replace(found, integral=_with_amplitudes(model, found.integral, rng))

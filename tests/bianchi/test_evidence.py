@@ -108,3 +108,12 @@ def test_multinest_agrees(planted):
     error = np.hypot(ours.ln_bayes_factor_error, nested.ln_bayes_factor_error)
     assert nested.ln_bayes_factor == pytest.approx(ours.ln_bayes_factor, abs=3 * error)
     assert nested.posterior.mean("x") == pytest.approx(ours.posterior.mean("x"), abs=0.05)
+
+
+def test_importance_sampler_climbs_to_a_thin_bent_ridge_among_free_directions():
+    def integrand(cube):
+        misses = np.c_[cube[:, 1] - 0.3 - (cube[:, 0] - 0.5) ** 2, cube[:, 2:5] - 0.4] / 0.002
+        return -np.sum(misses**2, axis=1) / 2 - ((cube[:, 0] - 0.5) / 0.08) ** 2 / 2, cube
+
+    found = integrate(integrand, Uniform(10), 0.03, np.random.default_rng(0))
+    assert found.ln_value == pytest.approx(np.log((2 * np.pi) ** 2.5 * 0.002**4 * 0.08), abs=0.1)
