@@ -52,7 +52,7 @@ SECTIONS: dict[str, tuple[Callable[..., str], tuple[str, ...]]] = {
     "step": (modulated_sky.step_report, ("smica", "mask")),
     "power-law": (modulated_sky.power_law_report, ("smica", "mask")),
     "injection": (modulated_sky.injection_report, ("mask",)),
-    "planted-patterns": (planted_patterns.planted_report, ("mask",)),
+    "planted-patterns": (planted_patterns.planted_report, ("mask", "wmap-tt")),
     "hemispheres": (planted_patterns.hemisphere_report, ()),
     "integrators": (planted_patterns.integrator_report, ()),
     "rotating-sky": (rotating_sky.tables_report, ("ilc", "w-band", "mask", "wmap-tt")),

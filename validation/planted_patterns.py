@@ -9,6 +9,7 @@ import pycore
 from pycore import bianchi
 from pycore.arrays import Real
 from pycore.bianchi import BianchiSettings, FunctionLikelihood, Pattern, Priors, boltzmann
+from pycore.bianchi.high_l import Bandpowers
 from pycore.sky import harmonics
 from validation.page import estimate, section, table
 
@@ -25,13 +26,15 @@ PATTERN = Pattern(
     handedness="left", omega_m=0.245, omega_lambda=0.75, x=0.5, vorticity=2e-9, alpha_deg=41, beta_deg=28, gamma_deg=314
 )
 WIDER = Priors(vorticity=(0, 3e-9))
-HIGHEST_L = 512
+HIGHEST_L, CAMB_LMAX = 1024, 1200
 
 
 def _simulate(nside: int, seed: int, cosmology: dict[str, float], **options: Any) -> pycore.Observation:
     """The analysis is told only of the WMAP9 spectrum."""
-    spectrum = boltzmann.spectra({name: np.array([value]) for name, value in cosmology.items()}, 1200, label="CAMB")[0]
-    true = pycore.Observation.from_arrays(np.zeros(12 * nside**2), spectrum=spectrum, **options)
+    spectrum = boltzmann.spectra(
+        {name: np.array([value]) for name, value in cosmology.items()}, CAMB_LMAX, label="CAMB"
+    )[0]
+    true = pycore.Observation.from_arrays(np.zeros(12 * nside**2), spectrum=np.pad(spectrum, (0, 900)), **options)
     return pycore.Observation.from_arrays(pycore.simulate(true, seed=seed).data, spectrum="wmap9", **options)
 
 
@@ -40,19 +43,19 @@ def _exact_high_l(sky: pycore.Observation) -> FunctionLikelihood:
     window, noise = sky.transfer[ell] ** 2, sky.typical_white_variance * sky.pixel_area
 
     def ln_likelihood(cl: Real, lmin: int) -> float:
-        ratios = power[lmin:] / (window * cl + noise)[lmin:]
+        ratios = power[lmin:] / (window * cl[ell] + noise)[lmin:]
         return float(np.sum((ell[lmin:] + 0.5) * (np.log(ratios) - ratios)))
 
-    return FunctionLikelihood(ln_likelihood, HIGHEST_L)
+    return FunctionLikelihood(ln_likelihood, CAMB_LMAX)
 
 
-def planted_report(mask: Real) -> str:
-    full = bianchi.plant(_simulate(256, 0, COSMOLOGY, fwhm_arcmin=13.2, noise_cl_uK2=0.02), PATTERN)
+def planted_report(mask: Real, wmap: Bandpowers) -> str:
+    full = bianchi.plant(_simulate(512, 0, COSMOLOGY, fwhm_arcmin=13.2, noise_cl_uK2=0.02), PATTERN)
     masked = bianchi.plant(_simulate(32, 1, COSMOLOGY, fwhm_arcmin=240, noise_rms_uK=2, mask=mask), PATTERN)
     runs = {
         f"full sky, to ℓ = {HIGHEST_L}": (full, _exact_high_l(full), "exact"),
-        "masked, to ℓ = 32": (masked, None, "exact"),
-        "the same, noisy mask": (masked, None, "noisy"),
+        "masked": (masked, wmap, "exact"),
+        "the same, noisy mask": (masked, wmap, "noisy"),
     }
     found = []
     for sky, high_l, method in runs.values():
@@ -69,8 +72,8 @@ def planted_report(mask: Real) -> str:
         "Rotation, section 3.4: planted patterns",
         "The open coupled model, with the paper's vorticity of 2e-9 and the prior widened to hold it. The paper does "
         "not list its other parameters, and finds ln B of about 50 in both tests. The full sky is like WMAP's W band, "
-        "at Nside 256; its multipoles above 32 enter through a Python function. The masked sky is another draw, at "
-        "Nside 32 with the common mask.",
+        "at Nside 512; its multipoles above 32 enter through a Python function. The masked sky is another draw, at "
+        "Nside 32 with the common mask. WMAP's own spectrum gives its high multipoles; the paper's test had none.",
         table(["", "planted", *runs], rows),
     )
 

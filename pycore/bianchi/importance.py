@@ -14,7 +14,7 @@ from pycore.errors import ConvergenceError
 Integrand = Callable[[Real], tuple[Real, Real]]
 """From points, to the integrand's logarithm and a row to keep for each."""
 BATCH, CHUNK, MOST_DRAWS = 4096, 256, 2_000_000
-FEWEST_EFFECTIVE, FEWEST_TO_WEIGH = 1000, 8
+FEWEST_EFFECTIVE, FEWEST_TO_WIDEN, FEWEST_TO_WEIGH = 1000, 30, 8
 # The share of the draws that must count. Each adaptation lowers it, so that a plateau ends the adapting.
 WANTED_EFFICIENCY, RELAXATION, LEAST_EFFICIENCY = 0.3, 0.9, 0.02
 # After each so many adaptations, the next ones pool another batch: a thin, bent ridge needs more points to trace it.
@@ -61,7 +61,8 @@ def integrate(integrand: Integrand, first: Proposal, tolerance: float, rng: np.r
         if effective < FEWEST_TO_WEIGH:  # the weights favour the proposal's tails, so climb the integrand itself
             ln_weights += proposal.ln_density(cube) - np.sum(ndtri(cube) ** 2, axis=1) / 2
         weights = _tempered(ln_weights, (100 + 30 * first.dimensions) * np.sqrt(len(batches)))
-        proposal, adaptations, batches = fit_mixture(first, cube, weights, FIRST_SHARE, rng), adaptations + 1, []
+        fitted, adaptations, batches = fit_mixture(first, cube, weights, FIRST_SHARE, rng), adaptations + 1, []
+        proposal = fitted.widened() if effective >= FEWEST_TO_WIDEN else fitted
     raise ConvergenceError(f"a Bianchi evidence did not reach an error of {tolerance} in {MOST_DRAWS} draws")
 
 

@@ -11,6 +11,7 @@ from pycore.arrays import Real
 
 # Student's tails keep the weights bounded where a Gaussian's would not.
 FREEDOM = 8
+WIDENING, WIDE_SHARE = 1.8, 0.2
 EDGE = 1e-12
 MOST_COMPONENTS, EM_STEPS, FITTED_POINTS = 8, 20, 1500
 
@@ -116,6 +117,12 @@ class Mixture:
 
     def ln_density(self, cube: Real) -> Real:
         return np.logaddexp.reduce(self.ln_terms(self.base.ln_density(cube), _scores(cube)))
+
+    def widened(self) -> "Mixture":
+        """A peak against a face of the cube has a long tail in normal scores, which wider copies cover."""
+        wide, fitted = [Student(each.mean, WIDENING * each.root) for each in self.students], self.shares[1:]
+        shares = np.r_[self.shares[0], (1 - WIDE_SHARE) * fitted, WIDE_SHARE * fitted]
+        return Mixture(self.base, [*self.students, *wide], shares)
 
     def ln_terms(self, ln_base: Real, scores: Real) -> Real:
         return np.log(self.shares)[:, None] + [ln_base, *(each.ln_density_of_scores(scores) for each in self.students)]

@@ -39,7 +39,7 @@ def test_importance_sampler_finds_two_narrow_peaks_with_an_honest_error():
     exact = np.log(1.5 * (2 * np.pi * width**2) ** 2)
     found = [integrate(integrand, Uniform(4), 0.01, np.random.default_rng(seed)) for seed in range(6)]
     assert np.sqrt(np.mean([((each.ln_value - exact) / each.error) ** 2 for each in found])) < 2
-    assert found[0].weights @ (found[0].cube[:, 0] < 0.5) == pytest.approx(1 / 3, abs=0.02)
+    assert np.mean([each.weights @ (each.cube[:, 0] < 0.5) for each in found]) == pytest.approx(1 / 3, abs=0.01)
 
 
 @pytest.mark.parametrize("planted", [False, True])
