@@ -55,7 +55,7 @@ def _run(config: Path, folder: Path, rank_count: int, seconds: float | None, sig
 
 def _trial(name: str, folder: Path) -> list[object]:
     rng, config = np.random.default_rng(0), folder / "config.yaml"
-    simulate = SKY["simulate"] | {"sources": [BUBBLE]}  # type: ignore[operator]
+    simulate = SKY["simulate"] | {"sources": [BUBBLE]}
     config.write_text(json.dumps({"sky": SKY | {"simulate": simulate}, name: ANALYSES[name]}))
 
     def results(run: str) -> np.ndarray:

@@ -9,7 +9,7 @@ import pycore
 from pycore import bianchi
 from pycore.arrays import Real
 from pycore.bianchi import BianchiSettings, FunctionLikelihood, Pattern, Priors, boltzmann
-from pycore.bianchi.high_l import Bandpowers
+from pycore.bianchi.high_l import Bandpowers, HighL
 from pycore.sky import harmonics
 from validation.page import estimate, section, table
 
@@ -26,7 +26,7 @@ PATTERN = Pattern(
     handedness="left", omega_m=0.245, omega_lambda=0.75, x=0.5, vorticity=2e-9, alpha_deg=41, beta_deg=28, gamma_deg=314
 )
 WIDER = Priors(vorticity=(0, 3e-9))
-HIGHEST_L, CAMB_LMAX = 1024, 1200
+HIGHEST_L, CAMB_LMAX = 768, 1200
 
 
 def _simulate(nside: int, seed: int, cosmology: dict[str, float], **options: Any) -> pycore.Observation:
@@ -52,7 +52,7 @@ def _exact_high_l(sky: pycore.Observation) -> FunctionLikelihood:
 def planted_report(mask: Real, wmap: Bandpowers) -> str:
     full = bianchi.plant(_simulate(512, 0, COSMOLOGY, fwhm_arcmin=13.2, noise_cl_uK2=0.02), PATTERN)
     masked = bianchi.plant(_simulate(32, 1, COSMOLOGY, fwhm_arcmin=240, noise_rms_uK=2, mask=mask), PATTERN)
-    runs = {
+    runs: dict[str, tuple[pycore.Observation, HighL | None, str]] = {
         f"full sky, to ℓ = {HIGHEST_L}": (full, _exact_high_l(full), "exact"),
         "masked": (masked, wmap, "exact"),
         "the same, noisy mask": (masked, wmap, "noisy"),
