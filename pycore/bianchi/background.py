@@ -13,6 +13,7 @@ from pycore.bianchi.importance import Integral, integrate
 from pycore.bianchi.likelihood import Likelihood
 from pycore.bianchi.proposals import Uniform
 
+MAP_POWER, REACH_POINTS = 0.1, 2000
 Spectra = Callable[[Real, Columns], Real]
 """From points of the cube and their parameters, to rows of C_ℓ."""
 
@@ -66,3 +67,20 @@ class Background:
         if not self.space.dimensions:
             return Integral(0.0, 0.0, np.empty((1, 0)), np.zeros((1, 1)), np.ones(1))
         return integrate(self.integrand, Uniform(self.space.dimensions), tolerance, rng)
+
+    def reach(self, posterior: Integral, rng: np.random.Generator) -> Real:
+        """Points of equal weight wherever the cosmology may lie once a pattern is added.
+
+        Without one, a strong pattern's power drags the cosmology far off. So half come from a posterior in which the
+        map counts for little.
+        """
+        if not self.space.dimensions:
+            return posterior.cube
+
+        def loosened(cube: Real) -> tuple[Real, Real]:
+            found = self.at(cube)
+            of_map = 0.0 if found.spectra is None else self.low_l.without_pattern(found.spectra)
+            return found.spread(found.ln_likelihood - (1 - MAP_POWER) * of_map + found.ln_density, -np.inf), cube
+
+        loose = integrate(loosened, Uniform(self.space.dimensions), 0.03, rng)
+        return np.vstack([rng.choice(each.cube, REACH_POINTS, p=each.weights) for each in (posterior, loose)])

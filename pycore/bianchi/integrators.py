@@ -28,10 +28,11 @@ class Sampled:
 
 def by_quadrature(model: PatternModel, cosmology: Integral, rng: np.random.Generator) -> tuple[PatternModel, Sampled]:
     """`cosmology` is the posterior without a pattern. The model comes back with the cube that the points are in."""
-    model, patterns = scout(model, cosmology, rng)
+    reach = model.background.reach(cosmology, rng)
+    model, patterns = scout(model, reach, rng)
     cosmologies: Proposal = Uniform(model.cosmic_dimensions)
     if model.cosmic_dimensions:
-        cosmologies = fit_mixture(cosmologies, cosmology.cube, cosmology.weights, 0.01, rng)
+        cosmologies = fit_mixture(cosmologies, reach, np.ones(len(reach)), 0.01, rng)
     integrand = functools.partial(_marginal, model, rng)
     integral = integrate(integrand, Product(cosmologies, patterns), model.settings.tolerance, rng)
     return model, Sampled(_with_amplitudes(model, integral, rng))

@@ -7,7 +7,6 @@ import numpy as np
 
 from pycore.arrays import Real
 from pycore.bianchi import amplitude, modes, template
-from pycore.bianchi.importance import Integral
 from pycore.bianchi.likelihood import Fit, product
 from pycore.bianchi.model import PatternModel
 from pycore.bianchi.proposals import Histogram
@@ -22,14 +21,14 @@ TABLE_SIZE = 96
 SHARES = 0.1, 0.25, 0.65
 
 
-def scout(model: PatternModel, cosmology: Integral, rng: np.random.Generator) -> tuple[PatternModel, Histogram]:
+def scout(model: PatternModel, cosmologies: Real, rng: np.random.Generator) -> tuple[PatternModel, Histogram]:
     """A proposal for the pattern's axes, and the model with α's seam moved opposite to the highest peak."""
     cells = (COUPLED_CELLS,) if model.coupled else SHAPE_CELLS
     edges = [np.linspace(0, 1, count + 1) ** CROWDING for count in cells]
     repeats = COUPLED_COSMOLOGIES if model.coupled else 1
     middles = np.stack(np.meshgrid(*map(_middles, edges), indexing="ij"), axis=-1).reshape(-1, len(cells))
     cube = np.repeat(middles, repeats, axis=0)
-    draws = rng.choice(cosmology.cube, len(cube), p=cosmology.weights)
+    draws = rng.choice(cosmologies, len(cube))
     ln_ratios = _ln_ratios(
         model, model.coefficients(model.shapes(cube, model.background.space.place(draws).parameters))
     )
