@@ -3,7 +3,8 @@ import pytest
 from scipy.stats import qmc
 
 from pycore import InputError
-from pycore.bianchi import BianchiSettings, FunctionLikelihood, Pattern, Priors, infer, plant, template
+from pycore.bianchi import BianchiSettings, FunctionLikelihood, Pattern, Priors, families, infer, plant, template
+from pycore.bianchi.compression import compress
 from pycore.bianchi.importance import integrate
 from pycore.bianchi.proposals import Uniform
 from tests import reference
@@ -117,3 +118,12 @@ def test_importance_sampler_climbs_to_a_thin_bent_ridge_among_free_directions():
 
     found = integrate(integrand, Uniform(10), 0.03, np.random.default_rng(0))
     assert found.ln_value == pytest.approx(np.log((2 * np.pi) ** 2.5 * 0.002**4 * 0.08), abs=0.1)
+
+
+def test_proposal_reaches_the_cosmology_that_a_strong_pattern_hides():
+    sky = plant(make_sky(16, masked=False), PLANTED.model_copy(update={"vorticity": 1.5e-9}))
+    options, rng = settings(vary_amplitude=True, tolerance=0.03), np.random.default_rng(0)
+    prepared = families.prepare("fixed_decoupled", sky.spectrum, compress(sky, options, 0), None, options, 0)
+    truth, posterior = np.log(2.1) / np.log(5), prepared.posterior
+    assert posterior.weights[posterior.cube[:, 0] < truth].sum() < 1e-4
+    assert np.mean(prepared.background.reach(posterior, rng) < truth) > 0.005
