@@ -49,7 +49,7 @@ install_subdir(
   'pycore',
   install_dir: py.get_install_dir(),
   exclude_directories: [
-    '__pycache__', 'bianchi/__pycache__', 'config/__pycache__', 'dipole/__pycache__', 'output/__pycache__',
-    'runtime/__pycache__', 'sky/__pycache__', 'sources/__pycache__',
+    '__pycache__', 'bianchi/__pycache__', 'calibration/__pycache__', 'config/__pycache__', 'dipole/__pycache__',
+    'output/__pycache__', 'runtime/__pycache__', 'sky/__pycache__', 'sources/__pycache__',
   ],
 )

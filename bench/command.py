@@ -24,11 +24,15 @@ from pycore.sky.spectrum import builtin_spectrum
 from .timing import seconds, yardstick_seconds
 
 # Prints each rank's own peak, which the launcher's would hide.
-MEASURED_RUN = """import resource, sys
-from pycore.run import main
-main(sys.argv[1:])
+MEASURED = """import resource, sys
+{}
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-sys.stdout.write(f"\\npeak {peak}\\n")"""
+sys.stdout.write("\\npeak %d\\n" % peak)"""
+WHOLE_COMMAND = "from pycore.run import main; main(sys.argv[1:])"
+CALIBRATION_ALONE = """from pathlib import Path
+from pycore.config.file import load_config
+from pycore.job import Job
+Job.load(load_config(Path(sys.argv[1]))).calibrate()"""
 
 
 def masked(sky: dict[str, Any]) -> dict[str, Any]:
@@ -51,7 +55,9 @@ def ilc() -> dict[str, Any]:
     return sky | ({"map": path, "unit": "mK"} if path else {"simulate": {"nside": 128}})
 
 
-def measure_run(rank_count: int | None = None, **sections: Any) -> dict[str, float]:
+def measure_run(
+    rank_count: int | None = None, program: str = WHOLE_COMMAND, *, threads: int = 0, **sections: Any
+) -> dict[str, float]:
     """With a rank on each core by default, and an empty cache."""
     with tempfile.TemporaryDirectory() as folder:
         config, log = Path(folder) / "config.yaml", Path(folder) / "log"
@@ -62,10 +68,10 @@ def measure_run(rank_count: int | None = None, **sections: Any) -> dict[str, flo
             str(rank_count or len(usable_cores())),
             sys.executable,
             "-c",
-            MEASURED_RUN,
+            MEASURED.format(program),
             str(config),
         ]
-        environment = os.environ | {"PYCORE_CACHE": folder}
+        environment = os.environ | {"PYCORE_CACHE": folder} | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
         with log.open("w") as output:
             elapsed = seconds(lambda: subprocess.run(command, check=True, stdout=output, env=environment))
         peak = max(int(line.split()[1]) for line in log.read_text().splitlines() if line.startswith("peak"))
@@ -127,6 +133,28 @@ class BianchiTable(_WholeRun):
             np.savetxt(stand_in.name, np.c_[ell, to_dl * spectrum, to_dl * errors])
             high_l = {"wmap": os.environ.get("PYCORE_BENCH_WMAP_TT", stand_in.name)}
             return measure_run(sky=ilc(), bianchi={"model": "all", "high_l": high_l})
+
+
+class Calibration:
+    """200 null skies through all three analyses, with the work that they share, on ranks of one thread."""
+
+    timeout = 7200
+
+    def setup_cache(self) -> dict[int, dict[str, float]]:
+        sections = {
+            "sky": smica(),
+            "sources": {},
+            "dipole": {"model": "step", "lmax": 64, "spectrum": "fixed"},
+            "bianchi": {"vary_amplitude": False},
+            "calibrate": {"skies": 200},
+        }
+        return {count: measure_run(count, CALIBRATION_ALONE, threads=1, **sections) for count in (1, 2)}
+
+    def track_yardsticks_on_two_ranks(self, measured: dict[int, dict[str, float]]) -> float:
+        return measured[2]["seconds"] / measured[2]["yardstick"]
+
+    def track_speed_up_from_one_rank(self, measured: dict[int, dict[str, float]]) -> float:
+        return measured[1]["seconds"] / measured[2]["seconds"]
 
 
 class Scaling:

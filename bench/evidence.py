@@ -10,9 +10,9 @@ from pycore.sky.radial_table import radial_table
 from pycore.sources import Limits, SearchSettings, Source, bubble, plant
 from pycore.sources.evidence import FilteredSky, measure
 from pycore.sources.paper_method import PaperMethod
+from pycore.sources.resolutions import Resolutions
 from pycore.sources.sampling import sample
 from pycore.sources.templates import template_windows
-from pycore.sources.whole_sky import WholeSky
 
 from .timing import best_seconds
 
@@ -26,7 +26,7 @@ class Evidence:
         require_multinest()
         model, limits, settings = bubble(), Limits(45, 45, 2.25, 5, 9), SearchSettings()
         blank = pycore.Observation.from_arrays(np.zeros(12 * 128**2), fwhm_arcmin=60, noise_cl_uK2=0.02)
-        sky = WholeSky(plant(pycore.simulate(blank, seed=0), [Source(model, 45, 45, 7, 8e-5)]))
+        sky = Resolutions(plant(pycore.simulate(blank, seed=0), [Source(model, 45, 45, 7, 8e-5)]))
         filtered, rng, found = FilteredSky.of(sky.inverse), np.random.default_rng(0), {}
 
         def on_patch() -> PaperMethod:

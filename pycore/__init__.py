@@ -1,8 +1,8 @@
 """Does a map of the cosmic microwave background depart from an isotropic Gaussian sky?"""
 
-from pycore import bianchi, dipole, sources
+from pycore import bianchi, calibration, dipole, sources
 from pycore.errors import ConvergenceError, InputError, PycoreError
-from pycore.output.results import Run, draw_figures, open_run, write_results
+from pycore.output.results import Run, draw_figures, open_run, write_report, write_results
 from pycore.sky.observation import Observation
 from pycore.sky.simulate import galactic_mask, scan_variance, simulate
 
@@ -13,6 +13,7 @@ __all__ = [
     "PycoreError",
     "Run",
     "bianchi",
+    "calibration",
     "dipole",
     "draw_figures",
     "galactic_mask",
@@ -20,5 +21,6 @@ __all__ = [
     "scan_variance",
     "simulate",
     "sources",
+    "write_report",
     "write_results",
 ]

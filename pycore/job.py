@@ -4,10 +4,12 @@ import functools
 from dataclasses import dataclass
 from typing import Self
 
-from pycore import bianchi, dipole, sources
+from pycore import bianchi, calibration, dipole, sources
 from pycore.bianchi import pipeline as bianchi_pipeline
 from pycore.bianchi.high_l import HighL
 from pycore.bianchi.high_l_files import read_high_l
+from pycore.calibration import pipeline as calibration_pipeline
+from pycore.calibration.pipeline import Searches
 from pycore.config.candidate_list import read_candidates
 from pycore.config.file import Config
 from pycore.config.sky import SkySettings
@@ -77,6 +79,13 @@ class Job:
             dipole_pipeline.check_request(self.observation, self.config.dipole)
         if self.config.bianchi is not None:
             bianchi_pipeline.check_request(self.observation, self.config.bianchi, self.high_l)
+        if self.config.calibrate is not None:
+            calibration_pipeline.check_request(self.observation, self.config.calibrate, self.searches)
+
+    @property
+    def searches(self) -> Searches:
+        config, inputs = self.config, self.source_inputs
+        return Searches(inputs.models if inputs else (), config.dipole, config.bianchi, config.sources)
 
     def search_sources(self) -> dict[str, sources.ModelResult] | None:
         if (inputs := self.source_inputs) is None:
@@ -108,6 +117,11 @@ class Job:
             return None
         with checkpoint.within("bianchi"):
             return bianchi.infer(self.observation, section, high_l=self.high_l, seed=self.config.seed)
+
+    def calibrate(self) -> calibration.CalibrationResult | None:
+        if (settings := self.config.calibrate) is None:
+            return None
+        return calibration.calibrate(self.observation, settings, **self.searches._asdict(), seed=self.config.seed)
 
 
 def _builtin_models(*, edge: bool) -> dict[str, sources.SourceModel]:

@@ -15,9 +15,9 @@ from pycore.config.file import load_config
 from pycore.dipole import NotConverged
 from pycore.errors import ConvergenceError, InputError, PycoreError
 from pycore.job import Job
-from pycore.output import bianchi_tables, dipole_tables, provenance, source_tables
+from pycore.output import bianchi_tables, calibration_tables, dipole_tables, provenance, source_tables
 from pycore.output.folder import Mode, OutputFolder, check_folder
-from pycore.output.results import Run, publish
+from pycore.output.results import REPORT, Run, publish
 from pycore.plan import describe
 from pycore.runtime import checkpoint, ranks
 from pycore.runtime.progress import log
@@ -65,6 +65,7 @@ class Command:
             "sources": (job.search_sources, source_tables.print_results),
             "dipole": (job.infer_dipole, dipole_tables.print_results),
             "bianchi": (job.infer_bianchi, bianchi_tables.print_results),
+            "calibration": (job.calibrate, calibration_tables.print_results),
         }
         results, failures = {}, {}
         for name, (analyse, print_results) in analyses.items():
@@ -91,7 +92,7 @@ class Command:
             "input_sha256": provenance.input_hashes(job.config),
         }
         publish(self._output, Run(job.observation, **results, summary=record))
-        print(f"The figures (*.png), summary.json and the tables are in {self._output.path}")
+        print(f"Open {self._output.path / REPORT}. The figures, the tables and summary.json are beside it.")
 
     def _claim(self, folder: Path) -> OutputFolder:
         self._output = OutputFolder(folder, lambda: self._stop(f"lost its lock on the output folder {folder}", 2))

@@ -12,21 +12,23 @@ from pycore.bianchi.high_l import Bandpowers
 from pycore.runtime import ranks
 from pycore.sky.map_files import read_column
 from validation import (
-    calibration,
+    dipole_ranks,
     errors,
     kills,
     leakage,
     modulated_sky,
     null_skies,
+    p_values,
     patches,
     planted_patterns,
     real_sky,
     rotating_sky,
+    stand_ins,
 )
 
 INTRODUCTION = """# Validation
 
-Our numbers beside the papers'. This command writes the page, in about an hour and a half on two cores:
+Our numbers beside the papers'. This command writes the page, in about two and a half hours on two cores:
 
     ./run mpirun -n 2 python -m validation --smica F --mask F --v-band F --ilc F --w-band F --wmap-tt F
 
@@ -48,7 +50,7 @@ SECTIONS: dict[str, tuple[Callable[..., str], tuple[str, ...]]] = {
     "patches": (patches.report, ()),
     "leakage": (leakage.report, ("smica", "mask", "v-band")),
     "null-skies": (null_skies.report, ("mask",)),
-    "calibration": (calibration.report, ()),
+    "dipole-ranks": (dipole_ranks.report, ()),
     "step": (modulated_sky.step_report, ("smica", "mask")),
     "power-law": (modulated_sky.power_law_report, ("smica", "mask")),
     "injection": (modulated_sky.injection_report, ("mask",)),
@@ -57,6 +59,9 @@ SECTIONS: dict[str, tuple[Callable[..., str], tuple[str, ...]]] = {
     "integrators": (planted_patterns.integrator_report, ()),
     "rotating-sky": (rotating_sky.tables_report, ("ilc", "w-band", "mask", "wmap-tt")),
     "lower-factors": (rotating_sky.gap_report, ("ilc", "smica", "wmap-tt")),
+    "stand-ins": (stand_ins.report, ()),
+    "uniformity": (p_values.uniformity_report, ()),
+    "surprise": (p_values.smica_report, ("smica", "mask")),
     "kills": (kills.report, ()),
 }
 

@@ -8,7 +8,7 @@ from pycore.sources.evidence import FilteredSky, evaluate, measure
 from pycore.sources.limits import Proposal
 from pycore.sources.paper_method import PaperMethod
 from pycore.sources.patch import covariance_bytes, disc_pixels
-from pycore.sources.whole_sky import WholeSky
+from pycore.sources.resolutions import Resolutions
 from validation.page import evidence, section, table
 
 LIMITS = {7: Limits(45, 45, 1.4, 5, 9), 15: Limits(45, 45, 4.5, 12, 18), 30: Limits(45, 45, 8.75, 26, 35)}
@@ -18,7 +18,7 @@ HEADINGS = ["size", "centre range", "Nside", "patch radius", "pixels", "paper (N
 class Planted:
     """One bubble in the same CMB and noise as the others."""
 
-    def __init__(self, sky: WholeSky, null: FilteredSky, size: int) -> None:
+    def __init__(self, sky: Resolutions, null: FilteredSky, size: int) -> None:
         self.sky, self.size = sky, size
         bare = plant(sky.observation.with_data(np.zeros(1)), [Source(bubble(), 45, 45, size, 8e-5)])
         self.filtered = null.less(-bare.data, sky.inverse)
@@ -41,7 +41,7 @@ class Planted:
 
 def report() -> str:
     blank = pycore.Observation.from_arrays(np.zeros(12 * 512**2), fwhm_arcmin=13.2, noise_cl_uK2=0.02, spectrum="wmap7")
-    sky = WholeSky(pycore.simulate(blank, seed=0))
+    sky = Resolutions(pycore.simulate(blank, seed=0))
     null = FilteredSky.of(sky.inverse)
     small, middle, large = (Planted(sky, null, size) for size in LIMITS)
     resolution = [

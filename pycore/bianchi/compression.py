@@ -29,7 +29,9 @@ PROBES, COLUMNS_IN_TASK = 4, 32
 FIRST_MODE = 4
 
 
-def compress(observation: Observation, settings: BianchiSettings, seed: int) -> Likelihood:
+def compress(
+    observation: Observation, settings: BianchiSettings, seed: int, inverse: InverseCovariance | None = None
+) -> Likelihood:
     basis = _Basis(observation, settings.lmax)
     if settings.mask_method == "noisy" and observation.f_sky < 1:
         return _with_noisy_mask(basis, settings.mask_noise_uK, seed)
@@ -39,7 +41,7 @@ def compress(observation: Observation, settings: BianchiSettings, seed: int) -> 
         return DiagonalLikelihood(
             basis.spectrum, weights[modes.degrees(basis.lmax)] * found / basis.window, weights, aliased
         )
-    inverse = InverseCovariance(observation)
+    inverse = inverse or InverseCovariance(observation)
     probes = _Probes(basis, inverse)
     filtered = basis.adjoint(inverse.solve(observation.data, accuracy=1e-3))
 

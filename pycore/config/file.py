@@ -9,6 +9,7 @@ from ruamel.yaml.error import MarkedYAMLError
 
 from pycore.config.base import ConfigPath, Count, Settings
 from pycore.config.bianchi import BianchiSection
+from pycore.config.calibration import CalibrationSettings
 from pycore.config.dipole import DipoleSettings
 from pycore.config.sky import SkySettings
 from pycore.config.sources import SourcesSection
@@ -24,8 +25,9 @@ class Config(Settings):
     sources: SourcesSection | None = None
     dipole: DipoleSettings | None = None
     bianchi: BianchiSection | None = None
+    calibrate: CalibrationSettings | None = None
 
-    @field_validator("sources", "dipole", "bianchi", mode="before")
+    @field_validator("sources", "dipole", "bianchi", "calibrate", mode="before")
     @classmethod
     def _empty_means_defaults(cls, section: Any) -> Any:
         return {} if section is None else section

@@ -4,11 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pycore.config.base import ConfigPath, Count, Positive, Settings
+from pycore.config.base import ConfigPath, Count, Number, Positive, Settings
 from pycore.config.sky import SkySettings
 
 
-class CalibrationSettings(Settings):
+class ThresholdSettings(Settings):
     skies: Annotated[Count, Field(ge=1, le=10_000)] = 50
     false_per_size: Annotated[Positive, Field(le=20)] = 1.0
 
@@ -16,26 +16,30 @@ class CalibrationSettings(Settings):
 class SearchSettings(Settings):
     """How the search works; docs/configuration.md explains each setting."""
 
-    method: Literal["corrected", "paper"] = "corrected"
+    method: Literal["corrected", "whole_sky", "paper"] = "corrected"
     integrator: Literal["quadrature", "multinest"] = "quadrature"
     tolerance: Annotated[Positive, Field(ge=0.005, le=1)] = 0.05
     patch_memory_mb: Annotated[Positive, Field(ge=1)] | None = None
     patch_radius_deg: Annotated[Positive, Field(le=180)] | None = None
     live_points: Annotated[Count, Field(ge=50, le=20_000)] = 500
     variance_skies: Annotated[Count, Field(ge=16, le=10_000)] = 96
+    information_skies: Annotated[Count, Field(ge=16, le=10_000)] = 192
+    ln_peak_floor: Annotated[Number, Field(ge=-8, le=10)] = -6.0
     min_unmasked_share: Annotated[Positive, Field(ge=0.05, le=0.9)] = 0.25
-    recalibrate: CalibrationSettings | None = None
+    recalibrate: ThresholdSettings | None = None
     expected_number_max: Annotated[Positive, Field(le=1000)] = 10.0
 
     @model_validator(mode="after")
-    def _radius_needs_paper(self) -> Self:
+    def _suit_the_method(self) -> Self:
         if self.patch_radius_deg is not None and self.method != "paper":
             raise ValueError("patch_radius_deg belongs to method: paper")
+        if self.recalibrate is not None and self.method == "whole_sky":
+            raise ValueError("recalibrate sets thresholds, and method: whole_sky has none")
         return self
 
     @property
     def patch_bytes(self) -> float:
-        return 1e6 * (self.patch_memory_mb or {"corrected": 80, "paper": 1000}[self.method])
+        return 1e6 * (self.patch_memory_mb or (1000 if self.method == "paper" else 80))
 
 
 class SourcesSection(SearchSettings):

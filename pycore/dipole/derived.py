@@ -40,9 +40,14 @@ def second_order_correction(spectrum: Real, amplitudes: Real) -> Real:
 
 def forecast_sd(observation: Observation, shape: Real) -> float:
     """Section 3.2's error on a component of v, for the full sky with the observation's typical noise."""
-    spectrum, weights = observation.spectrum[: shape.size], observation.isotropic_weights()[: shape.size]
-    pairs = np.arange(1, shape.size) / 3 * coupling(spectrum, shape) ** 2 * weights[:-1] * weights[1:]
-    return float(pairs.sum() ** -0.5)
+    return information(observation.spectrum, observation.isotropic_weights(), shape) ** -0.5
+
+
+def information(spectrum: Real, weights: Real, shape: Real) -> float:
+    """Fisher's, on a component of v, for a full sky with these isotropic weights."""
+    size = shape.size
+    pairs = np.arange(1, size) / 3 * coupling(spectrum[:size], shape) ** 2 * weights[: size - 1] * weights[1:size]
+    return float(pairs.sum())
 
 
 def amplitude_density(amplitudes: Real, centre: float, sd: float) -> Real:

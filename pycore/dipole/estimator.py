@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycore.arrays import Real
+from pycore.arrays import Complex, Real
 from pycore.dipole.chain import Problem
-from pycore.dipole.field import DRAW_ACCURACY
+from pycore.dipole.field import DRAW_ACCURACY, SkyModel
 from pycore.dipole.modulation import ISOTROPIC, Parameters
 from pycore.runtime import ranks
 from pycore.runtime.checkpoint import remembered
@@ -23,23 +23,32 @@ class QuadraticEstimate:
     """The same estimate on isotropic skies with the same mask and noise."""
 
 
+def score(model: SkyModel, filtered: Complex, alpha: float) -> Real:
+    """The gradient of ln L in v at v = 0, less its term that no data enter. `filtered` is InverseCovariance's."""
+    lmax = model.modulated.lmax + 1
+    filtered = harmonics.truncate(filtered, lmax)
+    wiener = harmonics.scale(filtered, model.fiducial)
+    changes = [model.modulated.modulate(wiener, Parameters(axis, alpha)) - wiener for axis in np.eye(3)]
+    return np.sum(harmonics.multiplicities(lmax) * (filtered.conj() * changes).real, axis=1)
+
+
 def quadratic_estimate(problem: Problem, alpha: float, *, seed: int) -> QuadraticEstimate:
     """The score at v = 0, less its mean and over its covariance on isotropic skies."""
-    model, modulated = problem.model, problem.modulated
-    multiplicity = harmonics.multiplicities(modulated.lmax + 1)
+    model = problem.model
 
-    def score(pixels: Real) -> Real:
-        filtered = problem.inverse.filter(pixels, accuracy=DRAW_ACCURACY)[model.low]
-        wiener = harmonics.scale(filtered, model.fiducial)
-        changes = [modulated.modulate(wiener, Parameters(axis, alpha)) - wiener for axis in np.eye(3)]
-        return np.sum(multiplicity * (filtered.conj() * changes).real, axis=1)
+    def score_of(pixels: Real) -> Real:
+        return score(model, problem.inverse.filter(pixels, accuracy=DRAW_ACCURACY), alpha)
 
     def null_score(index: int) -> Real:
         rng = stream(seed, "dipole null", index)
-        return remembered(f"null-{alpha:.9f}-{index}", lambda: score(model.draw_sky(model.fiducial, ISOTROPIC, rng)[0]))
+        return remembered(
+            f"null-{alpha:.9f}-{index}", lambda: score_of(model.draw_sky(model.fiducial, ISOTROPIC, rng)[0])
+        )
 
     skies = problem.settings.null_skies
     scores = np.array(ranks.map_tasks(null_score, range(skies), label="Dipole: null skies for the quadratic estimate"))
     # The inverse of a sample covariance is too large by (n - 1)/(n - 5) in three dimensions.
     inverse_fisher, mean = np.linalg.inv(np.cov(scores.T)) * (skies - 5) / (skies - 1), scores.mean(axis=0)
-    return QuadraticEstimate((score(model.observation.data) - mean) @ inverse_fisher, (scores - mean) @ inverse_fisher)
+    return QuadraticEstimate(
+        (score_of(model.observation.data) - mean) @ inverse_fisher, (scores - mean) @ inverse_fisher
+    )

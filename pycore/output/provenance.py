@@ -15,6 +15,7 @@ from pycore.errors import reading
 # They ask for more samples, or say where things go.
 FREE_ON_RESUME = {
     "output": True,
+    "calibrate": True,
     "dipole": {"target_ess", "max_draws", "null_skies"},
     "bianchi": {"tolerance", "live_points"},
 }

@@ -1,26 +1,32 @@
 """A run's results: written to a folder, opened from one, and drawn."""
 
 import hashlib
+import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from astropy.table import Table
+from matplotlib.figure import Figure
 
 from pycore.bianchi import BianchiResult
+from pycore.calibration import CalibrationResult
 from pycore.dipole import DipoleResult
 from pycore.errors import InputError, reading, writing
 from pycore.output import (
     bianchi_figures,
     bianchi_files,
     bianchi_tables,
+    calibration_figures,
+    calibration_tables,
     dipole_chains,
     dipole_figures,
     dipole_tables,
     provenance,
+    report,
     source_figures,
     source_tables,
 )
@@ -30,7 +36,8 @@ from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.observation import Observation
 from pycore.sources import ModelResult, SourceModel
 
-RESULTS = "results.npz"
+RESULTS, REPORT = "results.npz", "report.html"
+DPI = 130
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Run:
     dipole: DipoleResult | None = None
     bianchi: BianchiResult | None = None
     summary: dict[str, Any] = field(default_factory=dict, repr=False)
+    calibration: CalibrationResult | None = None
 
 
 def write_results(
@@ -49,10 +57,11 @@ def write_results(
     sources: Mapping[str, ModelResult] | None = None,
     dipole: DipoleResult | None = None,
     bianchi: BianchiResult | None = None,
+    calibration: CalibrationResult | None = None,
     settings: Mapping[str, Any] | None = None,
     force: bool = False,
 ) -> None:
-    """Write the summary, tables, chains and figures. `settings` is recorded as given. Every MPI rank calls it."""
+    """Write the report, summary, tables, chains and figures, with `settings` as given. Every MPI rank calls it."""
     mode: Mode = "force" if force else "new"
 
     def write() -> None:
@@ -60,7 +69,7 @@ def write_results(
         output = OutputFolder(Path(folder))
         try:
             check_folder(output.path, mode)
-            publish(output, Run(observation, sources, dipole, bianchi, {"settings": settings}))
+            publish(output, Run(observation, sources, dipole, bianchi, {"settings": settings}, calibration))
         finally:
             output.release()
 
@@ -89,12 +98,17 @@ def publish(output: OutputFolder, run: Run) -> None:
             summary["bianchi"] = bianchi_tables.summarise(run.bianchi)
             _save_table(staging / "bianchi.ecsv", bianchi_tables.model_table(run.bianchi))
             bianchi_files.write_files(staging, seen, run.bianchi)
-        storage.save(
-            staging / RESULTS,
-            {"observation": seen, "sources": run.sources, "dipole": run.dipole, "bianchi": run.bianchi},
-        )
-        draw_figures(replace(run, observation=seen), staging)
-        return summary | {"failures": {}} | run.summary | {"versions": provenance.versions()}
+        if run.calibration is not None:
+            summary["calibration"] = calibration_tables.summarise(run.calibration)
+            _save_table(staging / "calibration.ecsv", calibration_tables.null_table(run.calibration))
+        parts = {name: getattr(run, name) for name in ("sources", "dipole", "bianchi", "calibration")}
+        storage.save(staging / RESULTS, {"observation": seen, **parts})
+        summary |= {"failures": {}} | run.summary | {"versions": provenance.versions()}
+        images = _images(replace(run, observation=seen))
+        for name, image in images.items():
+            (staging / f"{name}.png").write_bytes(image)
+        (staging / REPORT).write_text(report.render(summary, images), encoding="utf-8")
+        return summary
 
     output.publish(fill)
 
@@ -114,18 +128,34 @@ def open_run(folder: str | Path, models: Sequence[SourceModel] = ()) -> Run:
     return Run(**parts, summary=summary)
 
 
-def draw_figures(run: Run, folder: str | Path, *, suffix: str = "png", dpi: float = 130) -> None:
+def draw_figures(run: Run, folder: str | Path, *, suffix: str = "png", dpi: float = DPI) -> None:
     """In any format that matplotlib writes. Figures of the same names are replaced."""
-    groups = [
-        source_figures.figures(run.observation, run.sources) if run.sources else (),
-        dipole_figures.figures(run.dipole) if run.dipole else (),
-        bianchi_figures.figures(run.observation, run.bianchi) if run.bianchi else (),
-    ]
     with writing(Path(folder)):
         Path(folder).mkdir(parents=True, exist_ok=True)
-        for group in groups:
-            for name, figure in group:
-                figure.savefig(Path(folder) / f"{name}.{suffix}", dpi=dpi)
+        for name, figure in _figures(run):
+            figure.savefig(Path(folder) / f"{name}.{suffix}", dpi=dpi)
+
+
+def write_report(run: Run, path: str | Path) -> None:
+    """The report of a run from `open_run`."""
+    page = report.render(run.summary, _images(run))
+    with writing(Path(path)), storage.replacing(Path(path)) as file:
+        file.write(page.encode())
+
+
+def _figures(run: Run) -> Iterator[tuple[str, Figure]]:
+    yield from source_figures.figures(run.observation, run.sources) if run.sources else ()
+    yield from dipole_figures.figures(run.dipole) if run.dipole else ()
+    yield from bianchi_figures.figures(run.observation, run.bianchi) if run.bianchi else ()
+    yield from calibration_figures.figures(run.calibration) if run.calibration else ()
+
+
+def _images(run: Run) -> dict[str, bytes]:
+    images = {}
+    for name, figure in _figures(run):
+        figure.savefig(buffer := io.BytesIO(), format="png", dpi=DPI)
+        images[name] = buffer.getvalue()
+    return images
 
 
 def _save_table(path: Path, table: Table) -> None:

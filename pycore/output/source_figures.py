@@ -24,7 +24,8 @@ SHOWN_AMPLITUDE_UK = 100.0
 def figures(observation: Observation, results: Mapping[str, ModelResult]) -> Iterator[tuple[str, Figure]]:
     coarse = degrade(observation, 128)
     for name, result in results.items():
-        yield f"{name}_filters", filters_figure(observation, result)
+        if result.thresholds:
+            yield f"{name}_filters", filters_figure(observation, result)
         yield f"{name}_candidates", candidates_figure(coarse, result)
         yield f"{name}_posterior", posterior_figure(result)
 

@@ -46,6 +46,7 @@ def summarise(results: Mapping[str, ModelResult]) -> dict[str, Any]:
             "amplitude_interval95": result.population.amplitude_interval95,
             "ln_bayes_factor": result.population.ln_bayes_factor,
             "ln_bayes_factor_error": result.population.ln_bayes_factor_error,
+            "one_source": result.one_source and asdict(result.one_source),
             "candidates": list(_rows(result)),
             "dropped": [asdict(dropped) for dropped in result.dropped],
             "thresholds": [{"size_deg": size, "significance": level} for size, level in result.thresholds.items()],
@@ -93,6 +94,8 @@ def print_results(results: Mapping[str, ModelResult]) -> None:
             f"  expected number < {population.expected_number_upper95:.2f} at 95% "
             f"(the prior ends at {population.expected_numbers[-1]:g})"
         )
+        if one := result.one_source:
+            console.print(f"  one source anywhere: ln B {one.ln_bayes_factor:+.2f} +- {one.ln_bayes_factor_error:.2f}")
         if population.amplitude_interval95:
             console.print("  amplitude {:.2e} to {:.2e} at 95%".format(*population.amplitude_interval95))
         for dropped in result.dropped:

@@ -29,6 +29,14 @@ def ln_mean_ratio(model: SourceModel, q: Real, information: Real) -> Real:
     return np.logaddexp.reduce(parts) - np.log(sum(high - low for low, high in intervals))
 
 
+def share_below(model: SourceModel, q: Real, information: Real, amplitude: float) -> Real:
+    """Of the amplitude's posterior, for a model with one profile. Here q and F have no axis for it."""
+    intervals = model.amplitude_intervals
+    whole = np.logaddexp.reduce([_ln_integral(q, information, *interval) for interval in intervals])
+    parts = [_ln_integral(q, information, low, min(high, amplitude)) for low, high in intervals if low < amplitude]
+    return np.exp(np.array(parts).reshape(-1, q.size) - whole).sum(axis=0)
+
+
 def best_amplitudes(model: SourceModel, q: Real, information: Real) -> Real:
     """The peak within the prior."""
     bound = model.amplitude_range[1]

@@ -5,17 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from pycore.arrays import Real
 from pycore.sky.geometry import from_galactic, separation
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sources import detection
-from pycore.sources.detection import Feature
+from pycore.sources.detection import Detector, Feature
 from pycore.sources.evidence import FilteredSky
-from pycore.sources.filters import FilterBank
 from pycore.sources.limits import Limits, Proposal
+from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import Candidate, Dropped, Reason
 from pycore.sources.subtraction import allow_for_spread, mean_map
-from pycore.sources.whole_sky import WholeSky
 
 
 class BlindSearch:
@@ -23,18 +21,15 @@ class BlindSearch:
 
     def __init__(
         self,
-        sky: WholeSky,
-        bank: FilterBank,
-        thresholds: Real,
+        sky: Resolutions,
+        detector: Detector,
         fine: FilteredSky,
         coarse: FilteredSky,
         *,
-        min_share: float,
         confirm: Callable[[Limits, float], bool],
     ) -> None:
-        self.model, self.residual, self.thresholds = bank.model, fine, thresholds
-        self._sky, self._bank, self._coarse = sky, bank, coarse
-        self._min_share, self._confirm = min_share, confirm
+        self.model, self.residual = detector.filters.model, fine
+        self._sky, self._detector, self._coarse, self._confirm = sky, detector, coarse, confirm
         self._subtracted: list[Candidate] = []
         self._detect()
 
@@ -104,23 +99,23 @@ class BlindSearch:
     def _alike(self, first: Candidate, second: Candidate | Dropped) -> bool:
         """Whether two templates are so alike that they can only show one feature."""
         angle = separation(*(from_galactic(each.lon_deg, each.lat_deg) for each in (first, second)))
-        one, other = (int(np.argmin(np.abs(np.log(self._bank.sizes_deg / each.size_deg)))) for each in (first, second))
-        return self._bank.correlation(one, other, float(angle)) > detection.SAME_FEATURE_CORRELATION
+        filters = self._detector.filters
+        one, other = (int(np.argmin(np.abs(np.log(filters.sizes_deg / each.size_deg)))) for each in (first, second))
+        return bool(filters.correlation(one, other, angle) > detection.SAME_FEATURE_CORRELATION)
 
     def _detect(self) -> None:
-        significance = self._bank.significance(self._coarse.alm)
         self._proposals: dict[Feature, Proposal] = {}
         self._dropped: list[Dropped] = []
-        features = detection.find_features(self._bank, significance, self.thresholds, self._min_share)
-        for feature in features:
-            if feature.peak.unmasked_share < self._min_share:
+        features = self._detector.detect(self._coarse.alm)
+        for feature, limits in features.items():
+            if feature.peak.unmasked_share < self._detector.min_share:
                 self._dropped.append(feature.dropped("masked"))
             elif any(self._alike(source, feature.dropped("duplicate")) for source in self._subtracted):
                 self._dropped.append(feature.dropped("duplicate"))
-            elif (limits := detection.first_limits(feature, significance, self.thresholds)) is None:
+            elif limits is None:
                 self._dropped.append(feature.dropped("outside the prior"))
             else:
-                room = detection.room_deg(feature, limits, features)
+                room = detection.room_deg(feature, limits, list(features))
                 self._proposals[feature] = Proposal(replace(limits, radius_deg=min(limits.radius_deg, room)), room)
 
 

@@ -8,15 +8,15 @@ from pycore.sources.likelihood import BandLikelihood, Share, share_nodes
 from pycore.sources.limits import Limits
 from pycore.sources.models import SourceModel
 from pycore.sources.patch import MIN_PIXELS, Patch, covariance_bytes, disc_pixels
+from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import PatchShape
 from pycore.sources.templates import template_windows
-from pycore.sources.whole_sky import WholeSky
 
 
 class CorrectedMethod:
     """The likelihood about one centre."""
 
-    def __init__(self, sky: WholeSky, filtered: Complex, model: SourceModel, centre: Real) -> None:
+    def __init__(self, sky: Resolutions, filtered: Complex, model: SourceModel, centre: Real) -> None:
         self.sky, self.model, self.centre = sky, model, centre
         self.patches: list[PatchShape] = []
         self.information_levels = sky.information_levels(model)

@@ -1,16 +1,18 @@
 """From significance maps to candidates: peaks, and the rules that merge and drop them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import healpy
 import numpy as np
 
-from pycore.arrays import Indices, Real
+from pycore.arrays import Complex, Indices, Real
 from pycore.errors import InputError
 from pycore.sky.geometry import pixel_directions, separation, to_galactic
-from pycore.sources.filters import FilterBank
+from pycore.sources.filters import FilterBank, Filters
 from pycore.sources.limits import Limits, widest_radius_deg
+from pycore.sources.models import SourceModel
 from pycore.sources.results import Dropped, Reason
 
 # A feature this significant is measured first, and subtracted before the rest are judged.
@@ -36,7 +38,7 @@ class Peak:
 class Feature:
     """A peak, and the weaker ones that show the same thing."""
 
-    bank: FilterBank
+    bank: Filters
     peak: Peak
     members: list[Peak] = field(default_factory=list)
 
@@ -46,7 +48,7 @@ class Feature:
 
     def correlation(self, other: Peak) -> float:
         angle = float(separation(self.peak.direction, other.direction))
-        return self.bank.correlation(self.peak.filter, other.filter, angle)
+        return float(self.bank.correlation(self.peak.filter, other.filter, angle))
 
     def dropped(self, reason: Reason) -> Dropped:
         position = to_galactic(self.peak.direction, self.bank.observation.frame)
@@ -59,33 +61,68 @@ class Feature:
         return bool(overlaps or abs(self.correlation(other.peak) * self.peak.significance) > NOTABLE_LIFT)
 
 
-def local_maxima(bank: FilterBank, index: int, significance: Real, threshold: float) -> Indices:
-    """The pixels of one filter's map that pass the threshold and top their neighbours."""
-    strength = np.abs(significance) if len(bank.model.signs) == 2 else bank.model.signs[0] * significance
+class Detector(Protocol):
+    @property
+    def filters(self) -> Filters: ...
+
+    @property
+    def min_share(self) -> float: ...
+
+    def detect(self, filtered: Complex) -> dict[Feature, Limits | None]:
+        """Strongest first, each with its first limits, or None if no size lies within the prior."""
+
+
+@dataclass(frozen=True)
+class ThresholdDetector:
+    filters: FilterBank
+    thresholds: Real
+    min_share: float
+
+    def detect(self, filtered: Complex) -> dict[Feature, Limits | None]:
+        bank, peaks = self.filters, []
+        significance = bank.significance(filtered)
+        for index, threshold in enumerate(self.thresholds):
+            pixels = local_maxima(bank, index, significance[index], threshold)
+            for pixel, direction in zip(pixels, pixel_directions(bank.nside, pixels), strict=True):
+                share = float(bank.variance[index, pixel] / bank.unmasked_variance[index])
+                peaks.append(Peak(index, int(pixel), direction, float(significance[index, pixel]), share))
+        peaks.sort(key=lambda peak: (peak.unmasked_share < self.min_share, -abs(peak.significance)))
+        features = group_peaks(
+            bank, peaks, lambda peak, lift: abs(peak.significance) - lift > self.thresholds[peak.filter]
+        )
+        return {feature: _first_limits(bank, feature, significance, self.thresholds) for feature in features}
+
+
+def highest_pixels(model: SourceModel, significance: Real, threshold: float) -> Indices:
+    """The pixels of a map that pass the threshold, with a sign that the model allows, and top their neighbours."""
+    strength = np.abs(significance) if len(model.signs) == 2 else model.signs[0] * significance
     pixels = np.flatnonzero(strength > threshold)
-    neighbours = healpy.get_all_neighbours(bank.nside, pixels)
-    highest = np.all((strength[neighbours] <= strength[pixels]) | (neighbours < 0), axis=0)
-    return pixels[highest & (bank.variance[index, pixels] > SMALLEST_PEAK_SHARE * bank.unmasked_variance[index])]
+    neighbours = healpy.get_all_neighbours(healpy.get_nside(significance), pixels)
+    return pixels[np.all((strength[neighbours] <= strength[pixels]) | (neighbours < 0), axis=0)]
 
 
-def find_features(bank: FilterBank, significance: Real, thresholds: Real, min_share: float) -> list[Feature]:
-    """Strongest first, but masked peaks last, so that none of them swallows a usable one."""
-    peaks = []
-    for index, threshold in enumerate(thresholds):
-        pixels = local_maxima(bank, index, significance[index], threshold)
-        for pixel, direction in zip(pixels, pixel_directions(bank.nside, pixels), strict=True):
-            share = float(bank.variance[index, pixel] / bank.unmasked_variance[index])
-            peaks.append(Peak(index, int(pixel), direction, float(significance[index, pixel]), share))
+def local_maxima(bank: FilterBank, index: int, significance: Real, threshold: float) -> Indices:
+    pixels = highest_pixels(bank.model, significance, threshold)
+    return pixels[bank.variance[index, pixels] > SMALLEST_PEAK_SHARE * bank.unmasked_variance[index]]
 
+
+def group_peaks(bank: Filters, peaks: Sequence[Peak], stands_alone: Callable[[Peak, float], bool]) -> list[Feature]:
+    """The peaks come strongest first, but masked ones last, so that none of those swallows a usable one.
+
+    `stands_alone` judges a peak less the significance that stronger features lift it by.
+    """
     features: list[Feature] = []
-    for peak in sorted(peaks, key=lambda peak: (peak.unmasked_share < min_share, -abs(peak.significance))):
-        signed = np.array([feature.peak.significance for feature in features]) * np.sign(peak.significance)
-        correlations = np.array([feature.correlation(peak) for feature in features])
-        likeness, lift = correlations * np.sign(signed), correlations @ signed
+    filters, directions, heights = np.empty(0, int), np.empty((0, 3)), np.empty(0)
+    for peak in peaks:
+        signed = heights * np.sign(peak.significance)
+        correlations = bank.correlation(filters, peak.filter, separation(directions, peak.direction))
+        likeness, lift = correlations * np.sign(signed), float(correlations @ signed)
         if features and likeness.max() > SAME_FEATURE_CORRELATION:
             features[np.argmax(likeness)].members.append(peak)
-        elif lift < NOTABLE_LIFT or abs(peak.significance) - lift > thresholds[peak.filter]:
+        elif lift < NOTABLE_LIFT or stands_alone(peak, lift):
             features.append(Feature(bank, peak))
+            filters, heights = np.append(filters, peak.filter), np.append(heights, peak.significance)
+            directions = np.vstack([directions, peak.direction])
         if len(features) > MAX_FEATURES:
             raise InputError(
                 f"the {bank.model.name} filters find over {MAX_FEATURES} features, so the map is far from the model: "
@@ -94,9 +131,9 @@ def find_features(bank: FilterBank, significance: Real, thresholds: Real, min_sh
     return features
 
 
-def first_limits(feature: Feature, significance: Real, thresholds: Real) -> Limits | None:
+def _first_limits(bank: FilterBank, feature: Feature, significance: Real, thresholds: Real) -> Limits | None:
     """Section IV.3, widened to hold the merged peaks. None if no size lies within the prior."""
-    bank, peak = feature.bank, feature.peak
+    peak = feature.peak
     above = np.sign(peak.significance) * significance[:, peak.pixel] > thresholds
     low = high = peak.filter
     while low > 0 and above[low - 1]:

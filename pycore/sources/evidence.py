@@ -14,16 +14,18 @@ from pycore.sky.observation import Observation
 from pycore.sources import amplitude, growth, population
 from pycore.sources.corrected_method import CorrectedMethod
 from pycore.sources.correction import Information, correct
+from pycore.sources.grid import EvidenceGrid
 from pycore.sources.likelihood import BandLikelihood
 from pycore.sources.limits import Limits, Proposal
 from pycore.sources.models import SourceModel
 from pycore.sources.paper_method import PaperMethod
 from pycore.sources.posterior import Posterior, band_of, find_peak
 from pycore.sources.quadrature import integrate
+from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import Candidate, Draws, PatchShape
 from pycore.sources.sampling import sample
 from pycore.sources.templates import isotropic_information, template_windows
-from pycore.sources.whole_sky import WholeSky
+from pycore.sources.whole_sky_method import WholeSkyMethod
 
 KEPT_DRAWS = 256
 
@@ -53,21 +55,26 @@ class FilteredSky:
 
 
 def evaluate(
-    sky: WholeSky,
+    sky: Resolutions,
     filtered: FilteredSky,
     model: SourceModel,
     proposal: Proposal,
     settings: SearchSettings,
     rng: np.random.Generator,
+    grid: EvidenceGrid | None = None,
 ) -> Candidate:
+    """The whole-sky method needs its `grid`."""
     limits = proposal.limits
-    corrected = CorrectedMethod(sky, filtered.alm, model, limits.centre(sky.observation.frame))
+    centre = limits.centre(sky.observation.frame)
+    corrected = (
+        WholeSkyMethod(sky, filtered.alm, grid, centre) if grid else CorrectedMethod(sky, filtered.alm, model, centre)
+    )
     corrected_bytes = settings.patch_bytes if settings.method == "corrected" else SearchSettings().patch_bytes
     if proposal.room_deg is not None:
         rough_bytes = max(corrected_bytes / 16, 1e6)
         limits = growth.grow(limits, proposal.room_deg, lambda trial: corrected.bands(trial, rough_bytes))
     bands = corrected.bands(limits, corrected_bytes)
-    if settings.method == "corrected":
+    if settings.method != "paper":
         return measure(sky, corrected, limits, bands, settings, rng)
 
     paper = PaperMethod(
@@ -88,7 +95,7 @@ def evaluate(
 
 
 def measure(
-    sky: WholeSky,
+    sky: Resolutions,
     method: Method,
     limits: Limits,
     bands: Sequence[BandLikelihood],

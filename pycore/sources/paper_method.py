@@ -15,9 +15,9 @@ from pycore.sources.likelihood import BandLikelihood, Share, share_nodes
 from pycore.sources.limits import Limits
 from pycore.sources.models import SourceModel
 from pycore.sources.patch import MIN_PIXELS, Patch, covariance_bytes, disc_pixels
+from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import PatchShape
 from pycore.sources.templates import isotropic_information, template_windows
-from pycore.sources.whole_sky import WholeSky
 
 REGULARISING_VARIANCE = 2.0
 
@@ -98,7 +98,7 @@ class PaperMethod:
 
     def __init__(
         self,
-        sky: WholeSky,
+        sky: Resolutions,
         observation: Observation,
         filtered: Complex,
         model: SourceModel,

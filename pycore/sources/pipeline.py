@@ -16,16 +16,19 @@ from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
 from pycore.sky.plausibility import require_plausible_power
 from pycore.sources.blind import BlindSearch
-from pycore.sources.detection import is_confirmed
+from pycore.sources.detection import Detector, ThresholdDetector, is_confirmed
 from pycore.sources.evidence import FilteredSky, evaluate
 from pycore.sources.filters import FilterBank, build_filter_banks
+from pycore.sources.grid import EvidenceGrid, build_grids, require_one_profile
 from pycore.sources.limits import Limits, Proposal
 from pycore.sources.models import SourceModel, bubble, texture
+from pycore.sources.peaks import PeakDetector
 from pycore.sources.population import infer_population, magnitudes
 from pycore.sources.quadrature import first_edges
-from pycore.sources.results import Candidate, Dropped, ModelResult
+from pycore.sources.resolutions import Resolutions
+from pycore.sources.results import Candidate, Dropped, ModelResult, OneSource
 from pycore.sources.thresholds import recalibrate
-from pycore.sources.whole_sky import WholeSky
+from pycore.sources.whole_sky_method import one_source
 
 MAX_ROUNDS = 20
 
@@ -49,14 +52,17 @@ def search(
     check_request(observation, models, settings, candidates, confirm_with)
     ranks.start()
     log.info("Filtering the whole sky")
-    run = _Run(WholeSky(observation), settings, seed)
+    sky, grids = Resolutions(observation), []
+    if settings.method == "whole_sky":
+        grids = build_grids(sky.coarse_inverse, models, skies=settings.information_skies, seed=seed)
+    run = _Run(sky, settings, seed, {grid.model.name: grid for grid in grids})
     filtered = FilteredSky.of(run.sky.inverse)
     if candidates is None:
         return run.blind(models, filtered, confirm_with)
     tasks = [[_Task(model, Proposal(limits), filtered) for limits in _listed(model, candidates)] for model in models]
     measured = run.measure(tasks, label="Listed candidates")
     return {
-        model.name: run.result(model, found, [], model.thresholds)
+        model.name: run.result(model, found, [], model.thresholds, None)
         for model, found in zip(models, measured, strict=True)
     }
 
@@ -74,6 +80,8 @@ def check_request(
         raise InputError("give at least one source model, each with a name of its own")
     for each in filter(None, (observation, confirm_with)):
         require_plausible_power(each)
+    if settings.method == "whole_sky":
+        require_one_profile(models, "method: whole_sky")
     if settings.integrator == "multinest":
         require_multinest()
     if candidates is not None:
@@ -112,9 +120,10 @@ class _Task:
 
 @dataclass
 class _Run:
-    sky: WholeSky
+    sky: Resolutions
     settings: SearchSettings
     seed: int
+    grids: Mapping[str, EvidenceGrid]
     measured: int = 0
 
     def measure(self, groups: Sequence[Sequence[_Task]], *, label: str) -> list[list[Candidate]]:
@@ -122,9 +131,10 @@ class _Run:
             number, task = numbered
             rng = stream(self.seed, "evidence", number)
             place = f"{task.proposal.limits.lon_deg:.3f}-{task.proposal.limits.lat_deg:.3f}"
+            arguments = task.filtered, task.model, task.proposal, self.settings, rng, self.grids.get(task.model.name)
             return checkpoint.remembered(
                 f"evidence-{number}-{task.model.name}-{place}",
-                lambda: evaluate(self.sky, task.filtered, task.model, task.proposal, self.settings, rng),
+                lambda: evaluate(self.sky, *arguments),
             )
 
         tasks = list(enumerate((task for group in groups for task in group), start=self.measured))
@@ -137,13 +147,16 @@ class _Run:
     ) -> dict[str, ModelResult]:
         sky = self.sky
         coarse = fine if sky.inverse is sky.coarse_inverse else FilteredSky.of(sky.coarse_inverse)
+        settings, levels = self.settings, dict[str, dict[float, float]]()
+        detectors: list[Detector] = [
+            PeakDetector(grid, settings.min_unmasked_share, settings.ln_peak_floor) for grid in self.grids.values()
+        ]
+        for bank, thresholds in () if detectors else self._filters(sky.coarse_inverse, models):
+            detectors.append(ThresholdDetector(bank, thresholds, settings.min_unmasked_share))
+            levels[bank.model.name] = dict(zip(sorted(bank.model.thresholds), thresholds, strict=True))
         searches = [
-            BlindSearch(
-                sky, bank, thresholds, fine, coarse, min_share=self.settings.min_unmasked_share, confirm=confirm
-            )
-            for (bank, thresholds), confirm in zip(
-                self._filters(sky.coarse_inverse, models), self._confirmations(confirm_with, models), strict=True
-            )
+            BlindSearch(sky, detector, fine, coarse, confirm=confirm)
+            for detector, confirm in zip(detectors, self._confirmations(confirm_with, models), strict=True)
         ]
 
         def measure(choose: Callable[[BlindSearch], list[Proposal]], label: str) -> list[list[Candidate]]:
@@ -153,12 +166,15 @@ class _Run:
             ]
             return self.measure(tasks, label=label)
 
+        # Those measured before anything is subtracted are parts of the integral for one source.
+        unsubtracted: dict[str, list[Candidate]] = {}
         for _ in range(MAX_ROUNDS):
             strong = measure(BlindSearch.next_strong, "Strong candidates")
             if not any(strong):
                 break
             for each, found in zip(searches, strong, strict=True):
                 if found:
+                    unsubtracted.setdefault(each.model.name, found)
                     each.subtract(found)
         else:
             raise ConvergenceError(
@@ -167,8 +183,9 @@ class _Run:
             )
         results = {}
         for each, weak in zip(searches, measure(BlindSearch.remaining, "Candidates"), strict=True):
-            thresholds = dict(zip(sorted(each.model.thresholds), each.thresholds, strict=True))
-            results[each.model.name] = self.result(each.model, *each.finish(weak), thresholds)
+            name, grid = each.model.name, self.grids.get(each.model.name)
+            anywhere = one_source(sky, grid, coarse.alm, unsubtracted.get(name, weak)) if grid else None
+            results[name] = self.result(each.model, *each.finish(weak), levels.get(name, {}), anywhere)
         return results
 
     def result(
@@ -177,6 +194,7 @@ class _Run:
         candidates: Sequence[Candidate],
         dropped: Sequence[Dropped],
         thresholds: Mapping[float, float],
+        anywhere: OneSource | None,
     ) -> ModelResult:
         population = infer_population(
             [c.ln_evidence_ratio + (0.0 if c.ln_magnitude_ratio is None else c.ln_magnitude_ratio) for c in candidates],
@@ -186,7 +204,7 @@ class _Run:
             amplitudes=magnitudes(model) if model.shared_amplitude else None,
         )
         levels = {float(size): float(thresholds[size]) for size in sorted(thresholds)}
-        return ModelResult(model, tuple(candidates), tuple(dropped), levels, population)
+        return ModelResult(model, tuple(candidates), tuple(dropped), levels, population, anywhere)
 
     def _filters(
         self, inverse: InverseCovariance, models: Sequence[SourceModel]
@@ -205,7 +223,7 @@ class _Run:
     ) -> list[Callable[[Limits, float], bool]]:
         if observation is None:
             return [lambda limits, sign: True] * len(models)
-        inverse = WholeSky(observation).coarse_inverse
+        inverse = Resolutions(observation).coarse_inverse
         filtered = FilteredSky.of(inverse).alm
         with checkpoint.within("second-map"):
             filters = self._filters(inverse, models)

@@ -87,9 +87,20 @@ class Population:
 
 @stored
 @dataclass(frozen=True)
+class OneSource:
+    """One source anywhere on the sphere, over none."""
+
+    ln_bayes_factor: float
+    ln_bayes_factor_error: float
+
+
+@stored
+@dataclass(frozen=True)
 class ModelResult:
     model: SourceModel = field(repr=False)
     candidates: tuple[Candidate, ...]
     dropped: tuple[Dropped, ...]
     thresholds: dict[float, float]
     population: Population
+    one_source: OneSource | None = None
+    """From a blind search by the whole-sky method."""

@@ -18,9 +18,9 @@ from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
 from pycore.sources.filters import DETECTION_LMAX
 from pycore.sources.models import SourceModel
+from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import Candidate, Draws
 from pycore.sources.templates import template_map, template_windows
-from pycore.sources.whole_sky import WholeSky
 
 OWN_DRAWS = 64
 # Isotropic overlaps count what the mask hides, and can overshoot. They stand for a small shift or a hopeless candidate.
@@ -39,7 +39,7 @@ def mean_map(observation: Observation, model: SourceModel, sources: Sequence[Can
 
 
 def allow_for_spread(
-    sky: WholeSky, model: SourceModel, candidate: Candidate, subtracted: Sequence[Candidate]
+    sky: Resolutions, model: SourceModel, candidate: Candidate, subtracted: Sequence[Candidate]
 ) -> Candidate:
     """The candidate was measured with `mean_map` subtracted. Under MPI every rank calls it."""
     if not subtracted:

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.config.sources import CalibrationSettings
+from pycore.config.sources import ThresholdSettings
 from pycore.runtime import ranks
 from pycore.runtime.checkpoint import remembered
 from pycore.runtime.streams import stream
 from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.null_skies import filter_null_sky
 from pycore.sky.simulate import draw_sky
 from pycore.sources.detection import local_maxima
-from pycore.sources.filters import FilterBank, filter_null_sky
+from pycore.sources.filters import FilterBank
 
 LOWEST_THRESHOLD = 2.0
 
@@ -20,7 +21,7 @@ LOWEST_THRESHOLD = 2.0
 def recalibrate(
     inverse: InverseCovariance,
     banks: Sequence[FilterBank],
-    settings: CalibrationSettings,
+    settings: ThresholdSettings,
     *,
     min_share: float,
     seed: int,

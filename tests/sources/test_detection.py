@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from pycore.config.sources import CalibrationSettings
+from pycore.config.sources import ThresholdSettings
 from pycore.sky.geometry import from_galactic, separation, to_galactic
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.simulate import draw_sky
@@ -14,11 +14,11 @@ from pycore.sources.detection import local_maxima
 from pycore.sources.evidence import FilteredSky, evaluate
 from pycore.sources.filters import build_filter_banks
 from pycore.sources.limits import Proposal
+from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import Draws
 from pycore.sources.subtraction import allow_for_spread, mean_map
 from pycore.sources.templates import source_map
 from pycore.sources.thresholds import recalibrate
-from pycore.sources.whole_sky import WholeSky
 from tests import reference
 from tests.skies import make_sky
 
@@ -66,7 +66,7 @@ def test_significance_has_unit_variance_beside_the_mask(masked_sky, even_noise):
 
 
 def test_recalibrated_thresholds_give_the_false_alarms_asked_for(inverse, bank):
-    (thresholds,) = recalibrate(inverse, [bank], CalibrationSettings(skies=150), min_share=0.05, seed=0)
+    (thresholds,) = recalibrate(inverse, [bank], ThresholdSettings(skies=150), min_share=0.05, seed=0)
     rng, counts = np.random.default_rng(5), []
     for _ in range(150):
         maps = bank.significance(inverse.filter(draw_sky(inverse.observation, rng)[0]))
@@ -95,7 +95,7 @@ def test_each_planted_source_counts_once(sources):
 
 
 def test_limits_grow_until_they_hold_the_peak(masked_sky):
-    sky = WholeSky(plant(masked_sky, [Source(bubble(), 100, 40, 30, 1e-4)]))
+    sky = Resolutions(plant(masked_sky, [Source(bubble(), 100, 40, 30, 1e-4)]))
     filtered, tight = FilteredSky.of(sky.inverse), Limits(100, 44, 2, 31, 34)
     fixed, grown, wide = (
         evaluate(sky, filtered, bubble(), proposal, QUICK, None).ln_evidence_ratio
@@ -107,7 +107,7 @@ def test_limits_grow_until_they_hold_the_peak(masked_sky):
 
 def test_neighbour_is_averaged_over_the_subtracted_posterior():
     model = bubble()
-    sky = WholeSky(plant(make_sky(masked=False), [Source(model, 0, 0, 25, 8e-5), Source(model, 35, 0, 25, 5e-5)]))
+    sky = Resolutions(plant(make_sky(masked=False), [Source(model, 0, 0, 25, 8e-5), Source(model, 35, 0, 25, 5e-5)]))
     filtered = FilteredSky.of(sky.inverse)
 
     def neighbour(pixels):
@@ -124,14 +124,14 @@ def test_neighbour_is_averaged_over_the_subtracted_posterior():
 
 
 def test_spread_ignores_an_overlap_that_the_mask_hides(masked_sky, masked_precision):
-    model, sky = bubble(), WholeSky(masked_sky)
+    model, sky = bubble(), Resolutions(masked_sky)
     found = evaluate(sky, FilteredSky.of(sky.inverse), model, Proposal(Limits(0, 60, 6, 20, 30)), QUICK, None)
 
     def hidden(amplitudes):
         draws = Draws(np.tile(from_galactic(0, 0), (64, 1)), np.full(64, 5.0), np.resize(amplitudes, (64, 1)))
         return replace(found, draws=draws, ln_evidence_ratio=0.0)
 
-    unmasked = allow_for_spread(WholeSky(make_sky(masked=False)), model, hidden([3e-4]), [hidden([3e-4, -3e-4])])
+    unmasked = allow_for_spread(Resolutions(make_sky(masked=False)), model, hidden([3e-4]), [hidden([3e-4, -3e-4])])
     masked = allow_for_spread(sky, model, hidden([3e-4]), [hidden([3e-4, -3e-4])])
     template = source_map(masked_sky, [Source(model, 0, 0, 5, 3e-4)])[masked_sky.mask]
     exact = np.log(np.cosh(template @ masked_precision @ template))

@@ -16,7 +16,7 @@ from pycore.sources.templates import isotropic_information, template_map, templa
 DETECTION_NSIDE = 128
 
 
-class WholeSky:
+class Resolutions:
     """What all candidates share. Each part is made when it is first needed."""
 
     def __init__(self, observation: Observation) -> None:

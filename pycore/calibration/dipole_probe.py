@@ -1,0 +1,121 @@
+"""The modulation's likelihood to second order in v, at the given spectrum: ln L = s·v − v·F·v/2."""
+
+import numpy as np
+from scipy.linalg import fractional_matrix_power
+from scipy.special import logsumexp, ndtr
+
+from pycore.arrays import Complex, Real
+from pycore.calibration.probe import Axis, Signal, random_direction
+from pycore.calibration.results import Description
+from pycore.config.dipole import DipoleSettings
+from pycore.dipole import derived
+from pycore.dipole.estimator import score
+from pycore.dipole.field import SkyModel
+from pycore.dipole.modulation import Parameters, shape
+from pycore.runtime import ranks
+from pycore.runtime.checkpoint import remembered
+from pycore.runtime.streams import stream
+from pycore.sky import harmonics
+from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.null_skies import best_weights, paired_null_sky
+
+TRAINING_SKIES, SKIES_PER_TASK, INDICES = 192, 8, 21
+BAYES_METHOD = (
+    "The Bayes factor under Prior 1, with the spectrum fixed and the likelihood expanded to second order in the "
+    "vector. It stands in for the sampler's."
+)
+AMPLITUDE_METHOD = "The length of the minimum-variance quadratic estimate{}. It stands in for the posterior's mean."
+
+
+class DipoleProbe:
+    def __init__(self, inverse: InverseCovariance, settings: DipoleSettings, seed: int) -> None:
+        """Under MPI every rank calls it."""
+        self.inverse, self._settings, self._model = inverse, settings, SkyModel(inverse.observation, settings)
+        shares = (np.arange(INDICES) + 0.5) / INDICES
+        is_power_law = settings.model == "power_law"
+        self._alphas = settings.alpha_range[0] + np.ptp(settings.alpha_range) * shares if is_power_law else np.zeros(1)
+        self._middle = self._alphas.size // 2
+        self._mean, self._fisher = self._train(seed)
+        self._covariance = np.linalg.inv(self._fisher)
+
+        at_index = f", at the index {self._alphas[self._middle]:g}" * is_power_law
+        bayes = Description("dipole", "dipole", "dipole modulation", "ln B", BAYES_METHOD, ("dipole.ln_bayes_factor",))
+        method, keys = AMPLITUDE_METHOD.format(at_index), ("dipole.mean_vector.amplitude",)
+        length = Description("dipole_amplitude", "dipole", "the modulation's amplitude", "A", method, keys)
+        self.descriptions: tuple[Description, ...] = (bayes, length) if settings.prior == "ball" else (length,)
+        sd = np.sqrt(self._covariance[self._middle].trace() / 3)
+        top = float(f"{min(5 * sd, self._radii[self._middle]):.1g}")
+        self.amplitudes = Axis("A", top * np.arange(1, 6) / 5)
+        self.sizes = Axis("highest ℓ", np.array([max(settings.lmax // 2, 2), settings.lmax], float))
+
+    def measure(self, filtered: Complex) -> Real:
+        scores, vectors = self._estimate(filtered)
+        squares, volumes = np.einsum("ai,ai->a", scores, vectors), np.linalg.det(self._covariance) ** 0.5
+        # The ball is taken as the ellipsoid of its volume that has the likelihood's shape.
+        reach = self._radii**2 / volumes ** (2 / 3)
+        ln_ratios = _ln_mean_in_ball(squares, reach)
+        values = logsumexp(ln_ratios) - np.log(ln_ratios.size), np.linalg.norm(vectors[self._middle])
+        return np.array(values[-len(self.descriptions) :])
+
+    def signal(self, cmb: Complex, size: float, rng: np.random.Generator) -> Signal:
+        model, direction = self._model, random_direction(rng)
+        low = (cmb[model.low] / model.transfer[model.low]) * (model.degrees[model.low] <= size)
+        change = model.modulated.modulate(low, Parameters(direction, self._alphas[self._middle])) - low
+        return Signal(
+            harmonics.synthesise(change * model.transfer[model.low], model.observation.nside), size, direction
+        )
+
+    def draw_truth(self, rng: np.random.Generator) -> tuple[float, float]:
+        """Not from the prior, most of which is far past the reach of the expansion, and of any real sky."""
+        return rng.uniform(0, self.amplitudes.default[-1]), self._settings.lmax
+
+    def places(self, filtered: Complex, signal: Signal, amplitude: float) -> dict[str, float]:
+        misses = amplitude * signal.direction - self._estimate(filtered)[1][self._middle]
+        shares = ndtr(misses / np.sqrt(self._covariance[self._middle].diagonal()))
+        return dict(zip(("v_x", "v_y", "v_z"), shares.tolist(), strict=True))
+
+    @property
+    def _radii(self) -> Real:
+        return 0.5 * (self._settings.pivot / 2) ** self._alphas
+
+    def _scores(self, filtered: Complex) -> Real:
+        """[index, axis]."""
+        return np.array([score(self._model, filtered, alpha) for alpha in self._alphas])
+
+    def _estimate(self, filtered: Complex) -> tuple[Real, Real]:
+        scores = self._scores(filtered) - self._mean
+        return scores, np.einsum("aij,aj->ai", self._covariance, scores)
+
+    def _train(self, seed: int) -> tuple[Real, Real]:
+        """The score's mean and covariance. A better experiment's are known, so only the difference is measured."""
+        seen, settings = self.inverse.observation, self._settings
+
+        def batch(first: int) -> Real:
+            rngs = (stream(seed, "dipole training", first + step) for step in range(SKIES_PER_TASK))
+            pairs = (paired_null_sky(self.inverse, settings.lmax + 1, rng) for rng in rngs)
+            return np.array([[self._scores(alm) for alm in pair] for pair in pairs])
+
+        batches = ranks.map_tasks(
+            lambda first: remembered(f"dipole-training-{first}", lambda: batch(first)),
+            range(0, TRAINING_SKIES, SKIES_PER_TASK),
+            label="Calibration: batches of skies for the modulation's mean field",
+        )
+        ours, better = np.concatenate(batches).transpose(1, 2, 0, 3)
+        means, fishers = [], []
+        for alpha, own, remainder in zip(self._alphas, ours, better - ours, strict=True):
+            kept, lost = np.cov(own.T), np.cov(remainder.T)
+            weight, root = lost.trace() / (kept + lost).trace(), fractional_matrix_power(kept + lost, -0.5).real
+            best = derived.information(seen.spectrum, best_weights(seen), shape(settings.lmax, settings.pivot, alpha))
+            means.append(weight * own.mean(axis=0) - (1 - weight) * remainder.mean(axis=0))
+            fishers.append(best * root @ kept @ root)
+        return np.array(means), np.array(fishers)
+
+
+def _ln_mean_in_ball(squares: Real, reach: Real) -> Real:
+    """The mean of exp(s·x − x²/2) over |x|² ≤ reach in three dimensions, for |s|² = squares."""
+    radii, weights = np.polynomial.legendre.leggauss(256)
+    length = np.sqrt(squares)[:, None] + 1e-8
+    top = np.minimum(np.sqrt(reach)[:, None], length + 10)
+    radii = top * (radii + 1) / 2
+    ln_shells = length * radii - radii**2 / 2 + np.log(-np.expm1(-2 * length * radii) * radii / (2 * length))
+    return logsumexp(ln_shells, b=top * weights / 2, axis=1) + np.log(3 / reach**1.5)

@@ -1,0 +1,175 @@
+"""The data and isotropic skies, through the very same statistics."""
+
+import functools
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pycore.arrays import Real
+from pycore.bianchi.compression import compress
+from pycore.bianchi.pipeline import check_request as check_bianchi
+from pycore.calibration.bianchi_probe import BianchiProbe
+from pycore.calibration.dipole_probe import DipoleProbe
+from pycore.calibration.injection import recover
+from pycore.calibration.p_values import allowed_exceeding, joint_p_value, p_value
+from pycore.calibration.probe import Probe
+from pycore.calibration.results import CalibrationResult, Statistic
+from pycore.calibration.source_probe import SourceProbe
+from pycore.config.bianchi import BianchiSettings
+from pycore.config.calibration import CalibrationSettings, InjectionSettings
+from pycore.config.dipole import DipoleSettings
+from pycore.config.sources import SearchSettings
+from pycore.dipole.field import require_resolved
+from pycore.dipole.pipeline import analysis_nside
+from pycore.errors import ConvergenceError, InputError
+from pycore.runtime import checkpoint, ranks
+from pycore.runtime.progress import log
+from pycore.runtime.streams import stream
+from pycore.sky.degrade import FINEST_NSIDE, degrade
+from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.null_skies import filter_null_sky
+from pycore.sky.observation import Observation
+from pycore.sky.plausibility import require_plausible_power
+from pycore.sky.simulate import draw_sky
+from pycore.sources.grid import build_grids, require_one_profile
+from pycore.sources.models import SourceModel
+from pycore.sources.resolutions import DETECTION_NSIDE
+
+SKIES_PER_TASK = 4
+
+
+class Searches(NamedTuple):
+    """The ways of looking."""
+
+    sources: Sequence[SourceModel] = ()
+    dipole: DipoleSettings | None = None
+    bianchi: BianchiSettings | None = None
+    source_settings: SearchSettings | None = None
+
+
+class Battery:
+    """Every probe that the searches need. Under MPI every rank makes one."""
+
+    def __init__(self, observation: Observation, searches: Searches, seed: int) -> None:
+        self.observation, self.probes = degrade(observation, FINEST_NSIDE), list[Probe]()
+        by_nside = functools.cache(lambda nside: InverseCovariance(degrade(self.observation, nside)))
+
+        def inverse_at(nside: int) -> InverseCovariance:
+            return by_nside(min(nside, self.observation.nside))
+
+        # The analyses' own checkpoints hold F and P, if they have run.
+        if searches.sources:
+            inverse, skies = (
+                inverse_at(DETECTION_NSIDE),
+                (searches.source_settings or SearchSettings()).information_skies,
+            )
+            with checkpoint.within("sources"):
+                grids = build_grids(inverse, searches.sources, skies=skies, seed=seed)
+            self.probes += [SourceProbe(inverse, grid) for grid in grids]
+        if searches.dipole and searches.dipole.dimensions:
+            inverse = inverse_at(analysis_nside(observation, searches.dipole))
+            with checkpoint.within("calibration"):
+                self.probes.append(DipoleProbe(inverse, searches.dipole, seed))
+        if bianchi := searches.bianchi:
+            inverse = inverse_at(bianchi.nside)
+            with checkpoint.within("bianchi"):
+                likelihood = compress(
+                    inverse.observation, bianchi.model_copy(update={"mask_method": "exact"}), seed, inverse
+                )
+            for coupled in sorted({family == "open_coupled" for family in bianchi.model}):
+                self.probes += [
+                    BianchiProbe(inverse, likelihood, bianchi, h, coupled=coupled) for h in bianchi.handedness
+                ]
+        self.descriptions = [description for probe in self.probes for description in probe.descriptions]
+
+    def measure(self, pixels: Real) -> Real:
+        """A value for each description. Probes at one resolution share one solve."""
+        sky = self.observation.with_data(pixels)
+        filtered = functools.cache(
+            lambda inverse: filter_null_sky(inverse, degrade(sky, inverse.observation.nside).data)
+        )
+        values = np.concatenate([probe.measure(filtered(probe.inverse)) for probe in self.probes])
+        if not np.all(np.isfinite(values)):
+            raise ConvergenceError("a statistic of the calibration is not finite")
+        return values
+
+    def null_values(self, skies: int, seed: int) -> Real:
+        """[sky, description]. Each sky has its own stream, so a longer list starts with the shorter one."""
+        names = hashlib.sha256(" ".join(each.name for each in self.descriptions).encode()).hexdigest()[:12]
+
+        def batch(indices: range) -> Real:
+            maps = (draw_sky(self.observation, stream(seed, "calibration", index))[0] for index in indices)
+            return np.array([self.measure(pixels) for pixels in maps])
+
+        batches = ranks.map_tasks(
+            lambda each: checkpoint.remembered(f"null-{names}-{each.start}-{each.stop}", lambda: batch(each)),
+            [range(first, min(first + SKIES_PER_TASK, skies)) for first in range(0, skies, SKIES_PER_TASK)],
+            label="Calibration: batches of null skies",
+        )
+        return np.concatenate(batches)
+
+
+def calibrate(
+    observation: Observation,
+    settings: CalibrationSettings | None = None,
+    *,
+    sources: Sequence[SourceModel] = (),
+    dipole: DipoleSettings | None = None,
+    bianchi: BianchiSettings | None = None,
+    source_settings: SearchSettings | None = None,
+    seed: int = 0,
+) -> CalibrationResult:
+    """p-values for the searches named, and one for them all. Under MPI every rank calls it, and gets the result."""
+    settings, searches = settings or CalibrationSettings(), Searches(sources, dipole, bianchi, source_settings)
+    check_request(observation, settings, searches)
+    ranks.start()
+    log.info("Calibration: the work that all skies share")
+    battery = Battery(observation, searches, seed)
+    values = ranks.on_root(lambda: battery.measure(battery.observation.data))
+    with checkpoint.within("calibration"):
+        nulls = battery.null_values(settings.skies, seed)
+        statistics = {
+            description.name: Statistic(description, float(value), null, p_value(value, null))
+            for description, value, null in zip(battery.descriptions, values, nulls.T, strict=True)
+        }
+        recoveries = {}
+        for probe in battery.probes:
+            if settings.inject is not None:
+                name = probe.descriptions[0].name
+                recoveries[name] = recover(probe, statistics[name].null_values, settings.inject, seed)
+    return CalibrationResult(settings, statistics, joint_p_value(values, nulls), recoveries)
+
+
+def check_request(observation: Observation, settings: CalibrationSettings, searches: Searches) -> None:
+    if not (searches.sources or searches.bianchi or (searches.dipole and searches.dipole.dimensions)):
+        raise InputError("there is nothing to calibrate: ask for sources, a modulation or a Bianchi pattern")
+    require_plausible_power(observation)
+    if len({model.name for model in searches.sources}) < len(searches.sources):
+        raise InputError("each source model needs a name of its own")
+    require_one_profile(searches.sources, "calibrate")
+    if searches.dipole:
+        require_resolved(observation, searches.dipole.lmax)
+    if searches.bianchi:
+        fixed = {"vary_amplitude": False, "mask_method": "exact", "integrator": "quadrature"}
+        check_bianchi(observation, searches.bianchi.model_copy(update=fixed), None)
+    if inject := settings.inject:
+        if allowed_exceeding(settings.skies, inject.false_alarm) < 0:
+            raise InputError(f"a false_alarm of {inject.false_alarm:g} needs more null skies than {settings.skies}")
+        _check_planted(inject, searches)
+
+
+def _check_planted(inject: InjectionSettings, searches: Searches) -> None:
+    lmax = searches.dipole.lmax if searches.dipole else np.inf
+    ranges = {
+        "sources.amplitudes": (inject.sources.amplitudes, 0, 0.01),
+        "sources.sizes": (inject.sources.sizes, 0.1, 180),
+        "dipole.amplitudes": (inject.dipole.amplitudes, 0, 1),
+        "dipole.sizes": (inject.dipole.sizes, 2, lmax),
+        "bianchi.amplitudes": (inject.bianchi.amplitudes, 0, 1e-6),
+        "bianchi.sizes": (inject.bianchi.sizes, 0.003, 10),
+    }
+    for key, (values, low, high) in ranges.items():
+        if values and not low <= min(values) <= max(values) <= high:
+            raise InputError(f"calibrate.inject.{key} must lie within {low:g} to {high:g}")

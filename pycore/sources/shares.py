@@ -1,0 +1,113 @@
+"""The share of F that the mask and the noise leave, at every centre, measured on null skies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import healpy
+import numpy as np
+
+from pycore.arrays import Indices, Real, Single
+from pycore.runtime import ranks
+from pycore.runtime.checkpoint import remembered
+from pycore.runtime.streams import stream
+from pycore.sky.convolution import convolve_to_maps
+from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.null_skies import best_weights, paired_null_sky
+from pycore.sources.models import SourceModel
+from pycore.sources.templates import isotropic_information, template_windows
+
+SKIES_PER_TASK, MOST_TASKS = 8, 12
+# The share varies on the scale of the source, so large sources need few pixels.
+PIXELS_PER_SIZE, COARSEST_NSIDE, FINEST_NSIDE = 4, 32, 128
+
+
+@dataclass(frozen=True, eq=False)
+class ShareMaps:
+    """F over its value with no mask and typical noise."""
+
+    sizes_deg: Real
+    maps: Sequence[Single]
+    """One for each size, at an Nside that suits it."""
+    ceilings: Real
+    """The share at each size with no mask and the lowest noise."""
+    skies: int
+
+    def at(self, sizes_deg: Real, directions: Real) -> Single:
+        """[size, direction], interpolated linearly."""
+        angles = healpy.vec2ang(directions)
+        places = np.interp(sizes_deg, self.sizes_deg, np.arange(self.sizes_deg.size))
+        below = np.minimum(places.astype(int), max(self.sizes_deg.size - 2, 0))
+        above = np.minimum(below + 1, self.sizes_deg.size - 1)
+        stencils: dict[int, tuple[Indices, Real]] = {}
+        values = {}
+        for index in np.union1d(below, above):
+            if (nside := healpy.get_nside(self.maps[index])) not in stencils:
+                stencils[nside] = healpy.get_interp_weights(nside, *angles)
+            pixels, weights = stencils[nside]
+            values[index] = np.einsum("np,np->p", self.maps[index][pixels], weights).astype(np.float32)
+        steps = (places - below).astype(np.float32)
+        shares = [(1 - t) * values[low] + t * values[high] for low, high, t in zip(below, above, steps, strict=True)]
+        return np.maximum(shares, np.float32(1e-12))
+
+    def relative_error(self, size_deg: float, shares: Real) -> Real:
+        ceiling = np.interp(size_deg, self.sizes_deg, self.ceilings)
+        return 2 * np.maximum(1 - shares / ceiling, 0) / np.sqrt(self.skies)
+
+
+def finest_nside(lmax: int) -> int:
+    return int(np.clip(2 ** np.ceil(np.log2(lmax / 2)), COARSEST_NSIDE, FINEST_NSIDE))
+
+
+def simulate_shares(
+    inverse: InverseCovariance,
+    models: Sequence[SourceModel],
+    sizes_deg: Sequence[Real],
+    lmax: int,
+    *,
+    skies: int,
+    seed: int,
+) -> list[ShareMaps]:
+    """For each model at its sizes. Under MPI every rank calls it.
+
+    Each sky is seen by us and by a better experiment, whose q is ours plus an independent remainder r. We keep
+    ⟨q²⟩/(⟨q²⟩ + ⟨r²⟩) of its F, and the error of that falls to nothing away from the mask.
+    """
+    observation = inverse.observation
+    windows = np.concatenate([template_windows(m, s, lmax)[:, :1] for m, s in zip(models, sizes_deg, strict=True)])
+    windows /= np.sqrt(isotropic_information(windows, observation.isotropic_weights()))
+    wanted = 2 ** np.ceil(np.log2(PIXELS_PER_SIZE * np.degrees(healpy.nside2resol(1)) / np.concatenate(sizes_deg)))
+    nsides = np.clip(wanted, COARSEST_NSIDE, finest_nside(lmax)).astype(int)
+    groups = {int(nside): windows[nsides == nside, 0] for nside in np.unique(nsides)}
+
+    def sums_of_squares(indices: range) -> dict[int, Single]:
+        sums = {nside: np.zeros((2, len(group), 12 * nside**2)) for nside, group in groups.items()}
+        for index in indices:
+            ours, better = paired_null_sky(inverse, lmax, stream(seed, "filter variance", index))
+            for part, alm in enumerate((ours, better - ours)):
+                for nside, group in groups.items():
+                    maps = convolve_to_maps(alm, group, nside)
+                    sums[nside][part] += np.square(maps, out=maps)
+        return {nside: total.astype(np.float32) for nside, total in sums.items()}
+
+    if observation.is_isotropic:
+        skies = SKIES_PER_TASK  # the share is the same everywhere, so pixels can stand in for skies
+    step = max(SKIES_PER_TASK, -(-skies // MOST_TASKS))
+    partial_sums = ranks.map_tasks(
+        lambda indices: remembered(f"variance-{indices.start}", lambda: sums_of_squares(indices)),
+        [range(first, min(first + step, skies)) for first in range(0, skies, step)],
+        label="Batches of null skies for F",
+    )
+
+    rows = {}
+    for nside in groups:
+        total = np.sum([sums[nside] for sums in partial_sums], axis=0)
+        if observation.is_isotropic:
+            total[:] = total.mean(axis=2, keepdims=True)
+        rows[nside] = iter(total[0] / total.sum(axis=0))
+    ceilings = isotropic_information(windows, best_weights(observation))[:, 0, 0]
+    maps = [np.float32(ceiling) * next(rows[nside]) for nside, ceiling in zip(nsides, ceilings, strict=True)]
+    ends = np.cumsum([sizes.size for sizes in sizes_deg])
+    return [
+        ShareMaps(sizes, maps[end - sizes.size : end], ceilings[end - sizes.size : end], skies)
+        for sizes, end in zip(sizes_deg, ends, strict=True)
+    ]
