@@ -141,7 +141,7 @@ class Calibration:
     timeout = 7200
 
     def setup_cache(self) -> dict[int, dict[str, float]]:
-        sections = {
+        sections: dict[str, Any] = {
             "sky": smica(),
             "sources": {},
             "dipole": {"model": "step", "lmax": 64, "spectrum": "fixed"},
@@ -175,7 +175,7 @@ class Scaling:
             nested = [healpy.reorder(column.astype(np.float32), r2n=True) for column in columns]
             healpy.write_map(path, nested, nest=True, column_names=["I_STOKES", "TMASK"], column_units=["K_CMB", ""])
             del made, columns, nested
-            sections = {"sources": {}, "dipole": {"target_ess": 400}, "bianchi": {}}
+            sections: dict[str, Any] = {"sources": {}, "dipole": {"target_ess": 400}, "bianchi": {}}
             return measure_run(1, sky=sky | {"map": str(path), "mask": str(path)}, **sections)
 
     def track_seconds(self, measured: dict[int, dict[str, float]], nside: int) -> float:

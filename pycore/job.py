@@ -85,7 +85,7 @@ class Job:
     @property
     def searches(self) -> Searches:
         config, inputs = self.config, self.source_inputs
-        return Searches(inputs.models if inputs else (), config.dipole, config.bianchi, config.sources)
+        return Searches(inputs.models if inputs else (), config.dipole, config.bianchi, config.sources, self.high_l)
 
     def search_sources(self) -> dict[str, sources.ModelResult] | None:
         if (inputs := self.source_inputs) is None:

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import healpy
 
+from pycore.calibration.pipeline import Searches
 from pycore.config.bianchi import BianchiSection
+from pycore.config.calibration import CalibrationSettings
 from pycore.config.dipole import DipoleSettings
 from pycore.dipole.pipeline import analysis_nside
 from pycore.job import Job, SourcesJob
@@ -29,6 +31,7 @@ def describe(job: Job) -> str:
         *([_sources(sky, job.source_inputs)] if job.source_inputs else []),
         *([_dipole(sky, config.dipole)] if config.dipole else []),
         *([_bianchi(sky, config.bianchi, job.high_l.lmax if job.high_l else 0)] if config.bianchi else []),
+        *([_calibration(sky, config.calibrate, job.searches)] if config.calibrate else []),
     ]
     cores = ranks.size() * thread_count()
     seconds = 5 + sky.data.size * 5e-7 + sum(step.core_seconds for step in steps) / min(cores, 4 * len(steps))
@@ -68,6 +71,7 @@ def _sources(sky: Observation, inputs: SourcesJob) -> Step:
     count = 15 * len(section.models) if listed is None else sum(map(len, listed.values()))
     work = "a blind search" if listed is None else f"{count} listed candidates"
     null_skies = 0 if listed else section.variance_skies + (section.recalibrate.skies if section.recalibrate else 0)
+    null_skies = section.information_skies if section.method == "whole_sky" else null_skies
     each = (
         1.5
         + 15 * _iteration_seconds(nside)
@@ -110,3 +114,18 @@ def _bianchi(sky: Observation, section: BianchiSection, high_lmax: int) -> Step:
         camb + solves + evidence * len(section.model) * len(section.handedness),
         0.15 + (12 * nside**2 * BYTES_PER_SOLVED_PIXEL + 60 * modes**2) / 1e9,
     )
+
+
+def _calibration(sky: Observation, settings: CalibrationSettings, searches: Searches) -> Step:
+    nside, bianchi = min(sky.nside, 128), searches.bianchi
+    solve = 15 * _iteration_seconds(nside)
+    grids = [solve / 4] * len(searches.sources) + [0.15] * (len(bianchi.handedness) if bianchi else 0)
+    simulation = 2 * _iteration_seconds(min(sky.nside, FINEST_NSIDE))
+    shared = 300 * solve * bool(searches.sources) + 50 * solve * bool(searches.dipole)
+    seconds, planted = shared + settings.skies * (simulation + solve + sum(grids)), ""
+    if inject := settings.inject:
+        seconds += sum(
+            inject.skies * (4 * solve + 12 * grid) + inject.coverage_skies * 2 * (solve + grid) for grid in grids
+        )
+        planted = f"; signals planted in {inject.skies}, and in {inject.coverage_skies} for coverage"
+    return Step(f"Calibration: {settings.skies} isotropic skies{planted}", seconds, 0.25 + 0.5 * (nside / 128) ** 2)

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from pycore.config.bianchi import BianchiSection, Priors
+from pycore.config.calibration import CalibrationSettings, InjectionSettings, PlantedRange
 from pycore.config.candidate_list import read_candidates
 from pycore.config.dipole import DipoleSettings
 from pycore.config.file import Config
@@ -29,7 +30,8 @@ def test_script_examples_find_what_they_plant(tmp_path, monkeypatch):
     assert names["posterior"].bayes_factors.ln_values[0] > 0
     assert names["spiral"].ln_bayes_factor > 0
     assert (names["spiral"].best_fit.alpha_deg, names["spiral"].best_fit.beta_deg) == pytest.approx((41, 28), abs=15)
-    assert (tmp_path / "out" / "summary.json").exists()
+    assert names["surprise"].statistics["sources_bubble"].p.exceeding == 0
+    assert "more unusual than all 40" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
 
 
 def test_example_list_is_read(tmp_path):
@@ -41,7 +43,18 @@ def test_every_key_is_documented():
     page = (DOCS / "configuration.md").read_text(encoding="utf-8")
     keys = [
         key
-        for part in (Config, SkySettings, SimulationSettings, SourcesSection, DipoleSettings, BianchiSection, Priors)
+        for part in (
+            Config,
+            SkySettings,
+            SimulationSettings,
+            SourcesSection,
+            DipoleSettings,
+            BianchiSection,
+            Priors,
+            CalibrationSettings,
+            InjectionSettings,
+            PlantedRange,
+        )
         for key in part.model_fields
     ]
     assert [key for key in keys if f"`{key}`" not in page] == []

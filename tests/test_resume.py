@@ -12,12 +12,12 @@ import pytest
 from matplotlib.image import imread
 
 import pycore
-from pycore.output import bianchi_tables, dipole_tables, source_tables
+from pycore.output import bianchi_tables, calibration_tables, dipole_tables, source_tables
 from pycore.run import main
 from tests.test_run import numbers
 
 STORED = Path(__file__).parent / "stored" / "format-1"
-ANALYSES = "sources", "dipole", "bianchi"
+ANALYSES = "sources", "dipole", "bianchi", "calibration"
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def edit(path, old, new):
 
 def test_stored_results_open_whole_and_draw(tmp_path):
     run = pycore.open_run(STORED / "out")
-    for name, tables in zip(ANALYSES, (source_tables, dipole_tables, bianchi_tables), strict=True):
+    for name, tables in zip(ANALYSES, (source_tables, dipole_tables, bianchi_tables, calibration_tables), strict=True):
         again = json.loads(json.dumps(tables.summarise(getattr(run, name))))
         np.testing.assert_allclose(numbers(again), numbers(run.summary[name]), rtol=1e-9)
     pycore.draw_figures(run, tmp_path, dpi=30)
@@ -70,7 +70,7 @@ def test_stored_checkpoint_resumes_from_another_place_with_nothing_computed_agai
 def test_killed_stopped_and_resumed_on_two_ranks_equals_unbroken(inputs, python):
     config, folder = inputs / "config.yaml", inputs / "broken"
     assert python("-m", "pycore.run", config, "--output", inputs / "whole").returncode == 0
-    for number, stage in (signal.SIGKILL, "sources-ev"), (signal.SIGTERM, "draws"), (signal.SIGINT, "columns"):
+    for number, stage in (signal.SIGKILL, "sources-ev"), (signal.SIGTERM, "draws"), (signal.SIGINT, "calibration-null"):
         command = [sys.executable, "-m", "pycore.run", config, "--output", folder, "--resume"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
             while not any(stage in path.name for path in folder.glob("*/run*")) and process.poll() is None:
@@ -88,13 +88,19 @@ def test_killed_stopped_and_resumed_on_two_ranks_equals_unbroken(inputs, python)
     np.testing.assert_allclose(results(folder), results(inputs / "whole"), rtol=1e-6)
 
 
-def test_more_samples_continue_the_chains(inputs, python):
+def test_more_samples_and_skies_add_to_those_there_are(inputs, python):
     edit(inputs / "config.yaml", "target_ess: 50", "target_ess: 1200")
-    before, earlier = pieces(inputs / "out"), pycore.open_run(inputs / "out").dipole.vector
+    edit(inputs / "config.yaml", "{skies: 12", "{skies: 18")
+    before, earlier = pieces(inputs / "out"), pycore.open_run(inputs / "out")
     assert python("-m", "pycore.run", inputs / "config.yaml", "--resume").returncode == 0
-    later = pycore.open_run(inputs / "out").dipole.vector
+    later = pycore.open_run(inputs / "out")
     assert before.items() < pieces(inputs / "out").items()
-    np.testing.assert_allclose(later[:, : earlier.shape[1]], earlier, rtol=1e-9)
+    np.testing.assert_allclose(
+        later.dipole.vector[:, : earlier.dipole.alpha.shape[1]], earlier.dipole.vector, rtol=1e-9
+    )
+    for name, statistic in later.calibration.statistics.items():
+        assert np.unique(statistic.null_values).size == 18
+        assert statistic.null_values[:12].tolist() == earlier.calibration.statistics[name].null_values.tolist()
 
 
 @pytest.mark.parametrize(

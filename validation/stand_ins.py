@@ -80,8 +80,8 @@ def report() -> str:
         )
     return section(
         "Calibration: the stand-ins",
-        f"Each row has {SKIES} skies at Nside 32, with a mask and uneven noise. Half are null, and half hold signals of "
-        "rising strength. The modulation runs to ℓ = 32, and the pattern to 20. A miss is the stand-in less the "
+        f"Each row has {SKIES} skies at Nside 32, with a mask and uneven noise. Half are null, and half hold signals "
+        "of rising strength. The modulation runs to ℓ = 32, and the pattern to 20. A miss is the stand-in less the "
         "analysis, as a mean and a scatter. An offset that all skies share changes no p-value; the order of the "
         "skies does, and the last column is Spearman's correlation.",
         table(["analysis", "its range", "miss, null", "miss, planted", "order"], rows),

@@ -65,6 +65,11 @@ class DiagonalLikelihood(_Whitened):
     def _power(self) -> Real:
         return modes.sum_by_degree(self.filtered**2)
 
+    @property
+    def seen_modes(self) -> float:
+        """The trace of P, which is the mean of y·y."""
+        return float(self.precision[modes.degrees(self.lmax)].sum())
+
     def without_pattern(self, spectra: Real) -> Real:
         change = self.ratios(spectra) - 1
         growth, counts = 1 + self.precision * change, 2 * np.arange(self.lmax + 1) + 1
@@ -104,6 +109,10 @@ class DenseLikelihood(_Whitened):
         """The Hessian of ln det C in ln C_ℓ."""
         squares = modes.sum_by_degree(modes.sum_by_degree(self.precision**2), axis=0)
         return np.diag(modes.sum_by_degree(self.precision.diagonal())) - squares
+
+    @property
+    def seen_modes(self) -> float:
+        return float(self.precision.trace())
 
     def _ln_determinant(self, ratios: Real) -> Real:
         """Exact for a change of amplitude, and to second order in the rest. Only half-hidden modes add more."""

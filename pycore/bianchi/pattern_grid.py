@@ -36,16 +36,21 @@ class PatternGrid:
         self._strength = strength.reshape(len(values), -1)
         self._levels, self._columns = _tabulated(np.arcsinh(self._strength))
 
-    def ln_ratios(self, filtered: Real, highest: float | None = None) -> Single:
-        """[shape, orientation], for a likelihood's y. `highest` cuts the vorticity's prior short."""
+    def ln_ratios(self, filtered: Real, highest: float | None = None, power: float = 1.0) -> Single:
+        """[shape, orientation], for a likelihood's y. `highest` cuts the vorticity's prior short.
+
+        `power` multiplies the covariance.
+        """
         whitened = self._whitened
-        by_degree = modes.sum_by_degree(self._unit * filtered).reshape(len(self._unit), -1).T
+        by_degree = modes.sum_by_degree(self._unit * (filtered / np.sqrt(power))).reshape(len(self._unit), -1).T
         in_phase = product(np.hstack([whitened.real, -whitened.imag]), by_degree).astype(np.float32)
         across = product(np.hstack([whitened.imag, whitened.real]), by_degree).astype(np.float32)
 
         # Millions of cells share one table, by significance and by the strongest pattern's signal-to-noise.
         significances, rows = _tabulated(np.sqrt(in_phase**2 + across**2) / self._strength)
-        sigmas, strengths = (each.ravel() for each in np.meshgrid(significances, np.sinh(self._levels), indexing="ij"))
+        sigmas, strengths = (
+            each.ravel() for each in np.meshgrid(significances, np.sinh(self._levels) / np.sqrt(power), indexing="ij")
+        )
         fit = Fit(np.c_[sigmas * strengths, np.zeros(sigmas.size)], strengths[:, None, None] ** 2 * np.eye(2))
         limits = self._limits[0] / self._limits[1], 1.0 if highest is None else highest / self._limits[1]
         table = amplitude.marginalise(fit, limits, np.zeros((sigmas.size, 2))).ln_ratio.astype(np.float32)

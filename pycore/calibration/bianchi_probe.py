@@ -1,4 +1,4 @@
-"""The pattern's Bayes factor at the given spectrum, summed over fixed shapes and orientations."""
+"""The pattern's Bayes factor with the spectrum's shape held, summed over fixed shapes and orientations."""
 
 import numpy as np
 from scipy.stats import qmc
@@ -21,8 +21,8 @@ from pycore.sky.inverse_covariance import InverseCovariance
 
 SHAPES, UNIT_VORTICITY = 1024, 1e-10
 METHOD = (
-    "The Bayes factor at the given spectrum{}, with the mask marginalised exactly, summed over a fixed grid of shapes "
-    "and orientations. It stands in for the adaptive integral, and leaves out any change of the spectrum."
+    "The Bayes factor at the given spectrum{}{}, with the mask marginalised exactly, summed over a fixed grid of "
+    "shapes and orientations. It stands in for the adaptive integral, and leaves out any other change of the spectrum."
 )
 
 
@@ -35,7 +35,11 @@ class BianchiProbe:
         hand: Hand,
         *,
         coupled: bool,
+        has_high_l: bool,
     ) -> None:
+        families = [name for name in settings.model if (name == "open_coupled") == coupled]
+        # A high-ℓ likelihood pins the amplitude. Without one, the map's own low multipoles set it.
+        self._scaled = not has_high_l and (settings.vary_amplitude or families != ["fixed_decoupled"])
         space = WholePrior(settings.priors, NAMES if coupled else ())
         self.inverse, self._model = inverse, PatternModel(Background(space, None, likelihood, None), settings, hand)
         cube = qmc.Sobol(self._model.dimensions - 4, rng=stream(0, "pattern shapes")).random(SHAPES)
@@ -47,14 +51,16 @@ class BianchiProbe:
         self._shape_weights = weights / weights.sum()
         self._areas = np.outer(*map(np.diff, orientation_edges())).ravel().astype(np.float32)
 
-        families = [name for name in settings.model if (name == "open_coupled") == coupled]
         self.descriptions: tuple[Description, ...] = (
             Description(
                 f"bianchi_{'coupled_' * coupled}{hand}",
                 "bianchi",
                 f"a {hand}-handed {'coupled ' * coupled}pattern",
                 "ln B",
-                METHOD.format(", and the densities drawn from the cosmology's prior" * coupled),
+                METHOD.format(
+                    " scaled to the map's power" * self._scaled,
+                    ", and the densities drawn from the cosmology's prior" * coupled,
+                ),
                 tuple(f"bianchi.models.{name}.{hand}.ln_bayes_factor" for name in families),
             ),
         )
@@ -86,7 +92,8 @@ class BianchiProbe:
     def _ln_mean(self, filtered: Complex, highest: float | None) -> float:
         likelihood = self._model.background.low_l
         whitened = harmonics.scale(harmonics.truncate(filtered, likelihood.lmax), np.sqrt(likelihood.spectrum))
-        ln_ratios = self._grid.ln_ratios(modes.from_alm(whitened, self.inverse.observation.frame), highest)
+        y = modes.from_alm(whitened, self.inverse.observation.frame)
+        ln_ratios = self._grid.ln_ratios(y, highest, float(y @ y) / likelihood.seen_modes if self._scaled else 1.0)
         ln_ratios -= (top := ln_ratios.max())
         by_shape = np.einsum("so,o", np.exp(np.maximum(ln_ratios, -60, out=ln_ratios), out=ln_ratios), self._areas)
         return float(top + np.log(by_shape @ self._shape_weights))

@@ -1,4 +1,7 @@
-"""The modulation's likelihood to second order in v, at the given spectrum: ln L = s·v − v·F·v/2."""
+"""The modulation's likelihood to second order in v: ln L = s·v − v·F·v/2.
+
+To first order, sampling the spectrum only scales each multipole to the power expected of it.
+"""
 
 import numpy as np
 from scipy.linalg import fractional_matrix_power
@@ -21,10 +24,11 @@ from pycore.sky.null_skies import best_weights, paired_null_sky
 
 TRAINING_SKIES, SKIES_PER_TASK, INDICES = 192, 8, 21
 BAYES_METHOD = (
-    "The Bayes factor under Prior 1, with the spectrum fixed and the likelihood expanded to second order in the "
-    "vector. It stands in for the sampler's."
+    "The Bayes factor under Prior 1, with the likelihood expanded to second order in the vector, and {}. It stands in "
+    "for the sampler's."
 )
-AMPLITUDE_METHOD = "The length of the minimum-variance quadratic estimate{}. It stands in for the posterior's mean."
+SPECTRA = {"fixed": "the spectrum fixed", "sampled": "each multipole scaled to its expected power"}
+AMPLITUDE_METHOD = "The length of the quadratic estimate{}, with {}. It stands in for the posterior's mean."
 
 
 class DipoleProbe:
@@ -35,12 +39,15 @@ class DipoleProbe:
         is_power_law = settings.model == "power_law"
         self._alphas = settings.alpha_range[0] + np.ptp(settings.alpha_range) * shares if is_power_law else np.zeros(1)
         self._middle = self._alphas.size // 2
-        self._mean, self._fisher = self._train(seed)
-        self._covariance = np.linalg.inv(self._fisher)
+        ours, better = self._training_skies(seed)
+        self._power = _power(ours).mean(axis=0)
+        self._mean, fisher = self._train(ours, better)
+        self._covariance = np.linalg.inv(fisher)
 
         at_index = f", at the index {self._alphas[self._middle]:g}" * is_power_law
-        bayes = Description("dipole", "dipole", "dipole modulation", "ln B", BAYES_METHOD, ("dipole.ln_bayes_factor",))
-        method, keys = AMPLITUDE_METHOD.format(at_index), ("dipole.mean_vector.amplitude",)
+        method, keys = BAYES_METHOD.format(SPECTRA[settings.spectrum]), ("dipole.ln_bayes_factor",)
+        bayes = Description("dipole", "dipole", "dipole modulation", "ln B", method, keys)
+        method, keys = AMPLITUDE_METHOD.format(at_index, SPECTRA[settings.spectrum]), ("dipole.mean_vector.amplitude",)
         length = Description("dipole_amplitude", "dipole", "the modulation's amplitude", "A", method, keys)
         self.descriptions: tuple[Description, ...] = (bayes, length) if settings.prior == "ball" else (length,)
         sd = np.sqrt(self._covariance[self._middle].trace() / 3)
@@ -78,29 +85,40 @@ class DipoleProbe:
     def _radii(self) -> Real:
         return 0.5 * (self._settings.pivot / 2) ** self._alphas
 
-    def _scores(self, filtered: Complex) -> Real:
+    def _scores(self, filtered: Complex, expected_power: Real) -> Real:
         """[index, axis]."""
+        lmax = self._settings.lmax
+        filtered = harmonics.truncate(filtered, lmax + 1)
+        if self._settings.spectrum == "sampled":
+            ratios = expected_power[2:-1] / _power(filtered)[2:-1]
+            filtered = harmonics.scale(filtered, np.sqrt(np.r_[1, 1, ratios, 1]))
         return np.array([score(self._model, filtered, alpha) for alpha in self._alphas])
 
     def _estimate(self, filtered: Complex) -> tuple[Real, Real]:
-        scores = self._scores(filtered) - self._mean
+        scores = self._scores(filtered, self._power) - self._mean
         return scores, np.einsum("aij,aj->ai", self._covariance, scores)
 
-    def _train(self, seed: int) -> tuple[Real, Real]:
-        """The score's mean and covariance. A better experiment's are known, so only the difference is measured."""
-        seen, settings = self.inverse.observation, self._settings
+    def _training_skies(self, seed: int) -> Complex:
+        """[ours or the better experiment's, sky, coefficient]."""
 
-        def batch(first: int) -> Real:
+        def batch(first: int) -> Complex:
             rngs = (stream(seed, "dipole training", first + step) for step in range(SKIES_PER_TASK))
-            pairs = (paired_null_sky(self.inverse, settings.lmax + 1, rng) for rng in rngs)
-            return np.array([[self._scores(alm) for alm in pair] for pair in pairs])
+            return np.array([paired_null_sky(self.inverse, self._settings.lmax + 1, rng) for rng in rngs], np.complex64)
 
         batches = ranks.map_tasks(
             lambda first: remembered(f"dipole-training-{first}", lambda: batch(first)),
             range(0, TRAINING_SKIES, SKIES_PER_TASK),
             label="Calibration: batches of skies for the modulation's mean field",
         )
-        ours, better = np.concatenate(batches).transpose(1, 2, 0, 3)
+        return np.concatenate(batches).swapaxes(0, 1)
+
+    def _train(self, *views: Complex) -> tuple[Real, Real]:
+        """The score's mean and covariance. A better experiment's are known, so only the difference is measured."""
+        seen, settings, scores = self.inverse.observation, self._settings, []
+        for skies in views:
+            power = _power(skies).mean(axis=0)
+            scores.append(np.stack([self._scores(sky.astype(complex), power) for sky in skies], axis=1))
+        ours, better = scores
         means, fishers = [], []
         for alpha, own, remainder in zip(self._alphas, ours, better - ours, strict=True):
             kept, lost = np.cov(own.T), np.cov(remainder.T)
@@ -109,6 +127,13 @@ class DipoleProbe:
             means.append(weight * own.mean(axis=0) - (1 - weight) * remainder.mean(axis=0))
             fishers.append(best * root @ kept @ root)
         return np.array(means), np.array(fishers)
+
+
+def _power(alm: Complex) -> Real:
+    """Σ_m |a_ℓm|², along the last axis."""
+    lmax = harmonics.band_limit(np.atleast_2d(alm)[0])
+    degrees, weights = harmonics.degrees_and_orders(lmax)[0], harmonics.multiplicities(lmax)
+    return np.apply_along_axis(lambda each: np.bincount(degrees, weights * np.abs(each) ** 2), -1, alm)
 
 
 def _ln_mean_in_ball(squares: Real, reach: Real) -> Real:

@@ -1,7 +1,8 @@
 """p-values from ranks. The data count as one more sky, so on a null sky each is exactly uniform on its steps."""
 
 import numpy as np
-from scipy.stats import binomtest, rankdata
+from scipy.special import betaincinv
+from scipy.stats import rankdata
 
 from pycore.arrays import Real
 from pycore.calibration.results import PValue
@@ -9,7 +10,8 @@ from pycore.calibration.results import PValue
 
 def share_interval(count: int, total: int) -> tuple[float, float]:
     """Clopper and Pearson's, at 95%."""
-    low, high = binomtest(count, total).proportion_ci()
+    low = betaincinv(count, total - count + 1, 0.025) if count else 0.0
+    high = betaincinv(count + 1, total - count, 0.975) if count < total else 1.0
     return float(low), float(high)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from pycore.arrays import Real
 from pycore.bianchi.compression import compress
+from pycore.bianchi.high_l import HighL
 from pycore.bianchi.pipeline import check_request as check_bianchi
 from pycore.calibration.bianchi_probe import BianchiProbe
 from pycore.calibration.dipole_probe import DipoleProbe
@@ -47,6 +48,7 @@ class Searches(NamedTuple):
     dipole: DipoleSettings | None = None
     bianchi: BianchiSettings | None = None
     source_settings: SearchSettings | None = None
+    high_l: HighL | None = None
 
 
 class Battery:
@@ -80,7 +82,10 @@ class Battery:
                 )
             for coupled in sorted({family == "open_coupled" for family in bianchi.model}):
                 self.probes += [
-                    BianchiProbe(inverse, likelihood, bianchi, h, coupled=coupled) for h in bianchi.handedness
+                    BianchiProbe(
+                        inverse, likelihood, bianchi, h, coupled=coupled, has_high_l=searches.high_l is not None
+                    )
+                    for h in bianchi.handedness
                 ]
         self.descriptions = [description for probe in self.probes for description in probe.descriptions]
 
@@ -119,10 +124,11 @@ def calibrate(
     dipole: DipoleSettings | None = None,
     bianchi: BianchiSettings | None = None,
     source_settings: SearchSettings | None = None,
+    high_l: HighL | None = None,
     seed: int = 0,
 ) -> CalibrationResult:
     """p-values for the searches named, and one for them all. Under MPI every rank calls it, and gets the result."""
-    settings, searches = settings or CalibrationSettings(), Searches(sources, dipole, bianchi, source_settings)
+    settings, searches = settings or CalibrationSettings(), Searches(sources, dipole, bianchi, source_settings, high_l)
     check_request(observation, settings, searches)
     ranks.start()
     log.info("Calibration: the work that all skies share")

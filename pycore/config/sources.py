@@ -24,7 +24,7 @@ class SearchSettings(Settings):
     live_points: Annotated[Count, Field(ge=50, le=20_000)] = 500
     variance_skies: Annotated[Count, Field(ge=16, le=10_000)] = 96
     information_skies: Annotated[Count, Field(ge=16, le=10_000)] = 192
-    ln_peak_floor: Annotated[Number, Field(ge=-8, le=10)] = -6.0
+    ln_peak_floor: Annotated[Number, Field(ge=-8, le=10)] = -5.0
     min_unmasked_share: Annotated[Positive, Field(ge=0.05, le=0.9)] = 0.25
     recalibrate: ThresholdSettings | None = None
     expected_number_max: Annotated[Positive, Field(le=1000)] = 10.0

@@ -74,7 +74,7 @@ def build_filter_banks(
 ) -> list[FilterBank]:
     observation = inverse.observation
     lmax = min(observation.lmax, DETECTION_LMAX)
-    nside, sizes = finest_nside(lmax), [np.array(sorted(model.thresholds), float) for model in models]
+    nside, sizes = max(finest_nside(lmax), 32), [np.array(sorted(model.thresholds), float) for model in models]
     directions = pixel_directions(nside, np.arange(12 * nside**2))
     return [
         FilterBank(

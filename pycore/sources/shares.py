@@ -55,7 +55,7 @@ class ShareMaps:
 
 
 def finest_nside(lmax: int) -> int:
-    return int(np.clip(2 ** np.ceil(np.log2(lmax / 2)), COARSEST_NSIDE, FINEST_NSIDE))
+    return min(int(2 ** np.ceil(np.log2(lmax / 2))), FINEST_NSIDE)
 
 
 def simulate_shares(
@@ -76,7 +76,7 @@ def simulate_shares(
     windows = np.concatenate([template_windows(m, s, lmax)[:, :1] for m, s in zip(models, sizes_deg, strict=True)])
     windows /= np.sqrt(isotropic_information(windows, observation.isotropic_weights()))
     wanted = 2 ** np.ceil(np.log2(PIXELS_PER_SIZE * np.degrees(healpy.nside2resol(1)) / np.concatenate(sizes_deg)))
-    nsides = np.clip(wanted, COARSEST_NSIDE, finest_nside(lmax)).astype(int)
+    nsides = np.minimum(np.maximum(wanted, COARSEST_NSIDE), finest_nside(lmax)).astype(int)
     groups = {int(nside): windows[nsides == nside, 0] for nside in np.unique(nsides)}
 
     def sums_of_squares(indices: range) -> dict[int, Single]:

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binomtest, norm
+
+from pycore.calibration.p_values import detection_threshold, joint_p_value, p_value
+
+
+@given(st.integers(0, 1000), st.integers(11, 30), st.integers(1, 5))
+def test_each_sky_in_turn_as_the_data_gives_every_step_once(seed, skies, statistics):
+    rng = np.random.default_rng(seed)
+    pool = rng.standard_normal((skies, statistics)) + rng.standard_normal((skies, 1))
+    steps = np.arange(1, skies + 1) / skies
+    others = [np.delete(pool, index, axis=0) for index in range(skies)]
+    single = [p_value(values[0], rest[:, 0]) for values, rest in zip(pool, others, strict=True)]
+    joint = [joint_p_value(values, rest) for values, rest in zip(pool, others, strict=True)]
+    np.testing.assert_allclose(sorted(each.value for each in single), steps)
+    # A tie that is left can only raise a p-value.
+    excess = np.sort([each.value for each in joint]) - steps
+    assert excess.min() > -1e-12
+    assert np.mean(excess > 1e-12) < 0.25
+
+
+def test_joint_p_value_allows_for_independent_looks_but_not_for_repeated_ones():
+    nulls, value = np.random.default_rng(0).standard_normal((20_000, 4)), norm.isf(0.02)
+    assert joint_p_value(np.array([value, 0, 0, 0]), nulls).value == pytest.approx(1 - 0.98**4, abs=0.01)
+    assert joint_p_value(np.full(4, value), nulls[:, [0] * 4]).value == pytest.approx(0.02, abs=0.003)
+
+
+def test_a_sky_far_beyond_all_others_gets_the_least_p_value():
+    nulls = np.random.default_rng(0).standard_normal((99, 6))
+    assert joint_p_value(np.array([30, 0, 0, 0, 0, 0]), nulls).value == 0.01
+
+
+def test_intervals_hold_the_true_p_values():
+    rng, value = np.random.default_rng(0), norm.isf(0.02)
+    found = [joint_p_value(np.array([value, 0, 0, 0]), rng.standard_normal((200, 4))) for _ in range(100)]
+    assert np.mean([each.interval95[0] <= 1 - 0.98**4 <= each.interval95[1] for each in found]) >= 0.95
+    assert p_value(6.5, np.arange(10.0)).interval95 == pytest.approx(tuple(binomtest(3, 10).proportion_ci()))
+
+
+@pytest.mark.parametrize(("skies", "false_alarm"), [(19, 0.05), (200, 0.05), (99, 0.3)])
+def test_threshold_is_where_the_p_value_falls_to_the_false_alarm(skies, false_alarm):
+    nulls = np.random.default_rng(0).standard_normal(skies)
+    threshold = detection_threshold(nulls, false_alarm)
+    assert p_value(threshold + 1e-9, nulls).value <= false_alarm < p_value(threshold, nulls).value

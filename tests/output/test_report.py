@@ -1,0 +1,93 @@
+import copy
+import json
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+
+import pycore
+from pycore.output.report import render
+from pycore.output.verdict import answer
+
+STORED = Path(__file__).parent.parent / "stored" / "format-1" / "out"
+USERS_TEXT = '<b id="own">Zoë & "co"</b></pre><!-- {{ 1 + 1 }}'
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def values(self, attribute):
+        return [attributes[attribute] for _, attributes in self.tags if attribute in attributes]
+
+
+@pytest.fixture
+def summary():
+    return json.loads((STORED / "summary.json").read_text())
+
+
+def with_users_text(summary):
+    return summary | {"settings": {USERS_TEXT: [USERS_TEXT]}, "failures": {"sources": USERS_TEXT}}
+
+
+def test_sections_come_in_order_and_users_text_stays_text(summary):
+    page = Page(render(with_users_text(summary), {}))
+    assert page.values("id") == ["sources", "dipole", "bianchi", "inputs", "settings", "cite"]
+    assert page.text.count(USERS_TEXT) == 3
+    assert f"{summary['dipole']['ln_bayes_factor']:+.2f}" in page.text
+    assert all(each["method"] in page.text for each in summary["calibration"]["statistics"].values())
+
+
+@pytest.mark.parametrize(
+    ("exceeding", "words"), [(0, "more unusual than all"), (5, "is unusual"), (30, "somewhat"), (300, "consistent")]
+)
+def test_headline_follows_the_joint_p_value(summary, exceeding, words):
+    summary["calibration"]["joint"] |= {"exceeding": exceeding, "p_value": (exceeding + 1) / 1000}
+    assert words in answer(summary).headline
+
+
+def test_without_calibration_only_a_converged_bayes_factor_leads(summary):
+    del summary["calibration"], summary["sources"], summary["bianchi"]
+    summary["dipole"]["ln_bayes_factor"] = 6.0
+    assert answer(summary).headline == "This map gives strong evidence for dipole modulation."
+    stalled = copy.deepcopy(summary)
+    stalled["dipole"] |= {"converged": False, "shortfalls": ["R-hat is 2"]}
+    assert "strong" not in answer(stalled).headline
+    assert "must not be used" in answer(stalled).warnings[0]
+    assert "R-hat is 2" in render(stalled, {})
+
+
+@pytest.mark.browser
+def test_chromium_shows_every_figure_and_fetches_nothing(tmp_path):
+    run = pycore.open_run(STORED)
+    run.summary.update(with_users_text(run.summary))
+    pycore.write_report(run, tmp_path / "report.html")
+    (tmp_path / "frame.html").write_text(
+        """<iframe src="report.html" width="400" onload="const page = this.contentDocument;
+        document.body.textContent = JSON.stringify({
+            widths: [...page.images].map(image => image.naturalWidth),
+            fetched: this.contentWindow.performance.getEntriesByType('resource').map(entry => entry.name),
+            overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+            injected: page.getElementById('own'),
+            text: page.body.innerText})"></iframe>"""
+    )
+    options = "--headless", "--no-sandbox", "--allow-file-access-from-files", "--disable-background-networking"
+    offline = "--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"
+    command = ["chromium", *options, *offline, "--dump-dom", (tmp_path / "frame.html").as_uri()]
+    seen = json.loads(
+        Page(subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout).text
+    )
+    assert len(seen["widths"]) == sum(name.endswith(".png") for name in run.summary["files"])
+    assert min(seen["widths"]) > 300
+    assert (seen["fetched"], seen["overflow"], seen["injected"]) == ([], 0, None)
+    assert USERS_TEXT in seen["text"]
+    assert seen["text"].index(answer(run.summary).headline) < 50
