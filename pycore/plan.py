@@ -16,7 +16,7 @@ from pycore.sky.degrade import FINEST_NSIDE
 from pycore.sky.observation import Observation
 from pycore.sky.plausibility import compare_power
 
-START_GIGABYTES, BYTES_PER_MAP_PIXEL, BYTES_PER_SOLVED_PIXEL = 0.3, 45, 400
+START_GIGABYTES, BYTES_PER_MAP_PIXEL, BYTES_PER_SOLVED_PIXEL = 0.42, 32, 350
 
 
 class Step(NamedTuple):
@@ -72,8 +72,9 @@ def _sources(sky: Observation, inputs: SourcesJob) -> Step:
     work = "a blind search" if listed is None else f"{count} listed candidates"
     null_skies = 0 if listed else section.variance_skies + (section.recalibrate.skies if section.recalibrate else 0)
     null_skies = section.information_skies if section.method == "whole_sky" else null_skies
+    null_skies = min(null_skies, 8) if sky.is_isotropic and not section.recalibrate else null_skies
     each = (
-        1.5
+        (0.4 if sky.is_isotropic else 1.5)
         + 15 * _iteration_seconds(nside)
         + 5 * (section.method == "paper")
         + 10 * (section.integrator == "multinest")

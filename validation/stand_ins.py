@@ -60,8 +60,8 @@ def _bianchi(blank: pycore.Observation, pairs: Pairs) -> None:
         settings = bianchi.BianchiSettings(lmax=20, handedness=("left",), vary_amplitude=vary, tolerance=0.03)
         battery = Battery(blank, Searches(bianchi=settings), seed=0)
         for index in range(SKIES):
-            shape = {"omega_m": 0.3, "omega_lambda": 0.3, "x": 0.6, "alpha_deg": 30 * index, "beta_deg": 40}
-            pattern = bianchi.Pattern(handedness="left", vorticity=6e-10 * _strength(index), **shape)
+            shape = {"omega_m": 0.5, "omega_lambda": 0.3, "x": 0.7, "alpha_deg": 30 * index, "beta_deg": 40}
+            pattern = bianchi.Pattern(handedness="left", vorticity=1e-9 * _strength(index), **shape)
             sky = bianchi.plant(pycore.simulate(blank, seed=index), pattern)
             found = bianchi.infer(sky, settings).models["fixed_decoupled"].patterns["left"]
             pairs[f"pattern, {name}: ln B"].append((battery.measure(sky.data)[0], found.ln_bayes_factor))
