@@ -1,4 +1,4 @@
-# A blind search of your own map. Put map.fits and mask.fits beside this file, and set the beam and noise to theirs.
+# All three analyses of your own map. Put map.fits and mask.fits beside this file, and set the beam and noise to theirs.
 output: out-own-map
 sky:
   map: map.fits
@@ -10,3 +10,6 @@ sky:
   spectrum: planck2018
 sources:
   models: [bubble, texture]
+dipole: {model: step, lmax: 64}
+bianchi: {}
+calibrate: {skies: 200}

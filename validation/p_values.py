@@ -108,7 +108,7 @@ def smica_report(smica: Real, mask: Real) -> str:
         "Calibration: how surprising is SMICA?",
         "Planck 2018 SMICA with the common mask, among 1,000 isotropic skies with the Planck 2018 spectrum. The "
         "modulation is a step to ℓ = 64. That limit was first chosen by looking at this sky, which no p-value here "
-        "allows for.",
+        "allows for. The amplitude also depends on the mask: it is a third lower on the full sky.",
         table(
             ["statistic", "SMICA", "skies as high", "p", "95% interval"], [*rows, ["joint", "", *cells(result.joint)]]
         ),

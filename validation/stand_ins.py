@@ -18,16 +18,16 @@ Pairs = dict[str, list[tuple[float, float]]]
 
 
 def _strength(index: int) -> float:
-    """Half of the skies are null, and the rest hold signals that rise to about where they are found."""
+    """Half of the skies are null, and the rest hold signals that rise to where they are found."""
     return max(2 * (index + 1) / SKIES - 1, 0.0)
 
 
 def _sources(blank: pycore.Observation, pairs: Pairs) -> None:
     settings = sources.SearchSettings(method="whole_sky")
-    for model, size, strongest in (sources.bubble(), 20, 6e-5), (sources.texture(), 6, 9e-5):
+    for model, size, strongest in (sources.bubble(), 20, 1e-4), (sources.texture(), 8, 1e-4):
         battery = Battery(blank, Searches([model]), seed=0)
         for index in range(SKIES):
-            lon, lat = stream(0, "place", index).uniform([0, 5], [360, 60])
+            lon, lat = stream(0, "place", index).uniform([0, 12], [360, 60])
             source = sources.Source(model, lon, lat, size, strongest * _strength(index))
             sky = sources.plant(pycore.simulate(blank, seed=index), [source])
             fast, found = battery.measure(sky.data)[0], sources.search(sky, [model], settings=settings)[model.name]
