@@ -9,8 +9,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
+from pydantic_core import to_json
 
 from pycore.bianchi import BianchiResult
 from pycore.calibration import CalibrationResult
@@ -46,8 +48,8 @@ class Run:
     sources: Mapping[str, ModelResult] | None = None
     dipole: DipoleResult | None = None
     bianchi: BianchiResult | None = None
-    summary: dict[str, Any] = field(default_factory=dict, repr=False)
     calibration: CalibrationResult | None = None
+    summary: dict[str, Any] = field(default_factory=dict, repr=False)
 
 
 def write_results(
@@ -61,15 +63,16 @@ def write_results(
     settings: Mapping[str, Any] | None = None,
     force: bool = False,
 ) -> None:
-    """Write the report, summary, tables, chains and figures, with `settings` as given. Every MPI rank calls it."""
+    """Write the report, summary, tables, chains and figures, with `settings` as JSON. Every MPI rank calls it."""
     mode: Mode = "force" if force else "new"
+    plain = json.loads(to_json(settings, inf_nan_mode="strings", fallback=_list_or_text))
 
     def write() -> None:
         check_folder(Path(folder), mode)
         output = OutputFolder(Path(folder))
         try:
             check_folder(output.path, mode)
-            publish(output, Run(observation, sources, dipole, bianchi, {"settings": settings}, calibration))
+            publish(output, Run(observation, sources, dipole, bianchi, calibration, {"settings": plain}))
         finally:
             output.release()
 
@@ -156,6 +159,10 @@ def _images(run: Run) -> dict[str, bytes]:
         figure.savefig(buffer := io.BytesIO(), format="png", dpi=DPI)
         images[name] = buffer.getvalue()
     return images
+
+
+def _list_or_text(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)
 
 
 def _save_table(path: Path, table: Table) -> None:

@@ -7,6 +7,7 @@ import pytest
 from astropy.table import Table
 
 from pycore import InputError, draw_figures, open_run, write_results
+from pycore.dipole import DipoleSettings
 from pycore.runtime import checkpoint
 from pycore.sources import ModelResult, bubble, texture
 from pycore.sources.population import infer_population, magnitudes
@@ -66,3 +67,11 @@ def test_own_source_model_is_handed_back(tmp_path, masked_sky):
     with pytest.raises(InputError, match="pass the model"):
         draw_figures(open_run(tmp_path), tmp_path / "again")
     assert open_run(tmp_path, [own]).sources["bubble"].model is own
+
+
+def test_a_scripts_settings_are_recorded_whatever_their_types(tmp_path, masked_sky):
+    settings = {"map": tmp_path, "dipole": DipoleSettings(lmax=20), "cuts": np.arange(2), "top": np.inf, "f": range(3)}
+    write_results(tmp_path, masked_sky, settings=settings)
+    kept = open_run(tmp_path).summary["settings"]
+    assert kept.pop("dipole")["lmax"] == 20
+    assert kept == {"map": str(tmp_path), "cuts": [0, 1], "top": "Infinity", "f": "range(0, 3)"}
