@@ -12,11 +12,14 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_unknown_key(cls, given: Any) -> Any:
+    def _name_the_keys(cls, given: Any) -> Any:
+        known = f"the keys are {', '.join(cls.model_fields)}"
+        if not isinstance(given, dict | cls):
+            raise ValueError(f"keys with values are needed, not {given!r:.60}; {known}")
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
                 nearest = difflib.get_close_matches(str(key), cls.model_fields, n=1)
-                hint = f"did you mean {nearest[0]!r}?" if nearest else f"the keys are {', '.join(cls.model_fields)}"
+                hint = f"did you mean {nearest[0]!r}?" if nearest else known
                 raise ValueError(f"unknown key {key!r}; {hint}")
         return given
 

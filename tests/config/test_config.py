@@ -41,6 +41,7 @@ def test_numbers_paths_and_defaults(tmp_path):
         (SKY + "sources: {}\nseed: 1\nseed: 2", 'line 4: found duplicate key "seed"'),
         (SKY.replace("2e-2", "1, rms_uK: 2") + "sources: {}", "sky.noise: give exactly one"),
         (SKY, "no analysis"),
+        (SKY + "dipole:\ncalibrate: 200", "calibrate: keys with values are needed, not 200; the keys are skies"),
         (SKY + "dipole: {chains: 2}", "dipole.chains: .*4"),
         (SKY + "dipole: {model: none, spectrum: fixed}", "nothing to infer"),
         ("sky: [", "line 1"),
