@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,5 +34,8 @@ def render(summary: Mapping[str, Any], images: Mapping[str, bytes]) -> str:
 
 
 def _as_yaml(tree: Any) -> str:
-    YAML().dump(tree, text := io.StringIO())
+    writer = YAML()
+    writer.default_flow_style = None  # a list of numbers takes one line
+    writer.width = sys.maxsize  # the page wraps, so that a path is copied whole
+    writer.dump(tree, text := io.StringIO())
     return text.getvalue()

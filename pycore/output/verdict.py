@@ -87,11 +87,13 @@ def _calibrated(calibration: Tree) -> tuple[str, list[str]]:
         headline = "This map is somewhat unusual for an isotropic Gaussian sky."
     else:
         headline = "This map is consistent with an isotropic Gaussian sky."
-    best = min(statistics, key=lambda each: each["p_value"])
+    fewest = min(each["exceeding"] for each in statistics)
+    *others, last = (each["title"] for each in statistics if each["exceeding"] == fewest)
+    tests = f"tests for {', '.join(others)} and {last}" if others else f"test for {last}"
     sentences = [
         f"Of {skies} isotropic skies with the same mask, beam and noise, {joint['exceeding'] or 'none'} stood out as "
         f"much in any of the ways tried. That gives a joint {p_text(joint)}.",
-        f"The map stands out most in the test for {best['title']}, where {best['exceeding'] or 'none'} did as well.",
+        f"The map stands out most in the {tests}, where {fewest or 'none'} did as well.",
     ]
     if joint["p_value"] <= 0.05 or not joint["exceeding"]:
         sentences.append(

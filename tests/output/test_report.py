@@ -55,6 +55,16 @@ def test_headline_follows_the_joint_p_value(summary, exceeding, words):
     assert words in answer(summary).headline
 
 
+def test_tests_that_tie_are_all_named(summary):
+    first, *others, last = summary["calibration"]["statistics"].values()
+    for each in others:
+        each["exceeding"] = 3
+    first["exceeding"] = last["exceeding"] = 0
+    assert f"tests for {first['title']} and {last['title']}, where none" in answer(summary).sentences[1]
+    first["exceeding"] = 1
+    assert f"test for {last['title']}, where none" in answer(summary).sentences[1]
+
+
 def test_without_calibration_only_a_converged_bayes_factor_leads(summary):
     del summary["calibration"], summary["sources"], summary["bianchi"]
     summary["dipole"]["ln_bayes_factor"] = 6.0
