@@ -36,6 +36,6 @@ def render(summary: Mapping[str, Any], images: Mapping[str, bytes]) -> str:
 def _as_yaml(tree: Any) -> str:
     writer = YAML()
     writer.default_flow_style = None  # a list of numbers takes one line
-    writer.width = sys.maxsize  # the page wraps, so that a path is copied whole
+    writer.width = sys.maxsize  # folding would split a path at its spaces
     writer.dump(tree, text := io.StringIO())
     return text.getvalue()
