@@ -75,7 +75,7 @@ def tables_report(ilc: Real, w_band: Real, mask: Real, wmap: Bandpowers) -> str:
         found = [each for family in result.models.values() for each in family.patterns.values()]
         for row, theirs, ours in zip(rows, PAPER_LN_B[name], found, strict=True):
             row += [f"{theirs:+.1f}", f"{ours.ln_bayes_factor:+.2f} ± {ours.ln_bayes_factor_error:.2f}"]
-        limits += [PAPER_LIMITS[name], " and ".join(f"{1e10 * each.vorticity_upper95:.1f}" for each in found[:2])]
+        limits += [PAPER_LIMITS[name], " and ".join(f"{1e10 * each.vorticity_upper95:.2f}" for each in found[:2])]
     return section(
         "Rotation, Tables 2 to 4: the real sky",
         "The ILC is rebuilt from WMAP9's five bands, and is not the official map. The W band is template-cleaned (Nofi "
@@ -121,8 +121,8 @@ def gap_report(ilc: Real, smica: Real, wmap: Bandpowers) -> str:
         "Rotation: why our Bayes factors are lower",
         "The fixed decoupled model on the full sky. Each row changes one thing from the second. Errors are about 0.01.",
         table(["", "ln B, left", "ln B, right", "best Δχ², left"], rows),
-        "None of these explains the gap. The map and the choice of spectrum each move ln B by 0.2 or less, freeing "
-        "the amplitude as the paper does moves it by nothing, and the other normalisation of the prior goes the wrong "
+        "None of these explains the gap. The map and the choice of spectrum each move ln B by about 0.2 or less, "
+        "freeing the amplitude as in the paper hardly moves it, and the other normalisation of the prior goes the wrong "
         "way. Only a spectrum a tenth lower helps, and the paper's A_s rules that out. The right-handed model has no "
         "strong peak and yet is as much as 0.9 lower, so over half of the gap is an offset that both hands share. The "
         "paper's own fixed and flat models differ by 0.5 to 0.6 in both hands, although their spectra are nearly the "

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import erfcx, ndtr, ndtri
 from scipy.stats import truncnorm
 
@@ -59,6 +60,25 @@ def draw_vorticity(q: Real, information: Real, limits: tuple[float, float], unif
     if (remote := near > 30).any():
         steps[remote] = truncnorm.isf(uniforms[remote], near[remote], far[remote])
     return np.clip(np.where(side > 0, *limits) + side * (steps - near) / root, *limits)
+
+
+def upper_limit95(q: Real, information: Real, weights: Real, limits: tuple[float, float]) -> tuple[float, float]:
+    """On w, and its sampling error. Each weighted sample gives its whole conditional, which is steadier than a draw."""
+    (low, high), ln_whole = limits, ln_mean_over_vorticity(q, information, limits)
+    weights, narrowest = weights / weights.sum(), 1e-6
+
+    def shares_in_top(part: float) -> Real:
+        return part * np.exp(ln_mean_over_vorticity(q, information, (high - part * (high - low), high)) - ln_whole)
+
+    def top_holding(share: float) -> float:
+        def excess(part: float) -> float:
+            return float(np.sum(weights * shares_in_top(part))) - share
+
+        return narrowest if excess(narrowest) >= 0 else brentq(excess, narrowest, 1.0)
+
+    part = top_holding(0.05)
+    noise = float(np.linalg.norm(weights * (shares_in_top(part) - 0.05)))
+    return high - part * (high - low), (top_holding(0.05 + noise) - top_holding(0.05 - noise)) * (high - low) / 2
 
 
 def _standardised(q: Real, information: Real, limits: tuple[float, float]) -> tuple[Real, Real, Real, Real]:

@@ -24,6 +24,8 @@ class Sampled:
 
     integral: Integral
     nested: NestedRun | None = None
+    vorticity_limit: tuple[float, float] | None = None
+    """The 95% limit and its error, if there is a pattern."""
 
 
 def by_quadrature(model: PatternModel, cosmology: Integral, rng: np.random.Generator) -> tuple[PatternModel, Sampled]:
@@ -35,14 +37,14 @@ def by_quadrature(model: PatternModel, cosmology: Integral, rng: np.random.Gener
         cosmologies = fit_mixture(cosmologies, reach, np.ones(len(reach)), 0.01, rng)
     integrand = functools.partial(_marginal, model, rng)
     integral = integrate(integrand, Product(cosmologies, patterns), model.settings.tolerance, rng)
-    return model, Sampled(_with_amplitudes(model, integral, rng))
+    return model, _with_amplitudes(model, Sampled(integral), rng)
 
 
 def by_multinest(model: PatternModel, rng: np.random.Generator) -> Sampled:
     """The pattern and the cosmology jointly. γ and w are integrated for it, which makes peaks easier to find."""
     integrand, dimensions = functools.partial(_marginal, model, rng), model.dimensions - 2
     found = _nested(integrand, dimensions, model.background, model.settings.live_points, PATTERN_EFFICIENCY, rng)
-    return replace(found, integral=_with_amplitudes(model, found.integral, rng))
+    return _with_amplitudes(model, found, rng)
 
 
 def background_by_multinest(background: Background, live_points: int, rng: np.random.Generator) -> Sampled:
@@ -57,12 +59,14 @@ def _marginal(model: PatternModel, rng: np.random.Generator, cube: Real) -> tupl
     return found.spread(found.ln_density + found.ln_likelihood + marginal.ln_ratio, -np.inf), found.spread(rows, 0)
 
 
-def _with_amplitudes(model: PatternModel, integral: Integral, rng: np.random.Generator) -> Integral:
-    (ln_likelihood, gamma, q, information), limits = integral.rows.T, model.settings.priors.vorticity
+def _with_amplitudes(model: PatternModel, sampled: Sampled, rng: np.random.Generator) -> Sampled:
+    integral, limits = sampled.integral, model.settings.priors.vorticity
+    ln_likelihood, gamma, q, information = integral.rows.T
     vorticity = amplitude.draw_vorticity(q, information, limits, rng.random(q.size))
     cube = np.c_[integral.cube, gamma / (2 * np.pi), (vorticity - limits[0]) / np.ptp(limits)]
     ln_likelihood = ln_likelihood + vorticity * q - vorticity**2 * information / 2
-    return replace(integral, cube=cube, rows=ln_likelihood[:, None])
+    limit = amplitude.upper_limit95(q, information, integral.weights, limits)
+    return Sampled(replace(integral, cube=cube, rows=ln_likelihood[:, None]), sampled.nested, limit)
 
 
 def _nested(

@@ -121,11 +121,14 @@ def _with_pattern(
     draws = rng.choice(integral.cube[:, : space.dimensions], CHECKED_DRAWS, p=integral.weights)
     if (spectra := background.at(draws).spectra) is not None:
         errors.append(background.low_l.miss(spectra))
+    assert sampled.vorticity_limit is not None
     return PatternResult(
         ln_bayes_factor=posterior.ln_evidence - without.ln_evidence,
         ln_bayes_factor_error=float(np.linalg.norm(errors)),
         best_fit=Pattern(handedness=hand, emission_redshift=settings.emission_redshift, **best_fit),
         delta_chi_squared=2 * gain,
+        vorticity_upper95=sampled.vorticity_limit[0],
+        vorticity_upper95_error=sampled.vorticity_limit[1],
         posterior=posterior,
     )
 

@@ -41,11 +41,9 @@ class PatternResult:
     best_fit: Pattern
     delta_chi_squared: float
     """How far subtracting the best fit lowers χ², at its own cosmology."""
+    vorticity_upper95: float
+    vorticity_upper95_error: float
     posterior: Posterior
-
-    @property
-    def vorticity_upper95(self) -> float:
-        return self.posterior.quantile("vorticity", 0.95)
 
 
 @stored

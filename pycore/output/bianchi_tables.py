@@ -28,6 +28,7 @@ def _pattern(result: PatternResult) -> dict[str, Any]:
         "ln_bayes_factor_error": result.ln_bayes_factor_error,
         "verdict": jeffreys_verdict(result.ln_bayes_factor, "the pattern"),
         "vorticity_upper95": result.vorticity_upper95,
+        "vorticity_upper95_error": result.vorticity_upper95_error,
         "best_fit": result.best_fit.model_dump(include=set(PATTERN_NAMES)),
         "delta_chi_squared": result.delta_chi_squared,
         **_posterior(result.posterior),
@@ -63,6 +64,7 @@ def model_table(result: BianchiResult) -> Table:
         "ln_bayes_factor_error",
         "verdict",
         "vorticity_upper95",
+        "vorticity_upper95_error",
     )
     rows = [
         {"model": name, "handedness": hand} | {key: models[hand][key] for key in keys if key in models[hand]}
@@ -80,7 +82,7 @@ def print_results(result: BianchiResult) -> None:
             best, verdict = found.best_fit, jeffreys_verdict(found.ln_bayes_factor, "the pattern")
             print(f"  {name}, {hand}-handed")
             print(f"    ln Bayes factor {found.ln_bayes_factor:+.2f} +- {found.ln_bayes_factor_error:.2f}: {verdict}")
-            print(f"    vorticity under {found.vorticity_upper95:.2e} at 95%")
+            print(f"    vorticity under {found.vorticity_upper95:.2e} +- {found.vorticity_upper95_error:.0e} at 95%")
             print(
                 f"    best fit: omega_m {best.omega_m:.3f}, omega_lambda {best.omega_lambda:.3f}, x {best.x:.2f}, "
                 f"vorticity {best.vorticity:.1e}, angles ({best.alpha_deg:.0f}, {best.beta_deg:.0f}, "

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
 from scipy.stats import qmc
 
 from pycore import InputError
 from pycore.bianchi import BianchiSettings, FunctionLikelihood, Pattern, Priors, families, infer, plant, template
+from pycore.bianchi.amplitude import upper_limit95
 from pycore.bianchi.compression import compress
 from pycore.bianchi.importance import integrate
 from pycore.bianchi.proposals import Uniform
@@ -41,6 +43,23 @@ def test_importance_sampler_finds_two_narrow_peaks_with_an_honest_error():
     found = [integrate(integrand, Uniform(4), 0.01, np.random.default_rng(seed)) for seed in range(6)]
     assert np.sqrt(np.mean([((each.ln_value - exact) / each.error) ** 2 for each in found])) < 2
     assert np.mean([each.weights @ (each.cube[:, 0] < 0.5) for each in found]) == pytest.approx(1 / 3, abs=0.01)
+
+
+@pytest.mark.parametrize(("peak", "width"), [(0.5, 1e4), (-0.3, 0.2), (0.6, 0.05), (3.0, 0.1)])
+def test_vorticity_limit_matches_a_grid_and_has_an_honest_error(peak, width):
+    rng, (low, high) = np.random.default_rng(0), (limits := (1e-10, 1e-9))
+
+    def samples():
+        information = (high * width * rng.uniform(0.5, 2, 300)) ** -2
+        return high * (peak + 0.1 * rng.standard_normal(300)) * information, information, rng.exponential(size=300)
+
+    (q, information, weights), edges = samples(), np.linspace(low, high, 20_001)
+    middles = (edges[1:] + edges[:-1]) / 2
+    density = weights @ softmax(np.outer(q, middles) - np.outer(information, middles**2) / 2, axis=1) / weights.sum()
+    exact = np.interp(0.95, np.append(0, np.cumsum(density)), edges)
+    assert upper_limit95(q, information, weights, limits)[0] == pytest.approx(exact, rel=1e-5, abs=0)
+    values, errors = np.array([upper_limit95(*samples(), limits) for _ in range(60)]).T
+    assert values.std() == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.3, abs=1e-8 * high)
 
 
 @pytest.mark.parametrize("planted", [False, True])
