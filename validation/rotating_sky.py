@@ -122,7 +122,7 @@ def gap_report(ilc: Real, smica: Real, wmap: Bandpowers) -> str:
         "The fixed decoupled model on the full sky. Each row changes one thing from the second. Errors are about 0.01.",
         table(["", "ln B, left", "ln B, right", "best Δχ², left"], rows),
         "None of these explains the gap. The map and the choice of spectrum each move ln B by about 0.2 or less, "
-        "freeing the amplitude as in the paper hardly moves it, and the other normalisation of the prior goes the wrong "
+        "freeing the amplitude hardly moves it, and the other normalisation of the prior goes the wrong "
         "way. Only a spectrum a tenth lower helps, and the paper's A_s rules that out. The right-handed model has no "
         "strong peak and yet is as much as 0.9 lower, so over half of the gap is an offset that both hands share. The "
         "paper's own fixed and flat models differ by 0.5 to 0.6 in both hands, although their spectra are nearly the "
