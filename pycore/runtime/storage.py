@@ -1,6 +1,7 @@
 """Results and checkpoints on disk: a JSON tree and its arrays, in one .npz file. Opening one runs no code.
 
-The names of `stored` classes, their fields and `stored` functions are part of the format.
+The names of `stored` classes, their fields and `stored` functions are part of the format. A class whose fields have
+changed defines `upgraded(fields, version)`, a static method that turns an older file's fields into today's.
 """
 
 import dataclasses
@@ -18,7 +19,7 @@ from pydantic import BaseModel
 
 from pycore.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 UNFINISHED = ".pycore-unfinished-"
 Thing = TypeVar("Thing")
 _BY_NAME: dict[str, Any] = {}
@@ -46,8 +47,10 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def require_known_format(version: Any) -> None:
-    if version != FORMAT_VERSION:
-        raise InputError(f"it has format version {version}, and this pycore knows {FORMAT_VERSION}: upgrade pycore")
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"it has format version {version}, and this pycore knows 1 to {FORMAT_VERSION}: upgrade pycore"
+        )
 
 
 def save(path: Path, value: Any) -> None:
@@ -62,7 +65,7 @@ def load(path: Path) -> Any:
         with path.open("rb") as file, np.load(file) as archive:
             tree = json.loads(archive["tree"].tobytes())
             require_known_format(tree["format_version"])
-            return _decode(tree["value"], archive)
+            return _decode(tree["value"], archive, tree["format_version"])
     except (zipfile.BadZipFile, KeyError, TypeError, EOFError):
         raise InputError("it is damaged") from None
 
@@ -95,20 +98,27 @@ def _fields(kind: Any) -> list[str]:
     return list(kind.model_fields if issubclass(kind, BaseModel) else kind._fields)
 
 
-def _decode(node: Any, archive: Any) -> Any:
+def _decode(node: Any, archive: Any, version: int) -> Any:
+    def decode(child: Any) -> Any:
+        return _decode(child, archive, version)
+
     match node:
         case {"array": name}:
             return archive[name]
         case {"function": name}:
             return _unstored_function if name is None else _BY_NAME[name]
         case {"class": name, "fields": fields}:
-            return _BY_NAME[name](**{key: _decode(each, archive) for key, each in fields.items()})
+            kind = _BY_NAME[name]
+            values = {key: decode(each) for key, each in fields.items()}
+            if version < FORMAT_VERSION and hasattr(kind, "upgraded"):
+                values = kind.upgraded(values, version)
+            return kind(**values)
         case {"items": items}:
-            return {_decode(key, archive): _decode(each, archive) for key, each in items}
+            return {decode(key): decode(each) for key, each in items}
         case {"list": items}:
-            return [_decode(each, archive) for each in items]
+            return [decode(each) for each in items]
         case {"tuple": items}:
-            return tuple(_decode(each, archive) for each in items)
+            return tuple(decode(each) for each in items)
     return node
 
 

@@ -49,6 +49,9 @@ def _averaged(observation: Observation, nside: int) -> Observation:
     partial = keep & (counts < kept.shape[1])
     if partial.any():
         variance[partial] += _sampling_variance(observation, beam, kept[partial], nside)
+    absent = None
+    if observation.absent_variance is not None:
+        absent = np.where(keep, observation.absent_variance[children].sum(axis=1, where=kept) / counts**2, 0.0)
     return Observation(
         data=np.where(keep, data, 0.0),
         mask=keep,
@@ -58,6 +61,7 @@ def _averaged(observation: Observation, nside: int) -> Observation:
         pixel_window=True,
         frame=observation.frame,
         check_power=observation.check_power,
+        absent_variance=absent,
     )
 
 

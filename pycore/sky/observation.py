@@ -8,7 +8,7 @@ import healpy
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pycore.arrays import Flags, Real
+from pycore.arrays import Flags, Real, read_only
 from pycore.errors import InputError
 from pycore.runtime.storage import stored
 from pycore.sky import windows
@@ -28,7 +28,11 @@ MAX_NSIDE = 4096
 @stored
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """data = Y (transfer × sky) + monopole + dipole + white noise, on the kept pixels. Make one with `from_arrays`."""
+    """data = Y (transfer × sky) + monopole + dipole + white noise, on the kept pixels.
+
+    Make one with `from_arrays`. Its arrays are read-only, since much is derived from them once: `with_data` gives
+    another sky.
+    """
 
     data: Real
     """µK in RING order, and zero where masked."""
@@ -44,6 +48,16 @@ class Observation:
     frame: Frame
     check_power: bool = True
     """Whether the analyses refuse a map whose spectrum is far from the model's."""
+    absent_variance: Real | None = None
+    """µK² in each pixel: the part of `noise_variance` that is only a floor in the covariance, and not in the map.
+
+    None if the map holds it all. The analyses measure it for themselves.
+    """
+
+    def __post_init__(self) -> None:
+        for name, value in list(vars(self).items()):
+            if isinstance(value, np.ndarray) and value.flags.writeable:
+                object.__setattr__(self, name, read_only(value.copy()))
 
     @classmethod
     def from_arrays(
@@ -75,6 +89,7 @@ class Observation:
         if frame not in FRAME_CODES:
             raise InputError(f"the frame is {frame!r}, not one of {', '.join(FRAME_CODES)}")
         data[~keep], variance[~keep] = 0.0, np.inf
+        data, variance = read_only(data), read_only(variance)  # which spares them a second copy
 
         cl = _checked_spectrum(spectrum)
         bl = _checked_beam(fwhm_arcmin, beam, cl.size - 1)
@@ -85,7 +100,7 @@ class Observation:
 
     def with_data(self, data_uK: Real) -> Self:
         """Another sky, seen in the same way."""
-        return replace(self, data=np.where(self.mask, data_uK, 0.0))
+        return replace(self, data=read_only(np.where(self.mask, data_uK, 0.0)))
 
     @property
     def nside(self) -> int:
@@ -127,7 +142,15 @@ class Observation:
 
     @cached_property
     def white_variance(self) -> Real:
-        return self.noise_variance + self.unresolved_variance
+        """µK² in each pixel: the diagonal that the covariance adds to the CMB's."""
+        return read_only(self.noise_variance + self.unresolved_variance)
+
+    @cached_property
+    def held_variance(self) -> Real:
+        """The part of `white_variance` that the map really holds, and so the noise of a null sky."""
+        if self.absent_variance is None:
+            return self.white_variance
+        return read_only(self.white_variance - self.absent_variance)
 
     @cached_property
     def is_isotropic(self) -> bool:
@@ -141,6 +164,17 @@ class Observation:
         weights[:2] = 0.0
         return weights
 
+    def isotropic_scatter(self) -> Real:
+        """Stands to the variance of q = tᵀC⁻¹d as `isotropic_weights` stands to F = tᵀC⁻¹t.
+
+        The two are equal unless part of the noise is only a floor.
+        """
+        if self.absent_variance is None:
+            return self.isotropic_weights()
+        held = self.signal_spectrum + np.median(self.held_variance[self.mask]) * self.pixel_area
+        assumed = self.signal_spectrum + self.typical_white_variance * self.pixel_area
+        return self.isotropic_weights() * held / assumed
+
     @cached_property
     def typical_white_variance(self) -> float:
         return self._typical_noise_variance + self.unresolved_variance
@@ -151,7 +185,9 @@ class Observation:
 
     @cached_property
     def _whole_transfer(self) -> Real:
-        return self.beam * windows.pixel_window(self.nside, self.beam.size - 1) if self.pixel_window else self.beam
+        if not self.pixel_window:
+            return self.beam
+        return read_only(self.beam * windows.pixel_window(self.nside, self.beam.size - 1))
 
     @cached_property
     def _variance_from(self) -> Real:

@@ -16,14 +16,17 @@ def simulate(observation: Observation, *, seed: int) -> Observation:
 
 
 def draw_sky(observation: Observation, rng: np.random.Generator) -> tuple[Real, Complex]:
-    """A map that is zero where masked, and the coefficients of the CMB in it."""
+    """A null sky, with the noise that the map holds and zero where masked, and the coefficients of the CMB in it."""
     alm = harmonics.draw_alm(observation.signal_spectrum, rng)
-    return noisy_map(observation, alm, rng), alm
+    return noisy_map(observation, alm, rng, observation.held_variance), alm
 
 
-def noisy_map(observation: Observation, smoothed_alm: Complex, rng: np.random.Generator) -> Real:
-    """The coefficients' map with a draw of the noise, and zero where masked."""
-    noise = rng.standard_normal(observation.data.size) * np.sqrt(observation.white_variance)
+def noisy_map(
+    observation: Observation, smoothed_alm: Complex, rng: np.random.Generator, variance: Real | None = None
+) -> Real:
+    """The coefficients' map, zero where masked, with noise of this variance: by default the covariance's own."""
+    variance = observation.white_variance if variance is None else variance
+    noise = rng.standard_normal(observation.data.size) * np.sqrt(variance)
     return np.where(observation.mask, harmonics.synthesise(smoothed_alm, observation.nside) + noise, 0.0)
 
 

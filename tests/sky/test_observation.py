@@ -93,3 +93,9 @@ def test_very_noisy_pixels_do_not_pass_for_a_wrong_unit():
     variance = np.where(np.arange(768) % 3, 4.0, 1e10)
     sky = simulate(Observation.from_arrays(BLANK, fwhm_arcmin=900, noise_variance_uK2=variance), seed=0)
     assert require_plausible_power(sky) is None
+
+
+@pytest.mark.parametrize("name", ["data", "mask", "noise_variance", "beam", "spectrum", "white_variance", "transfer"])
+def test_arrays_cannot_be_edited(masked_sky, name):
+    with pytest.raises(ValueError, match="read-only"):
+        getattr(masked_sky, name)[5] = 0
