@@ -41,7 +41,7 @@ class Observation:
     noise_variance: Real
     """µK² in each pixel, and infinite where masked."""
     beam: Real
-    """B_ℓ from ℓ = 0, as long as the spectrum."""
+    """B_ℓ from ℓ = 0, at most as long as the spectrum. The map is taken to hold no CMB past its end."""
     spectrum: Real
     """C_ℓ in µK² from ℓ = 0, and zero at ℓ < 2."""
     pixel_window: bool
@@ -93,9 +93,8 @@ class Observation:
 
         cl = _checked_spectrum(spectrum)
         bl = _checked_beam(fwhm_arcmin, beam, cl.size - 1)
-        length = min(cl.size, bl.size)
-        observation = cls(data, keep, variance, bl[:length], cl[:length], pixel_window, frame, check_power)
-        observation._require_long_tables("spectrum" if length == cl.size else "beam")
+        observation = cls(data, keep, variance, bl[: cl.size], cl, pixel_window, frame, check_power)
+        observation._require_long_tables()
         return observation
 
     def with_data(self, data_uK: Real) -> Self:
@@ -118,7 +117,7 @@ class Observation:
     def lmax(self) -> int:
         """The highest multipole that is modelled as such. The power above it counts as white noise."""
         lost = self._variance_from[1:] <= NEGLIGIBLE_POWER * self._typical_noise_variance
-        return min(max(int(np.argmax(lost)), 16), 4 * self.nside, self.spectrum.size - 1)
+        return min(max(int(np.argmax(lost)), 16), 4 * self.nside, self.beam.size - 1)
 
     @property
     def transfer(self) -> Real:
@@ -192,11 +191,12 @@ class Observation:
     @cached_property
     def _variance_from(self) -> Real:
         """The CMB's variance in a pixel from each multipole upwards, ending in a zero."""
-        terms = mode_density(self.spectrum.size - 1) * self.spectrum * self._whole_transfer**2
+        terms = mode_density(self.beam.size - 1) * self.spectrum[: self.beam.size] * self._whole_transfer**2
         return np.append(np.cumsum(terms[::-1])[::-1], 0.0)
 
-    def _require_long_tables(self, shorter: str) -> None:
-        last, needed = self.spectrum.size - 1, min(3 * self.nside - 1, 2000)
+    def _require_long_tables(self) -> None:
+        shorter = "beam" if self.beam.size < self.spectrum.size else "spectrum"
+        last, needed = self.beam.size - 1, min(3 * self.nside - 1, 2000)
         power = self.spectrum[last] * self._whole_transfer[last] ** 2
         if last < needed and power > 0.1 * self._typical_noise_variance * self.pixel_area:
             raise InputError(

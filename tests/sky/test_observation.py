@@ -99,3 +99,11 @@ def test_very_noisy_pixels_do_not_pass_for_a_wrong_unit():
 def test_arrays_cannot_be_edited(masked_sky, name):
     with pytest.raises(ValueError, match="read-only"):
         getattr(masked_sky, name)[5] = 0
+
+
+def test_short_beam_leaves_the_spectrum_whole():
+    whole = Observation.from_arrays(BLANK, **USUAL)
+    short = Observation.from_arrays(BLANK, beam=whole.beam[:60], noise_rms_uK=3)
+    np.testing.assert_array_equal(short.spectrum, builtin_spectrum("planck2018"))
+    np.testing.assert_allclose(short.signal_spectrum, whole.signal_spectrum)
+    np.testing.assert_allclose(short.white_variance, whole.white_variance)
