@@ -6,11 +6,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn, TypeVar
 
 from pycore.errors import InputError, PycoreError
-from pycore.runtime import threads
+from pycore.runtime import likeness, threads
 from pycore.runtime.progress import Progress
 
 Task = TypeVar("Task")
@@ -19,9 +19,16 @@ Result = TypeVar("Result")
 LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 POLL_SECONDS = 0.002
 
+_alone = False
+
+
+def _world() -> Any:
+    """The ranks that share this one's work, or None if there are no others."""
+    return None if _alone else _all_ranks()
+
 
 @functools.cache
-def _world() -> Any:
+def _all_ranks() -> Any:
     """A private communicator, or None when there is one rank."""
     launched = next((int(os.environ[name]) for name in LAUNCHER_SIZES if name in os.environ), None)
     if launched == 1 or (launched is None and "PMIX_RANK" not in os.environ):
@@ -44,12 +51,39 @@ def _world() -> Any:
 
 @functools.cache
 def _failure_channel() -> Any:
-    return _world() and _world().Dup()
+    return _all_ranks() and _all_ranks().Dup()
 
 
 def start() -> None:
     """Start MPI if there is a launcher, and share each node's cores among its ranks. Every rank must call it."""
-    _failure_channel()
+    if not _alone:
+        _failure_channel()
+
+
+@contextmanager
+def each_rank_alone() -> Iterator[None]:
+    """Within the block this rank shares no work and waits for no other: it can analyse and write a sky of its own."""
+    global _alone
+    outer, _alone = _alone, True
+    try:
+        yield
+    finally:
+        _alone = outer
+
+
+def require_alike(**inputs: Any) -> None:
+    """Start MPI, and refuse on all ranks unless they hold the same inputs, up to rounding. Every rank must call it."""
+    start()
+    if not (world := _world()):
+        return
+    own = likeness.sketch(inputs)
+    unlike = likeness.first_unlike(world.bcast(own), own)
+    for rank, name in enumerate(world.allgather(unlike)):
+        if name is not None:
+            raise InputError(
+                f"{name} differs between ranks 0 and {rank}, which share one analysis: give all ranks the same, "
+                "or, in a script, let each work on its own within `with pycore.each_rank_alone():`"
+            )
 
 
 def size() -> int:

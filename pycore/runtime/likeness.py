@@ -1,0 +1,101 @@
+"""Small sketches of large inputs, by which ranks tell whether they hold the same, up to rounding.
+
+An object that holds a user's functions can define `likeness()`, which returns values of them to compare.
+"""
+
+import dataclasses
+import hashlib
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from pydantic import BaseModel
+
+from pycore.arrays import Real
+
+# A share of the largest value nearby. It lets through rounding in single precision.
+ROUNDING = 1e-6
+# Values below this share of an array's largest may be nothing but rounding.
+SMALLEST_SCALE = 1e-8
+MAX_BLOCKS, MIN_BLOCK_LENGTH = 4096, 16
+
+
+@dataclasses.dataclass(frozen=True)
+class _Numbers:
+    """One weighted sum and one scale for each block of an array. The weights vary, so the order counts too."""
+
+    shape: tuple[int, ...]
+    sums: Real
+    scales: Real
+    not_finite: bytes
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Numbers) or (self.shape, self.not_finite) != (other.shape, other.not_finite):
+            return False
+        scales = np.maximum(self.scales, SMALLEST_SCALE * self.scales.max(initial=0.0))
+        return bool(np.all(np.abs(self.sums - other.sums) <= ROUNDING * scales))
+
+
+def sketch(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """By the dotted name of each part. Two sketches of a part are equal if the parts differ by rounding at most."""
+    return {name: part for key, value in inputs.items() for name, part in _parts(key, value)}
+
+
+def first_unlike(one: Mapping[str, Any], other: Mapping[str, Any]) -> str | None:
+    """The name of the first part in which two sketches differ."""
+    for name in {**one, **other}:
+        if name not in one or name not in other or one[name] != other[name]:
+            return name
+    return None
+
+
+def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if (children := _children(value)) is None:
+        yield name, _leaf(value)
+        return
+    yield name, len(children)
+    for key, child in children.items():
+        yield from _parts(f"{name}.{key}", child)
+
+
+def _children(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, BaseModel):
+        return dict(value)
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return fields | (value.likeness() if hasattr(value, "likeness") else {})
+    if scipy.sparse.issparse(value):
+        return {"values": value.data, "columns": value.indices, "rows": value.indptr}
+    if isinstance(value, list | tuple):
+        return dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
+    return value if isinstance(value, Mapping) else None
+
+
+def _leaf(value: Any) -> Any:
+    if isinstance(value, np.ndarray | float | np.floating):
+        array = np.ascontiguousarray(value)
+        if array.dtype.kind == "f":
+            return _numbers(array)
+        exact = np.packbits(array) if array.dtype == bool else array
+        return array.shape, hashlib.sha256(exact.data).digest()
+    if value is None or isinstance(value, str | int | np.generic | PurePath):
+        return value
+    return getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def _numbers(array: Real) -> _Numbers:
+    """Block by block, so that a large map is never copied."""
+    length = max(MIN_BLOCK_LENGTH, array.size // MAX_BLOCKS)
+    weights = np.random.default_rng(0).uniform(1.0, 2.0, length) / np.sqrt(length)
+    weights[::2] *= -1  # or an offset from rounding would add up over a long block
+    sums, scales, not_finite = [], [], hashlib.sha256()
+    for start in range(0, array.size, length):
+        block = array.ravel()[start : start + length]
+        finite = np.isfinite(block)
+        not_finite.update(np.packbits(finite).data)
+        block = np.where(finite, block, 0.0)
+        sums.append((block @ weights[: block.size], block.mean()))
+        scales.append([np.abs(block).max()])
+    return _Numbers(array.shape, np.array(sums), np.array(scales), not_finite.digest())
