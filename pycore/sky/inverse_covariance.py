@@ -1,6 +1,6 @@
 """C⁻¹ over all kept pixels, by preconditioned conjugate gradients, with the monopole and dipole marginalised."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import healpy
 import numpy as np
@@ -10,11 +10,12 @@ from pycore.errors import ConvergenceError
 from pycore.sky import harmonics
 from pycore.sky.observation import Observation
 from pycore.sky.preconditioner import preconditioner
+from pycore.sky.solve_error import SolveError
 
 MAX_ITERATIONS = 2000
-# A solve that takes longer has a poor preconditioner, whose estimate of the error is then too low.
-SLOW_ITERATIONS = 7
 Signal = Callable[[Complex], Complex]
+Goal = Callable[[float, SolveError], bool]
+"""From an iterate's norm and its error, to whether to stop."""
 
 
 class InverseCovariance:
@@ -41,11 +42,11 @@ class InverseCovariance:
     def solve(self, pixels: Real, *, accuracy: float = 0.01, signal: Signal | None = None) -> Real:
         """C⁻¹ pixels, and zero where masked.
 
-        `accuracy` is the largest error in tᵀC⁻¹d/√(tᵀC⁻¹t) for any t, as the preconditioner estimates it.
+        `accuracy` is the largest error in tᵀC⁻¹d/√(tᵀC⁻¹t) for any t.
         `signal` multiplies coefficients by another CMB covariance than the observation's, beam included.
         """
-        steps = self._iterate(pixels[self._pixels], signal=signal)
-        return self._whole_sky(next(solution for solution, _, error in steps if error <= accuracy**2))
+        solution = self._iterate(pixels[self._pixels], lambda _, error: error.is_within(accuracy**2), signal=signal)[0]
+        return self._whole_sky(solution)
 
     def filter(self, pixels: Real, *, accuracy: float = 0.01, signal: Signal | None = None) -> Complex:
         """transfer × Yᵀ C⁻¹ pixels, whose product with a template's coefficients is q = tᵀC⁻¹d."""
@@ -61,47 +62,43 @@ class InverseCovariance:
         kept, guess = pixels[self._pixels], None
         if self._coarse is not None:
             means = np.bincount(self._parents, kept, self._siblings.size) / self._siblings
-            steps = self._coarse._iterate(means[self._coarse._pixels])
-            coarse_solution = next(solution for solution, norm, error in steps if error <= 0.1 * accuracy * norm)
-            guess = (self._coarse._whole_sky(coarse_solution) / self._siblings)[self._parents]
-        norms, steps = [], self._iterate(kept, guess)
-        while True:
-            solution, norm, error = next(steps)
-            norms.append(norm)
-            if len(norms) > SLOW_ITERATIONS:
-                error = max(error, norm - norms[len(norms) // 2])
-            if error <= accuracy * norm:
-                return self._whole_sky(solution), norm
+            rough = self._coarse._iterate(means[self._coarse._pixels], _within_share(0.1 * accuracy))[0]
+            guess = (self._coarse._whole_sky(rough) / self._siblings)[self._parents]
+        solution, norm = self._iterate(kept, _within_share(accuracy), guess)
+        return self._whole_sky(solution), norm
 
     def _iterate(
-        self, target: Real, guess: Real | None = None, signal: Signal | None = None
-    ) -> Iterator[tuple[Real, float, float]]:
-        """Each iterate, its lower bound on targetᵀ C⁻¹ target, and an estimate of what that lacks."""
+        self, target: Real, is_enough: Goal, guess: Real | None = None, signal: Signal | None = None
+    ) -> tuple[Real, float]:
+        """The first iterate that meets the goal, and its lower bound on targetᵀ C⁻¹ target."""
         residual = target - _combine(_project(self._modes, target), self._modes)
         solution, norm = np.zeros(target.size), 0.0
 
-        def descend(direction: Real) -> None:
+        def descend(direction: Real) -> float:
             nonlocal solution, residual, norm
             image, slope = self._multiply(direction, signal), _dot(direction, residual)
             step = slope / _dot(direction, image)
             solution += step * direction
             residual -= step * image
             norm += step * slope
+            return step
 
         if guess is not None and guess.any():
             descend(self._remove_modes(guess))
         direction = self._remove_modes(self._approximate(residual))
-        error = _dot(residual, direction)
-        for _ in range(MAX_ITERATIONS):
-            yield solution, norm, error
-            descend(direction)
+        error = SolveError(_dot(residual, direction))
+        # With no step taken, nothing is known of how good the preconditioner is.
+        while error.residual_norm > 0 and not (norm > 0 and is_enough(norm, error)):
+            if error.iterations == MAX_ITERATIONS:
+                raise ConvergenceError(
+                    f"the inverse covariance did not converge in {MAX_ITERATIONS} iterations: "
+                    "the noise may be set too low"
+                )
+            step = descend(direction)
             preconditioned = self._remove_modes(self._approximate(residual))
-            error, last_error = _dot(residual, preconditioned), error
-            direction *= error / last_error
+            direction *= error.advance(step, _dot(residual, preconditioned))
             direction += preconditioned
-        raise ConvergenceError(
-            f"the inverse covariance did not converge in {MAX_ITERATIONS} iterations: the noise may be set too low"
-        )
+        return solution, norm
 
     def _multiply(self, vector: Real, signal: Signal | None) -> Real:
         alm = harmonics.synthesise_adjoint(self._whole_sky(vector), self.observation.lmax)
@@ -117,6 +114,10 @@ class InverseCovariance:
         """Searching only directions with no overlap with the monopole and dipole is what marginalises them."""
         vector -= _combine(_project(self._modes, vector), self._weighted_modes)
         return vector
+
+
+def _within_share(accuracy: float) -> Goal:
+    return lambda norm, error: error.has_settled(accuracy * norm)
 
 
 # einsum in place of BLAS, whose threads would spin while ducc0's work, and whose sums depend on the thread count.

@@ -80,3 +80,18 @@ def test_norm_meets_its_accuracy_where_the_preconditioner_is_poor():
     template = source_map(sky, [Source(bubble(), 30, 25, 20, 1)])
     exact = template[sky.mask] @ reference.precision(sky) @ template[sky.mask]
     assert InverseCovariance(sky).norm(template, accuracy=1e-3) == pytest.approx(exact, rel=1e-3)
+
+
+@pytest.mark.parametrize(("fwhm_arcmin", "rms"), [(1000, 5), (1300, 0.1), (1300, 0.01), (1800, 0.01)])
+def test_solve_meets_its_accuracy_however_slow(fwhm_arcmin, rms):
+    sky = make_sky(8, fwhm_arcmin=fwhm_arcmin, rms=rms)
+    inverse, precision = InverseCovariance(sky), reference.precision(sky)
+    vectors = reference.directions(sky)
+    covariance = reference.series(sky.signal_spectrum, vectors @ vectors.T) + np.diag(sky.white_variance[sky.mask])
+    for accuracy in 1, 0.1, 0.01:
+        miss = inverse.solve(sky.data, accuracy=accuracy)[sky.mask] - precision @ sky.data[sky.mask]
+        assert np.sqrt(miss @ covariance @ miss) <= accuracy
+
+
+def test_empty_map_solves_to_zero(masked_sky):
+    assert not InverseCovariance(masked_sky).solve(np.zeros(3072)).any()

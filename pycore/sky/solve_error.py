@@ -1,0 +1,63 @@
+"""How far conjugate gradients still are from the solution, from their own coefficients.
+
+With the residual r and the preconditioner M, the error squared is rᵀC⁻¹r. That is rᵀMr only if M is exact. The bound of
+Meurant and Tichý (arXiv:1810.02127) is φ rᵀMr / μ, where μ is the least eigenvalue of MC, and φ ≤ 1 falls when progress is slow. The
+iteration's own Lanczos matrix gives μ.
+"""
+
+import numpy as np
+from scipy.linalg import eigvalsh_tridiagonal
+
+# The Lanczos matrix approaches μ from above, so only this share of its value is trusted.
+TRUSTED_SHARE = 0.6
+# Below this μ, a solve is slow.
+SLOW_EIGENVALUE = 0.25
+
+
+class SolveError:
+    def __init__(self, residual_norm: float) -> None:
+        self.residual_norm = residual_norm
+        """rᵀMr."""
+        self._steps: list[float] = []
+        self._falls: list[float] = []
+        self._gains: list[float] = []
+        self._phi = 1.0
+        self._least_eigenvalue = 1.0
+
+    @property
+    def iterations(self) -> int:
+        return len(self._steps)
+
+    def advance(self, step: float, residual_norm: float) -> float:
+        """Record an iteration. Returns the factor by which rᵀMr fell."""
+        fall = residual_norm / self.residual_norm
+        self._gains.append(step * self.residual_norm)
+        self.residual_norm = residual_norm
+        self._steps.append(step)
+        self._falls.append(fall)
+        self._phi /= self._phi + fall
+        return fall
+
+    def is_within(self, allowed: float) -> bool:
+        """Whether the error squared is at most this."""
+        if self._bound() > allowed:  # μ only falls, so an old value is enough to say no
+            return False
+        if self._steps:
+            self._least_eigenvalue = min(self._least_ritz_value(), 1.0)
+        return self._bound() <= allowed
+
+    def has_settled(self, allowed: float) -> bool:
+        """The same for a smooth target, which shows μ only late. A slow solve's later half must have gained no more."""
+        if not self.is_within(allowed):
+            return False
+        return self._least_eigenvalue > SLOW_EIGENVALUE or sum(self._gains[self.iterations // 2 + 1 :]) <= allowed
+
+    def _bound(self) -> float:
+        return self._phi * self.residual_norm / (TRUSTED_SHARE * self._least_eigenvalue)
+
+    def _least_ritz_value(self) -> float:
+        steps = np.array(self._steps)
+        falls = np.array(self._falls[:-1])
+        diagonal = 1 / steps + np.append(0.0, falls / steps[:-1])
+        beside = np.sqrt(falls) / steps[:-1]
+        return float(eigvalsh_tridiagonal(diagonal, beside, select="i", select_range=(0, 0))[0])
