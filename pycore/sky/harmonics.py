@@ -50,6 +50,12 @@ def analyse(pixels: Real, lmax: int) -> Complex:
     )[0][0]
 
 
+def smooth(pixels: Real, window: Real) -> Real:
+    """The map convolved with a window, by a plain sum over its pixels."""
+    alm = synthesise_adjoint(pixels, window.size - 1) * (4 * np.pi / pixels.size)
+    return synthesise(scale(alm, window), healpy.get_nside(pixels))
+
+
 def scale(alm: Complex, window: Real) -> Complex:
     return alm * window[degrees_and_orders(band_limit(alm))[0]]
 

@@ -6,6 +6,7 @@ import numpy as np
 from pycore.arrays import Complex, Flags, Real
 from pycore.runtime.streams import stream
 from pycore.sky import harmonics
+from pycore.sky.floor import without_floor
 from pycore.sky.geometry import frame_rotation
 from pycore.sky.observation import Observation
 
@@ -17,16 +18,14 @@ def simulate(observation: Observation, *, seed: int) -> Observation:
 
 def draw_sky(observation: Observation, rng: np.random.Generator) -> tuple[Real, Complex]:
     """A null sky, with the noise that the map holds and zero where masked, and the coefficients of the CMB in it."""
-    alm = harmonics.draw_alm(observation.signal_spectrum, rng)
-    return noisy_map(observation, alm, rng, observation.held_variance), alm
+    held = without_floor(observation)
+    alm = harmonics.draw_alm(held.signal_spectrum, rng)
+    return noisy_map(held, alm, rng), harmonics.truncate(alm, observation.lmax)
 
 
-def noisy_map(
-    observation: Observation, smoothed_alm: Complex, rng: np.random.Generator, variance: Real | None = None
-) -> Real:
-    """The coefficients' map, zero where masked, with noise of this variance: by default the covariance's own."""
-    variance = observation.white_variance if variance is None else variance
-    noise = rng.standard_normal(observation.data.size) * np.sqrt(variance)
+def noisy_map(observation: Observation, smoothed_alm: Complex, rng: np.random.Generator) -> Real:
+    """The coefficients' map with a draw of the covariance's noise, and zero where masked."""
+    noise = rng.standard_normal(observation.data.size) * np.sqrt(observation.white_variance)
     return np.where(observation.mask, harmonics.synthesise(smoothed_alm, observation.nside) + noise, 0.0)
 
 
