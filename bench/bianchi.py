@@ -84,7 +84,7 @@ class Template:
 
 
 class PatternEvidence:
-    """Left-handed, full sky, fixed spectrum, one thread. Both use the same kernels, and aim at MultiNest's error."""
+    """Left-handed, full sky, fixed spectrum, one thread. Both use the same kernels and grid, at MultiNest's error."""
 
     timeout = 1200
 
@@ -94,22 +94,19 @@ class PatternEvidence:
         sky, rng = load_observation(SkySettings(**ilc()), seed=1), np.random.default_rng(0)
         found: dict[str, Integral] = {}
 
-        def model_for(**options: float) -> tuple[PatternModel, families.Prepared]:
-            settings = BianchiSettings.model_validate({"vary_amplitude": False} | options)
-            prepared = families.prepare("fixed_decoupled", sky.spectrum, compress(sky, settings, 0), None, settings, 0)
-            return PatternModel(prepared.background, settings, "left"), prepared
+        settings = BianchiSettings(vary_amplitude=False)
+        prepared = families.prepare("fixed_decoupled", sky.spectrum, compress(sky, settings, 0), None, settings, 0)
+        model = PatternModel(prepared.background, settings, "left")
 
         def nested() -> None:
-            found["nested"] = by_multinest(model, rng).integral
+            found["nested"] = by_multinest(model, prepared.posterior, rng)[1].integral
 
         def ours() -> None:
-            found["ours"] = by_quadrature(model, prepared.posterior, rng)[1].integral
+            found["ours"] = by_quadrature(model, prepared.posterior, found["nested"].error, rng)[1].integral
 
-        model = model_for()[0]
         times = best_seconds(1, nested=nested)
-        model, prepared = model_for(tolerance=found["nested"].error)
         times |= best_seconds(3, ours=ours)
-        np.testing.assert_allclose(found["ours"].ln_value, found["nested"].ln_value, atol=5 * found["nested"].error)
+        np.testing.assert_allclose(found["ours"].ln_value, found["nested"].ln_value, atol=4 * found["nested"].error)
         return times | {"error": found["nested"].error}
 
     def track_seconds(self, times: dict[str, float]) -> float:

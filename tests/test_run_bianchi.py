@@ -1,15 +1,14 @@
 import json
+import os
+import sys
 
 import healpy
 import numpy as np
 import pytest
 from astropy.table import Table
 
-import pycore
-from pycore import bianchi
 from pycore.config.file import load_config
 from pycore.job import observe
-from tests.skies import make_sky
 
 CONFIG = """
 seed: 3
@@ -83,13 +82,17 @@ def test_failing_function_is_named_and_other_results_are_kept(tmp_path, python):
 
 
 @pytest.mark.multinest
-def test_anesthetic_opens_a_nested_run(tmp_path):
+def test_multinest_writes_to_a_relative_path_a_run_that_anesthetic_opens(runs, python):
     import anesthetic
 
-    sky = make_sky(8)
-    options = {"lmax": 5, "handedness": "left", "vary_amplitude": False, "integrator": "multinest", "live_points": 100}
-    result = bianchi.infer(sky, bianchi.BianchiSettings(**options))
-    pycore.write_results(tmp_path, sky, bianchi=result)
-    samples, found = anesthetic.read_chains(tmp_path / "bianchi_fixed_decoupled_left"), summary(tmp_path)["left"]
-    assert samples.logZ() == pytest.approx(found["ln_bayes_factor"], abs=0.03)
+    (runs / "nested.yaml").write_text(CONFIG + "  handedness: right\n  integrator: multinest\n  live_points: 200\n")
+    (long := runs / ("x" * 120)).mkdir()
+    environment = os.environ | {"TMPDIR": str(long), "PYTHONPATH": os.pathsep.join(sys.path)}
+    done = python("-m", "pycore.run", "nested.yaml", "--output", "nested", cwd=runs, env=environment)
+    assert done.returncode == 0, done.stderr
+    found, exact = (summary(runs / name)["right"] for name in ("nested", "one"))
+    error = np.hypot(found["ln_bayes_factor_error"], exact["ln_bayes_factor_error"])
+    assert found["ln_bayes_factor"] == pytest.approx(exact["ln_bayes_factor"], abs=3 * error)
+    samples = anesthetic.read_chains(runs / "nested" / "bianchi_fixed_decoupled_right")
+    assert samples.logZ() == pytest.approx(found["ln_evidence"], abs=0.03)
     assert samples["x"].mean() == pytest.approx(found["estimates"]["x"]["mean"], abs=0.01)

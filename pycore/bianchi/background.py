@@ -65,7 +65,7 @@ class Background:
 
     def integrate(self, tolerance: float, rng: np.random.Generator) -> Integral:
         if not self.space.dimensions:
-            return Integral(0.0, 0.0, np.empty((1, 0)), np.zeros((1, 1)), np.ones(1))
+            return Integral(0.0, 0.0, np.empty((1, 0)), np.zeros((1, 1)), np.ones(1), Uniform(0))
         return integrate(self.integrand, Uniform(self.space.dimensions), tolerance, rng)
 
     def reach(self, posterior: Integral, rng: np.random.Generator) -> Real:

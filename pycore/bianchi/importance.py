@@ -31,6 +31,8 @@ class Integral:
     rows: Real
     weights: Real
     """They sum to 1."""
+    proposal: Proposal
+    """What the points were drawn from."""
 
 
 def effective_size(ln_weights: Real) -> float:
@@ -41,7 +43,7 @@ def integrate(integrand: Integrand, first: Proposal, tolerance: float, rng: np.r
     """Only draws from the last proposal count, so the adaptation adds nothing to the error."""
     proposal, adaptations, batches = first, 0, []
     for _ in range(MOST_DRAWS // BATCH):
-        batches.append(_batch(integrand, proposal, rng))
+        batches.append(weigh(integrand, proposal, rng.random((BATCH, first.dimensions))))
         ln_weights = np.concatenate([batch[0] for batch in batches])
         if np.isnan(ln_weights).any() or np.isposinf(ln_weights).any():
             raise ConvergenceError("the Bianchi likelihood is not a number")
@@ -57,7 +59,7 @@ def integrate(integrand: Integrand, first: Proposal, tolerance: float, rng: np.r
         if done:
             weights = softmax(ln_weights)
             ln_value, used = logsumexp(ln_weights) - np.log(ln_weights.size), weights > 1e-15
-            return Integral(float(ln_value), float(error), cube[used], rows[used], weights[used])
+            return Integral(float(ln_value), float(error), cube[used], rows[used], weights[used], proposal)
         if effective < FEWEST_TO_WEIGH:  # the weights favour the proposal's tails, so climb the integrand itself
             ln_weights += proposal.ln_density(cube) - np.sum(ndtri(cube) ** 2, axis=1) / 2
         weights = _tempered(ln_weights, (100 + 30 * first.dimensions) * np.sqrt(len(batches)))
@@ -66,10 +68,11 @@ def integrate(integrand: Integrand, first: Proposal, tolerance: float, rng: np.r
     raise ConvergenceError(f"a Bianchi evidence did not reach an error of {tolerance} in {MOST_DRAWS} draws")
 
 
-def _batch(integrand: Integrand, proposal: Proposal, rng: np.random.Generator) -> tuple[Real, Real, Real]:
-    drawn = proposal.draw(BATCH, rng)
+def weigh(integrand: Integrand, proposal: Proposal, uniforms: Real) -> tuple[Real, Real, Real]:
+    """ln of the integrand over the proposal, the points and the integrand's rows, where uniform points are carried."""
+    drawn = proposal.carry(uniforms)
     cube = np.clip(drawn, EDGE, 1 - EDGE)
-    parts = [integrand(cube[start : start + CHUNK]) for start in range(0, BATCH, CHUNK)]
+    parts = [integrand(cube[start : start + CHUNK]) for start in range(0, len(cube), CHUNK)]
     ln_values, rows = (np.concatenate(each) for each in zip(*parts, strict=True))
     return np.where(np.all(cube == drawn, axis=1), ln_values - proposal.ln_density(cube), -np.inf), cube, rows
 

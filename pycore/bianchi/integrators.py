@@ -7,15 +7,18 @@ import numpy as np
 
 from pycore.arrays import Real
 from pycore.bianchi import amplitude
-from pycore.bianchi.background import Background
-from pycore.bianchi.importance import Integral, Integrand, integrate
+from pycore.bianchi.importance import Integral, Integrand, integrate, weigh
 from pycore.bianchi.model import PatternModel
 from pycore.bianchi.proposals import Product, Proposal, Uniform, fit_mixture
 from pycore.bianchi.scouting import scout
 from pycore.runtime.multinest import NestedRun, run_multinest
 
-# The pattern's contours break into many islands. At MultiNest's usual efficiency its ellipsoids lose some of them.
-SMOOTH_EFFICIENCY, PATTERN_EFFICIENCY = 0.1, 0.02
+# MultiNest's ellipsoids then fill the cube until a contour holds only this share of it, and little of the evidence.
+EFFICIENCY = 0.02
+# The highest live point overstates what the others hold, so a run can stop early. They are counted, with their error.
+REMAINDER = 2.0
+# The importance sampling that shapes MultiNest's problem need only find a good proposal.
+PILOT_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -28,27 +31,56 @@ class Sampled:
     """The 95% limit and its error, if there is a pattern."""
 
 
-def by_quadrature(model: PatternModel, cosmology: Integral, rng: np.random.Generator) -> tuple[PatternModel, Sampled]:
+def by_quadrature(
+    model: PatternModel, cosmology: Integral, tolerance: float, rng: np.random.Generator
+) -> tuple[PatternModel, Sampled]:
     """`cosmology` is the posterior without a pattern. The model comes back with the cube that the points are in."""
+    model, integral = _scouted(model, cosmology, tolerance, rng)
+    return model, _with_amplitudes(model, Sampled(integral), rng)
+
+
+def by_multinest(model: PatternModel, cosmology: Integral, rng: np.random.Generator) -> tuple[PatternModel, Sampled]:
+    """As `by_quadrature`, whose draws here only choose the coordinates that MultiNest works in."""
+    model, pilot = _scouted(model, cosmology, PILOT_TOLERANCE, rng)
+    sampled = nested(functools.partial(_marginal, model, rng), pilot, model.settings.live_points, rng)
+    return model, _with_amplitudes(model, sampled, rng)
+
+
+def nested(integrand: Integrand, pilot: Integral, live_points: int, rng: np.random.Generator) -> Sampled:
+    """The pilot's integral again, by MultiNest, with the pilot's proposal in the place of the prior.
+
+    In the prior's own coordinates a pattern's contours are hundreds of thin islands. Ellipsoids cut off their shores,
+    so the live points climb too fast and the evidence comes out high. Over the proposal the integrand is nearly flat.
+    """
+    dimensions = pilot.proposal.dimensions
+
+    def at_point(uniforms: Real) -> tuple[float, Real]:
+        ln_weights, cube, rows = weigh(integrand, pilot.proposal, uniforms[None])
+        return float(ln_weights[0]), np.append(cube, rows)
+
+    run = run_multinest(
+        at_point,
+        dimensions=dimensions,
+        derived=dimensions + pilot.rows.shape[1],
+        live_points=live_points,
+        rng=rng,
+        efficiency=EFFICIENCY,
+        remainder=REMAINDER,
+    )
+    cube, rows = np.hsplit(run.derived, [dimensions])
+    return Sampled(Integral(run.ln_evidence, run.error, cube, rows, run.weights, pilot.proposal), run)
+
+
+def _scouted(
+    model: PatternModel, cosmology: Integral, tolerance: float, rng: np.random.Generator
+) -> tuple[PatternModel, Integral]:
     reach = model.background.reach(cosmology, rng)
     model, patterns = scout(model, reach, rng)
     cosmologies: Proposal = Uniform(model.cosmic_dimensions)
     if model.cosmic_dimensions:
         cosmologies = fit_mixture(cosmologies, reach, np.ones(len(reach)), 0.01, rng)
     integrand = functools.partial(_marginal, model, rng)
-    integral = integrate(integrand, Product(cosmologies, patterns), model.settings.tolerance, rng)
-    return model, _with_amplitudes(model, Sampled(integral), rng)
-
-
-def by_multinest(model: PatternModel, rng: np.random.Generator) -> Sampled:
-    """The pattern and the cosmology jointly. γ and w are integrated for it, which makes peaks easier to find."""
-    integrand, dimensions = functools.partial(_marginal, model, rng), model.dimensions - 2
-    found = _nested(integrand, dimensions, model.background, model.settings.live_points, PATTERN_EFFICIENCY, rng)
-    return _with_amplitudes(model, found, rng)
-
-
-def background_by_multinest(background: Background, live_points: int, rng: np.random.Generator) -> Sampled:
-    return _nested(background.integrand, background.space.dimensions, background, live_points, SMOOTH_EFFICIENCY, rng)
+    return model, integrate(integrand, Product(cosmologies, patterns), tolerance, rng)
 
 
 def _marginal(model: PatternModel, rng: np.random.Generator, cube: Real) -> tuple[Real, Real]:
@@ -67,26 +99,3 @@ def _with_amplitudes(model: PatternModel, sampled: Sampled, rng: np.random.Gener
     ln_likelihood = ln_likelihood + vorticity * q - vorticity**2 * information / 2
     limit = amplitude.upper_limit95(q, information, integral.weights, limits)
     return Sampled(replace(integral, cube=cube, rows=ln_likelihood[:, None]), sampled.nested, limit)
-
-
-def _nested(
-    integrand: Integrand,
-    dimensions: int,
-    background: Background,
-    live_points: int,
-    efficiency: float,
-    rng: np.random.Generator,
-) -> Sampled:
-    def at_point(point: Real) -> tuple[float, Real]:
-        values, rows = integrand(point[None])
-        return float(values[0]), rows[0]
-
-    derived = at_point(np.full(dimensions, 0.5))[1].size
-    run = run_multinest(
-        at_point, dimensions=dimensions, derived=derived, live_points=live_points, rng=rng, efficiency=efficiency
-    )
-    # MultiNest spreads its prior over the points that it can use alone.
-    with np.errstate(divide="ignore"):
-        usable = np.isfinite(background.space.place(rng.random((2**17, background.space.dimensions))).ln_density)
-    run = run.scaled(float(np.log(usable.mean())))
-    return Sampled(Integral(run.ln_evidence, run.error, run.cube, run.derived, run.weights), run)

@@ -9,7 +9,7 @@ from pycore.bianchi.compression import compress
 from pycore.bianchi.cosmology import AcousticBox, Columns
 from pycore.bianchi.families import Prepared
 from pycore.bianchi.high_l import HighL
-from pycore.bianchi.integrators import Sampled, background_by_multinest, by_multinest, by_quadrature
+from pycore.bianchi.integrators import Sampled, by_multinest, by_quadrature, nested
 from pycore.bianchi.model import PATTERN_NAMES, PatternModel
 from pycore.bianchi.results import BianchiResult, FamilyResult, PatternResult, Posterior
 from pycore.config.bianchi import BianchiSettings, Family, Hand, Pattern
@@ -87,7 +87,7 @@ def infer(
 def _without_pattern(prepared: Prepared, settings: BianchiSettings, rng: np.random.Generator) -> Posterior:
     background, sampled = prepared.background, Sampled(prepared.posterior)
     if settings.integrator == "multinest" and background.space.dimensions:
-        sampled = background_by_multinest(background, settings.live_points, rng)
+        sampled = nested(background.integrand, prepared.posterior, settings.live_points, rng)
 
     def ln_likelihood(cube: Real) -> Real:
         found = background.at(cube)
@@ -104,9 +104,9 @@ def _with_pattern(
     background = prepared.background
     model = PatternModel(background, settings, hand)
     if settings.integrator == "multinest":
-        sampled = by_multinest(model, rng)
+        model, sampled = by_multinest(model, prepared.posterior, rng)
     else:
-        model, sampled = by_quadrature(model, prepared.posterior, rng)
+        model, sampled = by_quadrature(model, prepared.posterior, settings.tolerance, rng)
     integral, space = sampled.integral, background.space
     if isinstance(space, AcousticBox) and space.edge_share(integral.cube, integral.weights) > ALLOWED_EDGE_SHARE:
         raise ConvergenceError(f"the {hand}-handed pattern pulls the cosmology out of the range that was emulated")
@@ -134,7 +134,7 @@ def _with_pattern(
 
 
 def _posterior(sampled: Sampled, samples: Columns, at_peak: Columns, ln_prior_mass: float) -> Posterior:
-    integral, nested = sampled.integral, sampled.nested
+    integral, run = sampled.integral, sampled.nested
     return Posterior(
         ln_evidence=integral.ln_value + ln_prior_mass,
         ln_evidence_error=integral.error,
@@ -142,5 +142,5 @@ def _posterior(sampled: Sampled, samples: Columns, at_peak: Columns, ln_prior_ma
         weights=integral.weights,
         ln_likelihood=integral.rows[:, 0],
         peak={name: float(values[0]) for name, values in at_peak.items()},
-        contours=None if nested is None else nested.scaled(ln_prior_mass).contours,
+        contours=None if run is None else run.scaled(ln_prior_mass).contours,
     )

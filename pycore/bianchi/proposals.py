@@ -1,13 +1,14 @@
-"""Densities on the unit cube that are easy to draw from."""
+"""Densities on the unit cube, each with a map that carries uniform points to its own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy.special import gammaln, ndtr, ndtri
+from scipy.special import chdtrc, fdtri, gammaln, ndtr, ndtri
 
-from pycore.arrays import Real
+from pycore.arrays import Indices, Real
 
 # Student's tails keep the weights bounded where a Gaussian's would not.
 FREEDOM = 8
@@ -20,7 +21,8 @@ class Proposal(Protocol):
     @property
     def dimensions(self) -> int: ...
 
-    def draw(self, count: int, rng: np.random.Generator) -> Real: ...
+    def carry(self, uniforms: Real) -> Real:
+        """Rows that are uniform in the cube, as rows that follow this density."""
 
     def ln_density(self, cube: Real) -> Real: ...
 
@@ -29,8 +31,8 @@ class Proposal(Protocol):
 class Uniform:
     dimensions: int
 
-    def draw(self, count: int, rng: np.random.Generator) -> Real:
-        return rng.random((count, self.dimensions))
+    def carry(self, uniforms: Real) -> Real:
+        return uniforms
 
     def ln_density(self, cube: Real) -> Real:
         return np.zeros(len(cube))
@@ -45,8 +47,9 @@ class Product:
     def dimensions(self) -> int:
         return self.first.dimensions + self.second.dimensions
 
-    def draw(self, count: int, rng: np.random.Generator) -> Real:
-        return np.hstack([self.first.draw(count, rng), self.second.draw(count, rng)])
+    def carry(self, uniforms: Real) -> Real:
+        split = self.first.dimensions
+        return np.hstack([self.first.carry(uniforms[:, :split]), self.second.carry(uniforms[:, split:])])
 
     def ln_density(self, cube: Real) -> Real:
         split = self.first.dimensions
@@ -58,12 +61,20 @@ class Histogram:
 
     def __init__(self, edges: Sequence[Real], masses: Real) -> None:
         self.dimensions, self._edges, self._masses = len(edges), edges, masses
-        self._cumulative = np.cumsum(masses, dtype=float)
+        self._cumulative = np.append(0.0, np.cumsum(masses, dtype=float))
 
-    def draw(self, count: int, rng: np.random.Generator) -> Real:
-        chosen = np.searchsorted(self._cumulative, rng.random(count) * self._cumulative[-1])
-        cells = zip(self._edges, np.unravel_index(chosen, self._masses.shape), strict=True)
-        return np.column_stack([rng.uniform(edges[index], edges[index + 1]) for edges, index in cells])
+    def carry(self, uniforms: Real) -> Real:
+        """Each axis in turn, by its distribution within the cells that the earlier axes chose."""
+        cube = np.empty_like(uniforms)
+        first_cells = np.zeros(len(uniforms), int)
+        stride = self._masses.size
+        for axis, edges in enumerate(self._edges):
+            stride //= edges.size - 1
+            bounds = self._cumulative[first_cells[:, None] + stride * np.arange(edges.size)]
+            chosen, within = _choose(bounds, uniforms[:, axis])
+            cube[:, axis] = edges[chosen] + within * (edges[chosen + 1] - edges[chosen])
+            first_cells += stride * chosen
+        return cube
 
     def ln_density(self, cube: Real) -> Real:
         cells = [np.searchsorted(edges[1:-1], values) for edges, values in zip(self._edges, cube.T, strict=True)]
@@ -82,21 +93,31 @@ class Student:
     def dimensions(self) -> int:
         return self.mean.size
 
-    def draw(self, count: int, rng: np.random.Generator) -> Real:
-        steps = rng.standard_normal((count, self.dimensions)) / np.sqrt(rng.chisquare(FREEDOM, (count, 1)) / FREEDOM)
+    def carry(self, uniforms: Real) -> Real:
+        """A Gaussian point keeps its direction, and moves to the same quantile of Student's radius."""
+        normals = _scores(uniforms)
+        squares = np.sum(normals**2, axis=1, keepdims=True)
+        stretched = self.dimensions / fdtri(FREEDOM, self.dimensions, chdtrc(self.dimensions, squares))
+        steps = normals * np.sqrt(stretched / squares)
         return ndtr(self.mean + np.einsum("ij,nj->ni", self.root, steps))
 
     def ln_density(self, cube: Real) -> Real:
         return self.ln_density_of_scores(_scores(cube))
 
-    def squared_distance(self, scores: Real) -> Real:
-        return np.sum(np.einsum("ij,nj->ni", np.linalg.inv(self.root), scores - self.mean) ** 2, axis=1)
-
     def ln_density_of_scores(self, scores: Real) -> Real:
-        power = (FREEDOM + self.dimensions) / 2
-        constant = gammaln(power) - gammaln(FREEDOM / 2) - self.dimensions / 2 * np.log(FREEDOM / 2)
-        constant -= np.log(self.root.diagonal()).sum()
-        return constant - power * np.log1p(self.squared_distance(scores) / FREEDOM) + np.sum(scores**2, axis=1) / 2
+        steps = np.einsum("ij,nj->ni", self._whitener, scores - self.mean)
+        falls = (FREEDOM + self.dimensions) / 2 * np.log1p(np.einsum("ni,ni->n", steps, steps) / FREEDOM)
+        return self._ln_peak - falls + np.einsum("ni,ni->n", scores, scores) / 2
+
+    @cached_property
+    def _whitener(self) -> Real:
+        return np.linalg.inv(self.root)
+
+    @cached_property
+    def _ln_peak(self) -> float:
+        """Over the peak of a unit Gaussian."""
+        ln_gammas = gammaln((FREEDOM + self.dimensions) / 2) - gammaln(FREEDOM / 2)
+        return ln_gammas - self.dimensions / 2 * np.log(FREEDOM / 2) - np.log(self.root.diagonal()).sum()
 
 
 @dataclass(frozen=True)
@@ -110,10 +131,15 @@ class Mixture:
     def dimensions(self) -> int:
         return self.base.dimensions
 
-    def draw(self, count: int, rng: np.random.Generator) -> Real:
+    def carry(self, uniforms: Real) -> Real:
+        """Each part takes a slab of the first axis."""
         parts: list[Proposal] = [self.base, *self.students]
-        sizes = rng.multinomial(count, self.shares)
-        return np.vstack([part.draw(size, rng) for part, size in zip(parts, sizes, strict=True)])
+        bounds = np.tile(np.append(0.0, np.cumsum(self.shares)), (len(uniforms), 1))
+        chosen, within = _choose(bounds, uniforms[:, 0])
+        cube = np.column_stack([within, uniforms[:, 1:]])
+        for index in np.unique(chosen):
+            cube[chosen == index] = parts[index].carry(cube[chosen == index])
+        return cube
 
     def ln_density(self, cube: Real) -> Real:
         return np.logaddexp.reduce(self.ln_terms(self.base.ln_density(cube), _scores(cube)))
@@ -162,6 +188,15 @@ def _fit_student(scores: Real, weights: Real, floor: Real, floor_share: float) -
     mean = np.einsum("n,ni", weights, scores) / weights.sum()
     offsets = (scores - mean) * np.sqrt(weights / weights.sum())[:, None]
     return Student(mean, np.linalg.cholesky(np.einsum("ni,nj", offsets, offsets) + floor_share * floor))
+
+
+def _choose(bounds: Real, uniforms: Real) -> tuple[Indices, Real]:
+    """The interval that each uniform picks from its row of rising bounds, and its place there, uniform again."""
+    targets = bounds[:, 0] + uniforms * (bounds[:, -1] - bounds[:, 0])
+    chosen = np.sum(bounds[:, 1:-1] <= targets[:, None], axis=1)
+    rows = np.arange(len(bounds))
+    low, high = bounds[rows, chosen], bounds[rows, chosen + 1]
+    return chosen, (targets - low) / (high - low)
 
 
 def _scores(cube: Real) -> Real:

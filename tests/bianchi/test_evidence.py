@@ -8,7 +8,7 @@ from pycore.bianchi import BianchiSettings, FunctionLikelihood, Pattern, Priors,
 from pycore.bianchi.amplitude import upper_limit95
 from pycore.bianchi.compression import compress
 from pycore.bianchi.importance import integrate
-from pycore.bianchi.proposals import Uniform
+from pycore.bianchi.proposals import Histogram, Mixture, Product, Student, Uniform
 from tests import reference
 from tests.bianchi import slow
 from tests.skies import make_sky
@@ -118,16 +118,30 @@ def test_own_spectrum_needs_its_amplitude():
 
 
 @pytest.mark.multinest
-@pytest.mark.parametrize("planted", [False, True])
-def test_multinest_agrees(planted):
-    sky = plant(make_sky(8), PLANTED) if planted else make_sky(8)
-    ours, nested = (
-        left(infer(sky, settings(vary_amplitude=True, integrator=name, live_points=200)))
-        for name in ("quadrature", "multinest")
-    )
-    error = np.hypot(ours.ln_bayes_factor_error, nested.ln_bayes_factor_error)
-    assert nested.ln_bayes_factor == pytest.approx(ours.ln_bayes_factor, abs=3 * error)
-    assert nested.posterior.mean("x") == pytest.approx(ours.posterior.mean("x"), abs=0.05)
+def test_multinest_error_holds_on_null_and_planted_skies():
+    pulls = []
+    for seed, vorticity in enumerate([0, 0, 0, 0, 0, 3e-10, 4e-10, 5e-10, 6e-10, 8e-10]):
+        sky = plant(make_sky(16, masked=False, seed=seed), PLANTED.model_copy(update={"vorticity": vorticity}))
+        options = {"lmax": 16, "vary_amplitude": seed % 2 == 1, "live_points": 200}
+        ours, nested = (
+            left(infer(sky, settings(integrator=name, **options), seed=seed)) for name in ("quadrature", "multinest")
+        )
+        error = np.hypot(ours.ln_bayes_factor_error, nested.ln_bayes_factor_error)
+        pulls.append((nested.ln_bayes_factor - ours.ln_bayes_factor) / error)
+        assert nested.posterior.mean("x") == pytest.approx(ours.posterior.mean("x"), abs=0.05)
+    assert abs(np.mean(pulls)) < 3 / np.sqrt(len(pulls))
+    assert np.sqrt(np.mean(np.square(pulls))) < 1.6
+
+
+def test_proposal_carries_uniform_points_to_its_own_density():
+    rng = np.random.default_rng(0)
+    edges = [np.array([0, 0.1, 0.5, 1]), np.array([0, 0.7, 1])]
+    base = Product(Uniform(1), Histogram(edges, rng.uniform(0.1, 1, (3, 2))))
+    peak = Student(np.array([0.5, -0.5, 0.0]), np.array([[0.3, 0, 0], [0.2, 0.4, 0], [0, -0.1, 0.5]]))
+    proposal = Mixture(base, [peak], np.array([0.4, 0.6]))
+    cube = proposal.carry(qmc.Sobol(3, seed=0).random_base2(15))
+    volumes = np.histogramdd(cube, 3, [(0, 1)] * 3, weights=np.exp(-proposal.ln_density(cube)) / len(cube))[0]
+    np.testing.assert_allclose(volumes, 1 / 27, rtol=0.05)
 
 
 def test_importance_sampler_climbs_to_a_thin_bent_ridge_among_free_directions():

@@ -1,12 +1,17 @@
+import os
+import tempfile
+
 import numpy as np
 import pytest
 
 from pycore import ConvergenceError
+from pycore.runtime import multinest
 from pycore.runtime.multinest import run_multinest
 
 
-def run(ln_likelihood):
-    return run_multinest(ln_likelihood, dimensions=3, derived=1, live_points=400, rng=np.random.default_rng(0))
+def run(ln_likelihood, seed=0, **options):
+    options = {"dimensions": 3, "derived": 1, "live_points": 400} | options
+    return run_multinest(ln_likelihood, rng=np.random.default_rng(seed), **options)
 
 
 @pytest.mark.multinest
@@ -24,14 +29,58 @@ def test_failures_in_the_likelihood_are_not_swallowed():
         run(lambda x: (1 / int(x[0] < 0.99) - x[1], [0]))
     with pytest.raises(ConvergenceError, match="nan"):
         run(lambda x: (np.nan if x[0] < 1e-3 else -300 * x[0], [0]))
+    with pytest.raises(ConvergenceError, match="zero nearly everywhere"):
+        run(lambda x: (-np.inf, [0]))
 
 
-def test_missing_library_says_how_to_get_it(python):
-    script = """
+@pytest.mark.multinest
+@pytest.mark.parametrize("possible", [1.0, 0.3])
+def test_error_holds_for_a_run_that_stops_early_and_a_prior_that_is_partly_impossible(possible):
+    def ln_likelihood(x):
+        return np.log(2 * x[0]) if x[1] < possible else -np.inf, [0]
+
+    runs = [run(ln_likelihood, seed, live_points=100, efficiency=0.02, remainder=2.0) for seed in range(100)]
+    pulls = np.array([(each.ln_evidence - np.log(possible)) / each.error for each in runs])
+    assert abs(pulls.mean()) < 0.3
+    assert pulls.std() == pytest.approx(1, abs=0.2)
+    assert all(each.cube[:, 1].max() < possible for each in runs)
+
+
+@pytest.mark.multinest
+def test_it_needs_no_folder_and_leaves_the_working_directory_alone(tmp_path, monkeypatch):
+    (long := tmp_path / ("x" * 150)).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(long))
+    monkeypatch.chdir(tmp_path)
+    visited = set()
+
+    def ln_likelihood(x):
+        visited.add(os.path.realpath("."))
+        return -x[0], [0]
+
+    result = run(ln_likelihood)
+    assert result.ln_evidence == pytest.approx(np.log(1 - np.exp(-1)), abs=3 * result.error)
+    assert visited == {str(tmp_path)}
+    assert list(tmp_path.rglob("*")) == [long]
+
+
+def test_periodic_axes_are_wrapped(monkeypatch):
+    class Library:
+        @staticmethod
+        def run(*arguments, wrapped_params, **options):
+            raise LookupError(wrapped_params)
+
+    monkeypatch.setattr(multinest, "require_multinest", Library)
+    with pytest.raises(LookupError, match=r"\[1, 0, 1\]"):
+        run(None, periodic=(0, 2))
+
+
+@pytest.mark.parametrize("loaded", ["fail(name)", "ctypes.CDLL(None)"], ids=["linux", "macos"])
+def test_missing_library_says_how_to_get_it(python, loaded):
+    script = f"""
 import ctypes
 from pycore.runtime.multinest import require_multinest
-def absent(name): raise OSError(f"{name}: cannot open shared object file: No such file or directory")
-ctypes.cdll.LoadLibrary = absent
+def fail(name): raise OSError(name + ": cannot open shared object file: No such file or directory")
+ctypes.cdll.LoadLibrary = lambda name: {loaded}
 require_multinest()
 """
     done = python("-c", script)
