@@ -6,6 +6,10 @@
 #include "bianchi.h"
 #include "simd.h"
 
+#ifndef CMPLX /* glibc defines it for GCC alone */
+#define CMPLX(real, imaginary) __builtin_complex((double)(real), (double)(imaginary))
+#endif
+
 #define PI 3.14159265358979323846
 #define LONGEST_PANEL 3.6
 #define PHASE_IN_PANEL 22.0
