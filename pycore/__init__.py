@@ -1,5 +1,8 @@
 """Does a map of the cosmic microwave background depart from an isotropic Gaussian sky?"""
 
+from pycore.runtime import unpinning  # noqa: F401
+
+# isort: split
 from pycore import bianchi, calibration, dipole, sources
 from pycore.errors import ConvergenceError, InputError, PycoreError
 from pycore.output.results import Run, draw_figures, open_run, write_report, write_results

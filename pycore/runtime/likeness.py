@@ -1,12 +1,13 @@
 """Small sketches of large inputs, by which ranks tell whether they hold the same, up to rounding.
 
-An object that holds a user's functions can define `likeness()`, which returns values of them to compare.
+A function is compared by its code alone. An object that holds one can define `likeness()`, which returns values of it.
 """
 
 import dataclasses
 import hashlib
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,10 @@ def _leaf(value: Any) -> Any:
         return array.shape, hashlib.sha256(exact.data).digest()
     if value is None or isinstance(value, str | int | np.generic | PurePath):
         return value
-    return getattr(value, "__qualname__", type(value).__qualname__)
+    if isinstance(value, FunctionType):
+        constants = [each for each in value.__code__.co_consts if isinstance(each, int | float)]
+        return value.__qualname__, value.__code__.co_code, constants
+    return type(value).__qualname__
 
 
 def _numbers(array: Real) -> _Numbers:

@@ -1,7 +1,6 @@
 """All that knows MPI. It starts on first use, and only under a launcher."""
 
 import functools
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -10,13 +9,12 @@ from contextlib import contextmanager, suppress
 from typing import Any, NoReturn, TypeVar
 
 from pycore.errors import InputError, PycoreError
-from pycore.runtime import likeness, threads
+from pycore.runtime import launcher, likeness, threads
 from pycore.runtime.progress import Progress
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 POLL_SECONDS = 0.002
 
 _alone = False
@@ -30,22 +28,24 @@ def _world() -> Any:
 @functools.cache
 def _all_ranks() -> Any:
     """A private communicator, or None when there is one rank."""
-    launched = next((int(os.environ[name]) for name in LAUNCHER_SIZES if name in os.environ), None)
-    if launched == 1 or (launched is None and "PMIX_RANK" not in os.environ):
+    if not launcher.may_have_other_ranks():
         return None
-    from mpi4py import MPI
-
-    size = MPI.COMM_WORLD.Get_size()
-    if launched is not None and size != launched:
-        raise InputError(f"the launcher started {launched} ranks but mpi4py sees {size}: they use different MPIs")
-    if size == 1:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise InputError(
+            f"mpi4py finds no MPI library ({str(error).splitlines()[0]}): load the site's MPI, or pip install mpich"
+        ) from None
+    if MPI.COMM_WORLD.Get_size() == 1:
+        if launcher.known_ranks() > 1:
+            raise InputError(launcher.why_unconnected())
         return None
     if MPI.Query_thread() < MPI.THREAD_SERIALIZED:
         raise InputError("this MPI lacks MPI_THREAD_SERIALIZED, which lets rank 0 hand out tasks while it works")
     world = MPI.COMM_WORLD.Dup()
     cores = threads.usable_cores()
     rivals = sum(bool(cores & other) for other in world.Split_type(MPI.COMM_TYPE_SHARED).allgather(cores))
-    threads.set_thread_count(threads.requested_threads() or max(1, len(cores) // rivals))
+    threads.share_cores(rivals)
     return world
 
 
@@ -64,6 +64,9 @@ def start() -> None:
 def each_rank_alone() -> Iterator[None]:
     """Within the block this rank shares no work and waits for no other: it can analyse and write a sky of its own."""
     global _alone
+    # Asking MPI who shares the node would wait for ranks that may never enter the block.
+    if not _all_ranks.cache_info().currsize and launcher.known_ranks() > 1:
+        threads.share_cores(launcher.known_ranks())
     outer, _alone = _alone, True
     try:
         yield

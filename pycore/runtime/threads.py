@@ -2,8 +2,11 @@
 
 import os
 
+import ducc0
 import scipy.linalg  # noqa: F401  (threadpoolctl limits only the libraries that are loaded)
 from threadpoolctl import threadpool_limits
+
+from pycore.runtime import unpinning
 
 
 def usable_cores() -> set[int]:
@@ -26,3 +29,13 @@ def set_thread_count(count: int) -> None:
     global _count
     _count = count
     threadpool_limits(count)
+    ducc0.misc.resize_thread_pool(count)
+
+
+def share_cores(rivals: int) -> None:
+    """Take this rank's part of the cores that so many ranks may use, unless OMP_NUM_THREADS is set."""
+    set_thread_count(requested_threads() or max(1, len(usable_cores()) // rivals))
+
+
+if unpinning.WAS_PINNED:  # the libraries that loaded meanwhile counted one core
+    set_thread_count(_count)
