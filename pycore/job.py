@@ -15,7 +15,7 @@ from pycore.config.file import Config
 from pycore.config.sky import SkySettings
 from pycore.config.sources import SourcesSection
 from pycore.dipole import pipeline as dipole_pipeline
-from pycore.runtime import checkpoint
+from pycore.runtime import checkpoint, ranks
 from pycore.sky.load import load_observation, read_sky
 from pycore.sky.observation import Observation
 from pycore.sources import pipeline as sources_pipeline
@@ -69,6 +69,16 @@ class Job:
         high_l = None if files is None else read_high_l(files)
         source_inputs = None if config.sources is None else SourcesJob.load(config.sources)
         return cls(config, *observe(config.sky, config.seed), source_inputs, high_l)
+
+    def require_alike(self) -> None:
+        """Refuse ranks that have read different things from the config's files."""
+        inputs = self.source_inputs
+        ranks.require_alike(
+            sky=self.observation,
+            candidates=inputs and inputs.candidates,
+            confirm_with=inputs and inputs.confirm_with,
+            high_l=self.high_l,
+        )
 
     def check(self) -> None:
         """Each analysis checks for itself too, but only once those before it have run."""

@@ -11,13 +11,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pycore.config.file import load_config
+from pycore.config.file import Config, load_config
 from pycore.dipole import NotConverged
 from pycore.errors import ConvergenceError, InputError, PycoreError
 from pycore.job import Job
-from pycore.output import bianchi_tables, calibration_tables, dipole_tables, provenance, source_tables
-from pycore.output.folder import Mode, OutputFolder, check_folder
+from pycore.output import bianchi_tables, calibration_tables, dipole_tables, source_tables
+from pycore.output.file_names import planned_files
+from pycore.output.folder import Mode
+from pycore.output.manifest import Manifest
+from pycore.output.provenance import InputFiles, code_identity, dotted, is_section
 from pycore.output.results import REPORT, Run, publish
+from pycore.output.run_folder import Request, RunFolder
 from pycore.plan import describe
 from pycore.runtime import checkpoint, ranks
 from pycore.runtime.progress import log
@@ -28,27 +32,35 @@ GRACE_SECONDS = 5.0
 
 class Command:
     def __init__(self) -> None:
-        self._output: OutputFolder | None = None
+        self._output: RunFolder | None = None
 
     def run(self, config_path: Path, output: Path | None, mode: Mode, *, check: bool) -> None:
+        code = ranks.on_root(code_identity)  # at once, or the files might no longer be those that were imported
         config = load_config(config_path)
         if (folder := output or config.output) is None:
             raise InputError("no output folder: set output in the config, or pass --output")
-        if mode != "resume":
-            ranks.on_root(lambda: check_folder(folder, mode))
+        ranks.require_alike(config=_without_paths(config), output=folder, mode=mode, check=check)
+        inputs = InputFiles(config)
+        request = Request(
+            folder.absolute(), mode, planned_files(config), [config_path.absolute(), *inputs.paths.values()]
+        )
+        ranks.on_root(request.check)
         job = Job.load(config)
+        hashes = ranks.on_root(inputs.hashes)
+        inputs.require_unchanged()  # each rank has read them for itself
+        job.require_alike()
         ranks.on_root(lambda: print(describe(job), flush=True))
         job.check()
-        fixed = ranks.on_root(lambda: provenance.fixed_settings(config) if mode == "resume" or not check else {})
-        ranks.on_root(lambda: check_folder(folder, mode, fixed))
+        manifest = Manifest.of(config, hashes, code)
+        ranks.on_root(lambda: _tell(request.resumption(manifest).notes))
         if check:
             return
         if ranks.is_root():
             log.addHandler(logging.StreamHandler())
             log.setLevel(logging.INFO)
         try:
-            with checkpoint.kept_at(ranks.on_root(lambda: self._claim(folder).open_checkpoint(mode, fixed))):
-                self._analyse(job)
+            with checkpoint.kept_at(ranks.on_root(lambda: self._claim(request).open_checkpoint(manifest))):
+                self._analyse(job, hashes)
         finally:
             self._release()
 
@@ -60,7 +72,7 @@ class Command:
         advice = "; finished work is saved, and --resume continues it" if self._output else ""
         self._stop(f"stopped by {signal.Signals(number).name}{advice}", 128 + number)
 
-    def _analyse(self, job: Job) -> None:
+    def _analyse(self, job: Job, hashes: dict[str, str]) -> None:
         analyses: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {
             "sources": (job.search_sources, source_tables.print_results),
             "dipole": (job.infer_dipole, dipole_tables.print_results),
@@ -77,25 +89,29 @@ class Command:
                 print()
                 print_results(results[name])
         if any(results.values()):
-            ranks.on_root(lambda: self._publish(job, results, failures))
+            ranks.on_root(lambda: self._publish(job, hashes, results, failures))
         if failures:
             raise next(iter(failures.values()))
         if results["dipole"] and results["dipole"].shortfalls:
             raise NotConverged(results["dipole"])
 
-    def _publish(self, job: Job, results: dict[str, Any], failures: dict[str, PycoreError]) -> None:
+    def _publish(
+        self, job: Job, hashes: dict[str, str], results: dict[str, Any], failures: dict[str, PycoreError]
+    ) -> None:
         assert self._output is not None
         record = {
             "failures": {name: str(error) for name, error in failures.items()},
             "seed": job.config.seed,
             "settings": job.config.model_dump(mode="json"),
-            "input_sha256": provenance.input_hashes(job.config),
+            "input_sha256": hashes,
         }
         publish(self._output, Run(job.observation, **results, summary=record))
-        print(f"Open {self._output.path / REPORT}. The figures, the tables and summary.json are beside it.")
+        _tell(self._output.notes)
+        print(f"Open {self._output.results_path / REPORT}. The figures, the tables and summary.json are beside it.")
 
-    def _claim(self, folder: Path) -> OutputFolder:
-        self._output = OutputFolder(folder, lambda: self._stop(f"lost its lock on the output folder {folder}", 2))
+    def _claim(self, request: Request) -> RunFolder:
+        lost = f"lost its lock on the output folder {request.folder}"
+        self._output = RunFolder(request, on_lost=lambda: self._stop(lost, 2))
         return self._output
 
     def _release(self) -> None:
@@ -108,6 +124,17 @@ class Command:
             os.write(2, f"pycore: {reason}\n".encode())
         finally:
             os._exit(status)
+
+
+def _without_paths(config: Config) -> dict[str, Any]:
+    """A rank may read its own copy of a file: what the files hold is compared once they are read."""
+    settings = dotted(config.model_dump(exclude={"output"}))
+    return {key: "a file" if isinstance(value, Path) else value for key, value in settings if not is_section(value)}
+
+
+def _tell(notes: list[str]) -> None:
+    for note in notes:
+        print(note, flush=True)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -19,7 +19,7 @@ class Lock:
     """`on_lost` is called from a thread if another run takes the lock, as it may while this one is suspended."""
 
     def __init__(self, folder: Path, on_lost: Callable[[], object] = lambda: None) -> None:
-        self._path, self._released = folder / LOCK, threading.Event()
+        self._path, self._released = folder.absolute() / LOCK, threading.Event()
         while True:
             try:
                 self._file = self._path.open("xb", buffering=0)

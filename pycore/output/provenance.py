@@ -1,6 +1,5 @@
-"""What a result came from: its inputs' hashes, its settings and the libraries' versions."""
+"""What a result came from: its input files, the code and the libraries."""
 
-import functools
 import hashlib
 import platform
 import re
@@ -9,16 +8,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import pycore_kernels
 from pycore.config.file import Config
-from pycore.errors import reading
+from pycore.errors import InputError, reading
 
-# They ask for more samples, or say where things go.
-FREE_ON_RESUME = {
-    "output": True,
-    "calibrate": True,
-    "dipole": {"target_ess", "max_draws", "null_skies"},
-    "bianchi": {"tolerance", "live_points"},
-}
+CODE_SUFFIXES = {".py", ".so", ".txt"}  # the last are the built-in spectra
+# A new release of one of these can change the random streams or the spectra.
+NUMERICAL_LIBRARIES = ("numpy", "scipy", "ducc0", "camb")
 
 
 def versions() -> dict[str, str]:
@@ -27,53 +23,70 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in names}
 
 
-def input_hashes(config: Config) -> dict[str, str]:
-    """By the key that names each file."""
-    return {key: _sha256(path) for key, path in _paths(config.model_dump(exclude={"output"}), "")}
+def code_identity() -> dict[str, str]:
+    """What computes a run's pieces. The version stays the same between commits, so the code is hashed too."""
+    packages = Path(__file__).parent.parent, Path(pycore_kernels.__file__).parent
+    files = [path for package in packages for path in sorted(package.rglob("[!.]*")) if path.suffix in CODE_SUFFIXES]
+    releases = {name: metadata.version(name) for name in ("pycore-cmb", *NUMERICAL_LIBRARIES)}
+    return releases | {"sha256": _joint_sha256(files)}
 
 
-def fixed_settings(config: Config) -> dict[str, Any]:
-    """What a resumed run must share with the first. A file counts by its content, so it may move."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: plain(each) for key, each in value.items()}
-        if isinstance(value, tuple):
-            return [plain(each) for each in value]
-        return _sha256(value) if isinstance(value, Path) else value
-
-    sections = config.model_dump(exclude=FREE_ON_RESUME)  # type: ignore[arg-type]
-    return {key: plain(section) for key, section in sections.items() if section is not None}
+def dotted(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every section and value of a tree of settings, by its dotted key. A section comes before what it holds."""
+    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        yield f"{prefix}{key}", value
+        if is_section(value):
+            yield from dotted(value, f"{prefix}{key}.")
 
 
-def first_difference(earlier: dict[str, Any], now: dict[str, Any]) -> str | None:
-    """A key that only one of them has is no difference: it is another analysis, or a later version's setting."""
-    for key in filter(earlier.__contains__, now):
-        if isinstance(earlier[key], dict) and isinstance(now[key], dict):
-            if inner := first_difference(earlier[key], now[key]):
-                return f"{key}.{inner}"
-        elif earlier[key] != now[key]:
-            return key
-    return None
+def is_section(value: Any) -> bool:
+    """Whether it holds settings or files. A list of numbers or names is one value."""
+    if isinstance(value, list | tuple):
+        return any(isinstance(each, dict | Path) for each in value)
+    return isinstance(value, dict)
 
 
-def _paths(tree: dict[str, Any], prefix: str) -> Iterator[tuple[str, Path]]:
-    for key, value in tree.items():
-        if isinstance(value, Path):
-            yield prefix + key, value
-        elif isinstance(value, dict):
-            yield from _paths(value, f"{prefix}{key}.")
+class InputFiles:
+    """The files that a config names, as they stand when this is made."""
+
+    def __init__(self, config: Config) -> None:
+        settings = dotted(config.model_dump(exclude={"output"}))
+        self.paths = {key: value.absolute() for key, value in settings if isinstance(value, Path)}
+        self._states = {key: _state(path) for key, path in self.paths.items()}
+
+    def hashes(self) -> dict[str, str]:
+        """By the key that names each. Ask just after reading them: they are of what was read, or it is refused."""
+        hashes = {}
+        for key, path in self.paths.items():
+            with reading(path, "the input"):
+                hashes[key] = _joint_sha256(_files_of(path)) if path.is_dir() else _sha256(path)
+        self.require_unchanged()
+        return hashes
+
+    def require_unchanged(self) -> None:
+        for key, path in self.paths.items():
+            if _state(path) != self._states[key]:
+                raise InputError(f"{key}, {path}, changed while it was being read: run again once it is whole")
+
+
+def _files_of(path: Path) -> list[Path]:
+    """A folder stands for its .dat files."""
+    return sorted(path.glob("*.dat")) if path.is_dir() else [path]
+
+
+def _state(path: Path) -> list[tuple[int, ...]]:
+    """Any write moves the change time, even one that puts the modification time back."""
+    try:
+        found = [file.stat() for file in _files_of(path)]
+    except (OSError, ValueError):  # its reader will say what is wrong
+        return []
+    return [(each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in found]
+
+
+def _joint_sha256(files: list[Path]) -> str:
+    return hashlib.sha256("".join(map(_sha256, files)).encode()).hexdigest()
 
 
 def _sha256(path: Path) -> str:
-    """For a folder, the hash of the hashes of its .dat files."""
-    with reading(path, "the input"):
-        if path.is_dir():
-            return hashlib.sha256("".join(map(_sha256, sorted(path.glob("*.dat")))).encode()).hexdigest()
-        return _file_sha256(path, path.stat().st_mtime_ns)
-
-
-@functools.cache
-def _file_sha256(path: Path, modified: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -2,6 +2,7 @@ import socket
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -51,3 +52,12 @@ def test_holder_notices_a_takeover(tmp_path):
     first.release()
     assert second.is_held()
     second.release()
+
+
+def test_a_change_of_directory_does_not_lose_the_lock(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    held = lock.Lock(Path())
+    monkeypatch.chdir(tmp_path.parent)
+    assert held.is_held()
+    held.release()
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,152 @@
+"""A checkpoint's manifest: the settings, inputs and code that its pieces came from, and who may resume from it."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import BaseModel, Field, ValidationError
+
+from pycore.config.file import Config
+from pycore.errors import InputError, reading
+from pycore.output.provenance import dotted, is_section
+from pycore.runtime.storage import FORMAT_VERSION, require_known_format
+
+CHECKPOINT, MANIFEST = "pycore-checkpoint", "manifest.json"
+# A run that will replace another keeps its manifest under this name, with its identifier, until its results are whole.
+PENDING_MANIFEST = "manifest-{}.json"
+# They ask for more samples, or say where things go.
+FREE_ON_RESUME: Any = {
+    "output": True,
+    "calibrate": True,
+    "dipole": {"target_ess", "max_draws", "null_skies"},
+    "bianchi": {"tolerance", "live_points"},
+}
+OPTIONAL_SECTIONS = {"sources", "dipole", "bianchi"}
+# What pycore did before it had these keys.
+BEFORE_THE_KEY = {"dipole.spectrum_prior": "uniform"}
+
+
+def _format_1_defaults() -> dict[str, Any]:
+    """Manifests of format 1 do not say which of their values were defaults."""
+    return json.loads(Path(__file__).with_name("format_1_defaults.json").read_bytes())
+
+
+class Manifest(BaseModel):
+    format_version: int
+    run: Annotated[str, Field(pattern=r"^[0-9A-Za-z]+$")]
+    """The start of its pieces' names, which keeps out those of any other run."""
+    fixed: dict[str, Any]
+    """What a resumed run may not change. A file counts by its content, so it may move."""
+    defaults: dict[str, Any] = Field(default_factory=_format_1_defaults)
+    """The values that the config left to pycore, by dotted key."""
+    code: dict[str, str] | None = None
+
+    @classmethod
+    def of(cls, config: Config, input_hashes: Mapping[str, str], code: dict[str, str]) -> Self:
+        """For a new run."""
+        sections = _hashed(config.model_dump(exclude=FREE_ON_RESUME), "", input_hashes)
+        fixed = {name: section for name, section in sections.items() if section is not None}
+        given = _values(config.model_dump(exclude_unset=True))
+        defaults = {key: value for key, value in _values(fixed).items() if key not in given}
+        run = f"run{uuid.uuid4().hex[:8]}"
+        return cls(format_version=FORMAT_VERSION, run=run, fixed=fixed, defaults=defaults, code=code)
+
+
+class Resumption(NamedTuple):
+    manifest: Manifest
+    notes: list[str]
+    """What the user must be told."""
+
+
+def resume(folder: Path, wanted: Manifest) -> Resumption:
+    """Go on with the pieces of a run in the folder. If only pycore has changed since, start new pieces beside them."""
+    comparisons = [_compare(earlier, wanted) for earlier in read_manifests(folder)]
+    if not comparisons:
+        return Resumption(wanted, [])
+    allowed = [each for each in comparisons if each.changed_key is None]
+    if not allowed:
+        key = comparisons[0].changed_key
+        raise InputError(f"{key} differs from the run in {folder}, so it cannot resume; --force starts afresh")
+    for earlier, _, notes in allowed:
+        if earlier.code == wanted.code and not notes:
+            # A dropped analysis keeps its pieces, so its settings stay too.
+            merged = {"fixed": earlier.fixed | wanted.fixed, "defaults": earlier.defaults | wanted.defaults}
+            return Resumption(earlier.model_copy(update=merged), [])
+    again = (
+        f"The pieces in {folder / CHECKPOINT} come from other code, so they are computed again. "
+        "Nothing is removed until the new results are whole."
+    )
+    return Resumption(wanted, [again, *allowed[0].notes])
+
+
+def read_manifests(folder: Path) -> list[Manifest]:
+    """The newest first. One that cannot be read is an error only if there is no other."""
+    checkpoint = folder / CHECKPOINT
+    pending = sorted(checkpoint.glob(PENDING_MANIFEST.format("*")), key=lambda path: -path.stat().st_mtime_ns)
+    manifests, errors = [], []
+    for path in *pending, *checkpoint.glob(MANIFEST):
+        try:
+            manifests.append(_read(path))
+        except InputError as error:
+            errors.append(error)
+    if errors and not manifests:
+        raise errors[0]
+    return manifests
+
+
+def _read(path: Path) -> Manifest:
+    with reading(path, "the checkpoint's manifest"):
+        try:
+            tree = json.loads(path.read_bytes())
+            require_known_format(tree["format_version"])
+            return Manifest.model_validate(tree)
+        except (json.JSONDecodeError, UnicodeDecodeError, RecursionError, KeyError, TypeError, ValidationError):
+            raise InputError("it is empty or damaged, so the run cannot resume; --force starts afresh") from None
+
+
+class _Comparison(NamedTuple):
+    earlier: Manifest
+    changed_key: str | None
+    """The first setting or input that the user has changed."""
+    notes: list[str]
+    """A sentence for each key that pycore has added, removed or given another default."""
+
+
+def _compare(earlier: Manifest, wanted: Manifest) -> _Comparison:
+    added_or_dropped = OPTIONAL_SECTIONS & (earlier.fixed.keys() ^ wanted.fixed.keys())
+    then, now = _values(earlier.fixed), _values(wanted.fixed)
+    notes: dict[str, str] = {}
+    for key in now | then:
+        if f"{key}.".startswith(tuple(f"{section}." for section in (*added_or_dropped, *notes))):
+            continue
+        if key not in then:
+            former = f", and worked as {BEFORE_THE_KEY[key]!r} does" if key in BEFORE_THE_KEY else ""
+            notes[key] = f"{key} is {now[key]!r}. The earlier run had no such key{former}."
+        elif key not in now:
+            notes[key] = f"{key} was {then[key]!r} in the earlier run, and is no longer a key."
+        elif then[key] != now[key]:
+            was_default = (key, then[key]) in earlier.defaults.items()
+            if not (was_default and key in wanted.defaults):
+                return _Comparison(earlier, key, [])
+            notes[key] = f"The default of {key} was {then[key]!r} in the earlier run, and is now {now[key]!r}."
+    return _Comparison(earlier, None, list(notes.values()))
+
+
+def _values(tree: dict[str, Any]) -> dict[str, Any]:
+    """By dotted key. A section counts as a value too, so that adding one or lengthening a list is a change."""
+
+    def outline(section: Any) -> str:
+        return "a section" if isinstance(section, dict) else f"a list of {len(section)}"
+
+    return {key: outline(value) if is_section(value) else value for key, value in dotted(tree)}
+
+
+def _hashed(value: Any, prefix: str, hashes: Mapping[str, str]) -> Any:
+    """As JSON holds it, with each file's hash for its path."""
+    if isinstance(value, dict):
+        return {key: _hashed(each, f"{prefix}{key}.", hashes) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_hashed(each, f"{prefix}{index}.", hashes) for index, each in enumerate(value)]
+    return hashes[prefix.removesuffix(".")] if isinstance(value, Path) else value

@@ -1,0 +1,127 @@
+"""The command's output folder, with its checkpoint. An earlier run loses nothing until the new results are whole."""
+
+import itertools
+import os
+import shutil
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pycore.errors import InputError, writing
+from pycore.output.folder import (
+    SUMMARY,
+    Mode,
+    OutputFolder,
+    check_folder,
+    obstacle,
+    own_files,
+    read_summary,
+    write_json,
+)
+from pycore.output.manifest import CHECKPOINT, MANIFEST, PENDING_MANIFEST, Manifest, Resumption, resume
+from pycore.runtime.storage import UNFINISHED
+
+ANALYSES = ("sources", "dipole", "bianchi", "calibration")
+# New results that may not take the place of what is in the folder.
+SET_ASIDE = "results-set-aside"
+# Results that hold an analysis which a resumed run has dropped. They are the user's, to keep or delete.
+EARLIER = "earlier-results-{}"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a run asks of its output folder."""
+
+    folder: Path
+    mode: Mode
+    planned_files: Collection[str]
+    inputs: Collection[Path]
+
+    def check(self) -> None:
+        check_folder(self.folder, self.mode, self.planned_files, self.inputs)
+
+    def resumption(self, wanted: Manifest) -> Resumption:
+        return resume(self.folder, wanted) if self.mode == "resume" else Resumption(wanted, [])
+
+
+class RunFolder(OutputFolder):
+    def __init__(self, request: Request, on_lost: Callable[[], object]) -> None:
+        super().__init__(request.folder, on_lost, request.inputs)
+        self._request = request
+        self._checkpoint = self.path / CHECKPOINT
+        self.results_path = self.path
+        self.notes: list[str] = []
+        """What became of the new results and the earlier ones, for the user."""
+
+    def open_checkpoint(self, wanted: Manifest) -> Path:
+        """The start of the paths of this run's pieces."""
+        self._request.check()  # again, now that no other run can change the folder
+        manifest = self._request.resumption(wanted).manifest
+        self._run = manifest.run
+        self._manifest = self._checkpoint / PENDING_MANIFEST.format(manifest.run)
+        with writing(self.path):
+            self._checkpoint.mkdir(exist_ok=True)
+            is_first = not own_files(self.path) and not any(self._checkpoint.glob("manifest*.json"))
+            is_continued = manifest.run != wanted.run
+            if is_first or (is_continued and not self._manifest.exists()):
+                self._manifest = self._checkpoint / MANIFEST
+            write_json(self._manifest, manifest.model_dump())
+            for path in self._checkpoint.glob(f"{UNFINISHED}*"):
+                path.unlink(missing_ok=True)
+        return self._checkpoint / manifest.run
+
+    def _place(self, staging: Path) -> None:
+        is_whole, lost = _is_whole(staging), _analyses(self.path) - _analyses(staging)
+        replaces_another_run = self._manifest.name != MANIFEST and bool(_analyses(self.path))
+        if problem := obstacle(self.path, own_files(staging), self._inputs):
+            self._set_aside(staging)
+            raise InputError(f"{problem}, so the results are in {self.results_path}: use them, or move it and --resume")
+        if not is_whole and (replaces_another_run or lost):
+            self._set_aside(staging)
+            self.notes.append(f"These results are not whole, so the earlier ones stay in {self.path}.")
+            return
+        if lost and self._request.mode == "resume":
+            kept = self._copy_earlier_results()
+            self.notes.append(
+                f"This config drops {' and '.join(sorted(lost))}. The earlier results are kept in {kept}."
+            )
+        self._move(staging, self.path)
+        if is_whole:
+            self._remove_superseded()
+
+    def _set_aside(self, staging: Path) -> None:
+        self.results_path = self.path / SET_ASIDE
+        self.results_path.mkdir(exist_ok=True)
+        self._move(staging, self.results_path)
+
+    def _copy_earlier_results(self) -> Path:
+        copy = self.path / f"{UNFINISHED}copy"
+        copy.mkdir()
+        for name in own_files(self.path):
+            shutil.copy2(self.path / name, copy)
+        places = (self.path / EARLIER.format(number) for number in itertools.count(1))
+        return copy.rename(next(place for place in places if not os.path.lexists(place)))
+
+    def _remove_superseded(self) -> None:
+        self._manifest = self._manifest.replace(self._checkpoint / MANIFEST)
+        for path in self._checkpoint.glob(PENDING_MANIFEST.format("*")):
+            path.unlink()
+        for path in self._checkpoint.glob("run????????-*.npz"):
+            if not path.name.startswith(self._run):
+                path.unlink(missing_ok=True)
+        aside = self.path / SET_ASIDE
+        if aside.is_dir() and _analyses(aside) <= _analyses(self.path):
+            for name in sorted(self._removable(aside), key=lambda name: name == SUMMARY):  # it lists the others
+                (aside / name).unlink()
+            with suppress(OSError):  # it holds files of the user's
+                aside.rmdir()
+
+
+def _analyses(folder: Path) -> set[str]:
+    return read_summary(folder).keys() & ANALYSES
+
+
+def _is_whole(folder: Path) -> bool:
+    summary = read_summary(folder)
+    return not summary["failures"] and ("dipole" not in summary or summary["dipole"]["converged"])
