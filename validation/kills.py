@@ -28,7 +28,7 @@ ANALYSES = {
     "dipole": {"model": "power_law", "lmax": 12, "target_ess": 400},
     "bianchi": {"lmax": 20},
 }
-LAUNCHER_PREFIXES = "PMI", "HYDRA", "OMPI", "SLURM", "MPI"
+LAUNCHER_PREFIXES = "PMI", "HYDRA", "OMPI", "SLURM", "PALS", "MPI"
 
 
 def _run(config: Path, folder: Path, rank_count: int, seconds: float | None, sign: signal.Signals) -> float | None:

@@ -10,12 +10,13 @@ from typing import Any, NoReturn, TypeVar
 
 from pycore.errors import InputError, PycoreError
 from pycore.runtime import launcher, likeness, threads
-from pycore.runtime.progress import Progress
+from pycore.runtime.progress import Progress, log
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 POLL_SECONDS = 0.002
+SILENT_WAIT_SECONDS = 60.0
 
 _alone = False
 
@@ -80,6 +81,9 @@ def require_alike(**inputs: Any) -> None:
     if not (world := _world()):
         return
     own = likeness.sketch(inputs)
+    if not _completes(arrival := world.Ibarrier(), SILENT_WAIT_SECONDS):
+        log.warning("pycore: rank %d is waiting for the others: every rank must make this call", world.Get_rank())
+        arrival.Wait()
     unlike = likeness.first_unlike(world.bcast(own), own)
     for rank, name in enumerate(world.allgather(unlike)):
         if name is not None:
@@ -192,15 +196,20 @@ def _serve(world: Any, waiting: deque[int], record: Callable[[int, Any], None]) 
         working -= index is None
 
 
+def _completes(request: Any, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not (done := request.Test()) and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+    return done
+
+
 def fail(report: Callable[[], object], status: int, *, patience_seconds: float = 0.0) -> NoReturn:
     """End all ranks. If they all fail within the patience, rank 0 alone reports; otherwise this rank does."""
     channel = _failure_channel() if _failure_channel.cache_info().currsize else None
     if not channel:
         report()
         raise SystemExit(status)
-    arrival, deadline = channel.Ibarrier(), time.monotonic() + patience_seconds
-    while not (together := arrival.Test()) and time.monotonic() < deadline:
-        time.sleep(POLL_SECONDS)
+    together = _completes(channel.Ibarrier(), patience_seconds)
     if not together or is_root():
         report()
     if not together:

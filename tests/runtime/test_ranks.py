@@ -1,10 +1,15 @@
 import json
 import os
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from pycore import InputError
-from pycore.runtime import ranks
+from pycore import InputError, open_run
+from pycore.runtime import likeness, ranks
+from tests.skies import make_sky
 
 PRELUDE = "import json, os, time; from pycore import InputError; from pycore.runtime import ranks; ranks.start()\n"
 
@@ -62,3 +67,126 @@ def test_ranks_share_the_cores(python):
     script = "from pycore.runtime.threads import *\nif ranks.is_root(): print(thread_count(), len(usable_cores()))"
     count, cores = map(int, python("-c", PRELUDE + script, ranks=2, env=environment).stdout.split())
     assert count == max(1, cores // 2)
+
+
+def test_unlike_inputs_are_refused_on_all_ranks_unless_each_works_alone(python, tmp_path):
+    script = f"""
+import pycore
+from tests.skies import make_sky
+rank, sky, lines = int(not ranks.is_root()), make_sky(8), []
+own = make_sky(8, seed=rank)
+for inputs in [
+    dict(observation=sky.with_data(sky.data * (1 + 1e-12 * rank)), seed=1, models=[pycore.sources.bubble()]),
+    dict(observation=own),
+    dict(observation=sky, seed=rank),
+    dict(settings=pycore.dipole.DipoleSettings(lmax=10 + rank)),
+]:
+    try:
+        lines.append(ranks.require_alike(**inputs))
+    except InputError as error:
+        lines.append(str(error).split(" differs between ranks 0 and 1")[0])
+with pycore.each_rank_alone():
+    for _ in range(1 + rank):
+        ranks.require_alike(observation=own)
+        assert ranks.map_tasks(lambda task: rank, range(3), label="") == [rank] * 3
+    pycore.write_results({str(tmp_path)!r} + f"/{{rank}}", own, settings={{"lines": lines}})
+assert ranks.size() == 2
+"""
+    done = python("-c", PRELUDE + script, ranks=2)
+    assert done.returncode == 0, done.stderr
+    for rank in 0, 1:
+        run = open_run(tmp_path / str(rank))
+        assert run.summary["settings"]["lines"] == [None, "observation.data", "seed", "settings.lmax"]
+        np.testing.assert_allclose(run.observation.data, make_sky(8, seed=rank).data)
+
+
+def test_rounding_passes_and_the_smallest_real_difference_does_not():
+    sky = make_sky(32)
+    kept = np.flatnonzero(sky.mask)[500:502]
+
+    def unlike(**changes):
+        return likeness.first_unlike(likeness.sketch({"sky": sky}), likeness.sketch({"sky": replace(sky, **changes)}))
+
+    def edited(array, places, values):
+        array = array.copy()
+        array[places] = values
+        return array
+
+    assert unlike(data=sky.data.astype(np.float32).astype(float)) is None
+    assert unlike(data=edited(sky.data, kept[0], sky.data[kept[0]] + 0.01)) == "sky.data"
+    assert unlike(data=edited(sky.data, kept, sky.data[kept[::-1]])) == "sky.data"
+    assert unlike(mask=edited(sky.mask, kept[0], False)) == "sky.mask"
+    assert unlike(noise_variance=sky.noise_variance * 1.0001) == "sky.noise_variance"
+    assert unlike(spectrum=edited(sky.spectrum, 2000, sky.spectrum[2000] * 1.001)) == "sky.spectrum"
+    assert unlike(frame="ecliptic") == "sky.frame"
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """Sets the variables, and starts as if MPI saw this process alone. Returns whether MPI was asked."""
+
+    def start(variables):
+        asked = []
+        world = SimpleNamespace(Get_size=lambda: asked.append(True) or 1)
+        monkeypatch.setitem(sys.modules, "mpi4py", SimpleNamespace(MPI=SimpleNamespace(COMM_WORLD=world)))
+        monkeypatch.setattr(os, "environ", dict(each.split("=") for each in variables.split()))
+        ranks._all_ranks.__wrapped__()
+        return bool(asked)
+
+    return start
+
+
+@pytest.mark.parametrize(
+    ("variables", "starts_mpi"),
+    [
+        ("", False),
+        ("PMI_SIZE=1 PMI_RANK=0 PMIX_RANK=0 SLURM_STEP_NUM_TASKS=1", False),
+        ("SLURM_STEP_NUM_TASKS=4 OMPI_COMM_WORLD_SIZE=1", False),
+        ("PMI_SIZE=", False),
+        ("PMI_ID=0", True),
+        ("PMI_SIZE=1 PALS_RANKID=0", True),
+        ("PMIX_RANK=0", True),
+    ],
+)
+def test_mpi_starts_if_there_may_be_other_ranks(launched, variables, starts_mpi):
+    assert launched(variables) == starts_mpi
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ("PMI_SIZE=1 OMPI_COMM_WORLD_SIZE=4", r"OMPI_COMM_WORLD_SIZE=4\).*different MPIs"),
+        ("PALS_RANKID=1", "different MPIs"),
+        ("PMI_ID=0 MPI_LOCALNRANKS=2", "different MPIs"),
+        ("SLURM_STEP_NUM_TASKS=4", "--mpi="),
+        ("PMI_SIZE=1 SLURM_STEP_NUM_TASKS=4", "--mpi="),
+    ],
+)
+def test_ranks_that_mpi_does_not_connect_are_refused(launched, variables, cause):
+    with pytest.raises(InputError, match=cause):
+        launched(variables)
+
+
+def test_a_missing_mpi_library_gets_one_line(python, tmp_path):
+    environment = os.environ | {"PMI_SIZE": "2", "MPI4PY_LIBMPI": str(tmp_path / "libmpi.so")}
+    done = python("-m", "pycore.run", "examples/quickstart.yaml", "--check", env=environment)
+    assert done.returncode == 2
+    assert done.stderr.startswith("pycore: mpi4py finds no MPI library")
+    assert done.stderr.count("\n") == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux pins threads")
+@pytest.mark.parametrize(
+    ("binding", "first"),
+    [({"OMP_PROC_BIND": "true"}, "healpy, scipy.linalg, ducc0"), ({"OMP_PLACES": "threads"}, "os")],
+)
+def test_binding_openmp_threads_costs_no_cores(python, binding, first):
+    script = f"""
+import {first}
+import os, pycore, camb, ducc0, threadpoolctl
+counts = [len(os.sched_getaffinity(int(thread))) for thread in os.listdir("/proc/self/task")]
+counts += [library["num_threads"] for library in threadpoolctl.threadpool_info() if library["user_api"] == "openmp"]
+print({{*counts, ducc0.misc.thread_pool_size(), pycore.runtime.threads.thread_count()}})
+"""
+    environment = {key: value for key, value in os.environ.items() if "NUM_THREADS" not in key}
+    assert python("-c", script, env=environment | binding).stdout.strip() == str({len(os.sched_getaffinity(0))})
