@@ -3,10 +3,10 @@
 output: out-sources-wmap
 seed: 1
 sky:
-  map: wmap_band_forered_imap_r9_7yr_W_v4.fits
+  map: wmap_band_forered_iqumap_r9_7yr_W_v4.fits
   mask: wmap_temperature_analysis_mask_r9_7yr_v4.fits
   beam: {file: wmap_W1_ampl_bl_7yr_v4.txt}
-  noise: {hits_map: wmap_band_forered_imap_r9_7yr_W_v4.fits, sigma0_uK: 6549}
+  noise: {hits_map: wmap_band_forered_iqumap_r9_7yr_W_v4.fits, sigma0_uK: 6549}
   spectrum: wmap7
 sources:
   models: [bubble, texture]

@@ -23,6 +23,8 @@ def reading(path: Path, role: str) -> Iterator[None]:
     """Name the file in whatever goes wrong while it is read."""
     try:
         yield
+    except UnicodeDecodeError:
+        raise InputError(f"{role} {path}: it is not UTF-8 text; unpack it, or save it as that") from None
     except (OSError, ValueError, EOFError, csv.Error) as error:
         raise InputError(f"{role} {path}: {getattr(error, 'strerror', None) or error}") from None
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError, field_validator, model_validator
+from pydantic import field_validator, model_validator
 from ruamel.yaml import YAML, YAMLError, events
 from ruamel.yaml.error import MarkedYAMLError
 
@@ -50,10 +50,7 @@ def load_config(path: Path) -> Config:
             raise InputError(f"not YAML: {error}") from None
         if not isinstance(tree, dict):
             raise InputError("it must hold keys such as sky and sources")
-        try:
-            return Config.model_validate(tree, context={"folder": path.parent})
-        except ValidationError as error:
-            raise InputError(describe(error)) from None
+        return Config.model_validate(tree, context={"folder": path.parent})
 
 
 def _require_small(text: bytes) -> None:
@@ -69,12 +66,3 @@ def _require_small(text: bytes) -> None:
         count += sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
         if len(opened) > MAX_DEPTH or count > MAX_VALUES:
             raise InputError(f"it is past the limit of {MAX_DEPTH} levels of nesting and {MAX_VALUES} values")
-
-
-def describe(error: ValidationError) -> str:
-    first = error.errors()[0]
-    key = ".".join(str(part) for part in first["loc"] if "[" not in str(part))
-    message = first["msg"].removeprefix("Value error, ")
-    if first["type"] not in ("missing", "value_error"):
-        message += f", not {first['input']!r:.60}"
-    return f"{key}: {message}" if key else message

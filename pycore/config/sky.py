@@ -1,21 +1,43 @@
 """The `sky` section."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from pycore.config.base import AnyCase, ConfigPath, Count, Latitude, Number, Positive, Settings
+from pycore.config.base import ConfigPath, Count, Latitude, Longitude, Number, Positive, Settings
 from pycore.config.bianchi import Pattern
 from pycore.config.dipole import Index, Multipole, Pivot
+from pycore.sky.beams import MAX_FWHM_ARCMIN
+from pycore.sky.noise import MAX_RMS_UK
+from pycore.sky.spectrum import BUILTIN_SPECTRA
+from pycore.sky.spellings import Frame, Ordering, frame_named, ordering_named
+
+
+def _spelt(meaning: Callable[[str], str | None]) -> BeforeValidator:
+    """A word that is not known is passed on, to be refused beside the ones that are."""
+    return BeforeValidator(lambda word: meaning(word) or word if isinstance(word, str) else word)
+
+
+def _spectrum_named(word: str) -> str | None:
+    return word.lower() if word.lower() in BUILTIN_SPECTRA else None
+
+
+AnyFrame = Annotated[Frame, _spelt(frame_named)]
+SpectrumName = Annotated[Literal["wmap7", "wmap9", "planck2018"], _spelt(_spectrum_named)]
+Column = Count | str
 
 
 class BeamSettings(Settings):
-    fwhm_arcmin: Annotated[Number, Field(ge=0)] | None = None
+    fwhm_arcmin: Annotated[Number, Field(ge=0, le=MAX_FWHM_ARCMIN)] | None = None
     file: ConfigPath | None = None
+    field: Column | None = None
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         self.require_one_of("fwhm_arcmin", "file")
+        if self.field is not None and self.file is None:
+            raise ValueError("field belongs to a file")
         return self
 
 
@@ -24,8 +46,8 @@ class NoiseSettings(Settings):
     cl_uK2: Positive | None = None
     variance_map: ConfigPath | None = None
     hits_map: ConfigPath | None = None
-    sigma0_uK: Positive | None = None
-    field: Count | str | None = None
+    sigma0_uK: Annotated[Positive, Field(le=MAX_RMS_UK)] | None = None
+    field: Column | None = None
     unit: str | None = None
 
     @model_validator(mode="after")
@@ -40,16 +62,16 @@ class NoiseSettings(Settings):
 
 class PlantedSource(Settings):
     model: Literal["bubble", "texture"]
-    lon_deg: Number
+    lon_deg: Longitude
     lat_deg: Latitude
-    size_deg: Annotated[Positive, Field(le=90)]
+    size_deg: Annotated[Number, Field(ge=0.01, le=90)]
     amplitude: Annotated[Number, Field(ge=-0.01, le=0.01)]
     edge_amplitude: Annotated[Number, Field(ge=-0.01, le=0.01)] = 0.0
 
 
 class PlantedModulation(Settings):
     amplitude: Annotated[Number, Field(ge=0, le=1)]
-    lon_deg: Number
+    lon_deg: Longitude
     lat_deg: Latitude
     lmax: Multipole
     alpha: Index = 0.0
@@ -61,7 +83,7 @@ class SimulationSettings(Settings):
     galactic_cut_deg: Annotated[Number, Field(ge=0, lt=90)] = 0.0
     holes: Annotated[Count, Field(le=100_000)] = 0
     hole_radius_deg: Annotated[Positive, Field(le=90)] = 0.6
-    noise_contrast: Positive = 1.0
+    noise_contrast: Annotated[Number, Field(ge=1e-6, le=1e6)] = 1.0
     sources: Annotated[tuple[PlantedSource, ...], Field(max_length=1000)] = ()
     modulation: PlantedModulation | None = None
     pattern: Pattern | None = None
@@ -70,19 +92,19 @@ class SimulationSettings(Settings):
 class SkySettings(Settings):
     map: ConfigPath | None = None
     simulate: SimulationSettings | None = None
-    field: Count | str = 0
+    field: Column = 0
     unit: str | None = None
-    ordering: Annotated[Literal["ring", "nested"], AnyCase] | None = None
-    frame: Annotated[Literal["galactic", "equatorial", "ecliptic"], AnyCase] | None = None
+    ordering: Annotated[Ordering, _spelt(ordering_named)] | None = None
+    frame: AnyFrame | None = None
     mask: ConfigPath | None = None
-    mask_field: Count | str | None = None
+    mask_field: Column | None = None
+    mask_frame: AnyFrame | None = None
     beam: BeamSettings
     pixel_window: bool = True
     noise: NoiseSettings
     check_power: bool = True
-    spectrum: Annotated[Literal["wmap7", "wmap9", "planck2018"] | ConfigPath, Field(union_mode="left_to_right")] = (
-        "planck2018"
-    )
+    spectrum: Annotated[SpectrumName | ConfigPath, Field(union_mode="left_to_right")] = "planck2018"
+    spectrum_field: Column | None = None
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

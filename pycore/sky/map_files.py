@@ -1,29 +1,24 @@
 """One column of a HEALPix FITS file."""
 
-import re
-import warnings
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+import healpy
 import numpy as np
-from astropy.io import fits
-from astropy.utils.exceptions import AstropyWarning
 
 from pycore.arrays import Real
 from pycore.errors import InputError
+from pycore.sky.fits_tables import POLARISATION, Table, listing, named_table, open_tables, require_no_rival
 from pycore.sky.geometry import nested_to_ring
-from pycore.sky.observation import MAX_NSIDE, Frame, as_map
+from pycore.sky.pixels import MAX_NSIDE, as_map
+from pycore.sky.spellings import Frame, Ordering, frame_named, ordering_named
 
-FRAMES: dict[str, Frame] = {
-    **dict.fromkeys(["G", "GAL", "GALACTIC"], "galactic"),
-    **dict.fromkeys(["C", "Q", "CEL", "CELESTIAL", "EQUATORIAL", "ICRS"], "equatorial"),
-    **dict.fromkeys(["E", "ECL", "ECLIPTIC"], "ecliptic"),
-}
-MAX_ROW_BYTES_PER_PIXEL = 256
+MAX_PIXELS = 12 * MAX_NSIDE**2
+FRAME_CARDS = ("COORDSYS", "SKYCOORD", "COORD", "COORDS", "FRAME")
+UNIT_CARDS = ("BUNIT", "TUNIT", "UNIT", "UNITS")
+PIXEL_NUMBERS = ("PIXEL", "PIXELS", "PIX", "IPIX", "HPIX")
+# A marker in a header has the digits of its text, and one in a column may have those of a float32.
+MARKER_PRECISION = 2e-7
 
 
 @dataclass(frozen=True)
@@ -32,112 +27,121 @@ class MapColumn:
     """In RING order, with NaN where missing."""
     name: str
     unit: str
-    frame: Frame | None
-    ordering: str
+    frame_cards: str
+    """What the headers say of the frame, which may be nothing."""
+    ordering: Ordering
     """The file's."""
+    is_polarisation: bool
 
-    @property
-    def is_polarisation(self) -> bool:
-        return bool(re.fullmatch(r"[QU]([_\- ]?(STOKES|POL).*)?", self.name.upper()))
-
-
-@contextmanager
-def open_tables(path: Path) -> Iterator[tuple[Any, Iterator[Any]]]:
-    """The primary header, and the tables. Their data stay on the disk until they are used."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AstropyWarning)
-        try:
-            with fits.open(path) as hdus:
-                yield hdus[0].header, (hdu for hdu in hdus if isinstance(hdu, fits.BinTableHDU | fits.TableHDU))
-        except (fits.VerifyError, KeyError, TypeError, AssertionError, zlib.error) as error:
-            raise InputError(f"it is not a valid FITS file ({error})") from None
-
-
-def first_table(tables: Iterator[Any]) -> Any:
-    if (table := next(tables, None)) is None:
-        raise InputError("it holds an image or nothing, not a table")
-    return table
-
-
-def column_values(table: Any, name: str, most: int) -> np.ndarray:
-    """As the file holds them. The header alone shows whether there are more than `most`."""
-    dtype, rows = table.columns[name].dtype, table.header["NAXIS2"]
-    if rows * int(np.prod(dtype.shape)) > most or rows * table.header["NAXIS1"] > most * MAX_ROW_BYTES_PER_PIXEL:
-        raise InputError(f"column {name} is past the limit of {most} values")
-    try:
-        values = table.data[name]
-    except (TypeError, ValueError, EOFError):
-        raise InputError("the file is cut short") from None
-    if values.dtype.kind not in "biuf":
-        raise InputError(f"column {name} does not hold real numbers")
-    return np.ravel(values)
+    def frame(self, key: str) -> Frame | None:
+        """None if the headers are silent. `key` is the setting that serves if they are unclear."""
+        frame = frame_named(self.frame_cards)
+        if self.frame_cards and frame is None:
+            raise InputError(
+                f"its header gives the frame as {self.frame_cards!r}; set {key} to galactic, equatorial or ecliptic"
+            )
+        return frame
 
 
 def read_column(
     path: Path,
     field: int | str | None,
     *,
+    key: str = "sky.field",
     usual_names: tuple[str, ...] = (),
-    ordering: str | None = None,
-    fallback_ordering: str | None = None,
+    ordering: Ordering | None = None,
+    fallback_ordering: Ordering | None = None,
 ) -> MapColumn:
-    """With no `field`, a file of several columns must have one of `usual_names`. `ordering` overrides the header."""
-    with open_tables(path) as (primary, tables):
-        table = first_table(tables)
+    """`key` is the setting that gave `field`. With no field, a file of several columns must have one of `usual_names`.
 
-        def card(*keys: str) -> str:
-            """WMAP puts some cards in the primary header."""
-            found = (header[key] for header in (table.header, primary) for key in keys if key in header)
-            return str(next(found, "")).strip().upper()
-
-        if card("ORDERING") == "NUNIQ":
-            raise InputError("it is a multi-order map; flatten it to one Nside")
-        if (nside := int(float(card("NSIDE") or 0))) > MAX_NSIDE:
-            raise InputError(f"its Nside, {nside}, is past the limit of {MAX_NSIDE}")
-        partial = card("INDXSCHM") == "EXPLICIT" or card("OBJECT") == "PARTIAL"
-        column = _choose(table, list(table.columns)[partial:], field, usual_names)
-        values = _values(table, column.name)
-        if partial:
-            values = _fill_sky(_values(table, table.columns[0].name), values, nside)
-        if nside and values.size != 12 * nside**2:
-            raise InputError(f"its header says Nside {nside}, but it holds {values.size} pixels: it may be cut short")
-        values = as_map(values, f"column {column.name}")
-        order = ordering or {"RING": "ring", "NEST": "nested", "NESTED": "nested"}.get(
-            card("ORDERING"), fallback_ordering
+    `ordering` overrides the header, and `fallback_ordering` stands in for a silent one.
+    """
+    with open_tables(path) as tables:
+        table, name = _choose([each for each in tables if _is_map(each)] or tables[:1], field, usual_names, key)
+        values = _whole_sky(table, name)
+        order = ordering or ordering_named(table.card("ORDERING")) or fallback_ordering
+        if order is None:
+            raise InputError("its header gives no ORDERING; set sky.ordering to ring or nested")
+        return MapColumn(
+            nested_to_ring(values) if order == "nested" else values,
+            name,
+            _unit(table, name),
+            " and ".join(dict.fromkeys(table.cards(*FRAME_CARDS))),
+            order,
+            any(POLARISATION.fullmatch(each) for each in (name, table.name)),
         )
-        frame = card("COORDSYS", "SKYCOORD")
-    if order is None:
-        raise InputError("its header gives no ORDERING; set sky.ordering to ring or nested")
-    if frame not in (*FRAMES, "", "UNKNOWN"):
-        raise InputError(f"its COORDSYS, {frame!r}, is not Galactic, equatorial or ecliptic")
-    ring = nested_to_ring(values) if order == "nested" else values
-    return MapColumn(ring, column.name, (column.unit or "").strip(), FRAMES.get(frame), order)
 
 
-def _values(table: Any, name: str) -> np.ndarray:
-    return column_values(table, name, 12 * MAX_NSIDE**2)
+def _is_map(table: Table) -> bool:
+    size = table.size(table.column_names[0])
+    return "ORDERING" in table.hdu.header or bool(size and healpy.isnpixok(size))
 
 
-def _choose(table: Any, columns: list[Any], field: int | str | None, usual_names: tuple[str, ...]) -> Any:
-    names = [str(column.name).upper() for column in columns]
-    if field is None:
-        usual = [name for name in usual_names if name in names]
-        if len(usual) > 1:  # WMAP's masks are in one of two columns, and the other is filler
-            usual = [name for name in usual if np.ptp(_values(table, columns[names.index(name)].name) * 1.0)] or usual
-        field = 0 if len(names) == 1 else next(iter(usual), None)
-    if isinstance(field, str) and field.upper() in names:
-        return columns[names.index(field.upper())]
-    if isinstance(field, int) and field < len(columns):
-        return columns[field]
-    problem = "say which column to read" if field is None else f"it has no column {field!r}"
-    raise InputError(f"{problem}; it has {', '.join(names)}")
+def _is_partial(table: Table) -> bool:
+    """Whether the first column numbers the pixels. Some programs mark a whole sky as EXPLICIT, with no such column."""
+    first, *others = table.column_names
+    is_marked = table.card("INDXSCHM").upper() == "EXPLICIT" or table.card("OBJECT").upper() == "PARTIAL"
+    holds_integers = table.column(first).dtype.base.kind in "iu"
+    return bool(others) and (first in PIXEL_NUMBERS or (is_marked and holds_integers))
 
 
-def _fill_sky(pixels: np.ndarray, values: np.ndarray, nside: int) -> Real:
-    if nside <= 0 or pixels.dtype.kind not in "iu":
+def _map_columns(table: Table) -> list[str]:
+    if table.card("ORDERING").upper() == "NUNIQ":
+        raise InputError("it is a multi-order map; flatten it to one Nside")
+    if {"INDEX", "REAL", "IMAG"} <= {name.partition("=")[0] for name in table.column_names}:
+        raise InputError("it holds harmonic coefficients a_lm, not a map: make one with healpy.alm2map")
+    return table.column_names[1:] if _is_partial(table) else table.column_names
+
+
+def _choose(tables: list[Table], field: int | str | None, usual_names: tuple[str, ...], key: str) -> tuple[Table, str]:
+    named, column = named_table(tables, field)
+    searched = [named] if named else tables
+    choices = [(table, name) for table in searched for name in _map_columns(table)]
+    if isinstance(column, str):
+        found = [(table, name) for table, name in choices if name == column.upper()]
+    elif column is None and usual_names and len(choices) > 1:
+        found = [(table, name) for usual in usual_names for table, name in choices if name == usual]
+        if len(found) > 1:  # WMAP's masks are in one of two columns, and the other is filler
+            found = [(table, name) for table, name in found if np.ptp(table.values(name, MAX_PIXELS) * 1.0)] or found
+    else:
+        found = [(table, name) for table, name in choices if table is searched[0]][column or 0 :]
+    if not found:
+        problem = "it has several columns" if column is None else f"it has no column {field!r}"
+        raise InputError(f"{problem}; set {key} to one of {listing(tables)}")
+    require_no_rival(found[0][0], searched, key)
+    return found[0]
+
+
+def _whole_sky(table: Table, name: str) -> Real:
+    """In the file's order."""
+    if (nside := int(float(table.card("NSIDE") or 0))) > MAX_NSIDE:
+        raise InputError(f"its Nside, {nside}, is past the limit of {MAX_NSIDE}")
+    values = table.values(name, MAX_PIXELS)
+    if _is_partial(table):
+        values = _fill_sky(table.values(table.column_names[0], MAX_PIXELS), values, nside)
+    if nside and values.size != 12 * nside**2:
+        raise InputError(f"its header says Nside {nside}, but it holds {values.size} pixels: it may be cut short")
+    pixels = as_map(values, f"column {name}")
+    for marker in table.missing_markers(name):
+        margin = MARKER_PRECISION * abs(marker)
+        pixels[(pixels >= marker - margin) & (pixels <= marker + margin)] = np.nan
+    return pixels
+
+
+def _fill_sky(numbers: np.ndarray, values: np.ndarray, nside: int) -> Real:
+    if nside <= 0 or numbers.size != values.size or np.any(numbers != np.round(numbers)):
         raise InputError("a partial-sky file needs an NSIDE card and a first column of pixel numbers")
     whole = np.full(12 * nside**2, np.nan)
-    if np.any((pixels < 0) | (pixels >= whole.size)):
+    if np.any((numbers < 0) | (numbers >= whole.size)):
         raise InputError(f"its pixel numbers do not fit Nside {nside}")
-    whole[pixels] = values
+    pixels, is_listed = numbers.astype(np.intp), np.zeros(whole.size, bool)
+    whole[pixels], is_listed[pixels] = values, True
+    if is_listed.sum() < pixels.size:
+        raise InputError("its first column lists some pixels twice")
     return whole
+
+
+def _unit(table: Table, name: str) -> str:
+    """A card for the whole file speaks only of the first column, since those beside it hold hits or variances."""
+    unit = table.unit(name) or (table.card(*UNIT_CARDS) if name == _map_columns(table)[0] else "")
+    return f"{unit}, antenna" if unit and table.card("TEMPTYPE").upper() == "ANTENNA" else unit

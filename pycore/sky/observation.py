@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 import healpy
 import numpy as np
@@ -11,18 +11,20 @@ from numpy.typing import ArrayLike
 from pycore.arrays import Flags, Real, read_only
 from pycore.errors import InputError
 from pycore.runtime.storage import stored
-from pycore.sky import windows
+from pycore.sky import noise, windows
+from pycore.sky.beams import checked_beam
 from pycore.sky.geometry import FRAME_CODES
 from pycore.sky.harmonics import mode_density
-from pycore.sky.masks import keep_flags, resample_mask
-from pycore.sky.spectrum import builtin_spectrum
+from pycore.sky.masks import keep_flags, require_not_inverted, resample_mask
+from pycore.sky.pixels import as_map, fill_values, require_ring_order
+from pycore.sky.spectrum import checked_spectrum
+from pycore.sky.spellings import Frame
 
 T_CMB_UK = 2.7255e6
-Frame = Literal["galactic", "equatorial", "ecliptic"]
 # Multipoles are modelled until the rest hold this share of the noise variance.
 NEGLIGIBLE_POWER = 0.01
 MIN_KEPT_PIXELS = 48
-MAX_NSIDE = 4096
+CORRECT_THE_CARD = "correct its file's ORDERING card, or give an array in RING order"
 
 
 @stored
@@ -75,25 +77,29 @@ class Observation:
         frame: Frame = "galactic",
         check_power: bool = True,
     ) -> Self:
-        """Check and copy a user's arrays. Maps are in RING order. Give one form of the beam and one of the noise."""
-        data = as_map(data_uK, "the map")
-        variance = _noise_variance(data.size, noise_rms_uK, noise_cl_uK2, noise_variance_uK2)
-        keep = np.isfinite(data) & np.isfinite(variance)
-        if mask is not None:
-            flags = keep_flags(as_map(mask, "the mask"))
-            keep &= resample_mask(flags, healpy.npix2nside(data.size))
-        if keep.sum() < MIN_KEPT_PIXELS:
-            raise InputError(f"the mask and missing values leave only {keep.sum()} pixels (in a mask, 1 keeps a pixel)")
-        if np.any(keep & (variance <= 0)):
-            raise InputError("the noise must be positive in every kept pixel")
-        if frame not in FRAME_CODES:
+        """Check and copy a user's arrays. Give one form of the beam and one of the noise.
+
+        Maps are in RING order, and `beam` (B_ℓ) and `spectrum` (C_ℓ in µK²) start at ℓ = 0. In `mask`, 1 keeps a pixel.
+        Pixels that hold NaN, UNSEEN or a fill value, or whose noise is zero, are masked too.
+        """
+        if frame not in list(FRAME_CODES):
             raise InputError(f"the frame is {frame!r}, not one of {', '.join(FRAME_CODES)}")
+        data = as_map(data_uK, "the map")
+        variance = noise.pixel_variance(data.size, rms=noise_rms_uK, cl=noise_cl_uK2, variance=noise_variance_uK2)
+        flags = None if mask is None else keep_flags(as_map(mask, "the mask"))
+        if check_power and flags is not None:
+            require_ring_order(flags, np.ones_like(flags), "the mask", CORRECT_THE_CARD)
+            require_not_inverted(flags, frame)
+        keep = _kept_pixels(data, variance, flags)
+        if check_power:
+            require_ring_order(data, keep, "the map", "set sky.ordering, or give an array in RING order")
+            require_ring_order(variance, keep, "the noise map", CORRECT_THE_CARD)
         data[~keep], variance[~keep] = 0.0, np.inf
         data, variance = read_only(data), read_only(variance)  # which spares them a second copy
 
-        cl = _checked_spectrum(spectrum)
-        bl = _checked_beam(fwhm_arcmin, beam, cl.size - 1)
-        observation = cls(data, keep, variance, bl[: cl.size], cl, pixel_window, frame, check_power)
+        cl = checked_spectrum(spectrum)
+        bl = checked_beam(fwhm_arcmin, beam, cl.size - 1)
+        observation = cls(data, keep, variance, bl, cl, pixel_window, frame, check_power)
         observation._require_long_tables()
         return observation
 
@@ -205,44 +211,15 @@ class Observation:
             )
 
 
-def as_map(values: ArrayLike, name: str) -> Real:
-    """A native float64 copy, with NaN for UNSEEN and for the masked entries of a masked array."""
-    shape = np.shape(values)
-    if len(shape) != 1 or not healpy.isnpixok(shape[0]) or not healpy.isnsideok(healpy.npix2nside(shape[0]), nest=True):
-        raise InputError(f"{name} has shape {shape}: it is no HEALPix map, of 12 Nside² pixels with Nside a power of 2")
-    if shape[0] > 12 * MAX_NSIDE**2:
-        raise InputError(f"{name} is past the limit of Nside {MAX_NSIDE}")
-    with np.errstate(invalid="ignore"):  # a signalling NaN
-        pixels = np.array(np.ma.getdata(values), np.float64)
-    unseen = (pixels < 0.99999 * healpy.UNSEEN) & (pixels > 1.00001 * healpy.UNSEEN)
-    pixels[unseen | np.ma.getmask(values)] = np.nan
-    return pixels
-
-
-def _noise_variance(npix: int, rms: ArrayLike | None, cl: float | None, variance: ArrayLike | None) -> Real:
-    given = [form for form in (rms, cl, variance) if form is not None]
-    if len(given) != 1:
-        raise InputError("give exactly one of noise_rms_uK, noise_cl_uK2 and noise_variance_uK2")
-    values = np.full(npix, given[0], float) if np.ndim(given[0]) == 0 else as_map(given[0], "the noise map")
-    if values.size != npix:
-        raise InputError(f"the noise map has Nside {healpy.get_nside(values)} and the map {healpy.npix2nside(npix)}")
-    if rms is not None:
-        return values * np.abs(values)  # a negative rms stays negative, and is refused
-    return values if cl is None else values * npix / (4 * np.pi)
-
-
-def _checked_spectrum(spectrum: str | ArrayLike) -> Real:
-    cl = builtin_spectrum(spectrum) if isinstance(spectrum, str) else np.array(spectrum, float)
-    if cl.ndim != 1 or cl.size < 3 or not np.all(np.isfinite(cl[2:]) & (cl[2:] >= 0)):
-        raise InputError("the spectrum must be a list of C_l from l = 0, finite and not negative")
-    cl[:2] = 0.0
-    return cl
-
-
-def _checked_beam(fwhm_arcmin: float | None, beam: ArrayLike | None, lmax: int) -> Real:
-    if (fwhm_arcmin is None) == (beam is None):
-        raise InputError("give exactly one of fwhm_arcmin and beam")
-    bl = np.array(beam, float) if fwhm_arcmin is None else windows.gaussian_beam(fwhm_arcmin, lmax)
-    if bl.ndim != 1 or bl.size < 3 or not np.all(np.isfinite(bl)) or not 0.8 < bl[2] < 1.2:
-        raise InputError("the beam must be a list of B_l from l = 0, finite, and near 1 at l = 2")
-    return bl
+def _kept_pixels(data: Real, variance: Real, flags: Flags | None) -> Flags:
+    """Each step looks only at what those before it have kept, so what lies under the mask changes nothing."""
+    keep = np.isfinite(data)
+    if flags is not None:
+        keep &= resample_mask(flags, healpy.npix2nside(data.size))
+    keep = noise.observed(variance, keep)
+    if keep.sum() >= MIN_KEPT_PIXELS:
+        for value in fill_values(data[keep]):
+            keep &= data != value
+    if keep.sum() < MIN_KEPT_PIXELS:
+        raise InputError(f"the mask and missing values leave only {keep.sum()} pixels (in a mask, 1 keeps a pixel)")
+    return keep

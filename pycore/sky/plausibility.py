@@ -12,7 +12,10 @@ from pycore.arrays import Real
 from pycore.errors import InputError
 from pycore.sky import harmonics
 from pycore.sky.degrade import FINEST_NSIDE, degrade
-from pycore.sky.observation import Observation
+from pycore.sky.emptied import require_sky_everywhere
+from pycore.sky.observation import T_CMB_UK, Observation
+from pycore.sky.pixels import OVERRIDE
+from pycore.sky.spectrum import builtin_spectrum
 
 RMS_FACTOR = 10.0
 # The anomalies that are looked for can multiply the power below this.
@@ -23,7 +26,17 @@ POWER_FACTOR, SIGMAS = 1.25, 5.0
 # Power that leaks through the mask comes from few modes, so it may be this many times the model's.
 LEAK_FACTOR = 3.0
 EDGES = np.array([2, 4, 8, 16, 32, 64, 96, 128, 176, 256, 352, 512, 704, 1024])
-OVERRIDE = "If the map is as intended, set sky.check_power: false"
+# The ratio of the map's rms to the model's that each mistake gives.
+UNIT_MISTAKES = {
+    1e-6: "in K, and was read as uK; set sky.unit",
+    1e-3: "in mK and read as uK, or in K and read as mK; set sky.unit",
+    1e3: "in uK and read as mK, or in mK and read as K; set sky.unit",
+    1e6: "in uK, and was read as K; set sky.unit",
+    1 / T_CMB_UK: "dimensionless, and was read as uK; set sky.unit: dT/T",
+    1e3 / T_CMB_UK: "dimensionless, and was read as mK; set sky.unit: dT/T",
+}
+# A spectrum that is this many times the CMB's, or as small a part of it, is in another form.
+FOREIGN_SPECTRUM = 30.0
 
 
 @dataclass(frozen=True)
@@ -48,33 +61,45 @@ def require_plausible_power(observation: Observation) -> None:
     if not 1 / RMS_FACTOR < rms_ratio < RMS_FACTOR:
         raise InputError(
             f"outside the mask the map's rms is {rms_ratio:.2g} times what the spectrum, beam and noise predict: "
-            + _likely_cause(rms_ratio)
+            + _likely_cause(observation, rms_ratio)
         )
     if not observation.check_power:
         return
+    require_sky_everywhere(observation)
     seen = degrade(observation, FINEST_NSIDE)
     # A small floor stands in for no noise at all, but noise that would drown the CMB must be there.
-    if seen.typical_white_variance > 4 * seen.signal_variance and rms_ratio < 0.5:
+    if _instrument_variance(seen) > 4 * seen.signal_variance and rms_ratio < 0.5:
         raise InputError(f"the map's rms is {rms_ratio:.2g} times the model's: sky.noise is too high. {OVERRIDE}")
     judged = [(band, band.allowed) for band in bands if band.allowed]
     if wrong := [band for band, (low, high) in judged if not low <= band.ratio <= high]:
         worst = max(wrong, key=lambda band: abs(np.log(band.ratio)))
-        if len(wrong) == len(judged) > 2 and np.ptp(np.log([band.ratio for band in wrong])) < 0.3:
+        if all(low < band.ratio * (T_CMB_UK / 1e6) ** 2 < high for band, (low, high) in judged) and rms_ratio < 0.5:
+            cause = "it may be dimensionless, and was read as K; if so, set sky.unit: dT/T"
+        elif len(wrong) == len(judged) > 2 and np.ptp(np.log([band.ratio for band in wrong])) < 0.3:
             cause = "it is so at all scales, so check the map's calibration and sky.spectrum"
         elif worst.ratio < 1:
-            cause = "the map may be smoother than sky.beam and sky.pixel_window say"
+            cause = "the map may be smoother than sky.beam (whose FWHM is in arcminutes) and sky.pixel_window say"
         else:
             cause = "a foreground may be left unmasked, sky.beam too wide, or sky.noise too low"
         found = f"at l = {worst.first} to {worst.last} the map has {worst.ratio:.3g} times the model's power"
         raise InputError(f"{found}: {cause}. {OVERRIDE}")
 
 
-def _likely_cause(rms_ratio: float) -> str:
-    steps = {-2: "in K, and was read as uK", -1: "in mK and read as uK, or in K and read as mK"}
-    steps |= {1: "in uK and read as mK, or in mK and read as K", 2: "in uK, and was read as K"}
-    if rms_ratio > 0 and abs(np.log10(rms_ratio) - 3 * (step := round(np.log10(rms_ratio) / 3))) < 1 and step in steps:
-        return f"it is probably {steps[step]}; set sky.unit"
+def _likely_cause(observation: Observation, rms_ratio: float) -> str:
+    band = slice(10, min(observation.spectrum.size, 60))
+    level = observation.spectrum[band].sum() / builtin_spectrum("planck2018")[band].sum() if band.stop > 10 else 1.0
+    if not 1 / FOREIGN_SPECTRUM < level < FOREIGN_SPECTRUM:
+        return f"the spectrum is {level:.2g} times the CMB's, and must be C_l in uK^2, not D_l or in another unit"
+    if rms_ratio > 0:
+        nearest = min(UNIT_MISTAKES, key=lambda ratio: abs(np.log(rms_ratio / ratio)))
+        if 1 / RMS_FACTOR < rms_ratio / nearest < RMS_FACTOR:
+            return f"it is probably {UNIT_MISTAKES[nearest]}"
     return "check its unit (sky.unit), sky.noise, and that bright foregrounds are masked"
+
+
+def _instrument_variance(seen: Observation) -> float:
+    """The white variance without the CMB that is too fine for the pixels, which the map must really hold."""
+    return seen.typical_white_variance - seen.unresolved_variance
 
 
 def _measure(observation: Observation) -> tuple[float, list[Band]]:
@@ -120,7 +145,8 @@ def _bands(seen: Observation, pixels: Real, weights: Real, noise: float) -> list
     slack = POWER_FACTOR * np.exp(SIGMAS * np.sqrt(2 / modes))
     low = own / slack / model  # a map that was smoothed after masking leaks nothing
     high = ((own + white + aliased) * slack + leaks * LEAK_FACTOR) / model
-    judged = (np.array(edges[:-1]) >= FIRST_JUDGED) & (own > SIGNAL_OVER_NOISE * white)
+    instrument = white - banded(share * seen.unresolved_variance * seen.pixel_area)
+    judged = (np.array(edges[:-1]) >= FIRST_JUDGED) & (own > SIGNAL_OVER_NOISE * instrument)
     return [
         Band(int(first), int(end - 1), float(ratios[i]), (float(low[i]), float(high[i])) if judged[i] else None)
         for i, (first, end) in enumerate(pairwise(edges))

@@ -1,18 +1,44 @@
 """Temperature units as archives spell them."""
 
 import re
+import unicodedata
+from typing import NamedTuple
 
 from pycore.errors import InputError
+from pycore.sky.observation import T_CMB_UK
 
-MICROKELVIN = {"k": 1e6, "mk": 1e3, "uk": 1.0, "muk": 1.0, "microk": 1.0, "millik": 1e3}
+MICROKELVIN = {
+    "k": 1e6,
+    **dict.fromkeys(["mk", "millik", "103k", "1e3k", "1e03k"], 1e3),
+    **dict.fromkeys(["uk", "muk", "microk", "106k", "1e6k", "1e06k"], 1.0),
+    **dict.fromkeys(["nk", "nanok"], 1e-3),
+    **dict.fromkeys(["dt/t", "deltat/t", "δt/t", "dimensionless"], T_CMB_UK),
+}
 
 
-def microkelvin_per(unit: str, *, squared: bool = False) -> float | None:
-    """The factor to µK, or to µK². None if the text names no such unit."""
-    text = re.sub(r"[\s_,()^*{}\-]", "", unit.lower().replace("µ", "u").replace("μ", "u").replace("²", "2"))
-    if "rj" in text or "antenna" in text:
+class Unit(NamedTuple):
+    """A temperature to some power: mK⁻² is (1000, −2)."""
+
+    microkelvin: float
+    power: int
+
+
+def parse_unit(unit: str) -> Unit | None:
+    """None if the text names no power of a temperature. Units that need more than a factor are refused."""
+    text = unicodedata.normalize("NFKC", unit).lower().replace("μ", "u").replace("−", "-")
+    if re.search("rj|antenna|rayleigh", text):
         raise InputError(f"{unit!r} is a Rayleigh-Jeans unit; convert the map to thermodynamic (CMB) temperature")
-    text = re.sub("thermodynamic|cmb", "", text).replace("kelvin", "k")
-    if squared:
-        return MICROKELVIN[text[:-1]] ** 2 if text.endswith("2") and text[:-1] in MICROKELVIN else None
-    return MICROKELVIN.get(text)
+    if re.search("jy|/ ?sr", text):
+        raise InputError(f"{unit!r} is an intensity; convert the map to thermodynamic (CMB) temperature")
+    if "arcmin" in text:
+        raise InputError(f"{unit!r} is a depth; divide it by the side of a pixel in arcminutes, which gives the rms")
+
+    text = re.sub(r"-?(thermo(dynamic)?|cmb)|[\s_,()\[\]^*{}$\\]", "", text)
+    text = re.sub("kelvins?", "k", text)
+    parts = re.fullmatch(r"(?P<over>1?/)?(?P<name>.*?)(?P<power>-?[12])?", text)
+    assert parts is not None
+    # A minus sign is dropped from the name with the hyphens, so 10^6 K must not pass for 10^-6 K.
+    if re.match(r"(10|1e)\d", parts["name"]) or (name := parts["name"].replace("-", "")) not in MICROKELVIN:
+        return None
+    power = int(parts["power"] or 1)
+    return Unit(MICROKELVIN[name], -power if parts["over"] else power)

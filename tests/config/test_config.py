@@ -6,12 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pycore import InputError
-from pycore.config.bianchi import BianchiSection
+from pycore.config.bianchi import BianchiSection, BianchiSettings, Priors
+from pycore.config.calibration import CalibrationSettings
 from pycore.config.candidate_list import read_candidates
 from pycore.config.dipole import DipoleSettings
 from pycore.config.file import load_config
-from pycore.config.sky import SkySettings
-from pycore.config.sources import SourcesSection
+from pycore.config.sky import NoiseSettings, SkySettings
+from pycore.config.sources import SearchSettings, SourcesSection
 from pycore.sources import Limits
 
 SKY = "sky: {map: m.fits, beam: {fwhm_arcmin: 60}, noise: {cl_uK2: 2e-2}}\n"
@@ -51,6 +52,58 @@ def test_numbers_paths_and_defaults(tmp_path):
 def test_mistakes_are_named(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         load(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: DipoleSettings(chains=2), "chains: "),
+        (lambda: DipoleSettings(lmx=2), "unknown key 'lmx'"),
+        (lambda: DipoleSettings.model_validate({"lmax": "high"}), "lmax: "),
+        (lambda: setattr(DipoleSettings(), "lmax", 9), "lmax: "),
+        (lambda: SearchSettings(recalibrate={"skies": 0}), "recalibrate.skies: "),
+        (lambda: BianchiSettings(priors={"x": (1, 0.1)}), "priors.x: "),
+        (lambda: BianchiSettings(priors=Priors(tau=(0, 9))), "tau: "),
+        (lambda: CalibrationSettings(inject={"dipole": {"sizes": [-1]}}), "inject.dipole.sizes.0: "),
+        (lambda: NoiseSettings(), "give exactly one"),
+    ],
+)
+def test_settings_in_a_script_raise_input_error(make, message):
+    with pytest.raises(InputError, match=f"^{message}[^\n]*$"):
+        make()
+
+
+@pytest.mark.parametrize("nothing", ["", "none", "None", "null", "~", "''"])
+def test_optional_keys_may_say_that_there_is_none(tmp_path, nothing):
+    keys = "".join(f"  {key}: {nothing}\n" for key in ("mask", "unit", "frame", "mask_field", "simulate"))
+    sky = "sky:\n  map: m.fits\n  beam: {fwhm_arcmin: 60}\n  noise: {cl_uK2: 2e-2}\n  spectrum:\n" + keys
+    assert load(tmp_path, f"{sky}sources:\n  candidates: {nothing}\n") == load(tmp_path, SKY + "sources:")
+
+
+def test_none_turns_a_section_off_and_is_still_a_model(tmp_path):
+    config = load(tmp_path, SKY + "sources: none\ndipole: {model: none}")
+    assert (config.sources, config.dipole.model) == (None, "none")
+
+
+@pytest.mark.parametrize("key", ["mask", "spectrum"])
+def test_variables_and_home_in_paths(tmp_path, monkeypatch, key):
+    def path(text):
+        return getattr(load(tmp_path, SKY.replace("map:", f"{key}: '{text}', map:") + "sources:").sky, key)
+
+    monkeypatch.setenv("HOME", "/home/someone")
+    monkeypatch.setenv("MAPS", "/data")
+    monkeypatch.delenv("UNSET", raising=False)
+    assert path("$MAPS/a") == path("${MAPS}/a") == Path("/data/a")
+    assert path("~/a") == Path("/home/someone/a")
+    assert path("$$MAPS") == tmp_path / "$MAPS"
+    for text, cause in ("$UNSET/a", r"\$UNSET .* not set"), ("~no_such_user/a", "~no_such_user"):
+        with pytest.raises(InputError, match=f"sky.{key}: .*{cause}"):
+            path(text)
+
+
+def test_other_spellings_of_a_choice(tmp_path):
+    sky = load(tmp_path, SKY.replace("map:", "frame: ICRS, ordering: NEST, spectrum: WMAP9, map:") + "sources:").sky
+    assert (sky.frame, sky.ordering, sky.spectrum) == ("equatorial", "nested", "wmap9")
 
 
 @pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "examples").glob("*.yaml")), ids=lambda p: p.name)

@@ -33,7 +33,8 @@ def test_wmap(tmp_path, mask_column):
         9 + DATA**2,
     )
     columns = {"TEMPERATURE": (DATA / 1e3, "E", "mK,thermodynamic"), "N_OBS": (hits, "E", "counts")}
-    fits.HDUList([primary, table({}, **columns)]).writeto(tmp_path / "map.fits")
+    weights = table({}, N_OBS=(2 * hits, "E", "counts"), M11=(hits, "E", "counts"))
+    fits.HDUList([primary, table({}, **columns), weights]).writeto(tmp_path / "map.fits")
     columns = {name: (KEEP * (name == mask_column), "E", "") for name in columns}
     fits.HDUList([primary, table({}, **columns)]).writeto(tmp_path / "mask.fits")
     sky = load(

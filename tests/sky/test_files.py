@@ -123,5 +123,5 @@ def test_damaged_row_is_named(tmp_path, first, last, message):
 
 
 def test_quotes_and_a_column_of_remarks_are_read(tmp_path):
-    (tmp_path / "b.csv").write_text('"l","B","note"\n"0","1","fine"\n"1","0.9",""\n"2","0.8","fine"\n')
-    assert read_beam(tmp_path / "b.csv").tolist() == [1, 0.9, 0.8]
+    (tmp_path / "b.csv").write_text('"l","B","note"\n"0","1","fine"\n"1","0.97",""\n"2","0.9","fine"\n"3","0.8",""\n')
+    assert read_beam(tmp_path / "b.csv").tolist() == [1, 0.97, 0.9, 0.8]

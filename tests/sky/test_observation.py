@@ -2,7 +2,7 @@ import healpy
 import numpy as np
 import pytest
 
-from pycore import InputError, Observation, simulate
+from pycore import InputError, Observation, galactic_mask, simulate
 from pycore.sky.degrade import degrade
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.plausibility import require_plausible_power
@@ -43,12 +43,30 @@ def test_finer_byte_mask_keeps_only_whole_pixels():
         ({"noise_cl_uK2": 1}, "exactly one"),
         ({"noise_rms_uK": np.ones(48)}, "Nside"),
         ({"mask": BLANK}, "leave only 0"),
-        ({"mask": BLANK + 255}, "between 0 and 1"),
+        ({"mask": BLANK + 2}, "between 0 and 1"),
         ({"mask": np.ones(100)}, "shape"),
         ({"spectrum": "wmap5"}, "built-in"),
         ({"spectrum": builtin_spectrum("wmap7")[:12]}, "spectrum ends at l = 11"),
         ({"fwhm_arcmin": None, "beam": np.ones(12)}, "beam ends at l = 11"),
-        ({"fwhm_arcmin": None, "beam": np.full(99, 40.0)}, "near 1"),
+        ({"fwhm_arcmin": None, "beam": np.full(99, 0.9)}, "not normalised"),
+        ({"fwhm_arcmin": None, "beam": healpy.gauss_beam(0.2, 99)[2:]}, "beam starts at l = 2"),
+        ({"fwhm_arcmin": None, "beam": healpy.gauss_beam(0.2, 99)[1:]}, "beam starts at l = 1"),
+        ({"fwhm_arcmin": None, "beam": np.r_[np.ones(50), 1e200]}, "no B_l"),
+        ({"fwhm_arcmin": None, "beam": builtin_spectrum("wmap7")}, "no B_l"),
+        ({"fwhm_arcmin": 1e200}, "fwhm_arcmin"),
+        ({"fwhm_arcmin": -900}, "fwhm_arcmin"),
+        ({"fwhm_arcmin": "wide"}, "real numbers"),
+        ({"noise_rms_uK": 1e200}, "rms_uK is 1e.200"),
+        ({"noise_rms_uK": 1e-200}, "rms_uK is 1e-200"),
+        ({"noise_rms_uK": BLANK + 1e200}, "leaves no pixel"),
+        ({"noise_rms_uK": BLANK + 1e-7}, "check its unit"),
+        ({"noise_rms_uK": np.linspace(-3, 3, 768)}, "of the noise itself"),
+        ({"noise_rms_uK": None, "noise_cl_uK2": 1e308}, "cl_uK2"),
+        ({"noise_rms_uK": None, "noise_cl_uK2": BLANK + 1}, "one number"),
+        ({"mask": BLANK + 1j}, "real numbers"),
+        ({"mask": ~galactic_mask(8, cut_deg=15)}, "inverted"),
+        ({"spectrum": builtin_spectrum("wmap7")[2:]}, "starts at l = 2"),
+        ({"spectrum": builtin_spectrum("wmap7") * 1e200}, "C_l in uK"),
         ({"frame": "icrs"}, "frame"),
     ],
 )

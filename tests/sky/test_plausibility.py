@@ -47,6 +47,10 @@ def test_anomalies_and_a_noise_floor_pass(sky, anomaly):
         (lambda sky: sky.with_data(sky.data / 1e3), "in mK and read as uK"),
         (lambda sky: sky.with_data(sky.data * 1e6), "read as K"),
         (lambda sky: sky.with_data(sky.data * 2.725), "calibration"),
+        (lambda sky: sky.with_data(sky.data / 2.7255), "dimensionless, and was read as K"),
+        (lambda sky: sky.with_data(sky.data / 2.7255e6), "dimensionless, and was read as uK"),
+        (lambda sky: replace(sky, spectrum=sky.spectrum * np.arange(sky.spectrum.size) ** 2 / 6), "not D_l"),
+        (lambda sky: make_sky(NSIDE, fwhm_arcmin=FWHM / 60, pixel_window=False).with_data(sky.data), "arcminutes"),
         (lambda sky: make_sky(NSIDE, fwhm_arcmin=70).with_data(sky.data), "smoother"),
         (lambda sky: make_sky(NSIDE, fwhm_arcmin=130).with_data(sky.data), "beam too wide"),
         (lambda sky: sky.with_data(make_sky(NSIDE, fwhm_arcmin=FWHM, rms=40).data), "noise too low"),
@@ -56,6 +60,19 @@ def test_anomalies_and_a_noise_floor_pass(sky, anomaly):
 def test_wrong_description_is_refused_with_its_cause(sky, told, cause):
     with pytest.raises(pycore.InputError, match=cause):
         require_plausible_power(told(sky))
+
+
+def test_sharp_map_of_point_samples_passes():
+    assert judged(make_sky(16, fwhm_arcmin=5, pixel_window=False)) == pytest.approx([1], abs=0.15)
+
+
+def test_region_emptied_before_a_dipole_was_removed_is_refused():
+    whole, keep = make_sky(32, masked=False), pycore.galactic_mask(32, cut_deg=10)
+    emptied = healpy.remove_dipole(whole.data * keep).astype(np.float32)
+    usual = {"fwhm_arcmin": 250, "noise_rms_uK": 5}
+    with pytest.raises(pycore.InputError, match="give that mask"):
+        require_plausible_power(pycore.Observation.from_arrays(emptied, **usual))
+    assert judged(pycore.Observation.from_arrays(emptied, mask=keep, **usual))
 
 
 def test_galaxy_must_be_masked_unless_the_check_is_off(sky):
