@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from string import Template
 from types import NoneType
-from typing import Annotated, Any, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -22,6 +22,11 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from pycore.errors import InputError
+
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass
+else:
+    ModelMetaclass = type(BaseModel)
 
 WORDS_FOR_NOTHING = ("", "none", "null")
 
@@ -44,7 +49,7 @@ def _as_input_error() -> Iterator[None]:
         raise InputError(f"{key}: {message}" if key else message) from None
 
 
-class _RaisesInputError(type(BaseModel)):  # type: ignore[misc]
+class _RaisesInputError(ModelMetaclass):
     """pydantic would call an `__init__` for nested settings too, and lose their keys and the config's folder."""
 
     def __call__(cls, *arguments: Any, **keys: Any) -> Any:

@@ -13,9 +13,12 @@ import numpy as np
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
+from pycore.arrays import Real
 from pycore.errors import InputError
 
 MAX_ROW_BYTES_PER_VALUE = 256
+# A marker in a header has the digits of its text, and one in a column may have those of a float32.
+MARKER_PRECISION = 2e-7
 SILENT = ("", "UNKNOWN", "NONE", "N/A")
 POLARISATION = re.compile(r"[QU]([_\- ]?(STOKES|POL).*)?|STOKES[_\- ]?[QU]")
 
@@ -68,14 +71,17 @@ class Table:
             raise InputError(f"column {name} does not hold real numbers")
         return np.ravel(values)
 
-    def missing_markers(self, name: str) -> list[float]:
-        """The values that the headers say stand for missing data."""
+    def blank_missing(self, name: str, values: Real) -> None:
+        """Writes NaN over the column's values that the headers say stand for missing data."""
         column = self.column(name)
         markers = [float(text) for text in self.cards("BAD_DATA", "BADDATA")]
         nulls = [float(text) for text in self.cards("BLANK")]
         if isinstance(column.null, int):
             nulls.append(column.null)
-        return markers + [null * (column.bscale or 1) + (column.bzero or 0) for null in nulls]
+        markers += [null * (column.bscale or 1) + (column.bzero or 0) for null in nulls]
+        for marker in markers:
+            margin = MARKER_PRECISION * abs(marker)
+            values[(values >= marker - margin) & (values <= marker + margin)] = np.nan
 
 
 @contextmanager

@@ -17,8 +17,6 @@ MAX_PIXELS = 12 * MAX_NSIDE**2
 FRAME_CARDS = ("COORDSYS", "SKYCOORD", "COORD", "COORDS", "FRAME")
 UNIT_CARDS = ("BUNIT", "TUNIT", "UNIT", "UNITS")
 PIXEL_NUMBERS = ("PIXEL", "PIXELS", "PIX", "IPIX", "HPIX")
-# A marker in a header has the digits of its text, and one in a column may have those of a float32.
-MARKER_PRECISION = 2e-7
 
 
 @dataclass(frozen=True)
@@ -122,9 +120,7 @@ def _whole_sky(table: Table, name: str) -> Real:
     if nside and values.size != 12 * nside**2:
         raise InputError(f"its header says Nside {nside}, but it holds {values.size} pixels: it may be cut short")
     pixels = as_map(values, f"column {name}")
-    for marker in table.missing_markers(name):
-        margin = MARKER_PRECISION * abs(marker)
-        pixels[(pixels >= marker - margin) & (pixels <= marker + margin)] = np.nan
+    table.blank_missing(name, pixels)
     return pixels
 
 

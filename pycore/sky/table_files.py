@@ -147,7 +147,7 @@ def _fits_columns(path: Path, field: int | str | None, wanted: Wanted) -> tuple[
         values = table.values(names[index], MAX_ROWS).astype(float)
         if not values.any():
             raise InputError(f"its column {names[index]} is empty; {wanted.alternative}")
-        values[np.isin(values.astype(np.float32), np.float32(table.missing_markers(names[index])))] = np.nan
+        table.blank_missing(names[index], values)
         counted = [table.values(name, MAX_ROWS) for name in table.column_names if name in MULTIPOLE_COLUMNS]
         return counted[0].astype(float) if counted else None, values, names[index]
 
