@@ -12,7 +12,6 @@ from pycore.arrays import Real
 from pycore.errors import InputError
 from pycore.sky import harmonics
 from pycore.sky.degrade import FINEST_NSIDE, degrade
-from pycore.sky.emptied import require_sky_everywhere
 from pycore.sky.observation import T_CMB_UK, Observation
 from pycore.sky.pixels import OVERRIDE
 from pycore.sky.spectrum import builtin_spectrum
@@ -65,7 +64,6 @@ def require_plausible_power(observation: Observation) -> None:
         )
     if not observation.check_power:
         return
-    require_sky_everywhere(observation)
     seen = degrade(observation, FINEST_NSIDE)
     # A small floor stands in for no noise at all, but noise that would drown the CMB must be there.
     if _instrument_variance(seen) > 4 * seen.signal_variance and rms_ratio < 0.5:

@@ -126,13 +126,17 @@ def _text_columns(path: Path, field: int | str | None, wanted: Wanted) -> tuple[
 
     ell = None
     starts_as_values = rows[1, 0] <= rows[0, 0] <= 1  # as a spectrum or a beam does at ℓ = 0
-    if len(columns) > 1 and not starts_as_values:
-        place = next((index for index, name in enumerate(names) if name in MULTIPOLE_COLUMNS), 0)
+    titled = [index for index, name in enumerate(names) if name in MULTIPOLE_COLUMNS]
+    if titled or (len(columns) > 1 and not starts_as_values):
+        place = titled[0] if titled else 0
         ell = columns.pop(place)
         del names[place]
     index = _column_index(names, field, wanted.usual_names)
     if index is None:
-        raise InputError(f"it has no column {field!r} beside l; set {wanted.key} to a title, or a number from 0")
+        advice = (
+            "of values beside l" if field is None else f"{field!r}; set {wanted.key} to a title, or a number from 0"
+        )
+        raise InputError(f"it has no column {advice}")
     return ell, columns[index], names[index]
 
 

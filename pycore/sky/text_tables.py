@@ -31,6 +31,9 @@ def read_titled_table(path: Path) -> tuple[Real, str]:
             raise InputError(f"line {number}: {wrong[0][:30]!r} is not a number with a decimal point")
         if (count := len(list(takewhile(NUMBER.fullmatch, cells)))) != width:
             raise InputError(f"line {number} has {count} numbers, where the first row has {width}")
+    numbers = [number for number, _ in rows[start:]]
+    if width == 1 and (uneven := np.flatnonzero(np.diff(numbers, n=2))).size:
+        raise InputError(f"there is a gap near line {numbers[uneven[0] + 1]}, and no column of l to count the rows")
     titles = [line for line in lines[: rows[start][0] - 1] if re.search(r"\w", line)]
     return np.array([cells[:width] for _, cells in rows[start:]], float), titles[-1] if titles else ""
 

@@ -7,6 +7,7 @@ import pytest
 import pycore
 from pycore import bianchi, dipole, sources
 from pycore.sky.plausibility import compare_power, require_plausible_power
+from pycore.sky.screening import screened
 from tests.skies import make_sky
 
 NSIDE, FWHM = 64, 100
@@ -70,8 +71,8 @@ def test_region_emptied_before_a_dipole_was_removed_is_refused():
     whole, keep = make_sky(32, masked=False), pycore.galactic_mask(32, cut_deg=10)
     emptied = healpy.remove_dipole(whole.data * keep).astype(np.float32)
     usual = {"fwhm_arcmin": 250, "noise_rms_uK": 5}
-    with pytest.raises(pycore.InputError, match="give that mask"):
-        require_plausible_power(pycore.Observation.from_arrays(emptied, **usual))
+    with pytest.raises(pycore.InputError, match="Give that mask"):
+        screened(pycore.Observation.from_arrays(emptied, **usual))
     assert judged(pycore.Observation.from_arrays(emptied, mask=keep, **usual))
 
 
