@@ -13,8 +13,10 @@ libm = cc.find_library('m', required: false)
 kernels = static_library(
   'kernels',
   files(
+    'csrc/amplitude.c',
     'csrc/bianchi_rotation.c',
     'csrc/bianchi_template.c',
+    'csrc/birth_death.c',
     'csrc/filter_bank.c',
     'csrc/modulation.c',
     'csrc/modulation_determinant.c',
@@ -31,7 +33,7 @@ kernels = static_library(
   pic: true,
 )
 
-foreach name : ['bianchi', 'filter_bank', 'modulation', 'patch', 'sparse_factor']
+foreach name : ['bianchi', 'birth_death', 'filter_bank', 'modulation', 'patch', 'sparse_factor']
   py.extension_module(
     name,
     'python/pycore_kernels' / name + '.pyx',
@@ -51,5 +53,6 @@ install_subdir(
   exclude_directories: [
     '__pycache__', 'bianchi/__pycache__', 'calibration/__pycache__', 'config/__pycache__', 'dipole/__pycache__',
     'output/__pycache__', 'runtime/__pycache__', 'sky/__pycache__', 'sources/__pycache__',
+    'sources/census/__pycache__',
   ],
 )

@@ -6,7 +6,8 @@ import pycore
 from pycore.arrays import Real
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sources import SearchSettings, bubble, search, texture
-from pycore.sources.filters import build_filter_banks
+from pycore.sources.filters import filter_bank
+from pycore.sources.grid import measure_shares
 from validation.page import section, table
 
 VARIANCE_SKIES, SEARCHED_SKIES = 100, 20
@@ -32,7 +33,9 @@ def report(mask: Real) -> str:
 
 def _variance_table(blank: pycore.Observation) -> str:
     inverse = InverseCovariance(blank)
-    banks = build_filter_banks(inverse, [bubble(), texture()], skies=SearchSettings().variance_skies, seed=0)
+    models = [bubble(), texture()]
+    shares = measure_shares(inverse, models, skies=SearchSettings().variance_skies, seed=0)
+    banks = [filter_bank(blank, *each) for each in zip(models, shares, strict=True)]
     squares = [np.zeros(bank.variance.shape) for bank in banks]
     for seed in range(VARIANCE_SKIES):
         filtered = inverse.filter(pycore.simulate(blank, seed=seed).data, accuracy=0.1)

@@ -12,9 +12,11 @@ from scipy.special import ndtr
 from pycore.arrays import Real
 from pycore.output.drawing import FILLS, credible_levels, logarithmic_x
 from pycore.output.sky_plot import draw_circle, draw_map, projected
+from pycore.output.source_words import paper_limit_is_priors, total_limit_is_priors
 from pycore.sky.degrade import degrade
 from pycore.sky.observation import T_CMB_UK, Observation
-from pycore.sources.results import ModelResult, Population
+from pycore.sources.models import SourceModel
+from pycore.sources.results import Candidate, ModelResult, Population
 from pycore.sources.sensitivity import Sensitivity, sensitivity
 from pycore.sources.templates import Source, source_map
 
@@ -68,13 +70,15 @@ def _draw_completeness(axes: Axes, curves: Sensitivity, result: ModelResult) -> 
 
 
 def candidates_figure(observation: Observation, result: ModelResult) -> Figure:
-    figure = Figure(figsize=(9, 9.4), layout="constrained")
-    top, bottom = figure.subplots(2, subplot_kw={"projection": "mollweide"})
-    fits = [
-        Source(result.model, c.lon_deg, c.lat_deg, c.size_deg, c.amplitude, c.edge_amplitude) for c in result.candidates
-    ]
-    draw_map(top, source_map(observation, fits), observation.frame)
-    top.set_title(f"{result.model.name}: the candidates' best fits")
+    """Only a favoured candidate's fit is painted: any sky has chance peaks that a template fits."""
+    fits = [_fit(result.model, each) for each in result.candidates if each.ln_evidence_ratio > 0]
+    figure = Figure(figsize=(9, 9.4 if fits else 4.9), layout="constrained")
+    figure.suptitle(f"{result.model.name}: {len(fits) or 'none'} of {len(result.candidates)} candidates favoured")
+    panels = figure.subplots(2 if fits else 1, squeeze=False, subplot_kw={"projection": "mollweide"})[:, 0]
+    if fits:
+        draw_map(panels[0], source_map(observation, fits), observation.frame)
+        panels[0].set_title("the best fits of those with ρ > 1")
+    bottom = panels[-1]
     data = healpy.remove_dipole(np.where(observation.mask, observation.data, healpy.UNSEEN))
     draw_map(bottom, np.where(observation.mask, data, np.nan), observation.frame)
     bottom.set_title("the map, and each candidate's size and ln ρ (solid where ρ > 1)")
@@ -98,25 +102,44 @@ def candidates_figure(observation: Observation, result: ModelResult) -> Figure:
     return figure
 
 
+def _fit(model: SourceModel, candidate: Candidate) -> Source:
+    """Free of the amplitude's prior, if the result has that fit."""
+    amplitude = candidate.fitted_amplitude or candidate.amplitude
+    edge_amplitude = candidate.fitted_edge_amplitude or candidate.edge_amplitude
+    return Source(model, candidate.lon_deg, candidate.lat_deg, candidate.size_deg, amplitude, edge_amplitude)
+
+
 def posterior_figure(result: ModelResult) -> Figure:
-    population = result.population
-    figure = Figure(figsize=(5.8 if population.amplitudes is None else 11, 4.2), layout="constrained")
-    figure.suptitle(f"{result.model.name}: ln B = {population.ln_bayes_factor:+.2f} for a population over none")
-    density = population.density
+    population, name = result.population, result.model.name
+    figure = Figure(figsize=(6.4 if population.amplitudes is None else 11, 4.2), layout="constrained")
+    if population.no_verdict_reason is None:
+        figure.suptitle(f"{name}: ln B = {population.ln_bayes_factor:+.2f} for a population over none")
+    else:
+        figure.suptitle(f"{name}: the candidates alone, with no verdict on the population")
     if population.amplitudes is None:
         axes = figure.subplots()
     else:
         axes, joint = figure.subplots(1, 2)
         _draw_joint(joint, population, population.amplitudes)
-        density = np.asarray(np.trapezoid(density, population.amplitudes))
-    numbers, (low, high) = population.expected_numbers, population.expected_number_interval68
-    axes.plot(numbers, density, color="C0")
-    axes.fill_between(numbers, density, where=(low <= numbers) & (numbers <= high), alpha=0.3, label="68%")
-    limit = population.expected_number_upper95
-    axes.axvline(limit, color="k", linestyle="--", label=f"95% limit: {limit:.2f}")
-    axes.set(xlabel="expected number", ylabel="posterior density", xlim=(0, numbers[-1]), ylim=(0, None))
-    axes.legend()
+
+    numbers = population.expected_numbers
+    if population.no_verdict_reason is None:
+        limit = None if total_limit_is_priors(population) else population.total_number_upper95
+        label = "every source, stacked: no measurement" if population.stacked else "every source"
+        _draw_number(axes, numbers, population.number_density, limit, label, "C0")
+    limit = None if paper_limit_is_priors(population) else population.expected_number_upper95
+    _draw_number(axes, numbers, population.paper_density, limit, "the candidates alone (the paper's eq. 31)", "0.55")
+    axes.set(xlabel="expected number", ylabel="posterior density", xlim=(0, numbers[-1]))
+    axes.set_ylim(0, 1.3 * axes.get_ylim()[1])
+    axes.legend(loc="upper right", fontsize=9)
     return figure
+
+
+def _draw_number(axes: Axes, numbers: Real, density: Real, limit: float | None, label: str, colour: str) -> None:
+    ending = "no limit" if limit is None else f"under {limit:.2f} at 95%"
+    axes.plot(numbers, density, color=colour, label=f"{label}; {ending}")
+    if limit is not None:
+        axes.fill_between(numbers, density, where=list(numbers <= limit), color=colour, alpha=0.2, linewidth=0)
 
 
 def _draw_joint(axes: Axes, population: Population, amplitudes: Real) -> None:

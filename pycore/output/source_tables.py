@@ -4,14 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 from astropy.table import Table
 from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table as TextTable
 
-from pycore.output.verdict import jeffreys_verdict
+from pycore.output import source_words
 from pycore.sources.detection import STRONG
-from pycore.sources.results import ModelResult
+from pycore.sources.results import Candidate, ModelResult
 
 NUMBERS = (
     "lon_deg",
@@ -25,12 +27,29 @@ NUMBERS = (
     "ln_evidence_ratio_error",
 )
 LIMITS = ("lon_deg", "lat_deg", "radius_deg", "size_min_deg", "size_max_deg")
+FITS = ("fitted_amplitude", "fitted_amplitude_error", "fitted_edge_amplitude", "fitted_edge_amplitude_error")
+POPULATION = (
+    "no_verdict_reason",
+    "ln_bayes_factor",
+    "ln_bayes_factor_error",
+    "total_number_upper95",
+    "total_number_upper95_error",
+    "amplitude_interval95",
+    "paper_ln_bayes_factor",
+    "paper_ln_bayes_factor_error",
+    "expected_number_upper95",
+    "expected_number_interval68",
+)
+STAR = "* An amplitude outside the prior, or a size at the end of its range, which is not measured."
 
 
 def _rows(result: ModelResult) -> Iterator[dict[str, Any]]:
     for candidate, probability in zip(result.candidates, result.population.probabilities, strict=True):
+        piled = source_words.at_prior_end(result.model, candidate)
         yield {
-            **{name: getattr(candidate, name) for name in NUMBERS},
+            **{name: getattr(candidate, name) for name in (*NUMBERS, *FITS)},
+            "at_prior_end": piled,
+            "amplitude_text": _amplitude_text(candidate, "amplitude" in piled),
             "probability": probability,
             "limits": asdict(candidate.limits),
             "merged_limits": [asdict(limits) for limits in candidate.merged_limits],
@@ -38,39 +57,54 @@ def _rows(result: ModelResult) -> Iterator[dict[str, Any]]:
         }
 
 
+def _amplitude_text(candidate: Candidate, piled: bool) -> str:
+    if candidate.fitted_amplitude is None:
+        return "*" if piled else f"{candidate.amplitude:+.1e}"
+    return f"{candidate.fitted_amplitude:+.1e} ± {candidate.fitted_amplitude_error:.0e}{'*' if piled else ''}"
+
+
 def summarise(results: Mapping[str, ModelResult]) -> dict[str, Any]:
+    return {name: _summary(result) for name, result in results.items()}
+
+
+def _summary(result: ModelResult) -> dict[str, Any]:
+    population = result.population
     return {
-        name: {
-            "expected_number_upper95": result.population.expected_number_upper95,
-            "expected_number_interval68": result.population.expected_number_interval68,
-            "amplitude_interval95": result.population.amplitude_interval95,
-            "ln_bayes_factor": result.population.ln_bayes_factor,
-            "ln_bayes_factor_error": result.population.ln_bayes_factor_error,
-            "one_source": result.one_source and asdict(result.one_source),
-            "candidates": list(_rows(result)),
-            "dropped": [asdict(dropped) for dropped in result.dropped],
-            "thresholds": [{"size_deg": size, "significance": level} for size, level in result.thresholds.items()],
-        }
-        for name, result in results.items()
+        "blind": result.blind,
+        "verdict": source_words.verdict(population),
+        **{name: getattr(population, name) for name in POPULATION},
+        "total_number_limit_is_priors": source_words.total_limit_is_priors(population),
+        "expected_number_limit_is_priors": source_words.paper_limit_is_priors(population),
+        "statements": source_words.statements(result),
+        "caveats": source_words.caveats(result),
+        "one_source": result.one_source and asdict(result.one_source),
+        "candidates": list(_rows(result)),
+        "dropped": [asdict(dropped) for dropped in result.dropped],
+        "thresholds": [{"size_deg": size, "significance": level} for size, level in result.thresholds.items()],
     }
 
 
 def catalogue(results: Mapping[str, ModelResult]) -> Table:
-    names = ["model", *NUMBERS, "probability", *(f"limits_{key}" for key in LIMITS)]
+    names = ["model", *NUMBERS, "probability", *(f"limits_{key}" for key in LIMITS), *FITS, "at_prior_end"]
     rows = [
-        [name, *(row[key] for key in (*NUMBERS, "probability")), *(row["limits"][key] for key in LIMITS)]
+        [
+            name,
+            *(row[key] for key in (*NUMBERS, "probability")),
+            *(row["limits"][key] for key in LIMITS),
+            *(np.nan if row[key] is None else row[key] for key in FITS),
+            " ".join(row["at_prior_end"]) or "none",
+        ]
         for name, result in results.items()
         for row in _rows(result)
     ]
     units = {name: "deg" for name in names if name.endswith("_deg")}
-    dtypes = [str] + [float] * (len(names) - 1)
+    dtypes = [str, *[float] * (len(names) - 2), str]
     return Table(rows=rows or None, names=names, dtype=dtypes, units=units, meta={"frame": "galactic"})
 
 
 def print_results(results: Mapping[str, ModelResult]) -> None:
     console = Console(markup=False, highlight=False, width=100)
     for name, result in results.items():
-        population = result.population
         table = TextTable(
             title=f"{name}: {len(result.candidates)} candidates", title_justify="left", box=box.SIMPLE_HEAD
         )
@@ -78,30 +112,23 @@ def print_results(results: Mapping[str, ModelResult]) -> None:
             table.add_column(heading, justify="right")
         for row in _rows(result):
             table.add_row(
-                *(f"{row[key]:.1f}" for key in ("lon_deg", "lat_deg", "size_deg")),
-                f"{row['amplitude']:+.1e}",
+                *(f"{row[key]:.1f}" for key in ("lon_deg", "lat_deg")),
+                f"{row['size_deg']:.1f}{'*' if 'size_deg' in row['at_prior_end'] else ''}",
+                row["amplitude_text"],
                 f"{abs(row['significance']):.1f}",
                 f"{row['unmasked_share']:.2f}",
-                f"{row['ln_evidence_ratio']:+.2f} +- {row['ln_evidence_ratio_error']:.2f}",
+                f"{row['ln_evidence_ratio']:+.2f} ± {row['ln_evidence_ratio_error']:.2f}",
                 f"{row['probability']:.3f}",
             )
         console.print(table)
-        verdict = jeffreys_verdict(population.ln_bayes_factor, "a population")
-        console.print(
-            f"  ln Bayes factor {population.ln_bayes_factor:+.2f} +- {population.ln_bayes_factor_error:.2f}: {verdict}"
-        )
-        console.print(
-            f"  expected number < {population.expected_number_upper95:.2f} at 95% "
-            f"(the prior ends at {population.expected_numbers[-1]:g})"
-        )
-        if one := result.one_source:
-            console.print(f"  one source anywhere: ln B {one.ln_bayes_factor:+.2f} +- {one.ln_bayes_factor_error:.2f}")
-        if population.amplitude_interval95:
-            console.print("  amplitude {:.2e} to {:.2e} at 95%".format(*population.amplitude_interval95))
+        if any(source_words.at_prior_end(result.model, each) for each in result.candidates):
+            console.print(f"  {STAR}")
+        for sentence in (*source_words.statements(result), *source_words.caveats(result)):
+            console.print(Padding(sentence, (0, 0, 0, 2), expand=False))
         for dropped in result.dropped:
             if abs(dropped.significance) >= STRONG and dropped.reason != "duplicate":
                 console.print(
-                    f"  not counted ({dropped.reason}): {abs(dropped.significance):.1f} sigma at "
+                    f"  not a candidate ({dropped.reason}): {abs(dropped.significance):.1f} sigma at "
                     f"({dropped.lon_deg:.1f}, {dropped.lat_deg:.1f}), size {dropped.size_deg:.1f}"
                 )
         console.print()

@@ -31,7 +31,7 @@ class CorrectedMethod:
         variance, share = fine.typical_white_variance, None
         if not fine.is_isotropic:
             variance, share = self._local_share(band, patch_bytes)
-        return BandLikelihood(self.model, band, self._centred_alm, fine.isotropic_weights(variance), share)
+        return BandLikelihood(self.model, band, self._centred_alm, fine.isotropic_weights(variance), share, fine)
 
     def _local_share(self, band: Limits, patch_bytes: float) -> tuple[float, Share | None]:
         """The noise variance near the candidate, and F on a patch over F on the same patch with that noise alone."""

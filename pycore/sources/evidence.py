@@ -11,7 +11,7 @@ from pycore.config.sources import SearchSettings
 from pycore.sky.geometry import frame_rotation, offset, to_galactic
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
-from pycore.sources import amplitude, growth, population
+from pycore.sources import amplitude, floor, growth, population
 from pycore.sources.corrected_method import CorrectedMethod
 from pycore.sources.correction import Information, correct
 from pycore.sources.grid import EvidenceGrid
@@ -121,13 +121,14 @@ def measure(
     correction = correct(model, method.centre, posterior, peak, method.information_levels, tolerance=settings.tolerance)
     information = correction.peak_information
 
-    isotropic = isotropic_information(
-        template_windows(model, [size], observation.lmax)[0], observation.isotropic_weights()
-    )
-    in_band = isotropic_information(template_windows(model, [size], sky.lmax)[0], observation.isotropic_weights())
-    significance = q[0] / np.sqrt(information[0, 0])
-    band_limit_error = significance * np.sqrt(max(1 - in_band[0, 0] / isotropic[0, 0], 0.0))
+    whole, in_band = (_full_sky_information(observation, model, size, lmax) for lmax in (observation.lmax, sky.lmax))
+    covariance = np.linalg.inv(information)
+    fit = covariance @ q
+    significance = np.copysign(np.sqrt(fit @ q), fit[np.argmax(fit * q)])
+    lost_share = 1 - (fit @ in_band @ fit) / (fit @ whole @ fit) if significance else 0.0
+    band_limit_error = significance * np.sqrt(max(lost_share, 0.0))
 
+    fitted, fit_errors = [*fit.tolist(), None], [*np.sqrt(covariance.diagonal()).tolist(), None]
     amplitudes = [*amplitude.best_amplitudes(model, q, information), 0.0]
     return Candidate(
         *to_galactic(direction, observation.frame),
@@ -146,7 +147,17 @@ def measure(
         )
         if model.shared_amplitude
         else None,
+        fitted_amplitude=fitted[0],
+        fitted_amplitude_error=fit_errors[0],
+        fitted_edge_amplitude=fitted[1],
+        fitted_edge_amplitude_error=fit_errors[1],
     )
+
+
+def _full_sky_information(observation: Observation, model: SourceModel, size_deg: float, lmax: int) -> Real:
+    windows = template_windows(model, [size_deg], lmax)[0]
+    information = isotropic_information(windows, observation.isotropic_weights())
+    return floor.raised_information(floor.gain_matrices(observation, windows), information)
 
 
 def _draws(method: Method, posterior: Posterior, frame: str, information_scale: float) -> Draws:

@@ -1,6 +1,5 @@
 """Matched filters, and significance maps of unit variance (Feeney et al. 2013, section IV)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,10 +10,10 @@ from pycore.arrays import Complex, Indices, Real, Single
 from pycore.sky import harmonics
 from pycore.sky.convolution import convolve_to_maps
 from pycore.sky.geometry import pixel_directions
-from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
+from pycore.sources import floor
 from pycore.sources.models import SourceModel
-from pycore.sources.shares import finest_nside, simulate_shares
+from pycore.sources.shares import ShareMaps, finest_nside
 from pycore.sources.templates import isotropic_information, template_windows
 
 DETECTION_LMAX = 256
@@ -31,6 +30,11 @@ class Filters:
     @property
     def lmax(self) -> int:
         return self.windows.shape[1] - 1
+
+    @cached_property
+    def gains(self) -> Real:
+        """[size]: what a noise floor multiplies each significance by."""
+        return floor.gains(self.observation, self.windows)
 
     @cached_property
     def unmasked_variance(self) -> Real:
@@ -53,39 +57,24 @@ class FilterBank(Filters):
     nside: int
     """Of the significance maps."""
     variance: Single
-    """[size, pixel]: F, which is the variance of the filtered sky."""
+    """[size, pixel]: F, which is the variance of the filtered sky but for any noise floor."""
 
     def significance(self, filtered: Complex) -> Real:
         """[size, pixel], from InverseCovariance.filter, in the observation's frame."""
-        maps = convolve_to_maps(harmonics.truncate(filtered, self.lmax), self.windows, self.nside)
+        maps = convolve_to_maps(harmonics.truncate(filtered, self.lmax), self.gains[:, None] * self.windows, self.nside)
         maps /= np.sqrt(self.variance)
         return maps
 
 
 def unit_windows(observation: Observation, model: SourceModel, sizes_deg: Real, lmax: int) -> tuple[Real, Real]:
-    """The windows of `Filters`, and the signal-to-noise at unit amplitude that they were divided by."""
+    """The windows of `Filters`, and their signal-to-noise at unit amplitude."""
     windows = template_windows(model, sizes_deg, lmax)[:, :1]
     roots = np.sqrt(isotropic_information(windows, observation.isotropic_weights()))
-    return (windows / roots)[:, 0], roots[:, 0, 0]
+    return (windows / roots)[:, 0], roots[:, 0, 0] * floor.gains(observation, windows[:, 0])
 
 
-def build_filter_banks(
-    inverse: InverseCovariance, models: Sequence[SourceModel], *, skies: int, seed: int
-) -> list[FilterBank]:
-    observation = inverse.observation
+def filter_bank(observation: Observation, model: SourceModel, shares: ShareMaps) -> FilterBank:
     lmax = min(observation.lmax, DETECTION_LMAX)
-    nside, sizes = max(finest_nside(lmax), 32), [np.array(sorted(model.thresholds), float) for model in models]
-    directions = pixel_directions(nside, np.arange(12 * nside**2))
-    return [
-        FilterBank(
-            model,
-            observation,
-            shares.sizes_deg,
-            unit_windows(observation, model, shares.sizes_deg, lmax)[0],
-            nside,
-            shares.at(shares.sizes_deg, directions),
-        )
-        for model, shares in zip(
-            models, simulate_shares(inverse, models, sizes, lmax, skies=skies, seed=seed), strict=True
-        )
-    ]
+    nside, sizes = max(finest_nside(lmax), 32), np.array(sorted(model.thresholds), float)
+    variance = shares.at(sizes, pixel_directions(nside, np.arange(12 * nside**2)))
+    return FilterBank(model, observation, sizes, unit_windows(observation, model, sizes, lmax)[0], nside, variance)

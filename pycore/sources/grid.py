@@ -45,7 +45,7 @@ class Layer:
     cell_volume: float
     """Of one node, in the distance between unit templates, cubed."""
     unit_root: float
-    """√F at unit amplitude, with no mask and typical noise."""
+    """√F at unit amplitude, with no mask and typical noise, and with any noise floor allowed for."""
     inverse_roots: Single
     """1/√(share of F), for each pixel."""
     rows: NDArray[np.uint16]
@@ -75,16 +75,21 @@ class EvidenceGrid(Filters):
 
     def slices(self, filtered: Complex) -> Iterator[Slice]:
         """`filtered` is from InverseCovariance.filter."""
+        for number, q in self.convolved(filtered, self.gains[:, None] * self.windows):
+            layer = self.layers[number]
+            q *= layer.inverse_roots
+            ratios, ln_factor = self.table.ratios(q, layer.rows)
+            with np.errstate(divide="ignore"):
+                ln_node_mass = float(np.log(layer.prior_mass / q.size))
+            yield Slice(number, q, ratios, ln_factor + ln_node_mass)
+
+    def convolved(self, filtered: Complex, windows: Real) -> Iterator[tuple[int, Real]]:
+        """Each layer's number, and q on its nodes for its row of the windows. The order is always the same."""
         alm, nsides = harmonics.truncate(filtered, self.lmax), np.array([layer.nside for layer in self.layers])
         for nside in np.unique(nsides):
             numbers = np.flatnonzero(nsides == nside)
             for part in np.array_split(numbers, -(-numbers.size * 12 * nside**2 // NODES_AT_ONCE)):
-                for number, q in zip(part, convolve_to_maps(alm, self.windows[part], int(nside)), strict=True):
-                    layer = self.layers[number]
-                    q *= layer.inverse_roots
-                    ratios, ln_factor = self.table.ratios(q, layer.rows)
-                    with np.errstate(divide="ignore"):
-                        yield Slice(int(number), q, ratios, ln_factor + float(np.log(layer.prior_mass / q.size)))
+                yield from zip(part.tolist(), convolve_to_maps(alm, windows[part], int(nside)), strict=True)
 
     def ln_bayes_factor(self, filtered: Complex) -> float:
         """Of one source anywhere over none."""
@@ -101,19 +106,31 @@ def build_grids(
     inverse: InverseCovariance, models: Sequence[SourceModel], *, skies: int, seed: int
 ) -> list[EvidenceGrid]:
     """Under MPI every rank calls it."""
+    shares = measure_shares(inverse, models, skies=skies, seed=seed)
+    return [lay_out(inverse.observation, *each) for each in zip(models, shares, strict=True)]
+
+
+def measure_shares(
+    inverse: InverseCovariance, models: Sequence[SourceModel], *, skies: int, seed: int
+) -> list[ShareMaps]:
+    """For the grids and the filters alike. Under MPI every rank calls it."""
     lmax = min(inverse.observation.lmax, GRID_LMAX)
     with checkpoint.within("whole-sky"):
-        shares = simulate_shares(inverse, models, [_share_sizes(m) for m in models], lmax, skies=skies, seed=seed)
-    return [lay_out(inverse.observation, *each, lmax) for each in zip(models, shares, strict=True)]
+        return simulate_shares(inverse, models, [_share_sizes(m) for m in models], lmax, skies=skies, seed=seed)
+
+
+def aliasing_error(squares: Real) -> Real:
+    """The rms error of the grid's sum over a Gaussian peak of this significance squared, in three dimensions."""
+    return np.sqrt(6) * np.exp(-(np.pi**2) / 2 * RESOLVED_SIGNIFICANCE**2 / np.maximum(squares, 1))
 
 
 def lay_out(
     observation: Observation,
     model: SourceModel,
     shares: ShareMaps,
-    lmax: int,
     resolved_significance: float = RESOLVED_SIGNIFICANCE,
 ) -> EvidenceGrid:
+    lmax = min(observation.lmax, GRID_LMAX)
     ell, trial = np.arange(lmax + 1), np.geomspace(*model.size_range_deg, TRIAL_SIZES)
     weights = harmonics.mode_density(lmax) * observation.isotropic_weights()[: lmax + 1]
     windows, roots = unit_windows(observation, model, trial, lmax)
@@ -149,4 +166,5 @@ def _share_sizes(model: SourceModel) -> Real:
     while sizes[-1] < largest:
         widest = SHARE_STEP_DEG if model.footprint_deg(sizes[-1]) < 1.1 * sizes[-1] else np.inf
         sizes.append(min(sizes[-1] * SHARE_RATIO, sizes[-1] + widest, largest))
-    return np.array(sizes)
+    # The filters may reach past the prior.
+    return np.union1d(sizes, [size for size in model.thresholds if not smallest <= size <= largest])

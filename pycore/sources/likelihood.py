@@ -14,6 +14,8 @@ from pycore.arrays import Complex, Real
 from pycore.sky import harmonics
 from pycore.sky.convolution import convolve_to_cap
 from pycore.sky.geometry import offset
+from pycore.sky.observation import Observation
+from pycore.sources import floor
 from pycore.sources.limits import Limits
 from pycore.sources.models import SourceModel
 from pycore.sources.templates import isotropic_information, template_windows
@@ -73,10 +75,19 @@ class BandLikelihood:
     """transfer × Yᵀ C⁻¹d, with the limits' centre at the pole."""
     isotropic_weights: Real
     share: Share | None
+    observation: Observation
+    """For its noise floor."""
 
     def __call__(self, grid: Grid) -> tuple[Real, Real]:
         """q [size, radius, azimuth, profile] and F [size, radius, azimuth, profile, profile]."""
         windows = template_windows(self.model, grid.sizes_deg, harmonics.band_limit(self.centred_alm))
+        q, information = self._statistics(grid, windows)
+        if self.observation.absent_variance is None:
+            return q, information
+        gain = floor.gain_matrices(self.observation, windows)[:, None, None]
+        return floor.raised_q(gain, q), floor.raised_information(gain, information)
+
+    def _statistics(self, grid: Grid, windows: Real) -> tuple[Real, Real]:
         q = convolve_to_cap(self.centred_alm, windows.reshape(-1, windows.shape[-1]), grid.radii, grid.azimuths)
         q = np.moveaxis(q.reshape(*windows.shape[:2], *q.shape[1:]), 1, -1)
         isotropic = isotropic_information(windows, self.isotropic_weights)

@@ -10,6 +10,7 @@ from pycore.sky import harmonics, windows
 from pycore.sky.degrade import child_pixels
 from pycore.sky.geometry import pixel_directions
 from pycore.sky.observation import Observation
+from pycore.sources import floor
 from pycore.sources.correction import Information
 from pycore.sources.likelihood import BandLikelihood, Share, share_nodes
 from pycore.sources.limits import Limits
@@ -113,6 +114,7 @@ class PaperMethod:
         self.made = make_patch(observation, filtered, *choose_pixels(observation, self.centre, radius_deg, patch_bytes))
         self.patches = [PatchShape(self.made.nside, float(radius_deg), self.made.pixels.size)]
         self.information_levels: list[Information] = [self._information]
+        self._observation = observation
         self._lmax = min(self.made.patch.transfer.size - 1, sky.lmax)
         weighted = np.zeros(12 * self.made.nside**2)
         weighted[self.made.pixels] = self.made.patch.solve(self.made.data)
@@ -123,11 +125,15 @@ class PaperMethod:
         return [self._band(band) for band in limits.bands()]
 
     def _information(self, size_deg: float, direction: Real, accuracy: float) -> Real:
-        return self.made.patch.information(template_windows(self.model, [size_deg], self._lmax), direction[None])[0, 0]
+        windows = template_windows(self.model, [size_deg], self._lmax)
+        information = self.made.patch.information(windows, direction[None])[0, 0]
+        return floor.raised_information(floor.gain_matrices(self._observation, windows[0]), information)
 
     def _band(self, band: Limits) -> BandLikelihood:
         nodes = share_nodes(band)
         templates = template_windows(self.model, nodes.sizes_deg, self._lmax)
         information = self.made.patch.information(templates, nodes.centres(self.centre))
         share = Share(nodes, information, isotropic_information(templates, self.made.isotropic_weights)[:, None])
-        return BandLikelihood(self.model, band, self._centred_alm, self.made.isotropic_weights, share)
+        return BandLikelihood(
+            self.model, band, self._centred_alm, self.made.isotropic_weights, share, self._observation
+        )

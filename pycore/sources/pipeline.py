@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pycore.arrays import Real
 from pycore.config.sources import SearchSettings
 from pycore.errors import ConvergenceError, InputError
 from pycore.runtime import checkpoint, ranks
@@ -14,23 +15,30 @@ from pycore.runtime.progress import log
 from pycore.runtime.streams import stream
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
-from pycore.sky.plausibility import require_plausible_power
+from pycore.sky.screening import screened
 from pycore.sources.blind import BlindSearch
+from pycore.sources.census import take_census
 from pycore.sources.detection import Detector, ThresholdDetector, is_confirmed
 from pycore.sources.evidence import FilteredSky, evaluate
-from pycore.sources.filters import FilterBank, build_filter_banks
-from pycore.sources.grid import EvidenceGrid, build_grids, require_one_profile
+from pycore.sources.filters import FilterBank, filter_bank
+from pycore.sources.grid import EvidenceGrid, lay_out, measure_shares, require_one_profile
 from pycore.sources.limits import Limits, Proposal
 from pycore.sources.models import SourceModel, bubble, texture
 from pycore.sources.peaks import PeakDetector
-from pycore.sources.population import infer_population, magnitudes
+from pycore.sources.population import infer_population, magnitudes, with_census
 from pycore.sources.quadrature import first_edges
 from pycore.sources.resolutions import Resolutions
-from pycore.sources.results import Candidate, Dropped, ModelResult, OneSource
+from pycore.sources.results import Candidate, Census, ModelResult, Population
+from pycore.sources.shares import ShareMaps
 from pycore.sources.thresholds import recalibrate
 from pycore.sources.whole_sky_method import one_source
 
 MAX_ROUNDS = 20
+EDGE = "A model with an edge gets no verdict on the population: a step's peaks are too narrow to sum over the sky."
+ONE_MAP = (
+    "A search with confirm_with gives no verdict on the population: counting every source in one map would also count "
+    "what the second map rejects."
+)
 
 
 def search(
@@ -50,19 +58,17 @@ def search(
     models = [bubble(), texture()] if models is None else models
     settings = settings or SearchSettings()
     check_request(observation, models, settings, candidates, confirm_with)
+    observation, confirm_with = screened(observation), confirm_with and screened(confirm_with)
     ranks.start()
     log.info("Filtering the whole sky")
-    sky, grids = Resolutions(observation), []
-    if settings.method == "whole_sky":
-        grids = build_grids(sky.coarse_inverse, models, skies=settings.information_skies, seed=seed)
-    run = _Run(sky, settings, seed, {grid.model.name: grid for grid in grids})
+    run = _Run(Resolutions(observation), models, settings, seed)
     filtered = FilteredSky.of(run.sky.inverse)
     if candidates is None:
-        return run.blind(models, filtered, confirm_with)
+        return run.blind(filtered, confirm_with)
     tasks = [[_Task(model, Proposal(limits), filtered) for limits in _listed(model, candidates)] for model in models]
     measured = run.measure(tasks, label="Listed candidates")
     return {
-        model.name: run.result(model, found, [], model.thresholds, None)
+        model.name: ModelResult(model, tuple(found), (), _levels(model), run.paper_population(model, found))
         for model, found in zip(models, measured, strict=True)
     }
 
@@ -79,7 +85,7 @@ def check_request(
     if not names or len(set(names)) < len(names):
         raise InputError("give at least one source model, each with a name of its own")
     for each in filter(None, (observation, confirm_with)):
-        require_plausible_power(each)
+        screened(each)
     if settings.method == "whole_sky":
         require_one_profile(models, "method: whole_sky")
     if settings.integrator == "multinest":
@@ -107,6 +113,10 @@ def _listed(model: SourceModel, candidates: Mapping[str, Sequence[Limits]]) -> l
     return listed
 
 
+def _levels(model: SourceModel) -> dict[float, float]:
+    return {float(size): float(model.thresholds[size]) for size in sorted(model.thresholds)}
+
+
 @dataclass(frozen=True)
 class _Task:
     model: SourceModel
@@ -121,17 +131,38 @@ class _Task:
 @dataclass
 class _Run:
     sky: Resolutions
+    models: Sequence[SourceModel]
     settings: SearchSettings
     seed: int
-    grids: Mapping[str, EvidenceGrid]
     measured: int = 0
 
+    @property
+    def by_grid(self) -> bool:
+        return self.settings.method == "whole_sky"
+
+    @functools.cached_property
+    def shares(self) -> list[ShareMaps]:
+        """One set of null skies serves the filters and the grids."""
+        skies = self.settings.information_skies if self.by_grid else self.settings.variance_skies
+        return measure_shares(self.sky.coarse_inverse, self.models, skies=skies, seed=self.seed)
+
+    @functools.cached_property
+    def grids(self) -> dict[str, EvidenceGrid]:
+        """For the models that have no edge."""
+        return {
+            model.name: lay_out(self.sky.coarse_inverse.observation, model, shares)
+            for model, shares in zip(self.models, self.shares, strict=True)
+            if model.edge_profile is None
+        }
+
     def measure(self, groups: Sequence[Sequence[_Task]], *, label: str) -> list[list[Candidate]]:
+        grids = self.grids if self.by_grid else {}
+
         def run_task(numbered: tuple[int, _Task]) -> Candidate:
             number, task = numbered
             rng = stream(self.seed, "evidence", number)
             place = f"{task.proposal.limits.lon_deg:.3f}-{task.proposal.limits.lat_deg:.3f}"
-            arguments = task.filtered, task.model, task.proposal, self.settings, rng, self.grids.get(task.model.name)
+            arguments = task.filtered, task.model, task.proposal, self.settings, rng, grids.get(task.model.name)
             return checkpoint.remembered(
                 f"evidence-{number}-{task.model.name}-{place}",
                 lambda: evaluate(self.sky, *arguments),
@@ -142,21 +173,20 @@ class _Run:
         results = iter(ranks.map_tasks(run_task, tasks, label=label, cost=lambda numbered: numbered[1].cost()))
         return [[next(results) for _ in group] for group in groups]
 
-    def blind(
-        self, models: Sequence[SourceModel], fine: FilteredSky, confirm_with: Observation | None
-    ) -> dict[str, ModelResult]:
+    def blind(self, fine: FilteredSky, confirm_with: Observation | None) -> dict[str, ModelResult]:
         sky = self.sky
         coarse = fine if sky.inverse is sky.coarse_inverse else FilteredSky.of(sky.coarse_inverse)
-        settings, levels = self.settings, dict[str, dict[float, float]]()
-        detectors: list[Detector] = [
-            PeakDetector(grid, settings.min_unmasked_share, settings.ln_peak_floor) for grid in self.grids.values()
-        ]
-        for bank, thresholds in () if detectors else self._filters(sky.coarse_inverse, models):
-            detectors.append(ThresholdDetector(bank, thresholds, settings.min_unmasked_share))
-            levels[bank.model.name] = dict(zip(sorted(bank.model.thresholds), thresholds, strict=True))
+        min_share, levels = self.settings.min_unmasked_share, dict[str, dict[float, float]]()
+        detectors: list[Detector] = []
+        if self.by_grid:
+            detectors += [PeakDetector(grid, min_share, self.settings.ln_peak_floor) for grid in self.grids.values()]
+        else:
+            for bank, thresholds in self._filters(sky.coarse_inverse, self.shares):
+                detectors.append(ThresholdDetector(bank, thresholds, min_share))
+                levels[bank.model.name] = dict(zip(bank.sizes_deg.tolist(), thresholds.tolist(), strict=True))
         searches = [
             BlindSearch(sky, detector, fine, coarse, confirm=confirm)
-            for detector, confirm in zip(detectors, self._confirmations(confirm_with, models), strict=True)
+            for detector, confirm in zip(detectors, self._confirmations(confirm_with), strict=True)
         ]
 
         def measure(choose: Callable[[BlindSearch], list[Proposal]], label: str) -> list[list[Candidate]]:
@@ -181,36 +211,51 @@ class _Run:
                 f"strong features remain after {MAX_ROUNDS} rounds of subtraction, so the map is far from the model: "
                 "check the beam, the noise and the mask"
             )
-        results = {}
+        results = []
         for each, weak in zip(searches, measure(BlindSearch.remaining, "Candidates"), strict=True):
-            name, grid = each.model.name, self.grids.get(each.model.name)
-            anywhere = one_source(sky, grid, coarse.alm, unsubtracted.get(name, weak)) if grid else None
-            results[name] = self.result(each.model, *each.finish(weak), levels.get(name, {}), anywhere)
-        return results
+            model, (found, dropped) = each.model, each.finish(weak)
+            anywhere = None
+            if self.by_grid:
+                anywhere = one_source(sky, self.grids[model.name], coarse.alm, unsubtracted.get(model.name, weak))
+            population, thresholds = self.paper_population(model, found), levels.get(model.name, {})
+            results.append(ModelResult(model, tuple(found), tuple(dropped), thresholds, population, anywhere, True))
+        censuses = [ONE_MAP] * len(results) if confirm_with else self._censuses(results, fine)
+        return {
+            result.model.name: replace(result, population=with_census(result.population, census))
+            for result, census in zip(results, censuses, strict=True)
+        }
 
-    def result(
-        self,
-        model: SourceModel,
-        candidates: Sequence[Candidate],
-        dropped: Sequence[Dropped],
-        thresholds: Mapping[float, float],
-        anywhere: OneSource | None,
-    ) -> ModelResult:
-        population = infer_population(
+    def paper_population(self, model: SourceModel, candidates: Sequence[Candidate]) -> Population:
+        return infer_population(
             [c.ln_evidence_ratio + (0.0 if c.ln_magnitude_ratio is None else c.ln_magnitude_ratio) for c in candidates],
             [c.ln_evidence_ratio_error for c in candidates],
             f_sky=self.sky.f_sky,
             expected_number_max=self.settings.expected_number_max,
             amplitudes=magnitudes(model) if model.shared_amplitude else None,
         )
-        levels = {float(size): float(thresholds[size]) for size in sorted(thresholds)}
-        return ModelResult(model, tuple(candidates), tuple(dropped), levels, population, anywhere)
 
-    def _filters(
-        self, inverse: InverseCovariance, models: Sequence[SourceModel]
-    ) -> list[tuple[FilterBank, np.ndarray]]:
-        settings = self.settings
-        banks = build_filter_banks(inverse, models, skies=settings.variance_skies, seed=self.seed)
+    def _censuses(self, results: Sequence[ModelResult], filtered: FilteredSky) -> list[Census | str]:
+        """For each model, its census or why it has none."""
+        grids = self.grids
+
+        def count(result: ModelResult) -> Census | str:
+            if (name := result.model.name) not in grids:
+                return EDGE
+            rng = stream(self.seed, f"census of {name}")
+            try:
+                return take_census(self.sky, grids[name], filtered.alm, self.settings, rng, result.candidates)
+            except ConvergenceError as error:  # the candidates are still worth having
+                return f"There is no verdict on the population, since {error}."
+
+        return ranks.map_tasks(
+            lambda result: checkpoint.remembered(f"census-{result.model.name}", lambda: count(result)),
+            results,
+            label="Populations",
+        )
+
+    def _filters(self, inverse: InverseCovariance, shares: Sequence[ShareMaps]) -> list[tuple[FilterBank, Real]]:
+        settings, models = self.settings, self.models
+        banks = [filter_bank(inverse.observation, *each) for each in zip(models, shares, strict=True)]
         if settings.recalibrate is None:
             thresholds = [np.array([model.thresholds[size] for size in sorted(model.thresholds)]) for model in models]
         else:
@@ -218,15 +263,14 @@ class _Run:
             thresholds = recalibrate(inverse, banks, settings.recalibrate, min_share=min_share, seed=self.seed)
         return list(zip(banks, thresholds, strict=True))
 
-    def _confirmations(
-        self, observation: Observation | None, models: Sequence[SourceModel]
-    ) -> list[Callable[[Limits, float], bool]]:
+    def _confirmations(self, observation: Observation | None) -> list[Callable[[Limits, float], bool]]:
         if observation is None:
-            return [lambda limits, sign: True] * len(models)
+            return [lambda limits, sign: True] * len(self.models)
         inverse = Resolutions(observation).coarse_inverse
         filtered = FilteredSky.of(inverse).alm
         with checkpoint.within("second-map"):
-            filters = self._filters(inverse, models)
+            shares = measure_shares(inverse, self.models, skies=self.settings.variance_skies, seed=self.seed)
+            filters = self._filters(inverse, shares)
         return [
             functools.partial(is_confirmed, bank=bank, significance=bank.significance(filtered), thresholds=thresholds)
             for bank, thresholds in filters

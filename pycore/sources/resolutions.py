@@ -9,6 +9,7 @@ from pycore.sky.convolution import MAX_L
 from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
+from pycore.sources import floor
 from pycore.sources.correction import Information
 from pycore.sources.models import SourceModel
 from pycore.sources.templates import isotropic_information, template_map, template_windows
@@ -46,6 +47,7 @@ class Resolutions:
         """The isotropic F at full resolution, times the exact share of it at the resolution of `inverse`."""
         windows, seen = template_windows(model, [size_deg], self.lmax)[0], inverse.observation
         root = np.linalg.cholesky(isotropic_information(windows, self.observation.isotropic_weights()))
+        root = floor.gain_matrices(self.observation, windows) @ root
         windows = windows[:, : seen.lmax + 1]
         # In a basis that would be orthonormal on the full sky, no digits cancel in the cross term.
         basis = np.linalg.solve(np.linalg.cholesky(isotropic_information(windows, seen.isotropic_weights())), windows)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.sky.harmonics import mode_density
-from pycore.sky.observation import T_CMB_UK, Observation
+from pycore.sky.harmonics import legendre_series, mode_density
+from pycore.sky.observation import Observation
+from pycore.sources import floor
 from pycore.sources.filters import DETECTION_LMAX
 from pycore.sources.models import SourceModel
 from pycore.sources.templates import template_windows
@@ -30,6 +31,17 @@ def sensitivity(observation: Observation, model: SourceModel) -> Sensitivity:
     windows = template_windows(model, sizes, lmax)[:, 0]
     products = windows * (mode_density(lmax) * observation.isotropic_weights()[: lmax + 1]) @ windows.T
     matched, filters = np.sqrt(products.diagonal()), np.searchsorted(sizes, filter_sizes)
-    variance = observation.signal_variance + observation.typical_white_variance
-    peaks = np.array([np.abs(model.profile(np.linspace(0, size, 50), size)).max() for size in sizes])
-    return Sensitivity(sizes, matched, products[filters] / matched[filters, None], T_CMB_UK * peaks / np.sqrt(variance))
+    gains = floor.gains(observation, windows)
+    by_filter = (gains / matched)[filters, None] * products[filters]
+    return Sensitivity(sizes, gains * matched, by_filter, _unfiltered(observation, windows, sizes))
+
+
+def _unfiltered(observation: Observation, windows: Real, sizes_deg: Real) -> Real:
+    """The source's extreme over a pixel's rms. Both are as the map holds them, with no monopole or dipole."""
+    seen = windows * observation.transfer[: windows.shape[1]]
+    seen[:, :2] = 0.0
+    extremes = [
+        np.abs(legendre_series(window, np.linspace(0, np.radians(size), 50))).max()
+        for window, size in zip(seen, sizes_deg, strict=True)
+    ]
+    return np.array(extremes) / np.sqrt(observation.signal_variance + observation.typical_white_variance)

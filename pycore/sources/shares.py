@@ -16,7 +16,9 @@ from pycore.sky.null_skies import best_weights, paired_null_sky
 from pycore.sources.models import SourceModel
 from pycore.sources.templates import isotropic_information, template_windows
 
-SKIES_PER_TASK, MOST_TASKS = 8, 12
+# Up to their product, a longer run of skies starts with the same tasks as a shorter one, and shares its checkpoint.
+SKIES_PER_TASK, MOST_TASKS = 16, 12
+ISOTROPIC_SKIES = 8
 # The share varies on the scale of the source, so large sources need few pixels.
 PIXELS_PER_SIZE, COARSEST_NSIDE, FINEST_NSIDE = 4, 32, 128
 
@@ -90,10 +92,10 @@ def simulate_shares(
         return {nside: total.astype(np.float32) for nside, total in sums.items()}
 
     if observation.is_isotropic:
-        skies = SKIES_PER_TASK  # the share is the same everywhere, so pixels can stand in for skies
+        skies = ISOTROPIC_SKIES  # the share is the same everywhere, so pixels can stand in for skies
     step = max(SKIES_PER_TASK, -(-skies // MOST_TASKS))
     partial_sums = ranks.map_tasks(
-        lambda indices: remembered(f"variance-{indices.start}", lambda: sums_of_squares(indices)),
+        lambda indices: remembered(f"variance-{indices.start}-{indices.stop}", lambda: sums_of_squares(indices)),
         [range(first, min(first + step, skies)) for first in range(0, skies, step)],
         label="Batches of null skies for F",
     )

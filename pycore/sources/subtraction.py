@@ -16,6 +16,7 @@ from pycore.sky import harmonics
 from pycore.sky.geometry import frame_rotation
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
+from pycore.sources import floor
 from pycore.sources.filters import DETECTION_LMAX
 from pycore.sources.models import SourceModel
 from pycore.sources.resolutions import Resolutions
@@ -72,9 +73,13 @@ def _shift(overlaps: Sequence[Real]) -> tuple[float, float]:
 
 def _isotropic_overlaps(observation: Observation, model: SourceModel, own: Draws, other: Draws) -> Real:
     lmax = min(observation.lmax, DETECTION_LMAX)
-    filters = _windows(model, own, lmax) * harmonics.mode_density(lmax) * observation.isotropic_weights()[: lmax + 1]
+    filters = (
+        _seen_windows(observation, model, own, lmax)
+        * harmonics.mode_density(lmax)
+        * observation.isotropic_weights()[: lmax + 1]
+    )
     legendre = legendre_p_all(lmax, np.clip(own.directions @ other.directions.T, -1, 1))[0]
-    return np.einsum("il,kl,lik->ik", filters, _windows(model, other, lmax), legendre)
+    return np.einsum("il,kl,lik->ik", filters, _seen_windows(observation, model, other, lmax), legendre)
 
 
 def _exact_overlaps(inverse: InverseCovariance, model: SourceModel, own: Draws, others: Sequence[Draws]) -> list[Real]:
@@ -83,7 +88,7 @@ def _exact_overlaps(inverse: InverseCovariance, model: SourceModel, own: Draws, 
     lmax = min(seen.lmax, DETECTION_LMAX)
 
     def placed(draws: Draws) -> list[tuple[Real, Real]]:
-        return list(zip(_windows(model, draws, lmax), draws.directions @ rotation.T, strict=True))
+        return list(zip(_seen_windows(seen, model, draws, lmax), draws.directions @ rotation.T, strict=True))
 
     def filtered(template: tuple[Real, Real]) -> Real:
         return harmonics.to_real(harmonics.truncate(inverse.filter(template_map(seen, *template), accuracy=0.05), lmax))
@@ -93,6 +98,12 @@ def _exact_overlaps(inverse: InverseCovariance, model: SourceModel, own: Draws, 
         np.transpose([np.einsum("in,n", filters, harmonics.to_real(harmonics.radial_alm(*at))) for at in placed(other)])
         for other in others
     ]
+
+
+def _seen_windows(observation: Observation, model: SourceModel, draws: Draws, lmax: int) -> Real:
+    """As overlaps need them, with any noise floor allowed for."""
+    windows = _windows(model, draws, lmax)
+    return floor.gains(observation, windows)[:, None] * windows
 
 
 def _windows(model: SourceModel, draws: Draws, lmax: int) -> Real:

@@ -8,12 +8,12 @@ from scipy.special import logsumexp
 from pycore.arrays import Complex, Real
 from pycore.sky.geometry import frame_rotation, pixel_directions
 from pycore.sources.corrected_method import CorrectedMethod
-from pycore.sources.grid import RESOLVED_SIGNIFICANCE, EvidenceGrid
+from pycore.sources.filters import unit_windows
+from pycore.sources.grid import EvidenceGrid, aliasing_error
 from pycore.sources.likelihood import Share, share_nodes
 from pycore.sources.limits import Limits
 from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import Candidate, OneSource
-from pycore.sources.templates import isotropic_information, template_windows
 
 # How many nodes err together, and the share of the largest node's part below which one adds nothing to the error.
 NODES_PER_PEAK, NEGLIGIBLE = 16, 1e-4
@@ -58,7 +58,7 @@ def one_source(sky: Resolutions, grid: EvidenceGrid, filtered: Complex, measured
             squares = significance[used] ** 2
             shares = layer.inverse_roots[used].astype(float) ** -2
             variances = (squares / 2 * grid.shares.relative_error(grid.sizes_deg[number], shares)) ** 2
-            variances += squares * lost[number] + _aliasing(squares) ** 2
+            variances += squares * lost[number] + aliasing_error(squares) ** 2
             ln_variances[number] = 2 * ln_factor + np.log(NODES_PER_PEAK * np.sum(free[used] ** 2 * variances))
 
     with np.errstate(invalid="ignore"):
@@ -69,13 +69,7 @@ def one_source(sky: Resolutions, grid: EvidenceGrid, filtered: Complex, measured
     return OneSource(total, float(np.sqrt(np.sum(errors**2) + np.exp(logsumexp(ln_variances) - 2 * total))))
 
 
-def _aliasing(squares: Real) -> Real:
-    """The rms error of the grid's sum over a Gaussian peak of this significance squared, in three dimensions."""
-    return np.sqrt(6) * np.exp(-(np.pi**2) / 2 * RESOLVED_SIGNIFICANCE**2 / np.maximum(squares, 1))
-
-
 def _lost_shares(sky: Resolutions, grid: EvidenceGrid) -> Real:
     """Of each size's F, by the grid's band limit and its coarser pixels."""
-    windows = template_windows(grid.model, grid.sizes_deg, sky.lmax)
-    whole = isotropic_information(windows, sky.observation.isotropic_weights())[:, 0, 0]
+    whole = unit_windows(sky.observation, grid.model, grid.sizes_deg, sky.lmax)[1] ** 2
     return np.maximum(1 - np.array([layer.unit_root for layer in grid.layers]) ** 2 / whole, 0)

@@ -12,7 +12,8 @@ from pycore.sky.simulate import draw_sky
 from pycore.sources import Limits, SearchSettings, Source, bubble, plant, search, texture
 from pycore.sources.detection import local_maxima
 from pycore.sources.evidence import FilteredSky, evaluate
-from pycore.sources.filters import build_filter_banks
+from pycore.sources.filters import filter_bank
+from pycore.sources.grid import measure_shares
 from pycore.sources.limits import Proposal
 from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import Draws
@@ -23,6 +24,7 @@ from tests import reference
 from tests.skies import make_sky
 
 QUICK = SearchSettings(patch_memory_mb=4, variance_skies=32)
+ROUGH = QUICK.model_copy(update={"tolerance": 0.5})
 THREE_FILTERS = replace(bubble(), thresholds={6: 4.0, 15: 3.5, 40: 3.0})
 
 
@@ -31,9 +33,13 @@ def inverse(masked_sky):
     return InverseCovariance(masked_sky)
 
 
+def make_bank(inverse):
+    return filter_bank(inverse.observation, THREE_FILTERS, *measure_shares(inverse, [THREE_FILTERS], skies=96, seed=0))
+
+
 @pytest.fixture(scope="module")
 def bank(inverse):
-    return build_filter_banks(inverse, [THREE_FILTERS], skies=96, seed=0)[0]
+    return make_bank(inverse)
 
 
 def favoured(result):
@@ -47,7 +53,7 @@ def distance_deg(first, second):
 @pytest.mark.parametrize("even_noise", [False, True])
 def test_significance_has_unit_variance_beside_the_mask(masked_sky, even_noise):
     sky = replace(masked_sky, noise_variance=np.where(masked_sky.mask, 25.0, np.inf)) if even_noise else masked_sky
-    (bank,) = build_filter_banks(InverseCovariance(sky), [THREE_FILTERS], skies=96, seed=0)
+    bank = make_bank(InverseCovariance(sky))
     centres, precision = (
         np.array(healpy.pix2vec(bank.nside, np.arange(0, 12 * bank.nside**2, 11))).T,
         reference.precision(sky),
@@ -86,7 +92,7 @@ def test_recalibrated_thresholds_give_the_false_alarms_asked_for(inverse, bank):
 )
 def test_each_planted_source_counts_once(sources):
     model = sources[0].model
-    found = favoured(search(plant(make_sky(32), sources), [model], settings=QUICK)[model.name])
+    found = favoured(search(plant(make_sky(32), sources), [model], settings=ROUGH)[model.name])
     assert len(found) == len(sources)
     for source in sources:
         nearest = min(found, key=lambda each: distance_deg(each, source))

@@ -6,6 +6,7 @@ import pytest
 
 from pycore import InputError, Observation
 from pycore.sources import Limits, SearchSettings, Source, bubble, plant, population, quadrature, search, texture
+from pycore.sources.sensitivity import sensitivity
 from pycore.sources.templates import source_map
 from tests import reference
 from tests.skies import make_sky
@@ -54,6 +55,23 @@ def test_bubble_with_an_edge(masked_sky, masked_precision):
     assert_agrees(
         measure(sky, bubble(edge=True), limits), reference.ln_bubble_evidence(sky, masked_precision, limits, edge=True)
     )
+
+
+def test_significance_with_an_edge_counts_both_terms():
+    model = bubble(edge=True)
+    sky = plant(make_sky(8, masked=False), [Source(model, 100, 25, 40, 0.0, -1e-4)])
+    found = measure(sky, model, Limits(100, 25, 3, 38, 42), tolerance=0.5)
+    template = source_map(sky, [Source(model, 100, 25, 40, 0.0, -1e-4)])
+    expected = np.sqrt(template @ reference.precision(sky) @ template)
+    assert expected > 10
+    assert found.significance == pytest.approx(-expected, abs=3)
+
+
+@pytest.mark.parametrize("model", [bubble(), texture()])
+def test_no_filter_never_beats_the_matched_one(model):
+    curves = sensitivity(make_sky(8, masked=False), model)
+    assert np.all(curves.unfiltered < curves.matched)
+    assert np.all(curves.unfiltered > 0.02 * curves.matched)
 
 
 def test_texture_and_its_amplitude_curve(masked_sky, masked_precision):

@@ -36,7 +36,7 @@ def test_the_papers_bubbles():
 
 def test_shared_amplitude_is_integrated_jointly():
     amplitudes = np.linspace(1, 3, 601)
-    curves = [lambda a: 2 - 8 * (a - 1.5) ** 2, lambda a: 1 - 3 * (a - 2.5) ** 2]
+    curves = [lambda a: 6 - 20 * (a - 1.8) ** 2, lambda a: 1 - 3 * (a - 2.5) ** 2]
 
     def likelihood(a, number):
         return np.exp(-number) * np.prod([1 + number * np.exp(curve(a)) for curve in curves])

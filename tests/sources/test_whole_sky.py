@@ -16,6 +16,7 @@ from tests import reference
 from tests.skies import make_sky
 
 SETTINGS = SearchSettings(method="whole_sky", information_skies=96)
+ROUGH = SETTINGS.model_copy(update={"tolerance": 0.5})
 LARGE_BUBBLE = replace(bubble(), size_range_deg=(20.0, 50.0))
 
 
@@ -75,7 +76,7 @@ def test_one_source_beside_the_mask_matches_dense_algebra_and_counts_once(sky):
 
 def test_side_lobes_of_a_source_far_beyond_the_prior_do_not_count(masked_sky):
     planted = plant(masked_sky, [Source(LARGE_BUBBLE, 0, 45, 25, 5e-4), Source(LARGE_BUBBLE, 200, -50, 30, -1e-4)])
-    found = search(planted, [LARGE_BUBBLE], settings=SETTINGS)["bubble"]
+    found = search(planted, [LARGE_BUBBLE], settings=ROUGH)["bubble"]
     assert [np.sign(each.amplitude) for each in found.candidates if each.ln_evidence_ratio > 0] == [1, -1]
     assert found.one_source.ln_bayes_factor == pytest.approx(
         found.candidates[0].ln_evidence_ratio + np.log(masked_sky.f_sky), abs=0.01

@@ -1,0 +1,136 @@
+"""The exact posterior of a population, from one filtered sky.
+
+    L(N̄) = Σ_n Poisson(n; N̄) Z_n,    Z_n = ⟨exp(Σ a_i q_i − ½ Σ a_i a_j G_ij)⟩ over the prior.
+
+The strong sources are fitted, nodes are laid to resolve them, a chain counts sources on those nodes, and exact solves
+correct it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from pycore.arrays import Complex, Real
+from pycore.config.sources import SearchSettings
+from pycore.sky import harmonics
+from pycore.sky.geometry import frame_rotation
+from pycore.sources.census.chain import Draw
+from pycore.sources.census.counting import Counts, count_sources
+from pycore.sources.census.instrument import Instrument, Place
+from pycore.sources.census.nodes import Nodes, lay_nodes
+from pycore.sources.census.number_prior import NumberPrior
+from pycore.sources.census.reweighting import Reweighting, draw_chances
+from pycore.sources.census.strong import StrongSources, fit_strong_sources
+from pycore.sources.densities import trapezoid_weights
+from pycore.sources.grid import EvidenceGrid, aliasing_error
+from pycore.sources.population import magnitudes
+from pycore.sources.resolutions import Resolutions
+from pycore.sources.results import Candidate, Census
+
+# A fit is matched by a stack if a second source on it would raise the likelihood's logarithm by this much.
+STACKED_GAIN = 4.5
+
+
+def take_census(
+    sky: Resolutions,
+    grid: EvidenceGrid,
+    filtered: Complex,
+    settings: SearchSettings,
+    rng: np.random.Generator,
+    candidates: Sequence[Candidate] = (),
+) -> Census:
+    """The posterior of the grid's model, under `settings.expected_number_max` and to `settings.tolerance`.
+
+    `filtered` is `sky.inverse.filter(pixels)`. Nothing else here depends on the data, so one `sky` and one `grid` serve
+    any number of skies. It runs on one rank, and may be a task of `ranks.map_tasks`.
+    """
+    instrument, prior = Instrument(sky, grid), NumberPrior(settings.expected_number_max)
+    filtered = harmonics.truncate(filtered, sky.lmax)
+    strong = fit_strong_sources(instrument, filtered)
+
+    def attempt(anchors: Sequence[Place]) -> tuple[Nodes, Counts, Reweighting]:
+        nodes = lay_nodes(instrument, filtered, strong, candidates, rng, anchors)
+        counts = count_sources(nodes, prior, rng, tolerance=settings.tolerance / 2)
+        return nodes, counts, Reweighting(instrument, filtered, nodes, counts, rng)
+
+    nodes, counts, reweighting = attempt([])
+    if anchors := reweighting.anchors():
+        nodes, counts, reweighting = attempt(anchors)
+    exact = reweighting.estimate(prior, tolerance=settings.tolerance / 2)
+
+    chances = draw_chances(counts.draws, exact.ln_parts)
+    node_error, node_limit_error = _node_errors(nodes, counts.draws, chances, prior, exact.ln_parts)
+    density = prior.density(exact.ln_parts)
+    if grid.model.shared_amplitude:
+        density = _joint_density(nodes, counts.draws, chances, prior, exact.ln_parts)
+    return Census(
+        ln_bayes_factor=float(logsumexp(exact.ln_parts)),
+        ln_bayes_factor_error=float(
+            np.linalg.norm([counts.ln_bayes_factor_error, exact.ln_bayes_factor_error, node_error])
+        ),
+        upper95=prior.upper95(exact.ln_parts),
+        upper95_error=float(np.linalg.norm([counts.upper95_error, exact.upper95_error, node_limit_error])),
+        stacked=_is_stacked(instrument, strong),
+        probabilities=_probabilities(instrument, nodes, counts.draws, chances, candidates),
+        expected_numbers=prior.expected_numbers,
+        density=density,
+    )
+
+
+def _node_errors(
+    nodes: Nodes, draws: Sequence[Draw], chances: Real, prior: NumberPrior, ln_parts: Real
+) -> tuple[float, float]:
+    """In ln B and in the limit, from the grid's spacing and from sampling it.
+
+    A node whose prior is off by a share moves ln B by that share times the mean number of sources on it.
+    """
+    members = np.concatenate([draw.members for draw in draws])
+    occupancies = np.repeat(chances, [draw.members.size for draw in draws])
+    records = nodes.records[members]
+    on_grid = (records["lattice"] < 0) & nodes.are_seen(members)
+    gains = np.concatenate([draw.amplitudes for draw in draws]) * (records["q"] - records["pull"])
+    spacing = occupancies[on_grid] @ aliasing_error(gains[on_grid])
+    sampling = occupancies[on_grid] @ np.minimum(np.sqrt(np.abs(gains[on_grid])), 1) / np.sqrt(nodes.sampled)
+    error = float(np.hypot(spacing, sampling))
+    mean_count = softmax(ln_parts) @ prior.counts
+    tilted = ln_parts + error * prior.counts / max(mean_count, 1)
+    return error, abs(prior.upper95(tilted) - prior.upper95(ln_parts))
+
+
+def _joint_density(nodes: Nodes, draws: Sequence[Draw], chances: Real, prior: NumberPrior, ln_parts: Real) -> Real:
+    """[N̄, ε]. Given a draw's nodes and signs, the likelihood of ε is a Gaussian."""
+    axis = magnitudes(nodes.model)
+    areas = trapezoid_weights(axis) * np.ptp(axis)
+    by_count = np.zeros((prior.counts.size, axis.size))
+    for draw, chance in zip(draws, chances, strict=True):
+        scales = axis / (abs(draw.amplitudes[0]) if draw.members.size else 1.0)
+        curve = softmax(scales * draw.q - scales**2 * draw.information / 2)
+        by_count[draw.members.size] += chance * curve / (curve @ areas)
+    # An n too rare to have been drawn takes the curve of the nearest one that was.
+    totals = by_count @ areas
+    drawn, shares = np.flatnonzero(totals), softmax(ln_parts)
+    used = np.flatnonzero(shares)
+    nearest = drawn[np.abs(used[:, None] - drawn).argmin(axis=1)]
+    return prior.densities[used].T @ (by_count[nearest] * (shares[used] / totals[nearest])[:, None])
+
+
+def _is_stacked(instrument: Instrument, strong: StrongSources) -> bool:
+    largest = instrument.model.amplitude_range[1] * strong.roots
+    excess = strong.significances - largest
+    second = np.clip(excess, 0, largest)
+    return bool(np.any(second * (excess - second / 2) > STACKED_GAIN))
+
+
+def _probabilities(
+    instrument: Instrument, nodes: Nodes, draws: Sequence[Draw], chances: Real, candidates: Sequence[Candidate]
+) -> tuple[float, ...]:
+    members, places = np.unique(np.concatenate([draw.members for draw in draws]), return_inverse=True)
+    owners = np.repeat(np.arange(len(draws)), [draw.members.size for draw in draws])
+    directions = nodes.records["direction"][members] @ frame_rotation(instrument.observation.frame, "galactic").T
+    sizes = nodes.sizes_deg[nodes.records["window"][members]]
+    probabilities = []
+    for candidate in candidates:
+        inside = np.any([each.contains(directions, sizes) for each in (candidate.limits, *candidate.merged_limits)], 0)
+        probabilities.append(min(float(chances[np.unique(owners[inside[places]])].sum()), 1.0))
+    return tuple(probabilities)

@@ -1,0 +1,107 @@
+from dataclasses import replace
+
+import healpy
+import numpy as np
+import pytest
+from scipy.stats import gamma
+
+import pycore
+from pycore.output.source_figures import candidates_figure
+from pycore.output.source_tables import summarise
+from pycore.sources import Limits, SearchSettings, Source, bubble, plant, search, texture
+from pycore.sources.census import take_census
+from pycore.sources.grid import build_grids
+from pycore.sources.resolutions import Resolutions
+from tests.skies import make_sky
+from tests.sources.dense import bubble_population
+
+LARGE_BUBBLE = replace(bubble(), size_range_deg=(25.0, 60.0), thresholds={30: 3.25, 50: 3.25})
+QUICK = SearchSettings(patch_memory_mb=1, variance_skies=16, tolerance=0.3)
+
+
+def cap(lowest_deg):
+    keep = healpy.pix2vec(8, np.arange(768))[2] > np.sin(np.radians(lowest_deg))
+    blank = pycore.Observation.from_arrays(np.zeros(768), fwhm_arcmin=1000, noise_rms_uK=5, mask=keep)
+    return pycore.simulate(blank, seed=3)
+
+
+def summary_of(sky, model, settings=QUICK, **options):
+    return summarise(search(sky, [model], settings=settings, **options))[model.name]
+
+
+@pytest.mark.parametrize(
+    ("lowest_deg", "sources"),
+    [(0, []), (45, []), (0, [Source(LARGE_BUBBLE, 30, -5, 45, 8e-5)])],
+    ids=["half sky", "patch", "a source that the mask cuts"],
+)
+def test_population_under_a_mask_equals_dense_algebra(lowest_deg, sources):
+    observation, settings = plant(cap(lowest_deg), sources), SearchSettings(expected_number_max=5, tolerance=0.1)
+    sky = Resolutions(observation)
+    (grid,) = build_grids(sky.coarse_inverse, [LARGE_BUBBLE], skies=32, seed=0)
+    found = take_census(sky, grid, sky.inverse.filter(observation.data), settings, np.random.default_rng(0))
+    ln_bayes_factor, limit = bubble_population(observation, LARGE_BUBBLE.size_range_deg, 5)
+    assert (ln_bayes_factor > 3) == bool(sources)
+    assert found.ln_bayes_factor_error < 0.08
+    assert found.ln_bayes_factor == pytest.approx(ln_bayes_factor, abs=3 * np.hypot(found.ln_bayes_factor_error, 0.01))
+    assert found.upper95 == pytest.approx(limit, abs=3 * np.hypot(found.upper95_error, 0.005))
+
+
+@pytest.mark.parametrize("most", [10, 1000])
+def test_an_invisible_population_leaves_its_prior(most):
+    faint = replace(texture(), amplitude_range=(2.5e-9, 1e-8), thresholds={20: 5.0})
+    found = summary_of(cap(0), faint, QUICK.model_copy(update={"expected_number_max": most}))
+    assert found["ln_bayes_factor"] == pytest.approx(0, abs=0.01)
+    assert found["total_number_upper95"] == pytest.approx(0.95 * most, rel=0.002)
+    assert found["paper_ln_bayes_factor"] < -1
+    assert (found["blind"], found["verdict"], found["amplitude_interval95"]) == (True, "inconclusive", None)
+    assert found["total_number_limit_is_priors"]
+    assert "sets no limit" in found["statements"][1]
+    assert "does not measure" in found["statements"][2]
+
+
+def test_strong_textures_measure_their_shared_amplitude():
+    model = replace(texture(), size_range_deg=(15.0, 30.0), amplitude_range=(5e-5, 4e-4), thresholds={20: 4.0})
+    sky = plant(make_sky(8, masked=False), [Source(model, 0, 50, 20, 2e-4), Source(model, 180, -40, 22, -2e-4)])
+    found = summary_of(sky, model)
+    low, high = found["amplitude_interval95"]
+    assert 1.3e-4 < low < 2e-4 < high < 2.7e-4
+    assert [each["probability"] for each in found["candidates"]] == pytest.approx([1, 1], abs=0.02)
+    # Any third source would be seen, so N̄ has the posterior of a count of 2.
+    assert found["total_number_upper95"] == pytest.approx(gamma.ppf(0.95 * gamma.cdf(10, 3), 3), abs=0.05)
+    assert found["caveats"] == []
+
+
+def test_a_source_far_past_the_prior_is_not_measured_as_many():
+    sky = plant(make_sky(8, masked=False), [Source(LARGE_BUBBLE, 60, 40, 40, 3e-4)])
+    result = search(sky, [LARGE_BUBBLE], settings=QUICK)
+    found = summarise(result)["bubble"]
+    best = found["candidates"][0]
+    assert (best["amplitude"], best["at_prior_end"]) == (1e-4, ["amplitude"])
+    assert best["fitted_amplitude"] == pytest.approx(3e-4, abs=3 * best["fitted_amplitude_error"])
+    assert found["total_number_upper95"] is None
+    assert ["stacked" in found["caveats"][0], "outside the prior" in found["caveats"][1]] == [True, True]
+    # A stack reaches the free fit's likelihood, less the prior volume of each of its sources.
+    assert best["ln_evidence_ratio"] + 50 < found["ln_bayes_factor"] < best["significance"] ** 2 / 2
+
+
+def test_only_a_plain_blind_search_gets_a_verdict():
+    sky, limits = make_sky(8, masked=False), Limits(60, 40, 8, 30, 45)
+    listed = search(sky, [LARGE_BUBBLE], settings=QUICK, candidates={"bubble": [limits]})
+    edged = replace(LARGE_BUBBLE, edge_profile=bubble(edge=True).edge_profile)
+    for found, blind, cause in (
+        (summarise(listed)["bubble"], False, "list of candidates"),
+        (summary_of(sky, edged), True, "edge"),
+        (summary_of(sky, LARGE_BUBBLE, confirm_with=sky), True, "confirm_with"),
+    ):
+        assert (found["blind"], found["verdict"], found["total_number_upper95"]) == (blind, None, None)
+        assert found["ln_bayes_factor"] == (None if blind else found["paper_ln_bayes_factor"])
+        assert cause in found["no_verdict_reason"]
+    assert listed["bubble"].candidates[0].ln_evidence_ratio < 0
+    assert [axes.name for axes in candidates_figure(sky, listed["bubble"]).axes].count("mollweide") == 1
+
+
+def test_a_result_of_format_1_is_shown_as_the_papers(request):
+    run = pycore.open_run(request.config.rootpath / "tests" / "stored" / "format-1" / "out")
+    found = summarise(run.sources)["bubble"]
+    assert (found["verdict"], found["total_number_upper95"]) == (None, None)
+    assert found["paper_ln_bayes_factor"] == run.summary["sources"]["bubble"]["ln_bayes_factor"]

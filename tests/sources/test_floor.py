@@ -1,0 +1,83 @@
+"""A smoothed map, which lacks the white floor that its covariance has."""
+
+from dataclasses import replace
+
+import healpy
+import numpy as np
+import pytest
+
+import pycore
+from pycore.sky.geometry import from_galactic
+from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.null_skies import filter_null_sky
+from pycore.sky.simulate import draw_sky
+from pycore.sources import Limits, SearchSettings, Source, bubble, floor, plant, search, texture
+from pycore.sources.census import take_census
+from pycore.sources.filters import filter_bank
+from pycore.sources.grid import lay_out, measure_shares
+from pycore.sources.resolutions import Resolutions
+from pycore.sources.templates import template_windows
+from tests import reference
+from tests.sources.dense import whitened_templates
+
+SMALL = replace(texture(), size_range_deg=(4.0, 6.0), amplitude_range=(5e-5, 1e-4), thresholds={4: 3.5})
+
+
+def floored(mask=None):
+    blank = pycore.Observation.from_arrays(np.zeros(768), fwhm_arcmin=1280, noise_rms_uK=4, mask=mask)
+    return pycore.simulate(replace(blank, absent_variance=np.where(blank.mask, blank.noise_variance, 0)), seed=1)
+
+
+def test_null_skies_have_unit_significance_and_a_mean_bayes_factor_of_one():
+    sky, rng = floored(healpy.pix2vec(8, np.arange(768))[2] > 0), np.random.default_rng(0)
+    inverse = InverseCovariance(sky)
+    (shares,) = measure_shares(inverse, [SMALL], skies=192, seed=0)
+    bank, grid = filter_bank(sky, SMALL, shares), lay_out(sky, SMALL, shares)
+    skies = [filter_null_sky(inverse, draw_sky(sky, rng)[0]) for _ in range(200)]
+    squares = np.mean([bank.significance(each) ** 2 for each in skies], axis=0)
+    assert bank.gains[0] ** 2 > 1.3
+    assert squares[bank.variance > 0.25].mean() == pytest.approx(1, abs=0.05)
+    factors = np.exp([grid.ln_bayes_factor(each) for each in skies])
+    assert factors.mean() == pytest.approx(1, abs=3 * factors.std() / np.sqrt(factors.size))
+
+
+@pytest.mark.parametrize("method", ["corrected", "paper"])
+def test_candidate_has_the_likelihood_of_its_q(method):
+    model = replace(bubble(edge=True), size_range_deg=(8.0, 20.0))
+    sky = plant(floored(), [Source(model, 60, 40, 12, 1e-4, 6e-5)])
+    settings = SearchSettings(method=method, patch_radius_deg=180 if method == "paper" else None)
+    listed = {"bubble": [Limits(60, 40, 4, 10, 14)]}
+    (found,) = search(sky, [model], candidates=listed, settings=settings)["bubble"].candidates
+
+    cosines = reference.directions(sky) @ from_galactic(found.lon_deg, found.lat_deg)
+    windows = [
+        reference.window(each, found.size_deg, sky.lmax) for each in (reference.bubble_profile, reference.edge_profile)
+    ]
+    templates = np.array([reference.series(window * sky.transfer, cosines) for window in windows])
+    weighted = templates @ reference.precision(sky)
+    q, information = weighted @ sky.data, weighted @ templates.T
+    variance = information - weighted * sky.absent_variance @ weighted.T
+    assert found.significance**2 == pytest.approx(q @ np.linalg.solve(variance, q), rel=0.02)
+    errors = np.sqrt(np.linalg.inv(information @ np.linalg.solve(variance, information)).diagonal())
+    assert (found.fitted_amplitude_error, found.fitted_edge_amplitude_error) == pytest.approx(errors, rel=0.03)
+
+
+def test_population_has_the_likelihood_of_q():
+    """So few sources are expected that B − 1 is N̄ (Z₁ − 1) to first order."""
+    model = replace(SMALL, amplitude_range=(1e-4, 3e-4))
+    observation = plant(floored(), [Source(model, 60, 40, 5, 2e-4)])
+    sky, most = Resolutions(observation), 0.01
+    grid = lay_out(observation, model, *measure_shares(sky.inverse, [model], skies=16, seed=0))
+    settings, rng = SearchSettings(expected_number_max=most), np.random.default_rng(0)
+    found = take_census(sky, grid, sky.inverse.filter(observation.data), settings, rng)
+
+    (sizes, weights), (amplitudes, amplitude_weights) = reference.gauss(4, 6, 4), reference.gauss(1e-4, 3e-4, 12)
+    centres = np.array(healpy.pix2vec(32, np.arange(12 * 32**2))).T
+    templates, data = whitened_templates(observation, reference.texture_profile, sizes, centres)
+    ratios = np.repeat(floor.gains(observation, template_windows(model, sizes, sky.lmax)[:, 0]) ** 2, len(centres))
+    q, information = ratios * (templates @ data), ratios * np.sum(templates**2, axis=1)
+    terms = np.cosh(np.outer(q, amplitudes)) * np.exp(-np.outer(information, amplitudes**2) / 2)
+    by_size = np.average(terms, 1, amplitude_weights).reshape(sizes.size, -1).mean(axis=1)
+    one_source = np.average(by_size, weights=weights * sizes**-3)
+    assert one_source > 3
+    assert np.expm1(found.ln_bayes_factor) == pytest.approx(most / 2 * (one_source - 1), rel=0.1)
