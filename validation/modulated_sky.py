@@ -23,7 +23,8 @@ def _observe(pixels: Real, mask: Real | Flags | None) -> pycore.Observation:
 
 def _infer(sky: pycore.Observation, **options: Any) -> dict[str, Any]:
     try:
-        return summarise(dipole.infer(sky, dipole.DipoleSettings(target_ess=300, warmup=40, null_skies=20, **options)))
+        settings = dipole.DipoleSettings(spectrum_prior="uniform", target_ess=300, warmup=40, null_skies=20, **options)
+        return summarise(dipole.infer(sky, settings))
     except dipole.NotConverged as error:
         if "max_draws" not in options:
             raise
@@ -51,7 +52,8 @@ def step_report(smica: Real, mask: Real) -> str:
     return section(
         "Modulation, Table 1: a step to ℓ = 64",
         "The paper used SMICA 2015 with a mask of its own, which we do not have. We use SMICA 2018 at Nside 128, the "
-        "Planck 2018 spectrum, and a flat prior as it did. A is the length of the mean vector. Runs here stop at 300 "
+        "Planck 2018 spectrum, and its priors: flat on v, and uniform on each C_ℓ (`spectrum_prior: uniform`, which "
+        "is not our default). A is the length of the mean vector, as in the paper. Runs here stop at 300 "
         "effective samples, so a mean is uncertain by 6% of its error. The rows show how much the mask and the "
         "spectrum each move the result.",
         table(HEADINGS, rows),
@@ -64,7 +66,8 @@ def step_report(smica: Real, mask: Real) -> str:
 
 def power_law_report(smica: Real, mask: Real) -> str:
     sky = _observe(smica, mask)
-    ball = summarise(dipole.infer(sky, dipole.DipoleSettings(model="power_law", lmax=256, target_ess=400), seed=1))
+    settings = dipole.DipoleSettings(model="power_law", lmax=256, spectrum_prior="uniform", target_ess=400)
+    ball = summarise(dipole.infer(sky, settings, seed=1))
     rows = [
         [
             "the paper, pivot 16",
@@ -90,7 +93,8 @@ def power_law_report(smica: Real, mask: Real) -> str:
     )
     return section(
         "Modulation, Tables 2 and 3, and appendix D: a power law to ℓ = 256",
-        "SMICA with the common mask. Prior 1 is the same prior at any pivot, so there a change of pivot only rescales "
+        "SMICA with the common mask, and the paper's uniform prior on each C_ℓ (`spectrum_prior: uniform`). "
+        "Prior 1 is the same prior at any pivot, so there a change of pivot only rescales "
         "v. A flat prior is not: going from pivot 16 to 32 weights α by 2^(3α).",
         table(POWER_LAW_HEADINGS, rows),
         "The flat runs stop at 300 draws, short of convergence, so their means are uncertain by a tenth of their "
@@ -117,6 +121,7 @@ def injection_report(mask: Real) -> str:
     ]
     return section(
         "Modulation, appendix C: an injection",
-        "The paper's power law to ℓ = 256 at pivot 32, with a flat prior, on a simulated sky with the common mask.",
+        "The paper's power law to ℓ = 256 at pivot 32, with a flat prior on v and `spectrum_prior: uniform`, on a "
+        "simulated sky with the common mask.",
         table(POWER_LAW_HEADINGS, rows),
     )

@@ -1,10 +1,12 @@
 """The modulation's likelihood to second order in v: ln L = s·v − v·F·v/2.
 
-To first order, sampling the spectrum only scales each multipole to the power expected of it.
+To first order, sampling the spectrum only scales each multipole to the power expected of it. F is measured on skies
+that are scaled too, so on a one-sided sky it knows that the level takes up most of v along the axis.
 """
 
 import numpy as np
 from scipy.linalg import fractional_matrix_power
+from scipy.optimize import brentq
 from scipy.special import logsumexp, ndtr
 
 from pycore.arrays import Complex, Real
@@ -14,7 +16,8 @@ from pycore.config.dipole import DipoleSettings
 from pycore.dipole import derived
 from pycore.dipole.estimator import score
 from pycore.dipole.field import SkyModel
-from pycore.dipole.modulation import Parameters, shape
+from pycore.dipole.modulation import Parameters, ball_radius, shape
+from pycore.dipole.view import View
 from pycore.runtime import ranks
 from pycore.runtime.checkpoint import remembered
 from pycore.runtime.streams import stream
@@ -28,7 +31,10 @@ BAYES_METHOD = (
     "for the sampler's."
 )
 SPECTRA = {"fixed": "the spectrum fixed", "sampled": "each multipole scaled to its expected power"}
-AMPLITUDE_METHOD = "The length of the quadratic estimate{}, with {}. It stands in for the posterior's mean."
+LENGTH_METHOD = (
+    "The length of the quadratic estimate q of the vector{}, with {}. Noise lengthens it, so it is a test statistic "
+    "and no estimate of the amplitude."
+)
 
 
 class DipoleProbe:
@@ -41,14 +47,17 @@ class DipoleProbe:
         self._middle = self._alphas.size // 2
         ours, better = self._training_skies(seed)
         self._power = _power(ours).mean(axis=0)
-        self._mean, fisher = self._train(ours, better)
-        self._covariance = np.linalg.inv(fisher)
+        self._mean, self._fisher = self._train(ours, better)
+        self._covariance = np.linalg.inv(self._fisher)
+        self._tilt = self._prior_tilt()
 
-        at_index = f", at the index {self._alphas[self._middle]:g}" * is_power_law
+        at_index = f", at the index {self._alphas[self._middle]:g}" if is_power_law else ""
         method, keys = BAYES_METHOD.format(SPECTRA[settings.spectrum]), ("dipole.ln_bayes_factor",)
         bayes = Description("dipole", "dipole", "dipole modulation", "ln B", method, keys)
-        method, keys = AMPLITUDE_METHOD.format(at_index, SPECTRA[settings.spectrum]), ("dipole.mean_vector.amplitude",)
-        length = Description("dipole_amplitude", "dipole", "the modulation's amplitude", "A", method, keys)
+        method, keys = LENGTH_METHOD.format(at_index, SPECTRA[settings.spectrum]), ("dipole.mean_vector.amplitude",)
+        length = Description(
+            "dipole_amplitude", "dipole", "the length of the modulation's quadratic estimate", "|q|", method, keys
+        )
         self.descriptions: tuple[Description, ...] = (bayes, length) if settings.prior == "ball" else (length,)
         sd = np.sqrt(self._covariance[self._middle].trace() / 3)
         top = float(f"{min(5 * sd, self._radii[self._middle]):.1g}")
@@ -57,10 +66,7 @@ class DipoleProbe:
 
     def measure(self, filtered: Complex) -> Real:
         scores, vectors = self._estimate(filtered)
-        squares, volumes = np.einsum("ai,ai->a", scores, vectors), np.linalg.det(self._covariance) ** 0.5
-        # The ball is taken as the ellipsoid of its volume that has the likelihood's shape.
-        reach = self._radii**2 / volumes ** (2 / 3)
-        ln_ratios = _ln_mean_in_ball(squares, reach)
+        ln_ratios = np.array(list(map(ln_mean_in_ball, scores + self._tilt, self._fisher, self._radii)))
         values = logsumexp(ln_ratios) - np.log(ln_ratios.size), np.linalg.norm(vectors[self._middle])
         return np.array(values[-len(self.descriptions) :])
 
@@ -83,7 +89,15 @@ class DipoleProbe:
 
     @property
     def _radii(self) -> Real:
-        return 0.5 * (self._settings.pivot / 2) ** self._alphas
+        return ball_radius(self._settings.pivot, self._alphas)
+
+    def _prior_tilt(self) -> Real:
+        """What a uniform prior on C_ℓ adds to the score: dimming the kept sky frees a larger volume of spectra."""
+        settings = self._settings
+        if settings.spectrum_prior == "log_uniform":
+            return np.zeros(3)
+        view, shapes = View(self.inverse.observation, settings), shape(settings.lmax, settings.pivot, self._alphas)
+        return -2 * np.outer(shapes[:, 2:-1] @ view.measured_share, view.centre)
 
     def _scores(self, filtered: Complex, expected_power: Real) -> Real:
         """[index, axis]."""
@@ -136,11 +150,22 @@ def _power(alm: Complex) -> Real:
     return np.apply_along_axis(lambda each: np.bincount(degrees, weights * np.abs(each) ** 2), -1, alm)
 
 
-def _ln_mean_in_ball(squares: Real, reach: Real) -> Real:
-    """The mean of exp(s·x − x²/2) over |x|² ≤ reach in three dimensions, for |s|² = squares."""
-    radii, weights = np.polynomial.legendre.leggauss(256)
-    length = np.sqrt(squares)[:, None] + 1e-8
-    top = np.minimum(np.sqrt(reach)[:, None], length + 10)
-    radii = top * (radii + 1) / 2
-    ln_shells = length * radii - radii**2 / 2 + np.log(-np.expm1(-2 * length * radii) * radii / (2 * length))
-    return logsumexp(ln_shells, b=top * weights / 2, axis=1) + np.log(3 / reach**1.5)
+def ln_mean_in_ball(slope: Real, fisher: Real, radius: float) -> float:
+    """ln of the mean of exp(slope·v − v·fisher·v/2) over |v| ≤ radius, to about 0.01.
+
+    Its Laplace transform in radius² is a Gaussian integral, exp(K). That is inverted at K's saddle point, with the
+    next term of the expansion (Daniels 1954).
+    """
+    curvatures, axes = np.linalg.eigh(fisher * radius**2 / 2)
+    squares = (radius * slope @ axes) ** 2 / 4
+
+    def moment(order: int, rate: float) -> float:
+        """K's derivative of this order, without its sign, its linear term and a factor of (order − 1)!."""
+        widths = 1 / (rate + curvatures)
+        return float(rate**-order + np.sum(widths**order * (0.5 + order * squares * widths)))
+
+    rate = brentq(lambda each: moment(1, each) - 1, 1.0, 4 + 2 * np.sqrt(squares.sum()))
+    peak = rate - np.log(rate) + np.sum(squares / (rate + curvatures) + np.log(np.pi / (rate + curvatures)) / 2)
+    second, third, fourth = moment(2, rate), 2 * moment(3, rate), 6 * moment(4, rate)
+    correction = fourth / (8 * second**2) - 5 * third**2 / (24 * second**3)
+    return float(peak + correction - np.log(2 * np.pi * second) / 2 - np.log(4 * np.pi / 3))

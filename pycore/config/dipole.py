@@ -1,6 +1,7 @@
 """The `dipole` section."""
 
-from typing import Annotated, Literal, Self
+import math
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -8,6 +9,7 @@ from pycore.config.base import Count, Number, Positive, Settings
 from pycore.runtime.storage import stored
 
 MAX_LMAX = 512
+DEFAULT_SPECTRUM_BOUNDS = {"log_uniform": (0.01, 100.0), "uniform": (0.0, math.inf)}
 Multipole = Annotated[Count, Field(ge=3, le=MAX_LMAX)]
 Pivot = Annotated[Number, Field(ge=2, le=MAX_LMAX)]
 Index = Annotated[Number, Field(ge=-4, le=0)]
@@ -23,6 +25,7 @@ class DipoleSettings(Settings):
     alpha_range: tuple[Index, Index] = (-2.0, 0.0)
     prior: Literal["ball", "flat"] = "ball"
     spectrum: Literal["sampled", "fixed"] = "sampled"
+    spectrum_prior: Literal["log_uniform", "uniform"] = "log_uniform"
     spectrum_bounds: tuple[Annotated[Number, Field(ge=0)], Positive] | None = None
     sampler: Literal["gibbs", "paper"] = "gibbs"
     integrator: Literal["leapfrog", "forest_ruth"] | None = None
@@ -40,9 +43,26 @@ class DipoleSettings(Settings):
             raise ValueError("spectrum_bounds must rise")
         if self.spectrum == "fixed" and self.spectrum_bounds:
             raise ValueError("spectrum_bounds belongs to spectrum: sampled")
+        if self.spectrum_prior == "log_uniform" and self.spectrum_factors[0] == 0:
+            raise ValueError("spectrum_bounds must start above 0, unless spectrum_prior is uniform")
         if self.spectrum == "fixed" and self.model == "none":
             raise ValueError("with model: none and spectrum: fixed there is nothing to infer")
         return self
+
+    @staticmethod
+    def upgraded(fields: dict[str, Any], version: int) -> dict[str, Any]:
+        """Format 1 knew only the uniform prior on C_ℓ."""
+        return {"spectrum_prior": "uniform"} | fields
+
+    @property
+    def spectrum_factors(self) -> tuple[float, float]:
+        """The ends of the prior on each C_ℓ, as multiples of the given spectrum."""
+        return self.spectrum_bounds or DEFAULT_SPECTRUM_BOUNDS[self.spectrum_prior]
+
+    @property
+    def indices(self) -> tuple[float, float]:
+        """The ends of the prior on α. A step has α = 0."""
+        return self.alpha_range if self.model == "power_law" else (0.0, 0.0)
 
     @property
     def dimensions(self) -> int:

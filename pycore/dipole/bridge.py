@@ -14,11 +14,13 @@ from scipy.stats import logistic, multivariate_t
 
 from pycore.arrays import Real
 from pycore.dipole.chain import Record
+from pycore.dipole.modulation import ball_radius
 from pycore.errors import ConvergenceError
 from pycore.runtime.storage import stored
 
 NEAR_ZERO_SHARE, NEAR_ZERO_WIDTH = 0.2, 1.5
 BLOCKS_PER_CHAIN = 8
+BLOCKS = 4 * BLOCKS_PER_CHAIN
 
 
 class Proposal:
@@ -67,11 +69,11 @@ def bayes_factors(records: list[Record], proposal: Proposal, pivot: float) -> Ba
         ln_density = -record.energies
         ln_density[..., 1:] += proposal.ln_density(record.position)[..., None]
         ln_densities.append((ln_density - ln_density[..., 1:2]).reshape(chains * draws, -1))
-        ln_reach = np.log(0.5 * (pivot / 2) ** record.alpha / np.linalg.norm(record.vector, axis=-1)).ravel()
+        ln_reach = np.log(ball_radius(pivot, record.alpha) / np.linalg.norm(record.vector, axis=-1)).ravel()
         ln_priors.append(np.c_[0 * ln_reach, np.log(2 / 3) + ln_reach, np.log(1 / 3) + 2 * ln_reach])
         states.append(np.full(chains * draws, state))
         stretch = np.arange(draws) * BLOCKS_PER_CHAIN // draws
-        blocks.append(((np.arange(chains)[:, None] * BLOCKS_PER_CHAIN + stretch) % (4 * BLOCKS_PER_CHAIN)).ravel())
+        blocks.append(((np.arange(chains)[:, None] * BLOCKS_PER_CHAIN + stretch) % BLOCKS).ravel())
     ln_density, ln_prior, state_of, block_of = map(np.concatenate, (ln_densities, ln_priors, states, blocks))
 
     def estimate(used: np.ndarray, guess: Real) -> tuple[Real, Real]:

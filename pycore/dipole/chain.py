@@ -1,5 +1,6 @@
 """What the samplers share: a chain's state, its record, and its start."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -9,8 +10,9 @@ from pycore.arrays import Complex, Real
 from pycore.config.dipole import DipoleSettings
 from pycore.dipole.field import SkyModel
 from pycore.dipole.modulation import ISOTROPIC, Parameters
-from pycore.dipole.spectrum import prior_bounds
-from pycore.dipole.tuning import Tuning
+from pycore.dipole.spectrum import SpectrumPrior
+from pycore.dipole.tuning import Tuning, marginal_tuning
+from pycore.dipole.view import View
 from pycore.runtime.storage import stored
 from pycore.sky import harmonics
 from pycore.sky.degrade import child_pixels
@@ -28,6 +30,7 @@ class Chain:
     spectrum: Real
     tuning: Tuning
     field: Complex | None = None
+    marginal_tuning: Tuning = dataclasses.field(default_factory=marginal_tuning)
 
 
 @stored
@@ -54,7 +57,8 @@ class Problem:
         self.settings, self.model = settings, SkyModel(observation, settings)
         self.modulated, self.inverse = self.model.modulated, InverseCovariance(observation)
         self.sampled = slice(2, settings.lmax + 1)
-        self.bounds = prior_bounds(self.model.fiducial, settings.lmax, settings.spectrum_bounds)
+        self.spectrum_prior = SpectrumPrior(self.model.fiducial, settings)
+        self.view = View(observation, settings)
         lmax = min(PROBE_LMAX, settings.lmax)
         hidden = np.argsort(observation.mask[child_pixels(observation.nside, 2)].mean(axis=1), kind="stable")[:4]
         points = [harmonics.radial_alm(np.ones(lmax + 1), where) for where in pixel_directions(2, hidden)]
@@ -71,8 +75,8 @@ class Problem:
         while np.linalg.norm((start := self.parameters(position)).vector) * self.modulated.shape(start.alpha)[2] > 0.45:
             position[:3] *= 0.8
         if self.settings.spectrum == "sampled":
-            scatter = np.exp(0.3 * rng.standard_normal(self.settings.lmax - 1))
-            spectrum[self.sampled] = np.clip(spectrum[self.sampled] * scatter, *self.bounds)
+            scatter, prior = np.exp(0.3 * rng.standard_normal(self.settings.lmax - 1)), self.spectrum_prior
+            spectrum[self.sampled] = np.clip(spectrum[self.sampled] * scatter, prior.low, prior.high)
         return Chain(position, spectrum, Tuning(step))
 
     def record(self, chain: Chain, alm: Complex, power: Real, acceptance: float, rungs: list[Parameters]) -> Record:

@@ -7,12 +7,13 @@ import numpy as np
 from pycore.arrays import Complex, Real
 from pycore.dipole.chain import Problem
 from pycore.dipole.field import DRAW_ACCURACY, SkyModel
-from pycore.dipole.modulation import ISOTROPIC, Parameters
+from pycore.dipole.modulation import Parameters
 from pycore.runtime import ranks
 from pycore.runtime.checkpoint import remembered
 from pycore.runtime.storage import stored
 from pycore.runtime.streams import stream
 from pycore.sky import harmonics
+from pycore.sky.simulate import draw_sky
 
 
 @stored
@@ -41,9 +42,7 @@ def quadratic_estimate(problem: Problem, alpha: float, *, seed: int) -> Quadrati
 
     def null_score(index: int) -> Real:
         rng = stream(seed, "dipole null", index)
-        return remembered(
-            f"null-{alpha:.9f}-{index}", lambda: score_of(model.draw_sky(model.fiducial, ISOTROPIC, rng)[0])
-        )
+        return remembered(f"null-{alpha:.9f}-{index}", lambda: score_of(draw_sky(model.observation, rng)[0]))
 
     skies = problem.settings.null_skies
     scores = np.array(ranks.map_tasks(null_score, range(skies), label="Dipole: null skies for the quadratic estimate"))

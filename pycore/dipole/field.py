@@ -7,7 +7,7 @@ from pycore.config.dipole import DipoleSettings
 from pycore.dipole.modulation import ModulatedField, Parameters
 from pycore.errors import InputError
 from pycore.sky import harmonics
-from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.inverse_covariance import InverseCovariance, Signal
 from pycore.sky.observation import Observation
 from pycore.sky.simulate import noisy_map
 
@@ -32,25 +32,31 @@ class SkyModel:
         alm[self.low] = self.modulated.modulate(alm[self.low], parameters)
         return noisy_map(self.observation, self.transfer * alm, rng), alm
 
-    def draw_given_data(
-        self, inverse: InverseCovariance, spectrum: Real, parameters: Parameters, rng: np.random.Generator
-    ) -> Complex:
-        """An exact draw, whatever the last one was: a fresh sky, plus the Wiener filter of the data less its map."""
+    def covariance(self, spectrum: Real, parameters: Parameters) -> Signal:
+        """Multiplies coefficients by the modulated sky's covariance."""
         variances = spectrum[self.degrees]
 
-        def covariance(alm: Complex) -> Complex:
+        def multiply(alm: Complex) -> Complex:
             result = variances * alm
             low = variances[self.low] * self.modulated.modulate(alm[self.low], parameters, transposed=True)
             result[self.low] = self.modulated.modulate(low, parameters)
             return result
 
+        return multiply
+
+    def observed_covariance(self, spectrum: Real, parameters: Parameters) -> Signal:
+        """The same, through the beam."""
+        covariance = self.covariance(spectrum, parameters)
+        return lambda alm: self.transfer * covariance(self.transfer * alm)
+
+    def draw_given_data(
+        self, inverse: InverseCovariance, spectrum: Real, parameters: Parameters, rng: np.random.Generator
+    ) -> Complex:
+        """An exact draw, whatever the last one was: a fresh sky, plus the Wiener filter of the data less its map."""
         pixels, alm = self.draw_sky(spectrum, parameters, rng)
-        filtered = inverse.filter(
-            self.observation.data - pixels,
-            accuracy=DRAW_ACCURACY,
-            signal=lambda alm: self.transfer * covariance(self.transfer * alm),
-        )
-        return alm + covariance(filtered)
+        signal = self.observed_covariance(spectrum, parameters)
+        filtered = inverse.filter(self.observation.data - pixels, accuracy=DRAW_ACCURACY, signal=signal)
+        return alm + self.covariance(spectrum, parameters)(filtered)
 
 
 def require_resolved(observation: Observation, lmax: int) -> None:

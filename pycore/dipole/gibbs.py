@@ -1,12 +1,15 @@
-"""The default sampler: the field given all else, exactly; then the modulation by HMC; then the spectrum, exactly."""
+"""The default sampler: the field given all else, exactly; then the modulation by HMC; then the spectrum, exactly.
+
+Where that would creep, each sweep starts with a move that has the field integrated out.
+"""
 
 import numpy as np
 from scipy.linalg import inv
 
 from pycore.arrays import Complex, Real
+from pycore.dipole import marginal
 from pycore.dipole.chain import Chain, Problem, Record
 from pycore.dipole.modulation import Parameters, State
-from pycore.dipole.spectrum import draw_spectrum
 from pycore.dipole.tuning import acceptance_probability
 
 # They cost little beside a draw of the field, and give the tuning more to learn from.
@@ -20,13 +23,23 @@ INDEX_JUMPS, INDEX_JUMP_SD = 2, 1.5
 class GibbsSampler:
     def __init__(self, problem: Problem) -> None:
         self.problem, self._is_power_law = problem, problem.settings.model == "power_law"
+        # The paper's sampler comes here only for its rungs, whose records must be of the same kind as its own.
+        is_wanted = problem.settings.sampler == "gibbs" and marginal.is_needed(problem)
+        self._marginal = marginal.MarginalMove(problem) if is_wanted else None
 
     def warm_up(self, rng: np.random.Generator) -> tuple[Chain, Real]:
         chain, length = self.problem.start(rng, step=0.3), self.problem.settings.warmup
         positions, gradients = [], list[Real]()
+        marginal_gradients = list[Real]()
         for iteration in range(length):
             if gradients and iteration in (length // 5, length // 2, 3 * length // 4):
                 chain.tuning.adapt_mass(np.array(gradients[len(gradients) // 3 :]))
+                if self._marginal:
+                    chain.marginal_tuning.adapt_mass(np.array(marginal_gradients[iteration // 3 :]))
+            if self._marginal:
+                acceptance, gradient = self._marginal.move(chain, rng)
+                chain.marginal_tuning.adapt_step(acceptance)
+                marginal_gradients.append(gradient)
             self._sweep(chain, rng, gradients)
             positions.append(chain.position)
         settled = np.array(positions[length // 3 :])
@@ -35,11 +48,30 @@ class GibbsSampler:
         return chain, settled
 
     def advance(self, chain: Chain, rungs: list[Parameters], rng: np.random.Generator) -> Record:
-        return self.problem.record(chain, *self._sweep(chain, rng, None), rungs)
+        if self._marginal:
+            self._marginal.move(chain, rng)
+        record = self.problem.record(chain, *self._sweep(chain, rng, None), rungs)
+        if self._marginal and rungs:
+            return record._replace(energies=self._marginal.bridge_energies(chain, chain.position, rungs, rng))
+        return record
 
     def advance_at(self, chain: Chain, fixed: Parameters, rng: np.random.Generator) -> tuple[Complex, Real]:
         """A sweep with the modulation held fixed. Returns the field and its unmodulated power."""
+        if self._marginal and self.problem.settings.spectrum == "sampled":
+            marginal.MarginalMove(self.problem, fixed).move(chain, rng)
         return self._draw_field(chain, fixed, rng), self._update_spectrum(chain, fixed, rng)
+
+    def record_at(
+        self, chain: Chain, fixed: Parameters, position: Real, rungs: list[Parameters], rng: np.random.Generator
+    ) -> Record:
+        """The same sweep, recorded for the bridge beside a position that has no part in it."""
+        alm, power = self.advance_at(chain, fixed, rng)
+        chain.position = position
+        record = self.problem.record(chain, alm, power, 1.0, rungs)
+        if self._marginal:
+            energies = marginal.MarginalMove(self.problem, fixed).bridge_energies(chain, position, rungs, rng)
+            return record._replace(energies=energies)
+        return record
 
     def _sweep(
         self, chain: Chain, rng: np.random.Generator, gradients: list[Real] | None
@@ -87,5 +119,5 @@ class GibbsSampler:
         problem = self.problem
         power = problem.modulated.power(parameters)
         if problem.settings.spectrum == "sampled":
-            chain.spectrum[problem.sampled] = draw_spectrum(power[problem.sampled], problem.bounds, rng)
+            chain.spectrum[problem.sampled] = problem.spectrum_prior.draw(power[problem.sampled], rng)
         return power

@@ -72,9 +72,9 @@ class JointSampler:
     def energy_and_gradient(self, point: Real) -> tuple[float, Real]:
         problem, model = self.problem, self.problem.model
         position, spectrum, alm = self._split(point)
-        values = spectrum[problem.sampled]
+        values, prior = spectrum[problem.sampled], problem.spectrum_prior
         if problem.settings.spectrum == "sampled" and not np.all(
-            (problem.bounds[0] <= values * (1 + 1e-12)) & (values <= problem.bounds[1] * (1 + 1e-12))
+            (prior.low <= values * (1 + 1e-12)) & (values <= prior.high * (1 + 1e-12))
         ):
             return np.inf, np.zeros(point.size)
         residual = model.observation.data - harmonics.synthesise(model.transfer * alm, model.observation.nside)
@@ -93,9 +93,8 @@ class JointSampler:
         by_field[model.low], power = problem.modulated.field_gradient_and_power()
         by_field -= model.transfer * harmonics.synthesise_adjoint(weighted, model.observation.lmax)
 
-        # A prior that is uniform in C_ℓ has the density C_ℓ in ln C_ℓ.
-        energy += (self._counts / 2 - 1) @ np.log(values)
-        by_spectrum = self._counts / 2 - 1 - power[problem.sampled] / (2 * values)
+        energy += prior.orders @ np.log(values)
+        by_spectrum = prior.orders - power[problem.sampled] / (2 * values)
         return float(energy), np.concatenate([state.gradient, by_spectrum, (self._multiplicity * by_field).view(float)])
 
     def _split(self, point: Real) -> tuple[Real, Real, Complex]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import healpy
 import numpy as np
+from scipy.linalg import eigvalsh_tridiagonal
 
 from pycore.arrays import Complex, Real
 from pycore.config.dipole import DipoleSettings
@@ -37,6 +38,20 @@ def shape(lmax: int, pivot: float, alpha: float | Real) -> Real:
     return ((ell >= 2) & (ell <= lmax)) * (np.maximum(ell, 1) / pivot) ** np.asarray(alpha)[..., None]
 
 
+def ball_radius(pivot: float, alpha: float | Real) -> Real:
+    """The largest amplitude at the pivot for which A(ℓ) ≤ ½ at every ℓ."""
+    return 0.5 * (pivot / 2) ** np.asarray(alpha)
+
+
+def prior_radius(settings: DipoleSettings, alpha: float) -> float:
+    """The largest amplitude that the prior allows. A flat prior ends where I + M is singular, which m = 0 is first."""
+    if settings.prior == "ball":
+        return float(ball_radius(settings.pivot, alpha))
+    ell, weights = np.arange(3, settings.lmax + 1), shape(settings.lmax, settings.pivot, alpha)
+    couplings = ell * np.sqrt(weights[ell - 1] * weights[ell] / (4 * ell**2 - 1))
+    return float(1 / eigvalsh_tridiagonal(np.zeros(ell.size + 1), couplings)[-1])
+
+
 class ModulatedField:
     """Fields have the band limit lmax + 1. Densities are of the field and spectrum last given to `condition_on`."""
 
@@ -46,9 +61,8 @@ class ModulatedField:
         self.size = healpy.Alm.getsize(self.lmax + 1)
         self._inverse_spectrum, self._power = np.zeros(self.lmax + 2), np.zeros(self.lmax + 2)
         ln_multipole = np.log(np.maximum(np.arange(self.lmax + 2), 1) / settings.pivot)
-        indices = settings.alpha_range if settings.model == "power_law" else (0.0, 0.0)
         arrays = ln_multipole, self._inverse_spectrum, np.zeros(self.lmax + 2), self._power
-        self._kernel = Kernel(*arrays, *indices, settings.prior == "ball")
+        self._kernel = Kernel(*arrays, *settings.indices, settings.prior == "ball")
 
     def shape(self, alpha: float) -> Real:
         if alpha != self._last_shape[0]:  # a solve asks for the same one at each iteration

@@ -9,12 +9,11 @@ from pycore.dipole.estimator import QuadraticEstimate, quadratic_estimate
 from pycore.dipole.field import require_resolved
 from pycore.dipole.results import DipoleResult, NotConverged
 from pycore.dipole.schedule import Schedule
-from pycore.dipole.spectrum import posterior_peaks
 from pycore.runtime import ranks
 from pycore.sky.degrade import degrade
 from pycore.sky.geometry import frame_rotation
 from pycore.sky.observation import Observation
-from pycore.sky.plausibility import require_plausible_power
+from pycore.sky.screening import screened
 
 
 def analysis_nside(observation: Observation, settings: DipoleSettings) -> int:
@@ -22,17 +21,23 @@ def analysis_nside(observation: Observation, settings: DipoleSettings) -> int:
     return min(observation.nside, max(2 ** int(np.ceil(np.log2(settings.lmax))), 16))
 
 
-def check_request(observation: Observation, settings: DipoleSettings) -> None:
-    require_plausible_power(observation)
+def analysed_observation(observation: Observation, settings: DipoleSettings) -> Observation:
+    """The observation that the chains see, or an InputError that says why there can be none."""
+    observation = screened(observation)
     require_resolved(observation, settings.lmax)
+    return degrade(observation, analysis_nside(observation, settings))
+
+
+def check_request(observation: Observation, settings: DipoleSettings) -> None:
+    analysed_observation(observation, settings)
 
 
 def infer(observation: Observation, settings: DipoleSettings | None = None, *, seed: int = 0) -> DipoleResult:
     """The joint posterior, or NotConverged. Under MPI every rank calls it, and gets the result."""
     settings = settings or DipoleSettings()
-    check_request(observation, settings)
-    ranks.start()
-    problem = Problem(degrade(observation, analysis_nside(observation, settings)), settings)
+    ranks.require_alike(observation=observation, settings=settings, seed=seed)
+    analysed = analysed_observation(observation, settings)
+    problem = Problem(analysed, settings)
     outcome = Schedule(problem, seed).run()
     record, to_galactic = outcome.record, frame_rotation(observation.frame, "galactic").T
 
@@ -41,13 +46,13 @@ def infer(observation: Observation, settings: DipoleSettings | None = None, *, s
     spectrum[..., problem.sampled] = record.spectrum
     if settings.spectrum == "sampled":
         peaks = fiducial.copy()
-        peaks[problem.sampled] = posterior_peaks(
-            np.concatenate(record.power), np.concatenate(record.spectrum), problem.bounds
+        peaks[problem.sampled] = problem.spectrum_prior.peaks(
+            np.concatenate(record.power), np.concatenate(record.spectrum)
         )
     forecast = quadratic = None
     if settings.dimensions:
         alpha = float(record.alpha.mean())
-        forecast = forecast_sd(observation, problem.modulated.shape(alpha))
+        forecast = forecast_sd(analysed, problem.modulated.shape(alpha))
         estimate = quadratic_estimate(problem, alpha, seed=seed)
         quadratic = QuadraticEstimate(estimate.vector @ to_galactic, estimate.null_vectors @ to_galactic)
 

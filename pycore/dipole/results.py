@@ -1,15 +1,16 @@
 """What the dipole analysis returns. Vectors are Galactic, and at the pivot."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from pycore.arrays import Real
 from pycore.config.dipole import DipoleSettings
 from pycore.dipole.bridge import BayesFactors
+from pycore.dipole.convergence import Convergence
 from pycore.dipole.estimator import QuadraticEstimate
 from pycore.dipole.modulation import shape
-from pycore.dipole.schedule import Convergence
 from pycore.errors import ConvergenceError
 from pycore.runtime.storage import stored
 
@@ -38,8 +39,14 @@ class DipoleResult:
     shortfalls: tuple[str, ...]
     """The ways in which it did not converge."""
 
+    @cached_property
+    def spectrum_convergence(self) -> Convergence | None:
+        """At the worst of the C_ℓ, where they are sampled."""
+        return Convergence.of(self.spectrum[..., 2:-1]) if self.settings.spectrum == "sampled" else None
+
     @property
     def amplitude(self) -> Real:
+        """The length of each draw of v."""
         return np.linalg.norm(self.vector, axis=-1)
 
     @property

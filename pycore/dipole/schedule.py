@@ -6,45 +6,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycore.arrays import Real
-from pycore.dipole.bridge import BayesFactors, Proposal, bayes_factors
+from pycore.dipole.bridge import BLOCKS, BayesFactors, Proposal, bayes_factors
 from pycore.dipole.chain import Chain, Problem, Record, Sampler, stack
+from pycore.dipole.convergence import LEAST_SPECTRUM_ESS, MAX_RHAT, Convergence, spectrum_shortfalls
 from pycore.dipole.gibbs import GibbsSampler
 from pycore.dipole.joint_hmc import JointSampler
 from pycore.dipole.modulation import ISOTROPIC, Parameters
 from pycore.runtime import ranks
 from pycore.runtime.checkpoint import remembered
 from pycore.runtime.progress import log
-from pycore.runtime.storage import stored
 from pycore.runtime.streams import stream
 
-MAX_RHAT, MAX_LN_BAYES_ERROR = 1.01, 0.1
+MAX_LN_BAYES_ERROR = 0.1
 # The error is itself uncertain by an eighth, and stopping on it favours low values.
 AIMED_LN_BAYES_ERROR = 0.085
 # The spread of the log density ratio between neighbouring rungs.
 RUNG_SPREAD = 2.0
-RUNG_WARMUP, SCOUTING_DRAWS = 10, 24
+SCOUTING_DRAWS = 24
+# Sweeps for a whole sky. The spectrum's level forgets its start at a rate of about f_sky in each, until the
+# marginal move takes over.
+RUNG_WARMUP, LONGEST_RUNG_WARMUP = 10, 30
+# The error of ln B takes the stretches of a chain as independent, so each must outlast the chain's memory.
+LEAST_RUNG_ESS = BLOCKS
 BLOCK = 25
 POSTERIOR = -1
-
-
-@stored
-@dataclass(frozen=True)
-class Convergence:
-    """Rank-normalised split R-hat and bulk ESS (Vehtari et al. 2021), at the worst parameter."""
-
-    rhat: float
-    ess: float
-
-    @classmethod
-    def of(cls, draws: Real) -> "Convergence":
-        """`draws` is indexed [chain, draw, parameter]."""
-        from arviz_stats.base import array_stats  # slow to import, and other analyses do without it
-
-        series = np.moveaxis(draws, -1, 0)
-        with np.errstate(all="ignore"):
-            rhat, ess = np.max(array_stats.rhat(series)), np.min(array_stats.ess(series))
-        return cls(float(np.nan_to_num(rhat, nan=99, posinf=99)), float(np.nan_to_num(ess, nan=0)))
 
 
 @dataclass(frozen=True)
@@ -52,7 +37,11 @@ class Outcome:
     record: Record
     parameters: Convergence
     masked_field: Convergence
+    spectrum: Convergence | None
+    """Where it is sampled beside a modulation."""
     bayes: BayesFactors | None
+    rung_ess: dict[int, float]
+    """Of each rung's worst C_ℓ, where they are sampled. A rung's draws are otherwise independent."""
     rung_draws: int
     shortfalls: tuple[str, ...]
 
@@ -132,25 +121,27 @@ class Schedule:
         chain, rng = copy.deepcopy(start), stream(self.seed, "dipole", state + 1, index, block)
         if state == POSTERIOR:
             return chain, stack([self.sampler.advance(chain, self.rungs, rng) for _ in range(BLOCK)])
-        if block == 0 and self.settings.spectrum == "sampled":
-            for _ in range(RUNG_WARMUP):
-                self.gibbs.advance_at(chain, self.rungs[state], rng)
-        records = []
-        for _ in range(BLOCK):
-            alm, power = self.gibbs.advance_at(chain, self.rungs[state], rng)
-            chain.position = self.proposal.draw(rng)
-            records.append(self.problem.record(chain, alm, power, 1.0, self.rungs))
+        if block == 0:
+            self._settle(chain, self.rungs[state], rng)
+        rung = self.rungs[state]
+        records = [self.gibbs.record_at(chain, rung, self.proposal.draw(rng), self.rungs, rng) for _ in range(BLOCK)]
         return chain, stack(records)
+
+    def _settle(self, chain: Chain, rung: Parameters, rng: np.random.Generator) -> None:
+        if self.settings.spectrum == "sampled":
+            for _ in range(min(round(RUNG_WARMUP / self.problem.view.f_sky), LONGEST_RUNG_WARMUP)):
+                self.gibbs.advance_at(chain, rung, rng)
 
     def _length(self, state: int) -> int:
         return self.records[state].alpha.shape[1] if state in self.records else 0
 
     def _place_rungs(self, centre: Parameters) -> list[Parameters]:
         chain, rng = copy.deepcopy(self.chains[POSTERIOR, 0]), stream(self.seed, "dipole rungs")
+        self._settle(chain, ISOTROPIC, rng)
         ln_ratios = []
         for _ in range(SCOUTING_DRAWS):
-            alm, power = self.gibbs.advance_at(chain, ISOTROPIC, rng)
-            ln_ratios.append(np.diff(self.problem.record(chain, alm, power, 1.0, [ISOTROPIC, centre]).energies[1:]))
+            record = self.gibbs.record_at(chain, ISOTROPIC, chain.position, [ISOTROPIC, centre], rng)
+            ln_ratios.append(np.diff(record.energies[1:]))
         gaps = round(float(np.std(ln_ratios)) / RUNG_SPREAD)
         return [Parameters(share * centre.vector, centre.alpha) for share in np.linspace(0, 1, gaps + 1)]
 
@@ -172,24 +163,34 @@ class Schedule:
         if bayes:
             error = bayes.errors[0]
             checks[f"the error of ln B is {error:.2f}, over {MAX_LN_BAYES_ERROR}"] = not error <= MAX_LN_BAYES_ERROR
+        shortfalls = [text for text, failed in checks.items() if failed]
+        spectrum, rung_ess = None, {}
+        if settings.dimensions and settings.spectrum == "sampled":
+            spectrum = Convergence.of(record.spectrum)
+            shortfalls += spectrum_shortfalls(spectrum, settings.chains, settings.lmax - 1)
+            rung_ess = {state: Convergence.of(self.records[state].spectrum).ess for state in range(len(self.rungs))}
+        if (least := min(rung_ess.values(), default=np.inf)) < LEAST_RUNG_ESS:
+            shortfalls.append(
+                f"a rung of the bridge has an effective sample size of {least:.0f}, under {LEAST_RUNG_ESS}"
+            )
         rung_draws = sum(each.alpha.size for each in states[1:])
-        return Outcome(
-            record, parameters, field, bayes, rung_draws, tuple(text for text, failed in checks.items() if failed)
-        )
+        return Outcome(record, parameters, field, spectrum, bayes, rung_ess, rung_draws, tuple(shortfalls))
 
     def _next_lengths(self, outcome: Outcome) -> dict[int, int]:
         """What each error calls for if it falls as the root of the draws, but at most twice as many again."""
         have = {state: self._length(state) for state in self.records}
         growth = dict.fromkeys(have, 0.0)
-        if outcome.parameters.ess < self.settings.target_ess:
-            growth[POSTERIOR] = 1.05 * self.settings.target_ess / max(outcome.parameters.ess, 1) - 1
+        growth |= {state: _growth(ess, LEAST_RUNG_ESS) for state, ess in outcome.rung_ess.items()}
+        growth[POSTERIOR] = _growth(outcome.parameters.ess, self.settings.target_ess)
+        if outcome.spectrum and spectrum_shortfalls(outcome.spectrum, self.settings.chains, self.settings.lmax - 1):
+            growth[POSTERIOR] = max(growth[POSTERIOR], _growth(outcome.spectrum.ess, LEAST_SPECTRUM_ESS), 0.25)
         if max(outcome.parameters.rhat, outcome.masked_field.rhat) > MAX_RHAT:
             growth[POSTERIOR] = max(growth[POSTERIOR], 0.25)
         if outcome.bayes and (excess := (outcome.bayes.errors[0] / AIMED_LN_BAYES_ERROR) ** 2) > 1:
             for state in range(len(self.rungs)):
-                growth[state] = 1.1 * excess - 1
+                growth[state] = max(growth[state], 1.1 * excess - 1)
             if have[POSTERIOR] < 2 * have[0]:
-                growth[POSTERIOR] = max(growth[POSTERIOR], growth[0])
+                growth[POSTERIOR] = max(growth[POSTERIOR], 1.1 * excess - 1)
         return {state: int(min(share, 2) * have[state]) for state, share in growth.items() if share > 0}
 
     def _within_limit(self, lengths: dict[int, int]) -> dict[int, int]:
@@ -200,3 +201,8 @@ class Schedule:
             if blocks := min(max(-(-length // BLOCK), 1), max(room // BLOCK, not self._length(state))):
                 allowed[state] = blocks * BLOCK
         return allowed
+
+
+def _growth(ess: float, target: float) -> float:
+    """The share by which chains must grow to reach the target."""
+    return 1.05 * target / max(ess, 1) - 1 if ess < target else 0.0

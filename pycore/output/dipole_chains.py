@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from pycore.dipole import DipoleResult
-from pycore.output.dipole_tables import sampled_columns
+from pycore.dipole.modulation import prior_radius
+from pycore.output.dipole_tables import longitude_range, sampled_columns
 
-LABELS = {"alpha": r"\alpha", "amplitude": "A", "lon_deg": "l", "lat_deg": "b"}
+LABELS = {"alpha": r"\alpha", "amplitude": "|v|", "lon_deg": "l", "lat_deg": "b"}
 DERIVED = ("amplitude", "lon_deg", "lat_deg")
 
 
@@ -34,9 +35,13 @@ def write_chains(folder: Path, result: DipoleResult, *, format_version: int) -> 
         np.savetxt(folder / f"dipole_{number}.txt", np.c_[np.ones(len(chain)), np.zeros(len(chain)), chain], fmt="%.8g")
     names = [f"{name}{'*' * (name in DERIVED)} {label}\n" for name, label in labels.items()]
     (folder / "dipole.paramnames").write_text("".join(names))
-    ranges = {"alpha": settings.alpha_range, "amplitude": (0, "N"), "lon_deg": (0, 360), "lat_deg": (-90, 90)}
+    ranges = {"alpha": settings.alpha_range, "lat_deg": (-90, 90)}
+    if settings.dimensions:
+        ranges["lon_deg"] = longitude_range(result)
+        ranges["amplitude"] = 0, max(prior_radius(settings, alpha) for alpha in settings.indices)
     for ell in multipoles:
-        bounds = settings.spectrum_bounds
-        ranges[f"cl_{ell}"] = tuple(result.fiducial_spectrum[ell] * np.array(bounds)) if bounds else (0, "N")
-    lines = [f"{name} {low} {high}\n" for name, (low, high) in ranges.items() if name in labels]
+        ranges[f"cl_{ell}"] = tuple(result.fiducial_spectrum[ell] * np.array(settings.spectrum_factors))
+    lines = [
+        f"{name} {low} {high if np.isfinite(high) else 'N'}\n" for name, (low, high) in ranges.items() if name in labels
+    ]
     (folder / "dipole.ranges").write_text("".join(lines))

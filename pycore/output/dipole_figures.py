@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from scipy.stats import gaussian_kde
 
 from pycore.arrays import Real
-from pycore.dipole import DipoleResult, derived
-from pycore.dipole.modulation import shape
+from pycore.dipole import DipoleResult, constraints, derived
+from pycore.dipole.modulation import ball_radius, shape
+from pycore.output import dipole_words
 from pycore.output.dipole_tables import BAND, sampled_columns
 from pycore.output.drawing import FILLS, credible_levels, logarithmic_x
 from pycore.output.sky_plot import label_sky, projected
@@ -45,8 +46,7 @@ def prior_density(result: DipoleResult, name: str, values: Real) -> Real | None:
         return density / np.trapezoid(density, values)
     if settings.prior == "flat":
         return None
-    alphas = np.linspace(*settings.alpha_range, 400) if settings.model == "power_law" else np.zeros(1)
-    radii = 0.5 * (settings.pivot / 2) ** alphas[:, None]
+    radii = ball_radius(settings.pivot, np.linspace(*settings.indices, 400)[:, None])
     return np.mean(0.75 * np.maximum(1 - (values / radii) ** 2, 0) / radii, axis=0)
 
 
@@ -84,7 +84,10 @@ def _draw_marginal(axes: Axes, result: DipoleResult, name: str, draws: Real, spa
             values, prior, "--", color="C3", label="prior" if result.settings.prior == "ball" else "with no signal"
         )
     axes.set(yticks=[], ylim=(0, 1.3 * np.max(heights)))
-    axes.set_title(f"{LABELS[name]} = {draws.mean():.3f} ± {draws.std():.3f}", fontsize=10)
+    if name == "alpha":
+        axes.set_title(dipole_words.statement(LABELS[name], constraints.index(result), 2), fontsize=10)
+    elif constraints.amplitude(result).kind == "measured":
+        axes.set_title(f"{LABELS[name]} = {draws.mean():.3f} ± {draws.std():.3f}", fontsize=10)
 
 
 def direction_figure(result: DipoleResult) -> Figure:
@@ -102,7 +105,8 @@ def direction_figure(result: DipoleResult) -> Figure:
     if result.quadratic:
         axes.plot(*projected(*to_galactic(result.quadratic.vector)), "X", color="C1", label="quadratic estimate")
     label_sky(axes)
-    axes.set_title("The direction of the modulation: 68% and 95% regions")
+    note = "" if constraints.amplitude(result).is_detection else "\nNo modulation is found"
+    axes.set_title(f"The direction of v: 68% and 95% regions{note}")
     figure.legend(loc="outside lower center", ncols=2)
     return figure
 
@@ -111,40 +115,40 @@ def amplitude_figure(result: DipoleResult) -> Figure:
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     left, right = figure.subplots(1, 2)
     settings, amplitudes = result.settings, result.amplitude.ravel()
-    values = np.linspace(0, max(1.15 * amplitudes.max(), 4.5 * result.null_sd), 300)
-    centre = float(np.linalg.norm(result.vector.mean(axis=(0, 1))))
-    left.hist(amplitudes, bins=30, density=True, color=FILLS[0], label="posterior")
-    left.plot(
-        values, derived.amplitude_density(values, centre, result.null_sd), color="C0", label="forecast about the mean"
-    )
-    left.plot(values, derived.amplitude_density(values, 0, result.null_sd), "--", color="C3", label="isotropic skies")
-    left.set(xlabel="A" + f" at ℓ = {settings.pivot:g}" * (settings.model == "power_law"), ylabel="density")
-    left.set(xlim=values[[0, -1]], ylim=(0, 1.3 * left.get_ylim()[1]))
-    left.legend()
+    values, estimate = np.linspace(0, 1.15 * amplitudes.max(), 300), constraints.amplitude(result)
+    heights = left.hist(amplitudes, bins=30, density=True, color=FILLS[0], label="posterior of |v|")[0]
+    left.plot(values, constraints.prior_amplitude_density(settings, values), ":", color="k", label="prior")
+    if estimate.value is not None:
+        centre = float(np.linalg.norm(result.vector.mean(axis=(0, 1))))
+        forecast, isotropic = (derived.amplitude_density(values, each, result.null_sd) for each in (centre, 0))
+        left.plot(values, forecast, color="C0", label="forecast about the mean")
+        left.plot(values, isotropic, "--", color="C3", label="quadratic estimate, isotropic skies")
+        left.axvline(estimate.value, color="k", clip_on=False, label="the estimate A")
+    at_pivot = f" at ℓ = {settings.pivot:g}" if settings.model == "power_law" else ""
+    left.set(xlabel=f"|v|{at_pivot}", ylabel="density", xlim=values[[0, -1]], ylim=(0, 1.7 * np.max(heights)))
+    left.set_title(dipole_words.amplitude_statement(result), fontsize=10)
+    left.legend(ncols=2, loc="upper center", fontsize=9)
 
     ell, curves = np.arange(2, settings.lmax + 1), result.amplitudes_by_multipole[..., 2:-1]
     for colour, tail, label in zip(FILLS, (0.025, 0.16), ("95%", "68%"), strict=True):
         right.fill_between(ell, *np.quantile(curves, [tail, 1 - tail], axis=(0, 1)), color=colour, label=label)
     right.plot(ell, np.median(curves, axis=(0, 1)), color="k", label="median")
     logarithmic_x(right, "ℓ")
-    right.set(ylabel="A(ℓ)", xlim=ell[[0, -1]], ylim=(0, 1.25 * right.get_ylim()[1]))
+    if estimate.kind != "measured":
+        right.set_title("These bands depend on the prior", fontsize=10)
+    elif not estimate.is_detection:
+        right.set_title("Noise alone keeps a length above zero", fontsize=10)
+    right.set(ylabel="|v| f(ℓ)", xlim=ell[[0, -1]], ylim=(0, 1.25 * right.get_ylim()[1]))
     right.legend(ncols=3, loc="upper right")
     return figure
 
 
 def spectrum_figure(result: DipoleResult) -> Figure:
-    assert result.spectrum_peaks is not None
     modulated = bool(result.settings.dimensions)
     figure = Figure(figsize=(9, 6.4 if modulated else 4.6), layout="constrained")
     panels = figure.subplots(1 + modulated, sharex=True, squeeze=False, height_ratios=[2.2, 1][: 1 + modulated])[:, 0]
     ell = np.arange(2, result.settings.lmax + 1)
-    to_dl = ell * (ell + 1) / (2 * np.pi)
-    low, _, high = np.quantile(result.spectrum[..., ell], BAND, axis=(0, 1)) * to_dl
-    panels[0].vlines(ell, low, high, color=FILLS[0], linewidth=2, label="central 68%")
-    panels[0].plot(ell, result.spectrum_peaks[ell] * to_dl, ".", color="C0", label="posterior peak")
-    panels[0].plot(ell, result.fiducial_spectrum[ell] * to_dl, color="k", label="given spectrum")
-    panels[0].set(ylabel="ℓ(ℓ+1)C$_ℓ$/2π [µK²]", ylim=(0, 1.3 * high[min(3, ell.size - 1) :].max()))
-    panels[0].legend(ncols=3, loc="upper center")
+    _draw_spectrum(panels[0], result)
     if modulated:
         correction = derived.second_order_correction(result.spectrum, result.amplitudes_by_multipole)
         panels[1].plot(ell, np.median(correction, axis=(0, 1))[ell], color="C0", label="second-order correction Δ$_ℓ$")
@@ -153,3 +157,25 @@ def spectrum_figure(result: DipoleResult) -> Figure:
         panels[1].legend()
     logarithmic_x(panels[-1], "ℓ")
     return figure
+
+
+def _draw_spectrum(axes: Axes, result: DipoleResult) -> None:
+    """A multipole of which the data give a limit shows only that, and one that they do not measure shows nothing."""
+    assert result.spectrum_peaks is not None
+    ell, kinds = map(np.array, zip(*constraints.spectrum_kinds(result).items(), strict=True))
+    to_dl = ell * (ell + 1) / (2 * np.pi)
+    lower, low, _, high, upper = np.quantile(result.spectrum[..., ell], [0.05, *BAND, 0.95], axis=(0, 1)) * to_dl
+    given, peaks = result.fiducial_spectrum[ell] * to_dl, result.spectrum_peaks[ell] * to_dl
+    measured, top = kinds == "measured", given.copy()
+    axes.vlines(ell[measured], low[measured], high[measured], color=FILLS[0], linewidth=2, label="central 68%")
+    axes.plot(ell[measured], peaks[measured], ".", color="C0", label="posterior peak")
+    top[measured] = high[measured]
+    for kind, limits, marker in ("upper_limit", upper, "v"), ("lower_limit", lower, "^"):
+        if (shown := kinds == kind).any():
+            axes.plot(ell[shown], limits[shown], marker, color="C1", label=f"95% {kind.replace('_', ' ')}")
+            top[shown] = limits[shown]
+    axes.plot(ell, given, color="k", label="given spectrum")
+    axes.set(ylabel="ℓ(ℓ+1)C$_ℓ$/2π [µK²]", ylim=(0, 1.3 * np.maximum(top, given)[min(3, ell.size - 1) :].max()))
+    if (kinds == "unconstrained").any():
+        axes.set_title("Multipoles with no mark are not measured", fontsize=10)
+    axes.legend(ncols=5, loc="upper center", fontsize=9)

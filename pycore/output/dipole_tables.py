@@ -8,7 +8,8 @@ from astropy.table import Table
 from scipy.stats import maxwell
 
 from pycore.arrays import Real
-from pycore.dipole import DipoleResult, derived
+from pycore.dipole import DipoleResult, constraints, derived
+from pycore.output import dipole_words
 from pycore.output.verdict import jeffreys_verdict
 from pycore.sky.geometry import separation, to_galactic
 
@@ -24,12 +25,19 @@ def _polar(vector: Real) -> dict[str, float]:
     return {"amplitude": float(np.linalg.norm(vector)), "lon_deg": lon, "lat_deg": lat}
 
 
+def _spectrum_kinds(result: DipoleResult) -> list[str]:
+    """From ℓ = 0 to lmax."""
+    kinds = constraints.spectrum_kinds(result)
+    return [kinds.get(ell, "fixed") for ell in range(result.settings.lmax + 1)]
+
+
 def summarise(result: DipoleResult) -> dict[str, Any]:
     settings, convergence = result.settings, result.convergence
     summary: dict[str, Any] = {
         "model": settings.model,
         "converged": not result.shortfalls,
         "shortfalls": result.shortfalls,
+        "caveats": dipole_words.caveats(result),
         "rhat_max": convergence.rhat,
         "ess_min": convergence.ess,
         "masked_field_rhat_max": result.masked_field_convergence.rhat,
@@ -38,7 +46,11 @@ def summarise(result: DipoleResult) -> dict[str, Any]:
         "bridge_draws": result.rung_draws,
         "nside": result.nside,
     }
-    if result.spectrum_peaks is not None:
+    if result.spectrum_peaks is not None and result.spectrum_convergence:
+        summary["spectrum_prior"] = settings.spectrum_prior
+        summary["cl_rhat_max"] = result.spectrum_convergence.rhat
+        summary["cl_ess_min"] = result.spectrum_convergence.ess
+        summary["cl_kind"] = _spectrum_kinds(result)
         summary["cl_median"] = np.median(result.spectrum, axis=(0, 1))[:-1].tolist()
         summary["cl_peak"] = result.spectrum_peaks[:-1].tolist()
     if result.quadratic is None:
@@ -47,6 +59,10 @@ def summarise(result: DipoleResult) -> dict[str, Any]:
     mean, bayes, null = result.vector.mean(axis=(0, 1)), result.bayes_factors, result.quadratic.null_vectors
     m10, m11 = np.moveaxis(derived.harmonic_dipole(result.vector), -1, 0)
     summary |= {
+        "amplitude_estimate": {
+            **constraints.amplitude(result)._asdict(),
+            "text": dipole_words.amplitude_statement(result),
+        },
         "vector": _moments(result.vector),
         "amplitude": _moments(result.amplitude),
         "mean_vector": _polar(mean),
@@ -70,6 +86,8 @@ def summarise(result: DipoleResult) -> dict[str, Any]:
         },
     }
     if settings.model == "power_law":
+        index = constraints.index(result)
+        summary["alpha_estimate"] = {**index._asdict(), "text": dipole_words.statement("alpha", index, 2)}
         summary["alpha"] = _moments(result.alpha)
     return summary
 
@@ -97,16 +115,26 @@ def by_multipole(result: DipoleResult) -> Table:
         add_band("biposh_11_real", factor * harmonic[..., 1:].real)
         add_band("biposh_11_imag", factor * harmonic[..., 1:].imag)
     units = {name: "uK2" for name in columns if name.startswith(("cl", "biposh"))}
+    if result.spectrum_peaks is not None:
+        columns["cl_kind"] = _spectrum_kinds(result)
     return Table(columns, units=units, meta={"frame": "galactic"})[2:]
 
 
+def longitude_range(result: DipoleResult) -> tuple[float, float]:
+    """A whole turn about the mean vector, in degrees, so that a plain mean or interval is right across longitude 0."""
+    centre = to_galactic(result.vector.mean(axis=(0, 1)))[0]
+    return centre - 180, centre + 180
+
+
 def sampled_columns(result: DipoleResult) -> dict[str, Real]:
-    """The modulation's scalar draws, [chain, draw], by name."""
+    """The modulation's scalar draws, [chain, draw], by name. Longitudes lie within `longitude_range`."""
     if not result.settings.dimensions:
         return {}
     lon, lat = (
         angle.reshape(result.alpha.shape) for angle in healpy.vec2ang(np.concatenate(result.vector), lonlat=True)
     )
+    west = longitude_range(result)[0]
+    lon = west + (lon - west) % 360
     index = {"alpha": result.alpha} if result.settings.model == "power_law" else {}
     components = dict(zip(("v_x", "v_y", "v_z"), np.moveaxis(result.vector, -1, 0), strict=True))
     return components | index | {"amplitude": result.amplitude, "lon_deg": lon, "lat_deg": lat}
@@ -114,27 +142,42 @@ def sampled_columns(result: DipoleResult) -> dict[str, Real]:
 
 def print_results(result: DipoleResult) -> None:
     summary, settings = summarise(result), result.settings
-    print(f"dipole: model {settings.model}, l <= {settings.lmax}, spectrum {settings.spectrum}")
+    prior = f" ({settings.spectrum_prior} prior)" if settings.spectrum == "sampled" else ""
+    print(f"dipole: model {settings.model}, l <= {settings.lmax}, spectrum {settings.spectrum}{prior}")
     if result.shortfalls:
         print("  NOT CONVERGED: do not use these numbers")
     if settings.dimensions:
-        place = "{amplitude:.3f} towards ({lon_deg:.0f}, {lat_deg:.0f})".format
-        components = zip(summary["vector"]["mean"], summary["vector"]["sd"], strict=True)
-        at_pivot = f" at l = {settings.pivot:g}" if "alpha" in summary else ""
-        print(f"  vector{at_pivot}: " + ", ".join(f"{mean:+.4f} +- {sd:.4f}" for mean, sd in components))
-        print(
-            f"  its length {place(**summary['mean_vector'])}, within {summary['direction_radius68_deg']:.0f} deg at 68%"
-        )
-        print(
-            "  an isotropic sky gives a length of {mean:.3f}, and under {upper95:.3f} at 95%".format(
-                **summary["isotropic_amplitude"]
-            )
-        )
-        print(f"  quadratic estimate {place(**summary['quadratic_estimate'])}")
-    if "alpha" in summary:
-        print("  alpha {mean:+.2f} +- {sd:.2f}".format(**summary["alpha"]))
+        _print_modulation(result, summary)
     if bayes := result.bayes_factors:
         verdict = jeffreys_verdict(bayes.ln_values[0], "modulation")
         print(f"  ln Bayes factor {bayes.ln_values[0]:+.2f} +- {bayes.errors[0]:.2f}: {verdict}")
         print("  under Priors 2 and 3: {:+.2f} and {:+.2f}".format(*bayes.ln_values[1:]))
-    print(f"  {summary['draws']} draws, ESS {summary['ess_min']:.0f}, R-hat {summary['rhat_max']:.3f}\n")
+    for caveat in summary["caveats"]:
+        print(f"  {_as_ascii(caveat)}")
+    convergence = f"  {summary['draws']} draws, ESS {summary['ess_min']:.0f}, R-hat {summary['rhat_max']:.3f}"
+    if settings.dimensions and "cl_rhat_max" in summary:
+        convergence += f"; for the worst C_l, ESS {summary['cl_ess_min']:.0f}, R-hat {summary['cl_rhat_max']:.3f}"
+    print(f"{convergence}\n")
+
+
+def _print_modulation(result: DipoleResult, summary: dict[str, Any]) -> None:
+    estimate, quadratic = constraints.amplitude(result), summary["quadratic_estimate"]
+    print(f"  amplitude {_as_ascii(summary['amplitude_estimate']['text'])}")
+    if estimate.is_detection:
+        place = dipole_words.place(result.vector.mean(axis=(0, 1)))
+        print(f"  towards {place}, within {summary['direction_radius68_deg']:.0f} deg at 68%")
+    if "alpha_estimate" in summary:
+        print(f"  index {_as_ascii(summary['alpha_estimate']['text'])}")
+    if estimate.kind == "measured":
+        print(f"  vector: {_components(summary['vector']['mean'], summary['vector']['sd'])}")
+    print(
+        f"  the vector's quadratic estimate, at the given spectrum: {_components(quadratic['vector'], quadratic['sd'])}"
+    )
+
+
+def _components(means: list[float], sds: list[float]) -> str:
+    return ", ".join(f"{mean:+.4f} +- {sd:.4f}" for mean, sd in zip(means, sds, strict=True))
+
+
+def _as_ascii(text: str) -> str:
+    return text.replace("±", "+-")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 import pycore
 from pycore import InputError, dipole
@@ -9,7 +9,7 @@ from pycore.dipole import DipoleSettings, NotConverged, field, infer
 from pycore.dipole.chain import Problem
 from pycore.dipole.joint_hmc import JointSampler
 from pycore.dipole.modulation import Parameters
-from pycore.dipole.spectrum import draw_spectrum, posterior_peaks
+from pycore.dipole.spectrum import SpectrumPrior
 from pycore.sky.geometry import frame_rotation
 from tests import reference
 from tests.dipole import dense
@@ -84,7 +84,7 @@ def test_papers_sampler_is_exact_on_the_full_sky():
 
 
 def test_sampled_spectrum_equals_importance_sampling_from_the_prior(sky):
-    settings = DipoleSettings(**{**QUICK, "lmax": 4}, spectrum_bounds=(0.4, 2.5))
+    settings = DipoleSettings(**{**QUICK, "lmax": 4}, spectrum_prior="uniform", spectrum_bounds=(0.4, 2.5))
     result, exact, rng = infer(sky, settings), dense.Likelihood(sky, 4, 4), np.random.default_rng(0)
     directions, spectra = rng.standard_normal((12000, 3)), np.tile(sky.spectrum[:6], (12000, 1))
     vectors = directions * (0.5 * np.cbrt(rng.random(12000)) / np.linalg.norm(directions, axis=1))[:, None]
@@ -112,8 +112,10 @@ def test_bayes_factor_holds_when_zero_is_far_in_the_tail():
     assert result.bayes_factors.ln_values[0] == pytest.approx(expected, abs=0.3)
 
 
-def test_joint_gradient_equals_finite_differences(sky):
-    problem, rng = Problem(sky, DipoleSettings(**QUICK, model="power_law")), np.random.default_rng(0)
+@pytest.mark.parametrize("prior", ["log_uniform", "uniform"])
+def test_joint_gradient_equals_finite_differences(sky, prior):
+    settings = DipoleSettings(**QUICK, model="power_law", spectrum_prior=prior)
+    problem, rng = Problem(sky, settings), np.random.default_rng(0)
     sampler, chain = JointSampler(problem), problem.start(rng, 0.1)
     chain.field = problem.model.draw_given_data(
         problem.inverse, chain.spectrum, problem.parameters(chain.position), rng
@@ -134,15 +136,25 @@ def test_papers_sampler_says_that_it_has_not_mixed_under_a_mask():
     assert caught.value.result.alpha.shape == (4, 50)
 
 
-@pytest.mark.parametrize("bounds", [(1e-12, np.inf), (0.5, 2), (20, 30), (0.01, 0.02)])
-def test_spectrum_draws_follow_the_bounded_inverse_gamma(bounds):
+@pytest.mark.parametrize(("name", "power_of_c"), [("log_uniform", -3.5), ("uniform", -2.5)])
+@pytest.mark.parametrize("bounds", [None, (0.5, 2), (20, 30), (0.01, 0.02), (0.001, 0.002)])
+def test_spectrum_draws_follow_the_bounded_inverse_gamma(name, power_of_c, bounds):
     power, rng = np.array([5.0, 7.0]), np.random.default_rng(0)
-    limits = tuple(np.full(2, float(bound)) for bound in bounds)
-    draws = np.array([draw_spectrum(power, limits, rng) for _ in range(3000)])
-    grid = np.geomspace(max(bounds[0], 1e-3), min(bounds[1], 1e5), 20000)
-    cumulative = np.cumsum(grid**-2.5 * np.exp(-3.5 / grid))
-    assert stats.kstest(np.interp(draws[:, 1], grid, cumulative / cumulative[-1]), "uniform").pvalue > 1e-3
-    np.testing.assert_allclose(posterior_peaks(power[None], draws, limits), np.clip(1, *bounds), rtol=0.02)
+    prior = SpectrumPrior(np.ones(4), DipoleSettings(lmax=3, spectrum_prior=name, spectrum_bounds=bounds))
+    draws = np.array([prior.draw(power, rng) for _ in range(1000)])
+    grid = np.geomspace(max(prior.low[1], 1e-3), min(prior.high[1], 1e5), 200_000)
+    cumulative = np.cumsum(softmax(power_of_c * np.log(grid) - 3.5 / grid))
+    assert stats.kstest(np.interp(draws[:, 1], grid, cumulative), "uniform").pvalue > 1e-3
+    np.testing.assert_allclose(prior.peaks(power[None], draws), np.clip(1, prior.low, prior.high), rtol=0.02)
+
+
+def test_papers_sampler_has_the_default_prior_on_the_spectrum():
+    sky = make_sky(4, masked=False, fwhm_arcmin=1200, rms=0.1)
+    result = infer(sky, DipoleSettings(model="none", lmax=3, sampler="paper", target_ess=200, warmup=30))
+    # A whole sky gives σ_ℓ/C_ℓ the distribution χ², with 2ℓ + 1 degrees of freedom. The uniform prior takes two away.
+    modes = np.array([5, 7])
+    variates = modes * result.spectrum_peaks[2:4] / result.spectrum[..., 2:4]
+    np.testing.assert_allclose(variates.mean(axis=(0, 1)), modes, atol=0.8)
 
 
 def test_no_modulation_gives_the_skys_own_spectrum():

@@ -1,0 +1,69 @@
+"""The posterior with a free spectrum, by importance sampling of the exact likelihood in pixel space."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.special import logsumexp, softmax
+
+from tests import reference
+from tests.dipole import dense
+
+BINS, SPECTRA_PER_VECTOR = 18, 40
+
+
+class Weighted(NamedTuple):
+    vectors: np.ndarray
+    ln_factors: np.ndarray
+    """ln of each C_ℓ over the given one."""
+    ln_weights: np.ndarray
+    """Their exponentials' mean is the evidence."""
+
+
+class FreeSpectrum:
+    """Each ln C_ℓ is uniform from 0.01 to 100 times the given spectrum."""
+
+    def __init__(self, observation, settings):
+        vectors, high, lmax = reference.directions(observation), observation.signal_spectrum, settings.lmax
+        high[: lmax + 2] = 0
+        kept = null_space(np.c_[np.ones(len(vectors)), vectors].T).T
+        noise = reference.series(high, vectors @ vectors.T) + np.diag(observation.white_variance[observation.mask])
+        self.degrees, self.directions = dense.labels(lmax + 1)[0], dense.direction_matrices(lmax + 1)
+        self.response = kept @ dense.basis(lmax + 1, vectors) * observation.transfer[self.degrees]
+        self.noise, self.data = kept @ noise @ kept.T, kept @ observation.data[observation.mask]
+        self.settings, self.spectrum = settings, observation.spectrum
+
+    def ln_likelihoods(self, vector, alpha, ln_factors):
+        lmax = self.settings.lmax
+        root = self.response @ dense.operator(self.directions, lmax, self.settings.pivot, vector, alpha)
+        columns = [root[:, self.degrees == ell] * np.sqrt(self.spectrum[ell]) for ell in range(2, lmax + 2)]
+        *free, held = (each @ each.T for each in columns)
+        # The last row of this bordered matrix's Cholesky factor is the whitened data.
+        bordered = np.zeros((len(ln_factors), self.data.size + 1, self.data.size + 1))
+        bordered[:, :-1, :-1] = np.tensordot(np.exp(ln_factors), free, 1) + held + self.noise
+        bordered[:, -1] = np.append(self.data, 1e12)
+        factor = np.linalg.cholesky(bordered)
+        ln_diagonal = np.log(np.diagonal(factor, axis1=1, axis2=2)[:, :-1])
+        return -np.sum(factor[:, -1, :-1] ** 2, axis=1) / 2 - ln_diagonal.sum(axis=1)
+
+    def sample(self, count, rng, *, modulated):
+        """Two short rounds fit each multipole's proposal, and a last one draws `count` vectors."""
+        chances = np.full((self.settings.lmax - 1, BINS), 1 / BINS)
+        for size in count // 5, count // 5, count:
+            shape = size, SPECTRA_PER_VECTOR
+            bins = np.stack([rng.choice(BINS, shape, p=each) for each in chances], axis=-1)
+            ln_factors = np.log(100) * (2 * (bins + rng.random(bins.shape)) / BINS - 1)
+            alphas, vectors = rng.uniform(*self.settings.indices, size), rng.standard_normal((size, 3))
+            lengths = 0.5 * (self.settings.pivot / 2) ** alphas * np.cbrt(rng.random(size)) if modulated else 0.0
+            vectors *= (lengths / np.linalg.norm(vectors, axis=1))[:, None]
+            ln_weights = np.array(list(map(self.ln_likelihoods, vectors, alphas, ln_factors)))
+            ln_weights -= np.log(BINS * chances[np.arange(len(chances)), bins]).sum(axis=-1)
+            weights = softmax(ln_weights).ravel()
+            fitted = np.array([np.bincount(each.ravel(), weights, BINS) for each in np.moveaxis(bins, -1, 0)])
+            chances = 0.85 * fitted + 0.15 / BINS
+        return Weighted(np.repeat(vectors, SPECTRA_PER_VECTOR, axis=0), np.concatenate(ln_factors), ln_weights.ravel())
+
+    def posterior(self, count, rng):
+        """Weighted draws of the modulated model, and ln B."""
+        modulated, isotropic = (self.sample(count, rng, modulated=each) for each in (True, False))
+        return modulated, logsumexp(modulated.ln_weights) - logsumexp(isotropic.ln_weights)

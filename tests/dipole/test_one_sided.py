@@ -1,0 +1,131 @@
+"""Skies that leave the parameters far freer than a drawn field does."""
+
+import healpy
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import logsumexp, softmax
+
+import pycore
+from pycore import dipole
+from pycore.calibration.dipole_probe import ln_mean_in_ball
+from pycore.calibration.pipeline import Battery, Searches
+from pycore.dipole import DipoleSettings, NotConverged, constraints, marginal
+from pycore.dipole.chain import Problem, stack
+from pycore.dipole.convergence import Convergence
+from pycore.dipole.gibbs import GibbsSampler
+from pycore.dipole.modulation import Parameters
+from tests import reference
+from tests.dipole.free_spectrum import FreeSpectrum
+from tests.skies import make_sky
+
+SETTINGS = DipoleSettings(lmax=8, warmup=30, max_draws=300, null_skies=20)
+
+
+def cap_sky(nside, seed, f_sky=0.35):
+    heights = healpy.pix2vec(nside, np.arange(12 * nside**2))[2]
+    blank = pycore.Observation.from_arrays(
+        np.zeros(heights.size), mask=heights > 1 - 2 * f_sky, fwhm_arcmin=4800 / nside, noise_rms_uK=3
+    )
+    return pycore.simulate(blank, seed=seed)
+
+
+@pytest.fixture(scope="module")
+def sky():
+    return cap_sky(4, seed=0)
+
+
+@pytest.fixture(scope="module")
+def exact(sky):
+    return FreeSpectrum(sky, SETTINGS).posterior(400, np.random.default_rng(0))
+
+
+@pytest.fixture(scope="module")
+def short_run(sky):
+    with pytest.raises(NotConverged) as caught:
+        dipole.infer(sky, SETTINGS)
+    return caught.value.result
+
+
+def test_an_isotropic_one_sided_sky_does_not_favour_modulation(short_run, exact):
+    bayes = short_run.bayes_factors
+    assert bayes.ln_values[0] < 1
+    assert bayes.errors[0] < 0.15
+    assert bayes.ln_values[0] == pytest.approx(exact[1], abs=0.35)
+    assert constraints.amplitude(short_run).kind == "unconstrained"
+    assert constraints.level_trades_with_vector(short_run)
+
+
+def test_one_sided_posterior_is_exact_and_mixes(sky, short_run, exact):
+    weights, nodes = softmax(exact[0].ln_weights), np.c_[exact[0].vectors, exact[0].ln_factors]
+    draws = np.dstack([short_run.vector, np.log(short_run.spectrum[..., 2:9] / sky.spectrum[2:9])])
+    # The exact share below each quartile of the draws. 50 effective draws and the reference's own noise give σ ≈ 0.07.
+    for share in 0.25, 0.5, 0.75:
+        np.testing.assert_allclose(weights @ (nodes < np.quantile(draws, share, axis=(0, 1))), share, atol=0.2)
+    assert short_run.convergence.ess > 60
+
+
+def test_a_spectrum_that_has_not_converged_is_a_shortfall(short_run):
+    assert short_run.spectrum_convergence.ess < 100
+    assert any("sample size of C_l" in each for each in short_run.shortfalls)
+
+
+def test_stand_in_follows_the_exact_bayes_factor_and_the_uniform_priors_bias(sky, exact):
+    default, uniform = (
+        Battery(sky, Searches(dipole=DipoleSettings(lmax=8, spectrum_prior=prior)), seed=0).measure(sky.data)[0]
+        for prior in ("log_uniform", "uniform")
+    )
+    assert default == pytest.approx(exact[1], abs=0.5)
+    volumes = exact[0].ln_factors.sum(axis=1)  # ln of the uniform prior's density over the default's
+    pull = softmax(exact[0].ln_weights + volumes) @ exact[0].vectors - softmax(exact[0].ln_weights) @ exact[0].vectors
+    assert pull[2] < 0 < uniform - default
+
+
+@pytest.mark.parametrize("slope", [(0, 0, 0), (3, -2, 1), (30, 0, 25)])
+@pytest.mark.parametrize("curvatures", [(1e-6, 1e-6, 1e-6), (150, 100, 0.5), (300, 300, 300)])
+def test_mean_in_ball_equals_quadrature(slope, curvatures):
+    (radii, radial), (cosines, polar) = reference.gauss(0, 0.5, 40), reference.gauss(-1, 1, 40)
+    radius, cosine, phi = (each.ravel() for each in np.meshgrid(radii, cosines, np.arange(60) / 30, indexing="ij"))
+    points = healpy.ang2vec(np.arccos(cosine), np.pi * phi) * radius[:, None]
+    weights = np.repeat(np.outer(radial * radii**2, polar), 60)
+    expected = logsumexp(points @ slope - points**2 @ curvatures / 2, b=weights / weights.sum())
+    turn = stats.special_ortho_group.rvs(3, random_state=0)
+    assert ln_mean_in_ball(turn @ slope, turn * curvatures @ turn.T, 0.5) == pytest.approx(expected, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("options", "fixed"),
+    [
+        ({"model": "power_law"}, None),
+        ({"spectrum_prior": "uniform", "prior": "flat"}, None),
+        ({"spectrum": "fixed"}, None),
+        ({}, Parameters(np.array([0.1, 0, -0.3]), 0.0)),
+    ],
+)
+def test_marginal_gradient_equals_finite_differences(sky, monkeypatch, options, fixed):
+    monkeypatch.setattr(marginal, "DRAW_ACCURACY", 1e-7)
+    problem, rng = Problem(sky, DipoleSettings(lmax=8, **options)), np.random.default_rng(0)
+    move, chain = marginal.MarginalMove(problem, fixed), problem.start(rng, 0.1)
+    point = move.coordinates.point(chain)
+    np.testing.assert_allclose(move.coordinates.place(point).spectrum, chain.spectrum)
+    auxiliary = move.draw_auxiliary(move.coordinates.place(point), rng)
+    ahead, behind = (
+        np.array([move.energy_and_gradient(point + step, auxiliary)[0] for step in size * np.eye(point.size)])
+        for size in (1e-4, -1e-4)
+    )
+    np.testing.assert_allclose(move.energy_and_gradient(point, auxiliary)[1], (ahead - behind) / 2e-4, atol=2e-3)
+
+
+def test_a_sky_with_no_information_gives_back_the_prior_quickly():
+    blind, rng = make_sky(4, masked=False, rms=1e5), np.random.default_rng(0)
+    sampler = GibbsSampler(Problem(blind, DipoleSettings(lmax=8, warmup=30)))
+    chain = sampler.warm_up(rng)[0]
+    record = stack([sampler.advance(chain, [], rng) for _ in range(300)])
+    shares = np.log(100 * record.spectrum / blind.spectrum[2:9]) / np.log(1e4)
+    assert Convergence.of(shares.reshape(2, 150, -1)).ess > 30
+    assert stats.kstest(shares[::6].ravel(), "uniform").pvalue > 1e-3
+    assert stats.kstest((2 * np.linalg.norm(record.vector[::6], axis=1)) ** 3, "uniform").pvalue > 1e-3
+
+
+def test_a_galactic_mask_needs_no_marginal_move():
+    assert not marginal.is_needed(Problem(make_sky(16), DipoleSettings(lmax=16)))
