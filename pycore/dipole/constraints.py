@@ -3,8 +3,9 @@
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.stats import chi2
 
-from pycore.arrays import Real
+from pycore.arrays import Flags, Real
 from pycore.config.dipole import DipoleSettings
 from pycore.dipole.modulation import prior_radius
 from pycore.dipole.results import DipoleResult
@@ -12,8 +13,8 @@ from pycore.dipole.spectrum import SpectrumPrior
 
 Kind = Literal["measured", "lower_limit", "upper_limit", "unconstrained"]
 
-# An amplitude differs from zero at this many errors, which an isotropic sky reaches about 1 time in 40.
-DETECTION = 2.0
+# The χ² of v from zero that an isotropic sky passes 1 time in 40.
+DETECTION = chi2.isf(0.025, 3)
 # The ball's surface is the outer tenth of its volume. A posterior is piled there at twice the prior's share.
 SURFACE_VOLUME, PILED_SHARE = 0.1, 0.2
 # The surface holds A down if it has this share of the draws whose A is in the highest tenth.
@@ -51,15 +52,15 @@ class Component(NamedTuple):
 def amplitude(result: DipoleResult) -> Estimate:
     """The estimate of A at the pivot.
 
-    Noise lengthens a vector, so the posterior's variance is taken from its mean's square. The error is the rms
-    distance of the posterior's A from that estimate.
+    Noise lengthens a vector, and adds 3 to its χ² from zero on average, so that share is taken from the mean vector's
+    square. The error is the rms distance of the draws' lengths from that estimate.
     """
-    vectors, lengths = np.concatenate(result.vector), result.amplitude.ravel()
-    value = float(np.sqrt(max(np.sum(vectors.mean(axis=0) ** 2 - vectors.var(axis=0)), 0.0)))
+    lengths, chi_squared = result.amplitude.ravel(), _chi_squared_from_zero(result)
+    value = float(np.linalg.norm(result.vector.mean(axis=(0, 1))) * np.sqrt(1 - 3 / max(chi_squared, 3)))
     error = float(np.sqrt(np.mean((lengths - value) ** 2)))
     lower, highest_tenth, upper = np.quantile(lengths, [0.05, 0.9, 0.95]).tolist()
     is_pressed = _on_surface(result)[lengths >= highest_tenth].mean() > PRESSED_SHARE
-    if value > DETECTION * error:
+    if chi_squared > DETECTION:
         if is_pressed:
             return Estimate("lower_limit", lower95=lower)
         return Estimate("measured", value, error, lower, upper)
@@ -130,6 +131,14 @@ def prior_amplitude_density(settings: DipoleSettings, amplitudes: Real) -> Real:
     return 3 * amplitudes**2 * ((amplitudes[:, None] <= radii) @ (weights / radii**3))
 
 
+def _chi_squared_from_zero(result: DipoleResult) -> float:
+    """Each draw is in units of a whole sky's error at its index, so that a loose index hides no modulation."""
+    modes = 2 * np.arange(result.settings.lmax + 2) + 1
+    scaled = np.concatenate(result.vector * np.sqrt(np.sum(modes * result.shapes**2, axis=-1, keepdims=True)))
+    mean = scaled.mean(axis=0)
+    return float(mean @ np.linalg.lstsq(np.cov(scaled.T), mean)[0])
+
+
 def _prior_radii(settings: DipoleSettings) -> tuple[Real, Real]:
     """The largest amplitude on a grid of indices, and each index's share of the prior."""
     radii = np.array([prior_radius(settings, alpha) for alpha in np.linspace(*settings.indices, INDICES)])
@@ -142,7 +151,7 @@ def _prior_share_below(settings: DipoleSettings, length: float) -> float:
     return float(weights @ np.minimum(length / radii, 1) ** 3)
 
 
-def _on_surface(result: DipoleResult) -> np.ndarray:
+def _on_surface(result: DipoleResult) -> Flags:
     alphas, ln_radii = np.linspace(*result.settings.indices, INDICES), np.log(_prior_radii(result.settings)[0])
     radii = np.exp(np.interp(result.alpha.ravel(), alphas, ln_radii))
     return (result.amplitude.ravel() / radii) ** 3 > 1 - SURFACE_VOLUME

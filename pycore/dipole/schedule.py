@@ -67,11 +67,12 @@ class Schedule:
             outcome = ranks.from_root(self._assess())
             bayes = outcome.bayes
             log.info(
-                "Dipole: %d draws, ESS %.0f of %d, R-hat %.3f%s",
+                "Dipole: %d draws, ESS %.0f of %d, R-hat %.3f%s%s",
                 outcome.record.alpha.size,
                 outcome.parameters.ess,
                 settings.target_ess,
                 max(outcome.parameters.rhat, outcome.masked_field.rhat),
+                f", ESS of C_l {outcome.spectrum.ess:.0f}" if outcome.spectrum else "",
                 f", ln B {bayes.ln_values[0]:.2f} +- {max(bayes.errors):.2f}" if bayes else "",
             )
             if not (lengths := self._next_lengths(outcome)) or not self._within_limit(lengths):

@@ -23,7 +23,7 @@ def statement(name: str, estimate: Estimate, decimals: int) -> str:
 
 
 def amplitude_statement(result: DipoleResult) -> str:
-    name = f"A at l = {result.settings.pivot:g}" if result.settings.model == "power_law" else "A"
+    name = f"A(l={result.settings.pivot:g})" if result.settings.model == "power_law" else "A"
     estimate = constraints.amplitude(result)
     text = statement(name, estimate, 3)
     if estimate.kind == "measured" and not estimate.is_detection:

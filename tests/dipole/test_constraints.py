@@ -92,6 +92,18 @@ def test_a_free_axis_leaves_the_other_two_measured(stored):
     assert [abs(each.axis[2]) < 0.1 for each in constraints.measured_components(result)] == [True, True]
 
 
+def test_a_free_axis_hides_no_modulation_across_it(stored):
+    estimate = constraints.amplitude(posterior(stored, [0.2, 0, 0], [0.04, 0.04, 1]))
+    assert estimate.kind == "lower_limit"
+    assert 0.12 < estimate.lower95 < 0.22
+
+
+def test_a_loose_index_hides_no_modulation(stored):
+    result = posterior(stored, 0, 1e-4, alpha=(-1, 0.5))
+    at_quadrupole = np.random.default_rng(0).normal([0.3, 0, 0], 0.03, result.vector.shape)
+    assert constraints.amplitude(replace(result, vector=at_quadrupole * 8 ** result.alpha[..., None])).is_detection
+
+
 @pytest.mark.parametrize(
     ("length", "alpha", "kind"),
     [

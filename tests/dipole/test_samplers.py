@@ -148,13 +148,14 @@ def test_spectrum_draws_follow_the_bounded_inverse_gamma(name, power_of_c, bound
     np.testing.assert_allclose(prior.peaks(power[None], draws), np.clip(1, prior.low, prior.high), rtol=0.02)
 
 
-def test_papers_sampler_has_the_default_prior_on_the_spectrum():
-    sky = make_sky(4, masked=False, fwhm_arcmin=1200, rms=0.1)
-    result = infer(sky, DipoleSettings(model="none", lmax=3, sampler="paper", target_ess=200, warmup=30))
-    # A whole sky gives σ_ℓ/C_ℓ the distribution χ², with 2ℓ + 1 degrees of freedom. The uniform prior takes two away.
-    modes = np.array([5, 7])
-    variates = modes * result.spectrum_peaks[2:4] / result.spectrum[..., 2:4]
-    np.testing.assert_allclose(variates.mean(axis=(0, 1)), modes, atol=0.8)
+@pytest.mark.parametrize(("prior", "lost_modes"), [("log_uniform", 0), ("uniform", 2)])
+def test_papers_sampler_has_the_chosen_prior_on_the_spectrum(sky, prior, lost_modes):
+    """With no field, the density in ln C_ℓ is the prior's over C_ℓ^(ℓ + ½)."""
+    problem = Problem(sky, DipoleSettings(**QUICK, spectrum_prior=prior))
+    sampler, chain = JointSampler(problem), problem.start(np.random.default_rng(0), 0.1)
+    chain.field = np.zeros(problem.model.degrees.size, complex)
+    gradient = sampler.energy_and_gradient(sampler.point(chain))[1]
+    np.testing.assert_allclose(2 * gradient[4:10], 2 * np.arange(2, 8) + 1 - lost_modes)
 
 
 def test_no_modulation_gives_the_skys_own_spectrum():
