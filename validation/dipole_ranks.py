@@ -39,7 +39,8 @@ LONG, SHORT = Draws(39, 5), Draws(15, 4)
 def _prior_factors(settings: DipoleSettings, rng: np.random.Generator) -> Real:
     if settings.spectrum_prior == "uniform":
         return rng.uniform(*settings.spectrum_factors, settings.lmax - 1)
-    return np.exp(rng.uniform(*np.log(settings.spectrum_factors), settings.lmax - 1))
+    low, high = np.log(settings.spectrum_factors)
+    return np.exp(rng.uniform(low, high, settings.lmax - 1))
 
 
 def _ranks_and_pulls(

@@ -98,7 +98,7 @@ def _spectrum_caveats(result: DipoleResult) -> Iterator[str]:
             yield f"The posterior of C_l {meaning.format(_runs(multipoles))}."
     # Only a result in format 1 can have stopped without this check.
     spectrum = result.spectrum_convergence
-    if spectrum and not result.shortfalls:
+    if spectrum and settings.dimensions and not result.shortfalls:
         for shortfall in spectrum_shortfalls(spectrum, settings.chains, settings.lmax - 1):
             yield f"The spectrum has not converged, so do not use it: {shortfall}."
 
