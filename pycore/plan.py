@@ -8,15 +8,20 @@ from pycore.calibration.pipeline import Searches
 from pycore.config.bianchi import BianchiSection
 from pycore.config.calibration import CalibrationSettings
 from pycore.config.dipole import DipoleSettings
+from pycore.dipole import marginal
 from pycore.dipole.pipeline import analysis_nside
+from pycore.dipole.view import View
 from pycore.job import Job, SourcesJob
 from pycore.runtime import ranks
 from pycore.runtime.threads import thread_count
-from pycore.sky.degrade import FINEST_NSIDE
+from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.observation import Observation
 from pycore.sky.plausibility import compare_power
+from pycore.sky.screening import screen
 
 START_GIGABYTES, BYTES_PER_MAP_PIXEL, BYTES_PER_SOLVED_PIXEL = 0.42, 32, 350
+# A dipole run that needs the marginal move takes about this many times as long.
+MARGINAL_MOVE_COST = 8
 
 
 class Step(NamedTuple):
@@ -49,6 +54,7 @@ def describe(job: Job) -> str:
 
 def _sky(job: Job) -> list[str]:
     sky = job.observation
+    screening = screen(sky)
     half_power = next((ell for ell, value in enumerate(sky.transfer) if value**2 < 0.5), sky.lmax)
     bands = [
         f"{band.first}-{band.last} " + (f"{band.ratio:.2f}" if band.allowed else f"({band.ratio:.2f})")
@@ -59,6 +65,8 @@ def _sky(job: Job) -> list[str]:
         f"Sky: Nside {sky.nside} ({healpy.nside2resol(sky.nside, arcmin=True):.1f}' pixels), {sky.frame}, "
         f"f_sky {sky.f_sky:.3f}; beam at half power at l = {half_power}; multipoles to {sky.lmax}",
         f"Power over the model's, by l (bracketed: not judged): {', '.join(bands)}",
+        *screening.corrections,
+        *screening.caveats,
     ]
 
 
@@ -90,6 +98,8 @@ def _dipole(sky: Observation, settings: DipoleSettings) -> Step:
     nside = analysis_nside(sky, settings)
     draws = min(max(2 * settings.target_ess, 800), settings.max_draws)
     sweeps = settings.chains * settings.warmup + draws + 400 + settings.null_skies
+    if settings.sampler == "gibbs" and marginal.is_needed(View(degrade(sky, nside), settings), settings):
+        sweeps *= MARGINAL_MOVE_COST
     trajectories = 4e-6 * settings.lmax**2 * (settings.model == "power_law")
     return Step(
         f"Dipole: model {settings.model} to l = {settings.lmax}, spectrum {settings.spectrum}; "

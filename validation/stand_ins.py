@@ -52,7 +52,7 @@ def _dipole(blank: pycore.Observation, pairs: Pairs) -> None:
             (ln_bayes, length), found = battery.measure(sky.data), dipole.infer(sky, settings)
             assert found.bayes_factors is not None
             pairs[f"{name}: ln B"].append((ln_bayes, found.bayes_factors.ln_values[0]))
-            pairs[f"{name}: A"].append((length, float(np.linalg.norm(found.vector.mean(axis=(0, 1))))))
+            pairs[f"{name}: \\|q\\|"].append((length, float(np.linalg.norm(found.vector.mean(axis=(0, 1))))))
 
 
 def _bianchi(blank: pycore.Observation, pairs: Pairs) -> None:
@@ -73,7 +73,7 @@ def report() -> str:
         analysis(small_survey(), pairs)
     rows = []
     for name, values in pairs.items():
-        (fast, full), digits = np.transpose(values), 3 if name.endswith("A") else 2
+        (fast, full), digits = np.transpose(values), 3 if "q" in name.rpartition(":")[2] else 2
         misses = [f"{np.mean(part):+.{digits}f} ± {np.std(part):.{digits}f}" for part in np.split(fast - full, 2)]
         rows.append(
             [name, f"{full.min():.{digits}f} to {full.max():.{digits}f}", *misses, f"{spearmanr(fast, full)[0]:.2f}"]

@@ -103,6 +103,7 @@ class SkySettings(Settings):
     pixel_window: bool = True
     noise: NoiseSettings
     check_power: bool = True
+    check_noise: bool = True
     spectrum: Annotated[SpectrumName | ConfigPath, Field(union_mode="left_to_right")] = "planck2018"
     spectrum_field: Column | None = None
 

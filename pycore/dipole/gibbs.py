@@ -24,7 +24,7 @@ class GibbsSampler:
     def __init__(self, problem: Problem) -> None:
         self.problem, self._is_power_law = problem, problem.settings.model == "power_law"
         # The paper's sampler comes here only for its rungs, whose records must be of the same kind as its own.
-        is_wanted = problem.settings.sampler == "gibbs" and marginal.is_needed(problem)
+        is_wanted = problem.settings.sampler == "gibbs" and marginal.is_needed(problem.view, problem.settings)
         self._marginal = marginal.MarginalMove(problem) if is_wanted else None
 
     def warm_up(self, rng: np.random.Generator) -> tuple[Chain, Real]:

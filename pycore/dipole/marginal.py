@@ -13,11 +13,13 @@ from scipy.linalg import block_diag
 from scipy.optimize import approx_fprime
 
 from pycore.arrays import Complex, Real
+from pycore.config.dipole import DipoleSettings
 from pycore.dipole.chain import Chain, Problem
 from pycore.dipole.field import DRAW_ACCURACY
 from pycore.dipole.marginal_coordinates import Coordinates, Place
 from pycore.dipole.modulation import Parameters
 from pycore.dipole.tuning import acceptance_probability
+from pycore.dipole.view import View
 from pycore.sky import harmonics
 
 MOST_STEPS = 16
@@ -26,11 +28,11 @@ DIFFERENCE_STEP = 1e-4
 LEAST_VECTOR_SHARE, LEAST_SPECTRUM_SHARE = 0.2, 0.1
 
 
-def is_needed(problem: Problem) -> bool:
+def is_needed(view: View, settings: DipoleSettings) -> bool:
     """Whether the data leave some parameter so much freer than a drawn field does that Gibbs steps would creep."""
-    if problem.view.spectrum_share() < LEAST_SPECTRUM_SHARE:
+    if view.spectrum_share() < LEAST_SPECTRUM_SHARE:
         return True
-    return bool(problem.settings.dimensions) and problem.view.vector_share() < LEAST_VECTOR_SHARE
+    return bool(settings.dimensions) and view.vector_share() < LEAST_VECTOR_SHARE
 
 
 class MarginalMove:

@@ -11,6 +11,7 @@ from pycore.dipole.results import DipoleResult, NotConverged
 from pycore.dipole.schedule import Schedule
 from pycore.runtime import ranks
 from pycore.sky.degrade import degrade
+from pycore.sky.floor import with_low_floor
 from pycore.sky.geometry import frame_rotation
 from pycore.sky.observation import Observation
 from pycore.sky.screening import screened
@@ -25,7 +26,8 @@ def analysed_observation(observation: Observation, settings: DipoleSettings) -> 
     """The observation that the chains see, or an InputError that says why there can be none."""
     observation = screened(observation)
     require_resolved(observation, settings.lmax)
-    return degrade(observation, analysis_nside(observation, settings))
+    averaged = degrade(observation, analysis_nside(observation, settings))
+    return with_low_floor(averaged, settings.lmax + 1)
 
 
 def check_request(observation: Observation, settings: DipoleSettings) -> None:

@@ -61,6 +61,7 @@ def _averaged(observation: Observation, nside: int) -> Observation:
         pixel_window=True,
         frame=observation.frame,
         check_power=observation.check_power,
+        check_noise=observation.check_noise,
         absent_variance=absent,
     )
 

@@ -60,8 +60,8 @@ def with_low_floor(observation: Observation, lmax: int) -> Observation:
     lowest = min(LOWEST_FLOOR**2 * observation.signal_variance, floor)
     if wanted < lowest:
         raise InputError(
-            f"the map holds next to no noise, and its beam leaves too little of the CMB at l = {lmax} to tell its power "
-            f"from the noise floor's: lower lmax to {np.count_nonzero(allowed >= lowest) - 2} or less"
+            f"the map holds next to no noise, and at l = {lmax} its beam leaves too little of the CMB for any noise "
+            f"floor to lie below it: lower lmax to {np.count_nonzero(allowed >= lowest) - 2} or less"
         )
     # What lay far below the old floor, such as the errors of averaging pixels, may not be below the new one.
     return with_measured_noise(_scaled_floor(observation, wanted / floor))

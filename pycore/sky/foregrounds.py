@@ -1,7 +1,7 @@
 """Foregrounds left unmasked, told by their shape.
 
-A strong anomaly is as bright as a foreground, so brightness cannot tell them apart. But the Galaxy lies along its plane,
-and a point source is as sharp as the beam. Both are looked for in the map less its smoothed self, in units of its rms.
+A strong anomaly is as bright as a foreground, so brightness cannot tell them apart. But the Galaxy lies along its
+plane, and a point source is as sharp as the beam. Both are looked for in the map less its smoothed self.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from pycore.sky import appearance, harmonics, windows
 from pycore.sky.degrade import degrade
 from pycore.sky.geometry import frame_rotation, offset, pixel_directions, to_galactic
 from pycore.sky.observation import Observation
-from pycore.sky.plausibility import OVERRIDE
+from pycore.sky.pixels import OVERRIDE
 
 # The analyses draw next to nothing from finer scales.
 CHECKED_NSIDE = 128
@@ -60,7 +60,7 @@ class SmallScales:
         power = seen.signal_spectrum * (1 - window) ** 2
         density = harmonics.mode_density(seen.lmax)
         variance = density @ power
-        modes = min(4 * np.pi * variance**2 / (density @ power**2), pixels.size)
+        modes = min(float(4 * np.pi * variance**2 / (density @ power**2)), pixels.size)
         values = detail / np.sqrt(variance + seen.white_variance)
         # Power that is high everywhere is for the other checks to name.
         typical = np.median(np.abs(values[seen.mask])) / ndtri(0.75)

@@ -58,6 +58,7 @@ def read_sky(sky: SkySettings, *, seed: int) -> tuple[Observation, str]:
         pixel_window=sky.pixel_window,
         frame=frame,
         check_power=sky.check_power,
+        check_noise=sky.check_noise,
     )
     return observation if plan is None else simulate(observation, seed=seed), origin
 

@@ -13,7 +13,7 @@ from pycore.sky.degrade import degrade
 from pycore.sky.discs import disc_within, radial_matrix, spread_centres
 from pycore.sky.geometry import pixel_directions, to_galactic
 from pycore.sky.observation import MIN_KEPT_PIXELS, Observation
-from pycore.sky.plausibility import OVERRIDE
+from pycore.sky.pixels import OVERRIDE
 from pycore.sky.radial_table import radial_table
 
 # The test needs at least the first number of pixels across the beam's FWHM, and averages down to the second.
@@ -72,7 +72,7 @@ def require_no_blank_region(observation: Observation) -> None:
         lon, lat = to_galactic(pixel_directions(seen.nside, pixels[np.argmin(contrast)]), seen.frame)
         raise InputError(
             f"{blank.mean():.1%} of the kept sky is blank, as at (l, b) = ({lon:.0f}, {lat:+.0f}): the map seems to "
-            f"have been masked and then smoothed. Give that mask as sky.mask. {OVERRIDE}"
+            f"have been masked, and then smoothed or had a dipole removed. Give that mask as sky.mask. {OVERRIDE}"
         )
 
 

@@ -1,5 +1,6 @@
 """The Observation: a map, and all that is known about how it was made."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -50,6 +51,8 @@ class Observation:
     frame: Frame
     check_power: bool = True
     """Whether the analyses refuse a map whose spectrum is far from the model's."""
+    check_noise: bool = True
+    """Whether the analyses measure the noise that the map holds, or take it as stated."""
     absent_variance: Real | None = None
     """µK² in each pixel: the part of `noise_variance` that is only a floor in the covariance, and not in the map.
 
@@ -76,6 +79,7 @@ class Observation:
         pixel_window: bool = True,
         frame: Frame = "galactic",
         check_power: bool = True,
+        check_noise: bool = True,
     ) -> Self:
         """Check and copy a user's arrays. Give one form of the beam and one of the noise.
 
@@ -99,7 +103,7 @@ class Observation:
 
         cl = checked_spectrum(spectrum)
         bl = checked_beam(fwhm_arcmin, beam, cl.size - 1)
-        observation = cls(data, keep, variance, bl, cl, pixel_window, frame, check_power)
+        observation = cls(data, keep, variance, bl, cl, pixel_window, frame, check_power, check_noise)
         observation._require_long_tables()
         return observation
 
@@ -114,6 +118,11 @@ class Observation:
     @property
     def pixel_area(self) -> float:
         return 4 * np.pi / self.data.size
+
+    @cached_property
+    def data_sha256(self) -> str:
+        """The hash of the kept pixels, in µK."""
+        return hashlib.sha256(self.data.data).hexdigest()
 
     @cached_property
     def f_sky(self) -> float:

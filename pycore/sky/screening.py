@@ -60,7 +60,7 @@ def _screen(observation: Observation) -> Screening:
     if foreground:
         caveats.append(f"A foreground may be left unmasked, and may pass for an anomaly: {foreground.text}.")
 
-    seen = with_measured_noise(given)
+    seen = with_measured_noise(given) if given.check_noise else given
     kept = seen.mask
     noise_level = float(np.median((seen.held_variance - seen.unresolved_variance)[kept] / given.noise_variance[kept]))
     if seen.absent_variance is not None:

@@ -1,8 +1,8 @@
 """How far conjugate gradients still are from the solution, from their own coefficients.
 
-With the residual r and the preconditioner M, the error squared is rᵀC⁻¹r. That is rᵀMr only if M is exact. The bound of
-Meurant and Tichý (arXiv:1810.02127) is φ rᵀMr / μ, where μ is the least eigenvalue of MC, and φ ≤ 1 falls when progress is slow. The
-iteration's own Lanczos matrix gives μ.
+With the residual r and the preconditioner M, the error squared is rᵀC⁻¹r. That is rᵀMr only if M is exact. The bound
+of Meurant and Tichý (arXiv:1810.02127) is φ rᵀMr / μ, where μ is the least eigenvalue of MC, and φ ≤ 1 falls when
+progress is slow. The iteration's own Lanczos matrix gives μ.
 """
 
 import numpy as np

@@ -128,4 +128,5 @@ def test_a_sky_with_no_information_gives_back_the_prior_quickly():
 
 
 def test_a_galactic_mask_needs_no_marginal_move():
-    assert not marginal.is_needed(Problem(make_sky(16), DipoleSettings(lmax=16)))
+    usual = Problem(make_sky(16), DipoleSettings(lmax=16))
+    assert not marginal.is_needed(usual.view, usual.settings)

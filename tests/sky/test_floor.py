@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import healpy
 import numpy as np
 import pytest
@@ -42,7 +44,7 @@ def test_floor_is_lowered_only_as_far_as_the_multipoles_need():
     lowered = with_low_floor(seen, 33)
     assert 0.005 < lowered.typical_white_variance * lowered.pixel_area / lowered.signal_spectrum[33] < 0.1
     np.testing.assert_array_equal(lowered.data, seen.data)
-    with pytest.raises(pycore.InputError, match=r"noise floor's: lower lmax to 4\d"):
+    with pytest.raises(pycore.InputError, match=r"noise floor to lie below it: lower lmax to 4\d"):
         with_low_floor(seen, 47)
 
 
@@ -62,3 +64,8 @@ def test_faded_map_that_cannot_be_mended_is_refused():
         screened(smoothed_sky(32, 320, seed=1, mask=holes, masked_first=holes))
     with pytest.raises(pycore.InputError, match=r"is blank.*Give that mask"):
         screened(smoothed_sky(32, 320, seed=1, masked_first=pycore.galactic_mask(32, cut_deg=12)))
+
+
+def test_noise_can_be_taken_as_stated():
+    sky = replace(smoothed_sky(16, 640, seed=1), check_noise=False)
+    assert screened(sky) is sky
