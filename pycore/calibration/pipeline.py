@@ -16,7 +16,7 @@ from pycore.calibration.dipole_probe import DipoleProbe
 from pycore.calibration.injection import recover
 from pycore.calibration.p_values import allowed_exceeding, joint_p_value, p_value
 from pycore.calibration.probe import Probe
-from pycore.calibration.results import CalibrationResult, Statistic
+from pycore.calibration.results import CalibrationResult, Searched, Statistic
 from pycore.calibration.source_probe import SourceProbe
 from pycore.config.bianchi import BianchiSettings
 from pycore.config.calibration import CalibrationSettings, InjectionSettings
@@ -29,10 +29,11 @@ from pycore.runtime import checkpoint, ranks
 from pycore.runtime.progress import log
 from pycore.runtime.streams import stream
 from pycore.sky.degrade import FINEST_NSIDE, degrade
+from pycore.sky.floor import with_low_floor
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.null_skies import filter_null_sky
 from pycore.sky.observation import Observation
-from pycore.sky.plausibility import require_plausible_power
+from pycore.sky.screening import screened
 from pycore.sky.simulate import draw_sky
 from pycore.sources.grid import build_grids, require_one_profile
 from pycore.sources.models import SourceModel
@@ -52,30 +53,27 @@ class Searches(NamedTuple):
 
 
 class Battery:
-    """Every probe that the searches need. Under MPI every rank makes one."""
+    """Every probe that the searches need, for a screened observation. Under MPI every rank makes one."""
 
     def __init__(self, observation: Observation, searches: Searches, seed: int) -> None:
         self.observation, self.probes = degrade(observation, FINEST_NSIDE), list[Probe]()
-        by_nside = functools.cache(lambda nside: InverseCovariance(degrade(self.observation, nside)))
-
-        def inverse_at(nside: int) -> InverseCovariance:
-            return by_nside(min(nside, self.observation.nside))
+        at_nside = functools.cache(functools.partial(degrade, self.observation))
+        inverse_of = functools.cache(InverseCovariance)
 
         # The analyses' own checkpoints hold F and P, if they have run.
         if searches.sources:
-            inverse, skies = (
-                inverse_at(DETECTION_NSIDE),
-                (searches.source_settings or SearchSettings()).information_skies,
-            )
+            inverse = inverse_of(at_nside(DETECTION_NSIDE))
+            skies = (searches.source_settings or SearchSettings()).information_skies
             with checkpoint.within("sources"):
                 grids = build_grids(inverse, searches.sources, skies=skies, seed=seed)
             self.probes += [SourceProbe(inverse, grid) for grid in grids]
         if searches.dipole and searches.dipole.dimensions:
-            inverse = inverse_at(analysis_nside(observation, searches.dipole))
+            averaged = at_nside(analysis_nside(observation, searches.dipole))
+            inverse = inverse_of(with_low_floor(averaged, searches.dipole.lmax + 1))
             with checkpoint.within("calibration"):
                 self.probes.append(DipoleProbe(inverse, searches.dipole, seed))
         if bianchi := searches.bianchi:
-            inverse = inverse_at(bianchi.nside)
+            inverse = inverse_of(with_low_floor(at_nside(bianchi.nside), bianchi.lmax))
             with checkpoint.within("bianchi"):
                 likelihood = compress(
                     inverse.observation, bianchi.model_copy(update={"mask_method": "exact"}), seed, inverse
@@ -129,10 +127,10 @@ def calibrate(
 ) -> CalibrationResult:
     """p-values for the searches named, and one for them all. Under MPI every rank calls it, and gets the result."""
     settings, searches = settings or CalibrationSettings(), Searches(sources, dipole, bianchi, source_settings, high_l)
+    ranks.require_alike(observation=observation, settings=settings, **searches._asdict(), seed=seed)
     check_request(observation, settings, searches)
-    ranks.start()
     log.info("Calibration: the work that all skies share")
-    battery = Battery(observation, searches, seed)
+    battery = Battery(screened(observation), searches, seed)
     values = ranks.on_root(lambda: battery.measure(battery.observation.data))
     with checkpoint.within("calibration"):
         nulls = battery.null_values(settings.skies, seed)
@@ -145,13 +143,14 @@ def calibrate(
             if settings.inject is not None:
                 name = probe.descriptions[0].name
                 recoveries[name] = recover(probe, statistics[name].null_values, settings.inject, seed)
-    return CalibrationResult(settings, statistics, joint_p_value(values, nulls), recoveries)
+    searched = Searched(observation.data_sha256, tuple(sources), dipole, bianchi)
+    return CalibrationResult(settings, statistics, joint_p_value(values, nulls), recoveries, searched)
 
 
 def check_request(observation: Observation, settings: CalibrationSettings, searches: Searches) -> None:
     if not (searches.sources or searches.bianchi or (searches.dipole and searches.dipole.dimensions)):
         raise InputError("there is nothing to calibrate: ask for sources, a modulation or a Bianchi pattern")
-    require_plausible_power(observation)
+    screened(observation)
     if len({model.name for model in searches.sources}) < len(searches.sources):
         raise InputError("each source model needs a name of its own")
     require_one_profile(searches.sources, "calibrate")

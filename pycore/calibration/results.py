@@ -4,8 +4,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pycore.arrays import Real
+from pycore.config.bianchi import BianchiSettings
 from pycore.config.calibration import CalibrationSettings
+from pycore.config.dipole import DipoleSettings
 from pycore.runtime.storage import stored
+from pycore.sources.models import SourceModel
 
 Analysis = Literal["sources", "dipole", "bianchi"]
 
@@ -69,8 +72,21 @@ class Recovery:
 
 @stored
 @dataclass(frozen=True)
+class Searched:
+    """The map and the searches that the p-values belong to."""
+
+    data_sha256: str
+    sources: tuple[SourceModel, ...]
+    dipole: DipoleSettings | None
+    bianchi: BianchiSettings | None
+
+
+@stored
+@dataclass(frozen=True)
 class CalibrationResult:
     settings: CalibrationSettings
     statistics: dict[str, Statistic]
     joint: PValue
     recoveries: dict[str, Recovery]
+    searched: Searched | None = field(default=None, repr=False)
+    """None in results of format 1."""

@@ -1,12 +1,13 @@
 """The calibration as JSON, as a table of the null skies, and as text to read."""
 
+from collections.abc import Collection
 from typing import Any
 
 from astropy.table import Table
 
 from pycore.calibration import CalibrationResult, PValue, Recovery
 from pycore.calibration.p_values import share_interval
-from pycore.output.verdict import p_text
+from pycore.output.verdict import p_text, small_p_note
 
 LEVELS = (0.68, 0.95)
 
@@ -35,12 +36,12 @@ def _recovery(recovery: Recovery) -> dict[str, Any]:
     }
 
 
-def summarise(result: CalibrationResult) -> dict[str, Any]:
+def summarise(result: CalibrationResult, calibrated: Collection[str] = ()) -> dict[str, Any]:
+    """`calibrated` holds the starts of the summary's keys whose searches the calibration repeated."""
     statistics = {
         name: {
-            **{
-                key: getattr(each.description, key) for key in ("analysis", "title", "quantity", "method", "stands_for")
-            },
+            **{key: getattr(each.description, key) for key in ("analysis", "title", "quantity", "method")},
+            "stands_for": [key for key in each.description.stands_for if key.startswith(tuple(calibrated))],
             "value": each.value,
             **_p(each.p),
             "recovery": _recovery(result.recoveries[name]) if name in result.recoveries else None,
@@ -66,4 +67,6 @@ def print_results(result: CalibrationResult) -> None:
     for each in result.statistics.values():
         about = each.description
         print(f"  {about.title}: {about.quantity} = {each.value:.3g}, {p_text(_p(each.p))}")
+        if about.quantity == "ln B" and (note := small_p_note(about.title, _p(each.p), each.value)):
+            print(f"    {note}")
     print(f"  all together: {p_text(_p(result.joint))}\n")

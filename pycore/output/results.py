@@ -1,6 +1,5 @@
 """A run's results: written to a folder, opened from one, and drawn."""
 
-import hashlib
 import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +15,7 @@ from pydantic_core import to_json
 
 from pycore.bianchi import BianchiResult
 from pycore.calibration import CalibrationResult
+from pycore.calibration.belonging import calibrated_keys
 from pycore.dipole import DipoleResult
 from pycore.errors import InputError, reading, writing
 from pycore.output import (
@@ -29,6 +29,9 @@ from pycore.output import (
     dipole_tables,
     provenance,
     report,
+    scope,
+    sky_figures,
+    sky_tables,
     source_figures,
     source_tables,
 )
@@ -36,6 +39,7 @@ from pycore.output.folder import SUMMARY, Mode, OutputFolder, check_folder
 from pycore.runtime import ranks, storage
 from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.observation import Observation
+from pycore.sky.screening import screen
 from pycore.sources import ModelResult, SourceModel
 
 RESULTS, REPORT = "results.npz", "report.html"
@@ -64,6 +68,8 @@ def write_results(
     force: bool = False,
 ) -> None:
     """Write the report, summary, tables, chains and figures, with `settings` as JSON. Every MPI rank calls it."""
+    if calibration and calibration.searched and calibration.searched.data_sha256 != observation.data_sha256:
+        raise InputError("the calibration is of another map than the one to be written")
     mode: Mode = "force" if force else "new"
     plain = json.loads(to_json(settings, inf_nan_mode="strings", fallback=_list_or_text))
 
@@ -76,33 +82,31 @@ def write_results(
         finally:
             output.release()
 
+    ranks.require_alike(observation=observation, folder=Path(folder), force=force)
     ranks.on_root(write)
 
 
 def publish(output: OutputFolder, run: Run) -> None:
     """The run's own summary goes into the one that is written."""
-    given, seen = run.observation, degrade(run.observation, FINEST_NSIDE)
+    given = run.observation
+    seen = degrade(screen(given).corrected or given, FINEST_NSIDE)
 
     def fill(staging: Path) -> dict[str, Any]:
-        sky = {"nside": given.nside, "f_sky": given.f_sky, "frame": given.frame}
         summary: dict[str, Any] = {
             "format_version": storage.FORMAT_VERSION,
             "pycore_version": metadata.version("pycore-cmb"),
-            "sky": sky | {"data_sha256": hashlib.sha256(given.data.data).hexdigest()},
+            "sky": sky_tables.summarise(given),
+            **summarise_analyses(run),
         }
         if run.sources is not None:
-            summary["sources"] = source_tables.summarise(run.sources)
             _save_table(staging / "sources.ecsv", source_tables.catalogue(run.sources))
         if run.dipole is not None:
-            summary["dipole"] = dipole_tables.summarise(run.dipole)
             _save_table(staging / "dipole.ecsv", dipole_tables.by_multipole(run.dipole))
             dipole_chains.write_chains(staging, run.dipole, format_version=storage.FORMAT_VERSION)
         if run.bianchi is not None:
-            summary["bianchi"] = bianchi_tables.summarise(run.bianchi)
             _save_table(staging / "bianchi.ecsv", bianchi_tables.model_table(run.bianchi))
             bianchi_files.write_files(staging, seen, run.bianchi)
         if run.calibration is not None:
-            summary["calibration"] = calibration_tables.summarise(run.calibration)
             _save_table(staging / "calibration.ecsv", calibration_tables.null_table(run.calibration))
         parts = {name: getattr(run, name) for name in ("sources", "dipole", "bianchi", "calibration")}
         storage.save(staging / RESULTS, {"observation": seen, **parts})
@@ -141,12 +145,31 @@ def draw_figures(run: Run, folder: str | Path, *, suffix: str = "png", dpi: floa
 
 def write_report(run: Run, path: str | Path) -> None:
     """The report of a run from `open_run`."""
-    page = report.render(run.summary, _images(run))
+    summary = run.summary
+    if summary["format_version"] < storage.FORMAT_VERSION:  # it lacks keys that the report needs
+        summary = summary | summarise_analyses(run)
+    page = report.render(summary, _images(run))
     with writing(Path(path)), storage.replacing(Path(path)) as file:
         file.write(page.encode())
 
 
+def summarise_analyses(run: Run) -> dict[str, Any]:
+    summary: dict[str, Any] = {"tested": scope.tested(run.sources, run.dipole, run.bianchi, run.calibration)}
+    if run.sources is not None:
+        summary["sources"] = source_tables.summarise(run.sources)
+    if run.dipole is not None:
+        summary["dipole"] = dipole_tables.summarise(run.dipole)
+    if run.bianchi is not None:
+        summary["bianchi"] = bianchi_tables.summarise(run.bianchi)
+    if run.calibration is not None:
+        searched = run.calibration.searched
+        calibrated = list(calibrated_keys(searched, run.sources, run.dipole, run.bianchi)) if searched else []
+        summary["calibration"] = calibration_tables.summarise(run.calibration, calibrated)
+    return summary
+
+
 def _figures(run: Run) -> Iterator[tuple[str, Figure]]:
+    yield from sky_figures.figures(run.observation)
     yield from source_figures.figures(run.observation, run.sources) if run.sources else ()
     yield from dipole_figures.figures(run.dipole) if run.dipole else ()
     yield from bianchi_figures.figures(run.observation, run.bianchi) if run.bianchi else ()
