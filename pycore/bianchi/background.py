@@ -82,5 +82,6 @@ class Background:
             of_map = 0.0 if found.spectra is None else self.low_l.without_pattern(found.spectra)
             return found.spread(found.ln_likelihood - (1 - MAP_POWER) * of_map + found.ln_density, -np.inf), cube
 
-        loose = integrate(loosened, Uniform(self.space.dimensions), 0.03, rng)
-        return np.vstack([rng.choice(each.cube, REACH_POINTS, p=each.weights) for each in (posterior, loose)])
+        axes = self.space.dimensions
+        loose = integrate(loosened, Uniform(axes), 0.03, rng)
+        return np.vstack([rng.choice(each.cube[:, :axes], REACH_POINTS, p=each.weights) for each in (posterior, loose)])

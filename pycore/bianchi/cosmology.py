@@ -9,12 +9,10 @@ from numpy.polynomial.legendre import leggauss
 from scipy.stats import qmc
 
 from pycore.arrays import Flags, Real
-from pycore.config.bianchi import Priors
+from pycore.config.bianchi import LEAST_MATTER, Priors
 
 Columns = dict[str, Real]
 NAMES = ("a_s", "n_s", "tau", "omega_b_h2", "omega_c_h2", "lcdm_omega_lambda", "lcdm_omega_k")
-# Table 1 reaches to no matter at all, where H₀ is infinite.
-LEAST_MATTER = 0.02
 # The acoustic scale, ln Ω_c h², ln Ω_b h², n_s and ln(A_s exp(−2τ)) that WMAP and Planck find, to six σ of WMAP's.
 USUAL_CENTRE = np.array([-0.747, np.log(0.116), np.log(0.0225), 0.97, np.log(1.86e-9)])
 USUAL_REACH = np.array([0.016, 0.27, 0.14, 0.085, 0.16])
@@ -118,8 +116,7 @@ class AcousticBox:
         ln_shift = 0.25 * np.log(cold + baryons) - 0.08 * ln_baryons - acoustic
         volume = 2**5 * abs(np.linalg.det(self.axes[:, :5])) * np.ptp(priors.tau) * cold * baryons
         if is_open := "lcdm_omega_k" in self.names:
-            lambdas, curvatures = priors.lcdm_omega_lambda, priors.lcdm_omega_k
-            ends = np.log([max(1 - lambdas[1] - curvatures[1], LEAST_MATTER), 1 - lambdas[0] - curvatures[0]])
+            ends = np.log(priors.lcdm_omega_m)
             matter = np.exp(between(ends, cube[:, 6]))
             curvature, slope = _solve(ln_shift, np.c_[matter, np.full(len(cube), 0.02)], unknown=1)
             volume *= matter * np.ptp(ends)
@@ -139,6 +136,7 @@ class AcousticBox:
 
     def around(self, cube: Real, weights: Real) -> Self:
         """The box that fits a posterior. If this one has cut the posterior off, the new one is no smaller."""
+        cube = cube[:, : self.dimensions]
         coordinates, free, root = self._coordinates(cube), np.c_[np.ones(len(cube)), 2 * cube[:, 5:] - 1], weights**0.5
         trend = np.linalg.lstsq(root[:, None] * free, root[:, None] * coordinates)[0]
         reach = BOX_SIGMAS * root * (coordinates - free @ trend).T

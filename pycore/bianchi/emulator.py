@@ -1,6 +1,8 @@
 """An emulator of CAMB, trained where the posterior lies and checked against CAMB on fresh draws from it."""
 
+import functools
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import RBFInterpolator
@@ -12,6 +14,7 @@ from pycore.bianchi.background import Background
 from pycore.bianchi.cosmology import AcousticBox, Columns, Space
 from pycore.bianchi.importance import Integral
 from pycore.bianchi.likelihood import product
+from pycore.bianchi.targets import Target
 from pycore.errors import ConvergenceError, InputError
 from pycore.runtime import ranks
 from pycore.runtime.progress import log
@@ -21,7 +24,6 @@ from pycore.runtime.streams import stream
 ALLOWED_ERROR = 0.2
 ALLOWED_EDGE_SHARE = 1e-3
 CHECKED_POINTS, MOST_ROUNDS, COMPONENTS = 8, 8, 24
-ROUGH_TOLERANCE = 0.03
 FEWEST_WORKING = 0.6
 
 
@@ -42,13 +44,24 @@ class Emulator:
         return spectra
 
 
-def train(start: Background, lmax: int, seed: int) -> tuple[Background, float]:
-    """The background with an emulator for its spectra, and the rms error of that in ln L. Every rank calls it."""
+class Trained(NamedTuple):
+    background: Background
+    """With an emulator for its spectra."""
+    posterior: Integral
+    """The target's, roughly."""
+    error: float
+    """The emulator's rms miss in ln L there."""
+
+
+def train(start: Background, lmax: int, target: Target, seed: int) -> Trained:
+    """An emulator that is good, in a box that is wide enough, for the target's posterior. Every rank calls it."""
     space, name = start.space, "open" if "lcdm_omega_k" in start.space.names else "flat"
+    axes = space.dimensions
 
     def from_camb(cube: Real) -> tuple[Real, Real]:
         """The points at which CAMB works, and their spectra. The emulator bridges the others."""
-        found = boltzmann.spectra(space.place(cube).parameters, lmax, label=f"Bianchi: {name} spectra from CAMB")
+        parameters = space.place(cube[:, :axes]).parameters
+        found = boltzmann.spectra(parameters, lmax, label=f"Bianchi: {name} spectra from CAMB")
         worked = np.all(found[:, 2:] > 0, axis=1)
         if worked.mean() < FEWEST_WORKING:
             raise ConvergenceError(
@@ -60,20 +73,19 @@ def train(start: Background, lmax: int, seed: int) -> tuple[Background, float]:
     for attempt in range(MOST_ROUNDS):
         background = replace(start, space=space, spectra=Emulator(space, cube, spectra))
         rng = stream(seed, f"emulator {name}", attempt)
-        posterior = ranks.on_root(lambda: background.integrate(ROUGH_TOLERANCE, rng))  # noqa: B023
+        posterior = ranks.on_root(functools.partial(target.posterior, background, rng))
         if isinstance(space, AcousticBox) and space.edge_share(posterior.cube, posterior.weights) > ALLOWED_EDGE_SHARE:
             log.info("Bianchi: the %s posterior reaches the edge of the emulator's box, which moves", name)
         else:
             fresh, exact = from_camb(_draws(posterior, CHECKED_POINTS, stream(seed, f"emulator check {name}", attempt)))
-            misses = background.at(fresh).ln_likelihood - background.ln_likelihood(exact)
-            error = ranks.from_root(float(np.sqrt(np.mean(misses**2))))
+            error = ranks.from_root(_rms_miss(target, background, fresh, exact))
             log.info("Bianchi: the %s emulator misses CAMB by %.2f rms in ln L", name, error)
             if error <= ALLOWED_ERROR:
-                return background, error
+                return Trained(background, posterior, error)
             if not isinstance(space, AcousticBox) or _fills(space, posterior):
                 rng = stream(seed, f"emulator points {name}", attempt)
                 more, more_spectra = from_camb(_draws(posterior, 3 * CHECKED_POINTS, rng))
-                cube, first = np.unique(np.vstack([cube, fresh, more]), axis=0, return_index=True)
+                cube, first = np.unique(np.vstack([cube, fresh[:, :axes], more[:, :axes]]), axis=0, return_index=True)
                 spectra = np.vstack([spectra, exact, more_spectra])[first]
                 continue
         assert isinstance(space, AcousticBox)
@@ -83,6 +95,11 @@ def train(start: Background, lmax: int, seed: int) -> tuple[Background, float]:
         f"the emulator of {name} cosmologies did not match CAMB in {MOST_ROUNDS} rounds: "
         "the high-l likelihood may fit no cosmology within the priors"
     )
+
+
+def _rms_miss(target: Target, background: Background, cube: Real, exact_spectra: Real) -> float:
+    exact = replace(background, spectra=lambda *_: exact_spectra)
+    return float(np.sqrt(np.mean((target.ln_likelihood(background, cube) - target.ln_likelihood(exact, cube)) ** 2)))
 
 
 def _design(space: Space) -> Real:

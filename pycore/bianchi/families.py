@@ -1,5 +1,7 @@
 """The background of each family of models, made ready to integrate."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +13,7 @@ from pycore.bianchi.cosmology import NAMES, AcousticBox, Columns, WholePrior
 from pycore.bianchi.high_l import HighL, SpectrumLikelihood
 from pycore.bianchi.importance import Integral
 from pycore.bianchi.likelihood import Likelihood
+from pycore.bianchi.targets import Target, WithoutPattern
 from pycore.config.bianchi import BianchiSettings, Family
 from pycore.errors import InputError
 from pycore.runtime import ranks
@@ -25,7 +28,9 @@ FEWEST_ACOUSTIC_MULTIPOLES = 400
 class Prepared:
     background: Background
     posterior: Integral
-    emulator_error: float | None
+    emulator_error: float | None = None
+    train: Callable[[Target], emulator.Trained] | None = None
+    """Makes the family's emulator afresh, if it has one."""
 
 
 def prepare(
@@ -34,9 +39,9 @@ def prepare(
     """`spectrum` is the observation's. Every rank calls it."""
     if family == "fixed_decoupled" and not settings.vary_amplitude:
         background = Background(WholePrior(settings.priors, ()), None, low_l, None)
-        return Prepared(background, background.integrate(settings.tolerance, stream(seed, family)), None)
+        return Prepared(background, background.integrate(settings.tolerance, stream(seed, family)))
 
-    lmax, error = settings.lmax if high_l is None else high_l.lmax, None
+    lmax = settings.lmax if high_l is None else high_l.lmax
     above = None if high_l is None else relative_likelihood(high_l, spectrum, settings.lmax)
     if family == "fixed_decoupled":
         unit_spectrum = spectrum[: lmax + 1] / spectrum_amplitude(spectrum, settings)
@@ -45,24 +50,38 @@ def prepare(
             return parameters["a_s"][:, None] * unit_spectrum
 
         background = Background(WholePrior(settings.priors, NAMES[:1]), scaled, low_l, above)
+        posterior = ranks.on_root(lambda: WithoutPattern().posterior(background, stream(seed, family, 0)))
+        rough = Prepared(background, posterior)
     else:
         whole = WholePrior(settings.priors, NAMES if family == "open_coupled" else NAMES[:-1])
         space = AcousticBox.usual(whole) if lmax >= FEWEST_ACOUSTIC_MULTIPOLES else whole
-        background, error = emulator.train(Background(space, None, low_l, above), lmax, seed)
+        train = functools.partial(emulator.train, Background(space, None, low_l, above), lmax, seed=seed)
+        rough = Prepared(*train(WithoutPattern()), train)
 
-    rough = ranks.on_root(lambda: background.integrate(emulator.ROUGH_TOLERANCE, stream(seed, family, 0)))
-    spectra = background.at(stream(seed, family, 1).choice(rough.cube, 256, p=rough.weights)).spectra
+    centred = _centred(rough, seed)
+    posterior = ranks.on_root(lambda: centred.background.integrate(settings.tolerance, stream(seed, family, 2)))
+    return replace(centred, posterior=posterior)
+
+
+def retrained(prepared: Prepared, target: Target, seed: int) -> Prepared:
+    """The same family, emulated around another posterior. Every rank calls it."""
+    assert prepared.train is not None
+    return _centred(Prepared(*prepared.train(target), prepared.train), seed)
+
+
+def _centred(prepared: Prepared, seed: int) -> Prepared:
+    """With the map's likelihood expanded about the posterior's mean spectrum."""
+    background, posterior = prepared.background, prepared.posterior
+    cosmologies = posterior.cube[:, : background.space.dimensions]
+    spectra = background.at(stream(seed, "mean spectrum").choice(cosmologies, 256, p=posterior.weights)).spectra
     assert spectra is not None
-    centred = replace(background, low_l=low_l.centred(spectra.mean(axis=0)))
-    return Prepared(
-        centred, ranks.on_root(lambda: centred.integrate(settings.tolerance, stream(seed, family, 2))), error
-    )
+    return replace(prepared, background=replace(background, low_l=background.low_l.centred(spectra.mean(axis=0))))
 
 
 def relative_likelihood(high_l: HighL, spectrum: Real, lmax: int) -> SpectrumLikelihood:
     if spectrum.size <= high_l.lmax:
         raise InputError(
-            f"the high-l likelihood reaches l = {high_l.lmax}, but the spectrum or the beam ends at {spectrum.size - 1}"
+            f"the high-l likelihood reaches l = {high_l.lmax}, but the spectrum ends at {spectrum.size - 1}"
         )
     likelihood = high_l.above(lmax)
     if not np.isfinite(offset := likelihood(spectrum[None, : high_l.lmax + 1])[0]):

@@ -41,6 +41,10 @@ class PatternModel:
         return self.cosmic_dimensions + (5 if self.coupled else 7)
 
     @property
+    def alpha_axis(self) -> int:
+        return self.dimensions - 4
+
+    @property
     def ln_prior_mass(self) -> float:
         """Not zero if the densities' prior is left as it is on its rectangle, of which only a part is possible."""
         priors = self.settings.priors

@@ -12,10 +12,14 @@ Hand = Literal["left", "right"]
 FAMILIES: tuple[Family, ...] = ("open_coupled", "flat_decoupled", "fixed_decoupled")
 # Densities typed to a few digits can sum to just over 1 in binary.
 ROUNDING = 1e-12
+# Table 1 reaches to no matter at all, where H₀ is infinite.
+LEAST_MATTER = 0.02
+SPIRAL_LIMITS = (0.003, 10.0)
+HIGHEST_VORTICITY = 1e-6
 
 Density = Annotated[Number, Field(ge=0, le=1)]
-Spiral = Annotated[Number, Field(ge=0.003, le=10)]
-Vorticity = Annotated[Number, Field(ge=0, le=1e-6)]
+Spiral = Annotated[Number, Field(ge=SPIRAL_LIMITS[0], le=SPIRAL_LIMITS[1])]
+Vorticity = Annotated[Number, Field(ge=0, le=HIGHEST_VORTICITY)]
 Redshift = Annotated[Number, Field(ge=10, le=3000)]
 
 
@@ -95,6 +99,18 @@ class Priors(Settings):
         if self.lcdm_omega_lambda[0] + self.lcdm_omega_k[0] > 0.95:
             raise ValueError("lcdm_omega_lambda and lcdm_omega_k leave no room for matter")
         return self
+
+    @property
+    def vorticity_upper95(self) -> float:
+        """The limit that the prior alone gives."""
+        low, high = self.vorticity
+        return low + 0.95 * (high - low)
+
+    @property
+    def lcdm_omega_m(self) -> tuple[float, float]:
+        """The range of an open cosmology's Ω_m, which its other densities set."""
+        lambdas, curvatures = self.lcdm_omega_lambda, self.lcdm_omega_k
+        return max(1 - lambdas[1] - curvatures[1], LEAST_MATTER), 1 - lambdas[0] - curvatures[0]
 
 
 @stored

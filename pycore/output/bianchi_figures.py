@@ -3,15 +3,23 @@
 from collections.abc import Iterator
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import StepPatch
 
-from pycore.bianchi import BianchiResult, FamilyResult, Priors, pattern_map
-from pycore.output.bianchi_files import LABELS, prior_range
+from pycore.bianchi import BianchiResult, FamilyResult, Posterior, Priors, constraints, pattern_map
+from pycore.bianchi.results import PERIODIC
+from pycore.output.bianchi_files import LABELS
 from pycore.output.sky_plot import draw_map
 from pycore.sky.observation import Observation
 
 COLUMNS, BINS = 4, 40
 COLOURS = {"left": "C0", "right": "C3", "none": "0.5"}
+NOTES = {
+    "prior": "nearly as wide as the prior",
+    "piled_low": "piled on the prior's end",
+    "piled_high": "piled on the prior's end",
+}
 UNITS = {"a_s": (1e-9, r" / $10^{-9}$"), "vorticity": (1e-10, r" / $10^{-10}$")}
 
 
@@ -27,22 +35,42 @@ def posterior_figure(title: str, family: FamilyResult, priors: Priors) -> Figure
     posteriors["none"] = family.without_pattern
     rows = len(first.samples) // COLUMNS + 1
     figure = Figure(figsize=(2.6 * COLUMNS, 2 * rows + 0.4))
-    margins = {"left": 0.03, "right": 0.97, "bottom": 0.28 / rows, "top": 1 - 0.2 / rows, "hspace": 0.45}
+    margins = {"left": 0.03, "right": 0.97, "bottom": 0.28 / rows, "top": 1 - 0.3 / rows, "hspace": 0.6}
     grid, handles = figure.add_gridspec(rows, COLUMNS, **margins), {}
     for place, name in enumerate(first.samples):
-        axes, (unit, suffix) = figure.add_subplot(grid[place]), UNITS.get(name, (1, ""))
         shown = {hand: each for hand, each in posteriors.items() if name in each.samples}
-        ends = np.ravel([[each.quantile(name, 1e-3), each.quantile(name, 1 - 1e-3)] for each in shown.values()])
-        span = np.clip(ends.min() + np.ptp(ends) * np.array([-0.1, 1.1]), *prior_range(first, priors, name))
-        for hand, each in shown.items():
-            density, edges = np.histogram(each.samples[name], BINS, tuple(span), weights=each.weights)
-            handles[hand] = axes.stairs(density, edges / unit, color=COLOURS[hand])
-        axes.set(xlabel=f"${LABELS[name]}${suffix}{' [deg]' * name.endswith('deg')}", xlim=span / unit, yticks=[])
-        axes.locator_params(axis="x", nbins=3)
+        handles |= _draw_parameter(figure.add_subplot(grid[place]), name, shown, priors)
     labels = ["no pattern" if hand == "none" else f"{hand}-handed" for hand in handles]
     figure.legend(handles.values(), labels, loc="lower right", frameon=False, borderaxespad=3)
     figure.suptitle(title.replace("_", " "))
     return figure
+
+
+def _draw_parameter(axes: Axes, name: str, shown: dict[str, Posterior], priors: Priors) -> dict[str, StepPatch]:
+    """The model with the highest evidence sets the middle of an angle's axis, and the note above the panel."""
+    unit, suffix = UNITS.get(name, (1, " [deg]" if name.endswith("deg") else ""))
+    leading = max(shown.values(), key=lambda each: each.ln_evidence)
+    centre, note = leading.mean(name), NOTES.get(constraints.constraint(leading, priors, name), "")
+    limits = (centre - 180, centre + 180) if name in PERIODIC else constraints.prior_range(leading, priors, name)
+    values = {hand: each.samples_around(name, centre) for hand, each in shown.items()}
+    ends = np.ravel(
+        [
+            np.quantile(values[hand], [1e-3, 1 - 1e-3], weights=shown[hand].weights, method="inverted_cdf")
+            for hand in shown
+        ]
+    )
+    # Seen up close, a pile on the prior's end would look like a sharp measurement.
+    span = np.array(limits) if note else np.clip(ends.min() + np.ptp(ends) * np.array([-0.1, 1.1]), *limits)
+    handles = {}
+    for hand, each in shown.items():
+        density, edges = np.histogram(values[hand], BINS, tuple(span), weights=each.weights)
+        handles[hand] = axes.stairs(density, edges / unit, color=COLOURS[hand])
+    axes.set(xlabel=f"${LABELS[name]}${suffix}", xlim=span / unit, yticks=[])
+    axes.set_title(note, fontsize="small", pad=3)
+    axes.locator_params(axis="x", nbins=3)
+    if name in PERIODIC:
+        axes.xaxis.set_major_formatter(lambda degrees, _: f"{degrees % 360:g}")
+    return handles
 
 
 def map_figure(observation: Observation, family: FamilyResult, lmax: int) -> Figure:

@@ -6,6 +6,8 @@ import healpy
 import numpy as np
 
 from pycore.bianchi import BianchiResult, Pattern, Posterior, Priors, pattern_map
+from pycore.bianchi.constraints import is_derived, prior_range
+from pycore.bianchi.results import PERIODIC
 from pycore.sky.geometry import FRAME_CODES
 from pycore.sky.observation import Observation
 
@@ -25,13 +27,6 @@ LABELS = {
     "beta_deg": r"\beta",
     "gamma_deg": r"\gamma",
 }
-ANGLE_RANGES = {"alpha_deg": (0.0, 360.0), "beta_deg": (0.0, 180.0), "gamma_deg": (0.0, 360.0)}
-
-
-def prior_range(posterior: Posterior, priors: Priors, name: str) -> tuple[float, float]:
-    if _is_derived(posterior, name):
-        return 0.0, 1.0
-    return ANGLE_RANGES.get(name) or getattr(priors, name)
 
 
 def write_files(folder: Path, observation: Observation, result: BianchiResult) -> None:
@@ -45,17 +40,17 @@ def write_files(folder: Path, observation: Observation, result: BianchiResult) -
             _write_maps(root, observation, found.best_fit, settings.lmax)
 
 
-def _is_derived(posterior: Posterior, name: str) -> bool:
-    return name in ("omega_m", "omega_lambda") and "lcdm_omega_k" in posterior.samples
-
-
 def _write_samples(root: Path, posterior: Posterior, priors: Priors) -> None:
     values = np.column_stack(list(posterior.samples.values()))
     rows = np.c_[posterior.weights / posterior.weights.max(), -posterior.ln_likelihood, values]
     np.savetxt(f"{root}.txt", rows[rows[:, 0] > 1e-12], fmt="%.7g")
-    names = [f"{name}{'*' * _is_derived(posterior, name)} {LABELS[name]}\n" for name in posterior.samples]
+    names, ranges = [], []
+    for name in posterior.samples:
+        starred = f"{name}*" if is_derived(posterior, name) else name
+        names.append(f"{starred} {LABELS[name]}\n")
+        low, high = prior_range(posterior, priors, name)
+        ranges.append(f"{name} {low} {high} periodic\n" if name in PERIODIC else f"{name} {low} {high}\n")
     root.with_suffix(".paramnames").write_text("".join(names))
-    ranges = ["{} {} {}\n".format(name, *prior_range(posterior, priors, name)) for name in posterior.samples]
     root.with_suffix(".ranges").write_text("".join(ranges))
     if posterior.contours is not None:
         np.savetxt(f"{root}_dead-birth.txt", np.c_[values, posterior.contours], fmt="%.17g")

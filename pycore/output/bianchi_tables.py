@@ -1,17 +1,27 @@
 """The Bianchi analysis as JSON, as a table of models, and as text to read."""
 
+import textwrap
 from typing import Any
 
+import numpy as np
 from astropy.table import Table
 
-from pycore.bianchi import BianchiResult, PatternResult, Posterior
+from pycore.bianchi import BianchiResult, PatternResult, Posterior, Priors, constraints
 from pycore.bianchi.model import PATTERN_NAMES
+from pycore.output import bianchi_words
 from pycore.output.verdict import jeffreys_verdict
 
+LINE_WIDTH = 116
 
-def _posterior(posterior: Posterior) -> dict[str, Any]:
+
+def _posterior(posterior: Posterior, priors: Priors) -> dict[str, Any]:
     estimates = {
-        name: {"peak": peak, "mean": posterior.mean(name), "sd": posterior.sd(name)}
+        name: {
+            "peak": peak,
+            "mean": posterior.mean(name),
+            "sd": posterior.sd(name),
+            "constraint": constraints.constraint(posterior, priors, name),
+        }
         for name, peak in posterior.peak.items()
     }
     return {
@@ -22,24 +32,41 @@ def _posterior(posterior: Posterior) -> dict[str, Any]:
     }
 
 
-def _pattern(result: PatternResult) -> dict[str, Any]:
+def _vorticity(result: PatternResult, priors: Priors) -> dict[str, Any]:
+    kind, outside = constraints.vorticity_kind(result, priors), constraints.vorticity_is_outside(result, priors)
+    return {
+        "vorticity_kind": kind,
+        "vorticity_statement": bianchi_words.vorticity_statement(result, priors),
+        "vorticity_interval95": list(result.posterior.interval95("vorticity")) if kind == "interval" else None,
+        "vorticity_upper95": None if outside else result.vorticity_upper95,
+        "vorticity_upper95_error": None if outside else result.vorticity_upper95_error,
+    }
+
+
+def _pattern(result: PatternResult, without: Posterior, priors: Priors) -> dict[str, Any]:
+    widened = None
+    if result.widened is not None:
+        ranges = {name: list(getattr(result.widened.priors, name)) for name in ("vorticity", "x")}
+        widened = {"priors": ranges, **_pattern(result.widened.result, without, result.widened.priors)}
     return {
         "ln_bayes_factor": result.ln_bayes_factor,
         "ln_bayes_factor_error": result.ln_bayes_factor_error,
         "verdict": jeffreys_verdict(result.ln_bayes_factor, "the pattern"),
-        "vorticity_upper95": result.vorticity_upper95,
-        "vorticity_upper95_error": result.vorticity_upper95_error,
+        "caveats": bianchi_words.caveats(result, without, priors),
+        **_vorticity(result, priors),
         "best_fit": result.best_fit.model_dump(include=set(PATTERN_NAMES)),
         "delta_chi_squared": result.delta_chi_squared,
-        **_posterior(result.posterior),
+        **_posterior(result.posterior, priors),
+        "widened": widened,
     }
 
 
 def summarise(result: BianchiResult) -> dict[str, Any]:
+    priors = result.settings.priors
     models: dict[str, dict[str, Any]] = {
         name: {
-            "none": _posterior(family.without_pattern),
-            **{hand: _pattern(each) for hand, each in family.patterns.items()},
+            "none": _posterior(family.without_pattern, priors),
+            **{hand: _pattern(each, family.without_pattern, priors) for hand, each in family.patterns.items()},
             "emulator_error": family.emulator_error,
         }
         for name, family in result.models.items()
@@ -56,36 +83,42 @@ def summarise(result: BianchiResult) -> dict[str, Any]:
 
 
 def model_table(result: BianchiResult) -> Table:
-    """Rows without a pattern leave its columns empty."""
+    """Rows without a pattern leave its columns empty, and so do those without a limit."""
     keys = (
         "ln_evidence",
         "ln_evidence_error",
         "ln_bayes_factor",
         "ln_bayes_factor_error",
         "verdict",
+        "vorticity_kind",
         "vorticity_upper95",
         "vorticity_upper95_error",
     )
     rows = [
-        {"model": name, "handedness": hand} | {key: models[hand][key] for key in keys if key in models[hand]}
+        [name, hand, *(np.ma.masked if models[hand].get(key) is None else models[hand][key] for key in keys)]
         for name, models in summarise(result)["models"].items()
         for hand in (*result.settings.handedness, "none")
     ]
-    return Table(rows, meta={"prior_vorticity_upper95": result.prior_vorticity_upper95})
+    meta = {"prior_vorticity_upper95": result.prior_vorticity_upper95}
+    return Table(rows=rows, names=("model", "handedness", *keys), meta=meta)
 
 
 def print_results(result: BianchiResult) -> None:
-    prior_limit = result.prior_vorticity_upper95
-    print(f"bianchi: l <= {result.settings.lmax}; the prior alone gives a vorticity under {prior_limit:.2e}")
+    priors = result.settings.priors
+    print(f"bianchi: l <= {result.settings.lmax}")
     for name, family in result.models.items():
         for hand, found in family.patterns.items():
             best, verdict = found.best_fit, jeffreys_verdict(found.ln_bayes_factor, "the pattern")
             print(f"  {name}, {hand}-handed")
             print(f"    ln Bayes factor {found.ln_bayes_factor:+.2f} +- {found.ln_bayes_factor_error:.2f}: {verdict}")
-            print(f"    vorticity under {found.vorticity_upper95:.2e} +- {found.vorticity_upper95_error:.0e} at 95%")
             print(
-                f"    best fit: omega_m {best.omega_m:.3f}, omega_lambda {best.omega_lambda:.3f}, x {best.x:.2f}, "
-                f"vorticity {best.vorticity:.1e}, angles ({best.alpha_deg:.0f}, {best.beta_deg:.0f}, "
+                f"    best fit within the priors: omega_m {best.omega_m:.3f}, omega_lambda {best.omega_lambda:.3f}, "
+                f"x {best.x:.2f}, vorticity {best.vorticity:.1e}, angles ({best.alpha_deg:.0f}, {best.beta_deg:.0f}, "
                 f"{best.gamma_deg:.0f}); chi2 falls by {found.delta_chi_squared:.1f}"
             )
+            sentences = bianchi_words.caveats(found, family.without_pattern, priors)
+            if constraints.vorticity_kind(found, priors) != "piled":  # or the first caveat says it
+                sentences.insert(0, bianchi_words.vorticity_statement(found, priors))
+            for sentence in sentences:
+                print(textwrap.fill(sentence, LINE_WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 6))
     print()

@@ -3,11 +3,28 @@
 import numpy as np
 import pytest
 from scipy.io import FortranFile
+from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
 from pycore import InputError
-from pycore.bianchi import BianchiSettings, FunctionLikelihood, Priors, boltzmann, infer, read_plik_lite, read_wmap
+from pycore.bianchi import (
+    BianchiSettings,
+    FunctionLikelihood,
+    Pattern,
+    Priors,
+    boltzmann,
+    cosmology,
+    families,
+    infer,
+    plant,
+    read_plik_lite,
+    read_wmap,
+)
+from pycore.bianchi.background import Background
+from pycore.bianchi.compression import compress
 from pycore.bianchi.cosmology import NAMES, AcousticBox, WholePrior, matter_density
+from pycore.bianchi.high_l import Bandpowers
+from pycore.bianchi.targets import WithPattern
 from pycore.sky.spectrum import BUILTIN_AMPLITUDES, builtin_spectrum
 from tests.skies import make_sky
 
@@ -70,6 +87,39 @@ def test_emulated_evidence_matches_plain_sampling_of_the_prior(family, monkeypat
     )
     samples = found.patterns["left"].posterior.samples
     assert np.allclose(samples["omega_m"], matter_density(samples)) == (family == "open_coupled")
+
+
+def test_box_follows_a_strong_coupled_pattern_and_keeps_the_whole_priors_evidence(monkeypatch):
+    """Without a pattern its power drags n_s, and the box, far from the truth. The reference has no box."""
+
+    def spectra(parameters, lmax, label=""):
+        ell = np.maximum(ELL[: lmax + 1], 2)
+        column = {name: values[:, None] for name, values in parameters.items()}
+        shapes = np.log(column["omega_b_h2"] / 0.0225), np.log(column["omega_c_h2"] / 0.116), acoustic(parameters)
+        ripples = sum(shape * np.cos(ell * (index + 1) / 60) for index, shape in enumerate(shapes))
+        return USUAL[: lmax + 1] * column["a_s"] / 2.1e-9 * (ell / 200) ** (column["n_s"] - 0.97) * np.exp(ripples)
+
+    def acoustic(parameters):
+        baryons, cold = parameters["omega_b_h2"], parameters["omega_c_h2"]
+        shift = cosmology._ln_shift(np.c_[matter_density(parameters), parameters["lcdm_omega_k"]])
+        return 10 * (0.25 * np.log(baryons + cold) - 0.08 * np.log(baryons) - shift + 0.747)[:, None]
+
+    monkeypatch.setattr(boltzmann, "spectra", spectra)
+    bands = np.arange(40, 401, 20)
+    high_l = Bandpowers(csr_array(np.eye(401)[bands]), USUAL[bands], (0.03 * USUAL[bands]) ** 2)
+    pattern = Pattern(handedness="left", omega_m=0.27, omega_lambda=0.72, x=0.5, vorticity=4e-9, beta_deg=60)
+    sky = plant(make_sky(16, masked=False), pattern)
+    priors = Priors(vorticity=(0, 1e-8))
+    settings = BianchiSettings(model="open_coupled", handedness="left", lmax=12, priors=priors, tolerance=0.03)
+    family = infer(sky, settings, high_l=high_l).models["open_coupled"]
+    found = family.patterns["left"]
+    assert found.posterior.mean("n_s") - family.without_pattern.mean("n_s") > 6 * family.without_pattern.sd("n_s")
+
+    above = families.relative_likelihood(high_l, sky.spectrum, settings.lmax)
+    low_l = compress(sky, settings, 0)
+    whole = Background(WholePrior(priors, NAMES), lambda cube, parameters: spectra(parameters, 400), low_l, above)
+    exact = WithPattern(settings, "left").posterior(whole, np.random.default_rng(0))
+    assert found.posterior.ln_evidence == pytest.approx(exact.ln_value, abs=0.15)
 
 
 def test_camb_gives_the_built_in_spectrum_and_is_called_once(tmp_path, monkeypatch):

@@ -1,14 +1,17 @@
+import healpy
 import numpy as np
 import pytest
 from scipy.special import softmax
 from scipy.stats import qmc
 
+import pycore
 from pycore import InputError
 from pycore.bianchi import BianchiSettings, FunctionLikelihood, Pattern, Priors, families, infer, plant, template
 from pycore.bianchi.amplitude import upper_limit95
 from pycore.bianchi.compression import compress
 from pycore.bianchi.importance import integrate
 from pycore.bianchi.proposals import Histogram, Mixture, Product, Student, Uniform
+from pycore.sky.spectrum import builtin_spectrum
 from tests import reference
 from tests.bianchi import slow
 from tests.skies import make_sky
@@ -86,6 +89,8 @@ def test_strong_pattern_is_recovered_across_the_seam_and_in_another_frame():
     found = left(infer(sky, settings(lmax=16, priors=Priors(vorticity=(0, 2e-8)))))
     assert (found.best_fit.alpha_deg + 180) % 360 == pytest.approx(178, abs=3)
     assert found.best_fit.beta_deg == pytest.approx(40, abs=2)
+    assert found.posterior.mean("alpha_deg") == pytest.approx(358, abs=1.9)
+    assert found.posterior.sd("alpha_deg") < 2
     assert found.delta_chi_squared / 2 >= found.posterior.ln_likelihood.max() > found.ln_bayes_factor > 100
 
 
@@ -109,6 +114,15 @@ def test_high_multipoles_fix_the_amplitude():
     result = infer(sky, settings(vary_amplitude=True, tolerance=0.03), high_l=FunctionLikelihood(ln_likelihood, 100))
     assert first == {LMAX + 1}
     assert left(result).posterior.mean("a_s") / 2.1005e-9 == pytest.approx(1.1, abs=3e-4)
+
+
+def test_short_beam_does_not_block_the_high_multipoles():
+    beam = healpy.gauss_beam(np.radians(10), 60)
+    blank = pycore.Observation.from_arrays(np.zeros(12 * 16**2), beam=beam, noise_rms_uK=5)
+    sky, power = pycore.simulate(blank, seed=1), 1.1 * builtin_spectrum("planck2018")[900]
+    high_l = FunctionLikelihood(lambda cl, lmin: -(((cl[900] / power - 1) / 0.002) ** 2) / 2, 900)
+    found = left(infer(sky, settings(vary_amplitude=True, tolerance=0.03), high_l=high_l))
+    assert found.posterior.mean("a_s") / 2.1005e-9 == pytest.approx(1.1, abs=3e-4)
 
 
 def test_own_spectrum_needs_its_amplitude():
