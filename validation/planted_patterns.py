@@ -27,6 +27,19 @@ PATTERN = Pattern(
 )
 WIDER = Priors(vorticity=(0, 3e-9))
 HIGHEST_L, CAMB_LMAX = 768, 1200
+# The planted vorticity, whether the sky is masked, and whether A_s is free.
+INTEGRATOR_SKIES = (
+    (0.0, False, False),
+    (0.0, False, False),
+    (0.0, False, False),
+    (0.0, False, True),
+    (0.0, True, False),
+    (8e-10, False, False),
+    (1e-9, False, False),
+    (1.2e-9, False, True),
+    (1.2e-9, True, False),
+    (2e-9, False, False),
+)
 
 
 def _simulate(nside: int, seed: int, cosmology: dict[str, float], **options: Any) -> pycore.Observation:
@@ -109,20 +122,32 @@ def _large_scale_power(parameters: Any) -> Any:
 
 
 def integrator_report() -> str:
-    null = _simulate(64, 2, COSMOLOGY, fwhm_arcmin=120, noise_rms_uK=2)
-    skies = {"null": null, "planted": bianchi.plant(null, PATTERN.model_copy(update={"vorticity": 1e-9}))}
-    rows = []
-    for label, sky in skies.items():
-        cells = []
-        for integrator in "quadrature", "multinest":
-            settings = BianchiSettings.model_validate({"vary_amplitude": False, "integrator": integrator})
-            patterns = bianchi.infer(sky, settings).models["fixed_decoupled"].patterns
-            cells += [f"{each.ln_bayes_factor:+.2f} ± {each.ln_bayes_factor_error:.2f}" for each in patterns.values()]
-        rows.append([label, *cells[::2], *cells[1::2]])
+    rows, pulls = [], []
+    for seed, (vorticity, masked, vary_amplitude) in enumerate(INTEGRATOR_SKIES):
+        nside, mask = (16, pycore.galactic_mask(16, cut_deg=12)) if masked else (32, None)
+        blank = pycore.Observation.from_arrays(
+            np.zeros(12 * nside**2), mask=mask, fwhm_arcmin=7680 / nside, noise_rms_uK=2, spectrum="wmap9"
+        )
+        sky = bianchi.plant(pycore.simulate(blank, seed=seed), PATTERN.model_copy(update={"vorticity": vorticity}))
+        settings = BianchiSettings(lmax=20 if masked else 32, vary_amplitude=vary_amplitude, priors=WIDER)
+        default, nested = (
+            bianchi.infer(sky, settings.model_copy(update={"integrator": name}), seed=seed).models["fixed_decoupled"]
+            for name in ("quadrature", "multinest")
+        )
+        row = [f"{vorticity:g}", "masked" if masked else "full", "free" if vary_amplitude else "fixed"]
+        for ours, theirs in zip(default.patterns.values(), nested.patterns.values(), strict=True):
+            error = np.hypot(ours.ln_bayes_factor_error, theirs.ln_bayes_factor_error)
+            pulls.append((theirs.ln_bayes_factor - ours.ln_bayes_factor) / error)
+            row += [f"{each.ln_bayes_factor:+.2f} ± {each.ln_bayes_factor_error:.2f}" for each in (ours, theirs)]
+        rows.append(row)
     return section(
         "Rotation: the default integrator and MultiNest",
-        "ln B at a fixed spectrum, on a full sky at Nside 64. The planted pattern is the left-handed one above, at a "
-        "vorticity of 1e-9. MultiNest has 400 live points. It comes out a little high, as it does when its ellipsoids "
-        "cut off part of a contour, and its error does not include that.",
-        table(["sky", "left", "left, MultiNest", "right", "right, MultiNest"], rows),
+        f"ln B of the fixed decoupled model on {len(rows)} skies, with the vorticity's prior widened to 3e-9. The "
+        "planted pattern is the left-handed one above. The full skies are at Nside 32, to ℓ = 32; the masked ones at "
+        "Nside 16, to ℓ = 20. MultiNest has 400 live points.",
+        table(["vorticity", "sky", "A_s", "left", "left, MultiNest", "right", "right, MultiNest"], rows),
+        f"MultiNest less the default, in units of their joint error, has a mean of {np.mean(pulls):+.2f} ± "
+        f"{len(pulls) ** -0.5:.2f} and an rms of {np.sqrt(np.mean(np.square(pulls))):.2f} over these {len(pulls)} "
+        f"pairs. The largest is {np.abs(pulls).max():.1f}. The two share their search for peaks, so this tests the "
+        "sums and their errors, and not that search.",
     )

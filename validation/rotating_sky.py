@@ -3,14 +3,26 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 import pycore
 from pycore import bianchi
 from pycore.arrays import Real
-from pycore.bianchi import BianchiResult, BianchiSettings, Priors
+from pycore.bianchi import BianchiResult, BianchiSettings, Priors, boltzmann
 from pycore.bianchi.high_l import Bandpowers
 from pycore.config.bianchi import FAMILIES
+from validation import plain_multinest
 from validation.page import estimate, section, table
 
+# WMAP9 with BAO, H₀ and the CMB's small scales: Hinshaw et al. 2013, Table 4, with A_s moved to 0.05/Mpc.
+WMAP9_WITH_BAO = {
+    "a_s": 2.464e-9 * 25 ** (0.9608 - 1),
+    "n_s": 0.9608,
+    "tau": 0.081,
+    "omega_b_h2": 0.02223,
+    "omega_c_h2": 0.1153,
+    "lcdm_omega_lambda": 0.7135,
+}
 # Left and right for each family in turn.
 PAPER_LN_B = {"ILC": (-0.3, -0.3, 1.1, 0.1, 1.7, 0.6), "W band": (0.0, 0.1, 0.1, 0.1, 0.6, 0.3)}
 PAPER_LIMITS = {"ILC": "8.1 and 8.1", "W band": "8.1 and 8.6"}
@@ -51,7 +63,7 @@ PAPER_ESTIMATES = {
 }
 
 
-def _observe(pixels: Real, mask: Real | None = None, spectrum: str = "wmap9") -> pycore.Observation:
+def _observe(pixels: Real, mask: Real | None = None, spectrum: str | Real = "wmap9") -> pycore.Observation:
     return pycore.Observation.from_arrays(pixels, mask=mask, fwhm_arcmin=60, noise_rms_uK=2, spectrum=spectrum)
 
 
@@ -75,19 +87,25 @@ def tables_report(ilc: Real, w_band: Real, mask: Real, wmap: Bandpowers) -> str:
         found = [each for family in result.models.values() for each in family.patterns.values()]
         for row, theirs, ours in zip(rows, PAPER_LN_B[name], found, strict=True):
             row += [f"{theirs:+.1f}", f"{ours.ln_bayes_factor:+.2f} ± {ours.ln_bayes_factor_error:.2f}"]
-        limits += [PAPER_LIMITS[name], " and ".join(f"{1e10 * each.vorticity_upper95:.2f}" for each in found[:2])]
+        coupled = [each.vorticity_upper95 for each in found[:2]]
+        limits += [
+            PAPER_LIMITS[name],
+            " and ".join("none" if each is None else f"{1e10 * each:.2f}" for each in coupled),
+        ]
     return section(
         "Rotation, Tables 2 to 4: the real sky",
         "The ILC is rebuilt from WMAP9's five bands, and is not the official map. The W band is template-cleaned (Nofi "
         "et al. 2025) and has Planck's common mask in place of KQ75. High multipoles enter through WMAP9's spectrum "
-        "with diagonal errors, which approximates its likelihood, and has no polarisation. The paper quotes ± 0.1 or "
-        "0.2 on ln B. The prior alone gives a vorticity limit of 9.5e-10.",
+        "with diagonal errors, which approximates its likelihood, and has no polarisation. The fixed model has the "
+        "spectrum of WMAP9 alone, whereas the paper's cosmology also fits BAO and supernovae. The paper quotes ± 0.1 "
+        "or 0.2 on ln B. The prior alone gives a vorticity limit of 9.5e-10, so all these limits rest on its end.",
         table(
             ["ln B", *(f"{name}, {who}" for name in skies for who in ("paper", "ours"))],
             [*rows, ["coupled 95% limits, in 1e-10", *limits]],
         ),
         "The left-handed models on the ILC: the peak, then the mean and standard deviation. The paper's `a_s` is in "
-        "1e-9, and its vorticity in 1e-10.",
+        "1e-9, and its vorticity in 1e-10. Our means of α and γ are circular. The paper's lie near 180° where the "
+        "angle is unconstrained, as plain means over 0° to 360° do, so compare the peaks.",
         _estimates(results["ILC"], PAPER_ESTIMATES["ILC"]),
         "The same on the masked W band:",
         _estimates(results["W band"], PAPER_ESTIMATES["W band"]),
@@ -105,10 +123,14 @@ def gap_report(ilc: Real, smica: Real, wmap: Bandpowers) -> str:
         return [label, *(f"{each.ln_bayes_factor:+.2f}" for each in (left, right)), f"{left.delta_chi_squared:.1f}"]
 
     base = _observe(ilc)
+    with_bao = boltzmann.spectra(
+        {name: np.array([value]) for name, value in WMAP9_WITH_BAO.items()}, 1200, label="CAMB"
+    )
     rows = [
         ["the paper", "+1.7", "+0.6", ""],
         row("ILC, WMAP9 spectrum held fixed", base),
         row("map: SMICA", _observe(smica)),
+        row("spectrum: WMAP9 with BAO and H₀", _observe(ilc, spectrum=with_bao[0])),
         row("spectrum: WMAP7", _observe(ilc, spectrum="wmap7")),
         row("spectrum: Planck 2018", _observe(ilc, spectrum="planck2018")),
         row("spectrum: 0.9 × WMAP9", replace(base, spectrum=0.9 * base.spectrum, check_power=False)),
@@ -121,10 +143,7 @@ def gap_report(ilc: Real, smica: Real, wmap: Bandpowers) -> str:
         "Rotation: why our Bayes factors are lower",
         "The fixed decoupled model on the full sky. Each row changes one thing from the second. Errors are about 0.01.",
         table(["", "ln B, left", "ln B, right", "best Δχ², left"], rows),
-        "None of these explains the gap. The map and the choice of spectrum each move ln B by about 0.2 or less, "
-        "freeing the amplitude hardly moves it, and the other normalisation of the prior goes the wrong "
-        "way. Only a spectrum a tenth lower helps, and the paper's A_s rules that out. The right-handed model has no "
-        "strong peak and yet is as much as 0.9 lower, so over half of the gap is an offset that both hands share. The "
-        "paper's own fixed and flat models differ by 0.5 to 0.6 in both hands, although their spectra are nearly the "
-        "same; ours differ by 0.2 at most.",
+        "TEXT",
+        plain_multinest.comparison(base),
+        "TEXT2",
     )

@@ -37,7 +37,7 @@ class Task:
         return _described(self, *self._sample())
 
     def fit_unless_strayed(self) -> PatternResult | None:
-        """None if the pattern takes the cosmology to the edge of the emulator's box, or far from where it was checked."""
+        """None if the pattern takes the cosmology to the emulator's edge, or far from where it was checked."""
         if self.prepared.emulator_error is None:
             return self.fit()
         try:
@@ -65,7 +65,7 @@ def without_pattern(prepared: Prepared, settings: BianchiSettings, rng: np.rando
 
 def _described(task: Task, model: PatternModel, sampled: Sampled, rng: np.random.Generator) -> PatternResult:
     background, without, integral = model.background, task.without, sampled.integral
-    periodic = model.alpha_axis, model.dimensions - 2
+    periodic = model.alpha_axis, model.gamma_axis
     peak = find_peak(lambda cube: model.ln_likelihood(cube)[0], integral, periodic)[None]
     posterior = _posterior(sampled, model.parameters(integral.cube), model.parameters(peak), model.ln_prior_mass)
     best_fit = {name: posterior.peak[name] for name in PATTERN_NAMES}

@@ -45,6 +45,10 @@ class PatternModel:
         return self.dimensions - 4
 
     @property
+    def gamma_axis(self) -> int:
+        return self.dimensions - 2
+
+    @property
     def ln_prior_mass(self) -> float:
         """Not zero if the densities' prior is left as it is on its rectangle, of which only a part is possible."""
         priors = self.settings.priors

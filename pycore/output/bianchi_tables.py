@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
-from pycore.bianchi import BianchiResult, PatternResult, Posterior, Priors, constraints
+from pycore.bianchi import BianchiResult, FamilyResult, PatternResult, Posterior, Priors, constraints
 from pycore.bianchi.model import PATTERN_NAMES
 from pycore.output import bianchi_words
 from pycore.output.verdict import jeffreys_verdict
@@ -43,16 +43,16 @@ def _vorticity(result: PatternResult, priors: Priors) -> dict[str, Any]:
     }
 
 
-def _pattern(result: PatternResult, without: Posterior, priors: Priors) -> dict[str, Any]:
+def _pattern(result: PatternResult, family: FamilyResult, priors: Priors) -> dict[str, Any]:
     widened = None
     if result.widened is not None:
         ranges = {name: list(getattr(result.widened.priors, name)) for name in ("vorticity", "x")}
-        widened = {"priors": ranges, **_pattern(result.widened.result, without, result.widened.priors)}
+        widened = {"priors": ranges, **_pattern(result.widened.result, family, result.widened.priors)}
     return {
         "ln_bayes_factor": result.ln_bayes_factor,
         "ln_bayes_factor_error": result.ln_bayes_factor_error,
         "verdict": jeffreys_verdict(result.ln_bayes_factor, "the pattern"),
-        "caveats": bianchi_words.caveats(result, without, priors),
+        "caveats": bianchi_words.caveats(result, family, priors),
         **_vorticity(result, priors),
         "best_fit": result.best_fit.model_dump(include=set(PATTERN_NAMES)),
         "delta_chi_squared": result.delta_chi_squared,
@@ -66,7 +66,7 @@ def summarise(result: BianchiResult) -> dict[str, Any]:
     models: dict[str, dict[str, Any]] = {
         name: {
             "none": _posterior(family.without_pattern, priors),
-            **{hand: _pattern(each, family.without_pattern, priors) for hand, each in family.patterns.items()},
+            **{hand: _pattern(each, family, priors) for hand, each in family.patterns.items()},
             "emulator_error": family.emulator_error,
         }
         for name, family in result.models.items()
@@ -116,7 +116,7 @@ def print_results(result: BianchiResult) -> None:
                 f"x {best.x:.2f}, vorticity {best.vorticity:.1e}, angles ({best.alpha_deg:.0f}, {best.beta_deg:.0f}, "
                 f"{best.gamma_deg:.0f}); chi2 falls by {found.delta_chi_squared:.1f}"
             )
-            sentences = bianchi_words.caveats(found, family.without_pattern, priors)
+            sentences = bianchi_words.caveats(found, family, priors)
             if constraints.vorticity_kind(found, priors) != "piled":  # or the first caveat says it
                 sentences.insert(0, bianchi_words.vorticity_statement(found, priors))
             for sentence in sentences:

@@ -1,6 +1,9 @@
 """What a Bianchi fit does and does not show, in sentences."""
 
-from pycore.bianchi import PatternResult, Posterior, Priors, constraints
+from pycore.bianchi import FamilyResult, PatternResult, Priors, constraints
+
+# Strong evidence, on the Jeffreys scale.
+DECISIVE_LEAD = 5.0
 
 
 def vorticity_statement(found: PatternResult, priors: Priors) -> str:
@@ -19,9 +22,24 @@ def vorticity_statement(found: PatternResult, priors: Priors) -> str:
     )
 
 
-def caveats(found: PatternResult, without: Posterior, priors: Priors) -> list[str]:
+def caveats(found: PatternResult, family: FamilyResult, priors: Priors) -> list[str]:
+    """Sentences that change how the fit's numbers may be read."""
+    return _piles(found, family, priors) + _other_hand(found, family)
+
+
+def _other_hand(found: PatternResult, family: FamilyResult) -> list[str]:
+    """A spiral of the wrong hand still fits part of a strong one."""
+    hand, best = max(family.patterns.items(), key=lambda item: item[1].ln_bayes_factor)
+    lead = best.ln_bayes_factor - family.patterns[found.best_fit.handedness].ln_bayes_factor
+    if lead < DECISIVE_LEAD or not constraints.is_detected(found):
+        return []
+    return [f"The {hand}-handed pattern's ln B is higher by {lead:.0f}, so this fit is only a poor copy of that one."]
+
+
+def _piles(found: PatternResult, family: FamilyResult, priors: Priors) -> list[str]:
     """A sentence for each parameter that is piled on an end of its prior, with the pattern or without."""
-    posterior, sentences = found.posterior, {}
+    posterior, without = found.posterior, family.without_pattern
+    sentences = {}
     if constraints.vorticity_kind(found, priors) == "piled":
         sentences["vorticity"] = vorticity_statement(found, priors)
     # The shape of a pattern that is not there piles up wherever it is faintest.

@@ -78,9 +78,20 @@ def test_detected_pattern_gets_an_interval():
     assert 1e-9 < low < 2e-9 < high < 3e-9
 
 
+def test_wrong_hand_is_called_a_copy_of_the_right_one():
+    sky = plant(make_sky(16, masked=False), PLANTED.model_copy(update={"vorticity": 3e-9}))
+    options = settings(lmax=10, tolerance=0.03, handedness="all", priors=Priors(vorticity=(0, 1e-8)))
+    summary = bianchi_tables.summarise(infer(sky, options))
+    assert summary["right"]["ln_bayes_factor"] > 5
+    assert "left-handed pattern's ln B is higher" in summary["right"]["caveats"][-1]
+    assert not any("copy" in caveat for caveat in summary["left"]["caveats"])
+
+
 def test_spiral_past_its_prior_is_named_and_measured_without_it():
-    found = tree(analysed(3e-9, Priors(**VISIBLE | {"vorticity": (0, 1e-8), "x": (0.1, 0.5)})))
-    assert "x is piled on its prior's end at 0.5" in found["caveats"][0]
+    # The densities are held, since others could mimic a longer spiral.
+    priors = Priors(vorticity=(0, 1e-8), x=(0.1, 0.6), omega_m=(0.499, 0.501), omega_lambda=(0.299, 0.301))
+    found = tree(analysed(3e-9, priors))
+    assert "x is piled on its prior's end at 0.6" in " ".join(found["caveats"])
     estimate = found["widened"]["estimates"]["x"]
     assert estimate["mean"] == pytest.approx(PLANTED.x, abs=3 * estimate["sd"])
 
