@@ -13,10 +13,9 @@ from pycore.bianchi.proposals import Product, Proposal, Uniform, fit_mixture
 from pycore.bianchi.scouting import scout
 from pycore.runtime.multinest import NestedRun, run_multinest
 
-# MultiNest's ellipsoids then fill the cube until a contour holds only this share of it, and little of the evidence.
-EFFICIENCY = 0.02
-# The highest live point overstates what the others hold, so a run can stop early. They are counted, with their error.
-REMAINDER = 2.0
+# A run ends when its contour holds this share of the cube. At this efficiency an ellipsoid would have to be larger
+# than the cube until then, so none cuts the contour.
+LEAST_VOLUME, EFFICIENCY = 0.05, 0.01
 # The importance sampling that shapes MultiNest's problem need only find a good proposal.
 PILOT_TOLERANCE = 0.1
 
@@ -50,7 +49,8 @@ def nested(integrand: Integrand, pilot: Integral, live_points: int, rng: np.rand
     """The pilot's integral again, by MultiNest, with the pilot's proposal in the place of the prior.
 
     In the prior's own coordinates a pattern's contours are hundreds of thin islands. Ellipsoids cut off their shores,
-    so the live points climb too fast and the evidence comes out high. Over the proposal the integrand is nearly flat.
+    so the live points climb too fast and the evidence comes out high. Over the proposal the integrand is nearly flat,
+    so the run can end while its new points still come from the whole cube.
     """
     dimensions = pilot.proposal.dimensions
 
@@ -65,7 +65,7 @@ def nested(integrand: Integrand, pilot: Integral, live_points: int, rng: np.rand
         live_points=live_points,
         rng=rng,
         efficiency=EFFICIENCY,
-        remainder=REMAINDER,
+        least_volume=LEAST_VOLUME,
     )
     cube, rows = np.hsplit(run.derived, [dimensions])
     return Sampled(Integral(run.ln_evidence, run.error, cube, rows, run.weights, pilot.proposal), run)

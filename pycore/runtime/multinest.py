@@ -76,13 +76,15 @@ def run_multinest(
     rng: np.random.Generator,
     efficiency: float = 0.3,
     remainder: float = 0.1,
+    least_volume: float | None = None,
     periodic: Collection[int] = (),
 ) -> NestedRun:
     """The integral of a likelihood over the unit cube.
 
     `ln_likelihood` takes a point, and returns its value, which may be −∞, and `derived` numbers to keep.
     The ellipsoids that new points come from have at least 1/`efficiency` times the volume expected of the contour.
-    The run ends when the live points could add at most the share `remainder` to the evidence; they are then counted.
+    The run ends when the live points could add at most the share `remainder` to the evidence, or sooner if the contour
+    has shrunk to `least_volume`. The live points are then counted, and so is their error.
     `periodic` lists the axes whose ends meet. Keep peaks off that seam: across it, wrapping raises the evidence.
     """
     pymultinest = require_multinest()
@@ -125,6 +127,7 @@ def run_multinest(
             multimodal=False,
             sampling_efficiency=efficiency,
             evidence_tolerance=remainder,
+            max_iter=0 if least_volume is None else round(-live_points * np.log(least_volume)),
             n_iter_before_update=10_000,
             seed=int(rng.integers(1, LARGEST_SEED)),
             write_output=False,

@@ -39,11 +39,24 @@ def test_error_holds_for_a_run_that_stops_early_and_a_prior_that_is_partly_impos
     def ln_likelihood(x):
         return np.log(2 * x[0]) if x[1] < possible else -np.inf, [0]
 
-    runs = [run(ln_likelihood, seed, live_points=100, efficiency=0.02, remainder=2.0) for seed in range(100)]
+    runs = [run(ln_likelihood, seed, live_points=100, efficiency=0.01, least_volume=0.1) for seed in range(100)]
     pulls = np.array([(each.ln_evidence - np.log(possible)) / each.error for each in runs])
     assert abs(pulls.mean()) < 0.3
     assert pulls.std() == pytest.approx(1, abs=0.2)
     assert all(each.cube[:, 1].max() < possible for each in runs)
+
+
+@pytest.mark.multinest
+def test_run_that_stops_at_a_volume_draws_from_the_whole_cube_to_its_end():
+    tried = []
+
+    def ln_likelihood(x):
+        tried.append(x)
+        return -np.sum((x - 0.2) ** 2) / (2 * 0.02**2), [0]
+
+    result = run(ln_likelihood, efficiency=0.01, least_volume=0.05)
+    assert len(result.weights) == pytest.approx(400 * (1 + np.log(20)), abs=1)
+    assert np.mean(tried[-2000:], axis=0) == pytest.approx(0.5, abs=0.03)
 
 
 @pytest.mark.multinest
