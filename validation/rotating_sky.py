@@ -143,7 +143,17 @@ def gap_report(ilc: Real, smica: Real, wmap: Bandpowers) -> str:
         "Rotation: why our Bayes factors are lower",
         "The fixed decoupled model on the full sky. Each row changes one thing from the second. Errors are about 0.01.",
         table(["", "ln B, left", "ln B, right", "best Δχ², left"], rows),
-        "TEXT",
+        "The paper's cosmology fits WMAP9, BAO and supernovae, and its values are not listed. The row with BAO and H₀ "
+        "(Hinshaw et al. 2013, Table 4) stands in for it. The map and the choice of spectrum each move ln B by about "
+        "0.2 or less. Only a spectrum a tenth lower raises it much, and the paper's A_s rules that out.",
+        "The integrator matters more. Below, the map and the likelihood are those of the second row. Plain MultiNest "
+        "samples all seven of the pattern's parameters from their prior, with α and γ periodic, 400 live points, an "
+        "evidence tolerance of 0.5 and no mode separation. Each value is one run.",
         plain_multinest.comparison(base),
-        "TEXT2",
+        "Plain draws from the prior agree with pycore's integrators. At its usual efficiencies of 0.8 and 0.3, plain "
+        "MultiNest is high for the left hand by 0.8 to 1.6, which is many times its stated error, and the paper's 1.7 "
+        "lies among its results. The excess tends to fall as the ellipsoids grow, as it should if they cut off parts "
+        "of the contours. So this bias is enough to give the paper's left-handed value. That does not show that it "
+        "did: the paper used MultiNest, but does not state its settings, and its map is the official ILC. Nor does "
+        "any run reproduce its right-handed 0.6.",
     )
