@@ -111,7 +111,7 @@ class Student:
 
     @cached_property
     def _whitener(self) -> Real:
-        return np.linalg.inv(self.root)
+        return np.linalg.inv(self.root).astype(float)
 
     @cached_property
     def _ln_peak(self) -> float:

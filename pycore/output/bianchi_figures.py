@@ -36,12 +36,13 @@ def posterior_figure(title: str, family: FamilyResult, priors: Priors) -> Figure
     rows = len(first.samples) // COLUMNS + 1
     figure = Figure(figsize=(2.6 * COLUMNS, 2 * rows + 0.4))
     margins = {"left": 0.03, "right": 0.97, "bottom": 0.28 / rows, "top": 1 - 0.3 / rows, "hspace": 0.6}
-    grid, handles = figure.add_gridspec(rows, COLUMNS, **margins), {}
+    grid = figure.add_gridspec(rows, COLUMNS, **margins)
+    handles: dict[str, StepPatch] = {}
     for place, name in enumerate(first.samples):
         shown = {hand: each for hand, each in posteriors.items() if name in each.samples}
         handles |= _draw_parameter(figure.add_subplot(grid[place]), name, shown, priors)
     labels = ["no pattern" if hand == "none" else f"{hand}-handed" for hand in handles]
-    figure.legend(handles.values(), labels, loc="lower right", frameon=False, borderaxespad=3)
+    figure.legend(list(handles.values()), labels, loc="lower right", frameon=False, borderaxespad=3)
     figure.suptitle(title.replace("_", " "))
     return figure
 
