@@ -115,9 +115,9 @@ def _bianchi(sky: Observation, section: BianchiSection, high_lmax: int) -> Step:
     camb = sum({"open_coupled": 130, "flat_decoupled": 60}.get(name, 0) for name in section.model) * (
         1 + high_lmax / 2000
     )
-    evidence = (1.5 + 8 * (modes / 1089) ** 2 * (not sky.is_isotropic)) * (
-        30 if section.integrator == "multinest" else 1
-    )
+    evidence = 1.5 + 8 * (modes / 1089) ** 2 * (not sky.is_isotropic)
+    if section.integrator == "multinest":
+        evidence *= 3
     solves = 0 if sky.is_isotropic or section.mask_method == "noisy" else 5 * modes * _iteration_seconds(nside)
     return Step(
         f"Bianchi: {', '.join(section.model)}; {' and '.join(section.handedness)}; to l = {section.lmax} at "

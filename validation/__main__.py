@@ -51,6 +51,7 @@ SECTIONS: dict[str, tuple[Callable[..., str], tuple[str, ...]]] = {
     "leakage": (leakage.report, ("smica", "mask", "v-band")),
     "null-skies": (null_skies.report, ("mask",)),
     "dipole-ranks": (dipole_ranks.report, ()),
+    "dipole-one-sided": (dipole_ranks.one_sided_report, ()),
     "step": (modulated_sky.step_report, ("smica", "mask")),
     "power-law": (modulated_sky.power_law_report, ("smica", "mask")),
     "injection": (modulated_sky.injection_report, ("mask",)),

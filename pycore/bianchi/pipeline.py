@@ -18,13 +18,14 @@ from pycore.runtime.multinest import require_multinest
 from pycore.runtime.progress import log
 from pycore.runtime.streams import stream
 from pycore.sky.degrade import degrade
+from pycore.sky.floor import with_low_floor
 from pycore.sky.observation import Observation
 from pycore.sky.screening import screened
 
 
 def seen_by_likelihood(observation: Observation, settings: BianchiSettings) -> Observation:
-    """The user's observation, screened and then averaged to the settings' Nside."""
-    return degrade(screened(observation), settings.nside)
+    """The user's observation, screened, averaged to the settings' Nside, and with a floor that biases nothing."""
+    return with_low_floor(degrade(screened(observation), settings.nside), settings.lmax)
 
 
 def check_request(observation: Observation, settings: BianchiSettings, high_l: HighL | None) -> None:

@@ -62,7 +62,7 @@ def findings(summary: Tree) -> Iterator[Finding]:
         if statistic in unpaired:
             unpaired.remove(statistic)
         yield Finding(
-            anomaly, tree["ln_bayes_factor"], tree["ln_bayes_factor_error"], statistic, tree.get("caveats", ())
+            anomaly, tree["ln_bayes_factor"], tree["ln_bayes_factor_error"], statistic, tree["caveats"]
         )
     for statistic in unpaired:
         yield Finding(statistic["title"], statistic=statistic)
