@@ -27,6 +27,10 @@ typedef struct {
     double hot_chance;  /* that its amplitude is positive */
 } trial;
 
+typedef struct {
+    double q, information;
+} template_fit;
+
 /* Sources whose Legendre series are summed side by side. */
 typedef struct {
     int count, length;
@@ -146,27 +150,63 @@ void birth_death_add(const node_table *table, chain_state *state, int32_t node, 
     insert(table, state, node, amplitude, overlap(table, state, node, NOBODY));
 }
 
-/* Of a positive amplitude. A negative one is the same with -q. */
-static double ln_hot_ratio(const chain *self, double q, double information)
+static double q_now(const chain *self, int32_t node)
 {
-    const double magnitude = self->state->sums->magnitude;
-    if (self->table->shared)
-        return magnitude * (q - magnitude * information / 2);
-    return amplitude_ln_mean(q, information, self->table->weakest, self->table->strongest);
+    return self->table->nodes[node].q - (1 - self->strength) * self->table->nodes[node].pull;
 }
 
+/* All the sources, as one template whose amplitude is the shared magnitude. */
+static template_fit as_one(const chain *self)
+{
+    const chain_sums *sums = self->state->sums;
+    return (template_fit){(sums->linear - (1 - self->strength) * sums->pulled) / sums->magnitude,
+                          sums->norm / (sums->magnitude * sums->magnitude)};
+}
+
+/* With one more source of this sign, or with a change of -1 without it. */
+static template_fit changed(const chain *self, template_fit others, const trial *source, double sign, double change)
+{
+    const double cross = 2 * sign * source->overlap / self->state->sums->magnitude;
+    others.q += change * sign * q_now(self, source->node);
+    others.information += change * (self->table->nodes[source->node].information + cross);
+    return others;
+}
+
+static double ln_mean_ratio(const chain *self, template_fit fit)
+{
+    return amplitude_ln_mean(fit.q, fit.information, self->table->weakest, self->table->strongest);
+}
+
+/* The likelihood ratios of a hot and a cold source, each averaged over its magnitude. A shared one is averaged over
+ * with the source and without it: were it held, sources that are stacked could never change their number. */
+static void ln_signed_ratios(const chain *self, const trial *source, int32_t skipped, double *hot, double *cold)
+{
+    if (!self->table->shared) {
+        const double information = self->table->nodes[source->node].information;
+        *hot = ln_mean_ratio(self, (template_fit){source->q, information});
+        *cold = ln_mean_ratio(self, (template_fit){-source->q, information});
+        return;
+    }
+    template_fit others = as_one(self);
+    if (skipped != NOBODY)
+        others = changed(self, others, source, copysign(1, self->state->amplitudes[skipped]), -1);
+    const double without = ln_mean_ratio(self, others);
+    *hot = ln_mean_ratio(self, changed(self, others, source, 1, 1)) - without;
+    *cold = ln_mean_ratio(self, changed(self, others, source, -1, 1)) - without;
+}
+
+/* `skipped` is NOBODY for a new source, or else the member that is at this node. */
 static trial try_node(const chain *self, int32_t node, int32_t skipped)
 {
-    const source_node *at = self->table->nodes + node;
     trial result = {.node = node, .overlap = overlap(self->table, self->state, node, skipped)};
-    result.q = at->q - (1 - self->strength) * at->pull - result.overlap;
+    result.q = q_now(self, node) - result.overlap;
+    double hot, cold;
+    ln_signed_ratios(self, &result, skipped, &hot, &cold);
     if (self->table->sign) {
-        result.ln_ratio = ln_hot_ratio(self, self->table->sign * result.q, at->information);
+        result.ln_ratio = self->table->sign > 0 ? hot : cold;
         result.hot_chance = self->table->sign > 0;
         return result;
     }
-    const double hot = ln_hot_ratio(self, result.q, at->information);
-    const double cold = ln_hot_ratio(self, -result.q, at->information);
     result.ln_ratio = fmax(hot, cold) + log1p(exp(-fabs(hot - cold))) - LN_TWO;
     result.hot_chance = exp(hot - LN_TWO - result.ln_ratio);
     return result;
@@ -299,14 +339,14 @@ static void move(chain *self)
     settle(self, &source);
 }
 
-/* Given the nodes and signs, the shared magnitude is the amplitude of one template. */
+/* The jumps and moves average over it, so it must be drawn again after them. */
 static void draw_magnitude(chain *self)
 {
     chain_state *state = self->state;
     chain_sums *sums = state->sums;
-    const double q = (sums->linear - (1 - self->strength) * sums->pulled) / sums->magnitude;
-    const double information = sums->norm / (sums->magnitude * sums->magnitude);
-    const double magnitude = amplitude_draw(q, information, self->table->weakest, self->table->strongest, &self->seed);
+    const node_table *table = self->table;
+    const template_fit fit = as_one(self);
+    const double magnitude = amplitude_draw(fit.q, fit.information, table->weakest, table->strongest, &self->seed);
     const double scale = magnitude / sums->magnitude;
     sums->magnitude = magnitude;
     sums->linear *= scale;
@@ -314,7 +354,7 @@ static void draw_magnitude(chain *self)
     sums->norm *= scale * scale;
     for (int32_t j = 0; j < sums->count; j++)
         state->amplitudes[j] = copysign(magnitude, state->amplitudes[j]);
-    for (size_t k = 0; k < 2 * self->table->rank; k++)
+    for (size_t k = 0; k < 2 * table->rank; k++)
         state->features[k] *= scale;
 }
 

@@ -20,8 +20,6 @@ from pycore.sources.census.strong import StrongSources
 # The grid is sampled in proportion to the prior times (a node's likelihood ratio + this).
 RATIO_FLOOR = 0.3
 SAMPLED_NODES = 150_000
-# But all its nodes are kept whose templates correlate with a strong source's by this much.
-KEPT_CORRELATION = 0.7
 # In the distance between unit templates: the outermost lattice's radius, and how much smaller each next one is.
 WIDEST_REACH, SHRINK = 1.5, 3.0
 # A lattice has its whole share of the prior out to this part of its radius.
@@ -115,13 +113,15 @@ class Blocks:
             yield Row(size[0], grid.lmax, pixel_directions(layer.nside, pixels), mass / chances[pixels], information)
 
     def _beside(self, strong: StrongSources) -> list[Indices]:
-        """Each layer's pixels that could stand in for a strong source."""
+        """Each layer's pixels that are near a strong source. All of these are kept."""
         grid = self._instrument.grid
         kept = [np.empty(0, np.intp)] * len(grid.layers)
-        for template, root in zip(strong.templates, strong.roots, strict=True):
+        for template, root, least in zip(
+            strong.templates, strong.roots, strong.near_correlations(grid.model), strict=True
+        ):
             for number, values in grid.convolved(template.filtered, grid.windows):
                 correlations = np.abs(values) * grid.layers[number].inverse_roots / root
-                kept[number] = np.append(kept[number], np.flatnonzero(correlations > KEPT_CORRELATION))
+                kept[number] = np.append(kept[number], np.flatnonzero(correlations > least))
         return kept
 
     def _lattice_rows(self, lattice: Lattice) -> Iterator[Row]:

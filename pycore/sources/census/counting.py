@@ -149,7 +149,7 @@ def _combine(batches: Sequence[Batch], prior: NumberPrior, ln_odds: Real) -> Cou
     values = [(logsumexp(each), prior.upper95(each)) for each in others if each is not None]
     errors = np.std(values, axis=0) * np.sqrt(len(batches) - 1)
     ln_weights = np.array([batch.ln_weights.sum() for batch in batches])
-    return Counts(ln_parts, max(errors[0], unseen_tail_error(ln_weights)), errors[1], draws)
+    return Counts(ln_parts, max(errors[0], _rare_path_error(ln_weights)), errors[1], draws)
 
 
 def _ln_parts(batches: Sequence[Batch], prior: NumberPrior, ln_odds: Real) -> Real | None:
@@ -165,14 +165,10 @@ def _ln_parts(batches: Sequence[Batch], prior: NumberPrior, ln_odds: Real) -> Re
     return loud - logsumexp(loud) + logsumexp(quiet) + ln_gain
 
 
-def unseen_tail_error(ln_weights: Real) -> float:
-    """The mean of weights that scatter widely rests on values too rare to have been drawn, so its logarithm is low.
+def _rare_path_error(ln_weights: Real) -> float:
+    """Where the batches' weights scatter widely, their mean rests on paths too rare to have been taken.
 
-    This is how far it lies below that of a log-normal distribution with the same median and upper half.
+    Its logarithm may then be off by their variance, which the jackknife does not see.
     """
-    median = np.median(ln_weights)
-    spread = 2 * np.mean(np.maximum(ln_weights - median, 0) ** 2)
-    if spread < 1:
-        return 0.0
-    shortfall = median + spread / 2 - logsumexp(ln_weights, b=1 / ln_weights.size)
-    return float(np.clip(shortfall, 0, 3 * np.sqrt(spread)))
+    variance = np.var(ln_weights, ddof=1)
+    return float(min(variance**2 / (1 + variance), 3 * np.sqrt(variance)))

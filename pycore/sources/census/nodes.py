@@ -32,8 +32,8 @@ NODE = np.dtype(
 FAINT = 0.01
 # A window stops where its later multipoles hold this share of F.
 NEGLIGIBLE_TAIL = 1e-9
-# Births are also proposed at nodes whose templates correlate with a strong source's by this much.
-NEAR_CORRELATION = 0.5
+# Of the births that are proposed near a strong source, the share that ignore the prior and the fit.
+EVEN_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,15 +154,21 @@ def _proposals(
     ln_ratios = ln_mean_ratio(instrument.model, (records["q"] - records["pull"])[:, None], information[:, None, None])
     proposals = softmax(ln_prior + np.logaddexp(ln_ratios, np.log(RATIO_FLOOR)))
     any_near = np.zeros(records.size, bool)
-    for template, root, significance in zip(strong.templates, strong.roots, strong.significances, strict=True):
-        correlations = np.abs(gains * blocks.q(template.filtered)) / (root * np.sqrt(information))
-        near = (correlations > NEAR_CORRELATION) & np.isfinite(ln_prior)
-        # The peak as it looks while the source is turned up.
-        heights = np.geomspace(
-            SHARP / 1.5, max(significance, SHARP), 3 + int(np.log(1 + significance) / np.log(SHRINK))
-        )
-        for height in heights if near.any() else ():
-            peak = softmax(ln_prior[near] + (height * np.minimum(correlations[near], 1)) ** 2 / 2)
-            proposals[near] += peak / (heights.size * len(strong.templates))
+    least = strong.near_correlations(instrument.model)
+    for index, template in enumerate(strong.templates):
+        correlations = np.abs(gains * blocks.q(template.filtered)) / (strong.roots[index] * np.sqrt(information))
+        near = (correlations > least[index]) & np.isfinite(ln_prior)
+        if near.any():
+            on_grid = records["lattice"][near] < 0
+            shares = _near_proposals(ln_prior[near], correlations[near], on_grid, strong.significances[index])
+            proposals[near] += shares / len(strong.templates)
         any_near |= near
     return proposals, any_near
+
+
+def _near_proposals(ln_prior: Real, correlations: Real, on_grid: Flags, significance: float) -> Real:
+    """The peak as it looks at several heights while the source is turned up, and evenly over the grid's nodes."""
+    count = 3 + int(np.log(1 + significance) / np.log(SHRINK))
+    heights = np.geomspace(SHARP / 1.5, max(significance, SHARP), count)
+    peaks = softmax(ln_prior + np.outer(heights, np.minimum(correlations, 1)) ** 2 / 2, axis=1).mean(axis=0)
+    return (1 - EVEN_SHARE) * peaks + EVEN_SHARE * on_grid / max(on_grid.sum(), 1)

@@ -30,6 +30,8 @@ from pycore.sources.results import Candidate, Census
 
 # A fit is matched by a stack if a second source on it would raise the likelihood's logarithm by this much.
 STACKED_GAIN = 4.5
+# A stack mixes slowly and gives no limit, so its ln B may be this many times as rough.
+STACKED_SLACK = 5
 
 
 def take_census(
@@ -48,16 +50,19 @@ def take_census(
     instrument, prior = Instrument(sky, grid), NumberPrior(settings.expected_number_max)
     filtered = harmonics.truncate(filtered, sky.lmax)
     strong = fit_strong_sources(instrument, filtered)
+    stacked = _is_stacked(instrument, strong)
+    # The chain and the solves each get half.
+    tolerance = settings.tolerance / 2 * (STACKED_SLACK if stacked else 1)
 
     def attempt(anchors: Sequence[Place]) -> tuple[Nodes, Counts, Reweighting]:
         nodes = lay_nodes(instrument, filtered, strong, candidates, rng, anchors)
-        counts = count_sources(nodes, prior, rng, tolerance=settings.tolerance / 2)
+        counts = count_sources(nodes, prior, rng, tolerance=tolerance)
         return nodes, counts, Reweighting(instrument, filtered, nodes, counts, rng)
 
     nodes, counts, reweighting = attempt([])
     if anchors := reweighting.anchors():
         nodes, counts, reweighting = attempt(anchors)
-    exact = reweighting.estimate(prior, tolerance=settings.tolerance / 2)
+    exact = reweighting.estimate(prior, tolerance=tolerance)
 
     chances = draw_chances(counts.draws, exact.ln_parts)
     node_error, node_limit_error = _node_errors(nodes, counts.draws, chances, prior, exact.ln_parts)
@@ -71,7 +76,7 @@ def take_census(
         ),
         upper95=prior.upper95(exact.ln_parts),
         upper95_error=float(np.linalg.norm([counts.upper95_error, exact.upper95_error, node_limit_error])),
-        stacked=_is_stacked(instrument, strong),
+        stacked=stacked,
         probabilities=_probabilities(instrument, nodes, counts.draws, chances, candidates),
         expected_numbers=prior.expected_numbers,
         density=density,
@@ -116,8 +121,9 @@ def _joint_density(nodes: Nodes, draws: Sequence[Draw], chances: Real, prior: Nu
 
 
 def _is_stacked(instrument: Instrument, strong: StrongSources) -> bool:
-    largest = instrument.model.amplitude_range[1] * strong.roots
-    excess = strong.significances - largest
+    errors = np.sqrt(np.linalg.pinv(strong.overlaps).diagonal())  # each with the others free
+    largest = instrument.model.amplitude_range[1] / errors
+    excess = np.abs(strong.amplitudes) / errors - largest
     second = np.clip(excess, 0, largest)
     return bool(np.any(second * (excess - second / 2) > STACKED_GAIN))
 

@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from pycore.arrays import Complex, Indices, Real
 from pycore.sources.census.chain import Draw, weigh
-from pycore.sources.census.counting import Counts, Estimate, unseen_tail_error
+from pycore.sources.census.counting import Counts, Estimate
 from pycore.sources.census.instrument import Instrument, Place, product
 from pycore.sources.census.nodes import Nodes
 from pycore.sources.census.number_prior import NumberPrior
@@ -99,7 +99,7 @@ def _bootstrap(
     samples = rng.integers(numbers.size, size=(RESAMPLES, numbers.size))
     others = [_tilted(ln_parts, numbers[sample], ln_weights[sample]) for sample in samples]
     errors = np.std([(logsumexp(each), prior.upper95(each)) for each in others], axis=0)
-    error = max(errors[0], unseen_tail_error(ln_weights) * (1 - softmax(ln_parts)[0]))
+    error = max(errors[0], _unseen_tail_error(ln_weights) * (1 - softmax(ln_parts)[0]))
     return Estimate(_tilted(ln_parts, numbers, ln_weights), float(np.hypot(error, SOLVE_ERROR)), errors[1])
 
 
@@ -111,3 +111,16 @@ def _tilted(ln_parts: Real, numbers: Indices, ln_weights: Real) -> Real:
     tilted = ln_parts[1:] + slope * np.arange(1, ln_parts.size)
     ln_total = logsumexp(ln_parts[1:]) + logsumexp(ln_weights, b=1 / ln_weights.size)
     return np.append(ln_parts[0], tilted - logsumexp(tilted) + ln_total)
+
+
+def _unseen_tail_error(ln_weights: Real) -> float:
+    """The mean of weights that scatter widely rests on values too rare to have been drawn, so its logarithm is low.
+
+    This is how far it lies below that of a log-normal distribution with the same median and upper half.
+    """
+    median = np.median(ln_weights)
+    spread = 2 * np.mean(np.maximum(ln_weights - median, 0) ** 2)
+    if spread < 1:
+        return 0.0
+    shortfall = median + spread / 2 - logsumexp(ln_weights, b=1 / ln_weights.size)
+    return float(np.clip(shortfall, 0, 3 * np.sqrt(spread)))

@@ -14,12 +14,15 @@ from pycore.errors import ConvergenceError
 from pycore.sky import harmonics
 from pycore.sky.geometry import offset, pixel_directions
 from pycore.sources.census.instrument import Instrument, Place, product
+from pycore.sources.models import SourceModel
 
 # A peak is fitted if it is this significant, and one node of it holds this much of the one-source Bayes factor.
 SHARP, LN_NOTABLE = 4.5, np.log(1e-4)
 MOST_FITS, MOST_SWEEPS = 40, 8
 # A fit is tried again if a new one shifts its significance by this much, and moves if χ² then falls by this much.
 NOTABLE_SHIFT, NOTABLE_GAIN = 0.5, 1.0
+# What is left of a fit matters where it raises a peak of this significance, between these correlations.
+NOTABLE_PEAK, NEAR_CORRELATIONS = 2.5, (0.15, 0.6)
 # The error in q/√F that a fit may leave when it is subtracted, were it this significant.
 ACCURACY, VERY_STRONG = 0.1, 100.0
 
@@ -47,6 +50,14 @@ class StrongSources:
     @property
     def significances(self) -> Real:
         return np.abs(self.amplitudes) * self.roots
+
+    def near_correlations(self, model: SourceModel) -> Real:
+        """For each fit, how well a template must correlate with it to have a part in explaining it.
+
+        What one source of the prior leaves of a fit is explained by others, which may be quite unlike it.
+        """
+        left = np.maximum(self.significances - model.amplitude_range[1] * self.roots, 1)
+        return np.clip(NOTABLE_PEAK / left, *NEAR_CORRELATIONS)
 
 
 def fit_strong_sources(instrument: Instrument, filtered: Complex) -> StrongSources:
