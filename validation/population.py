@@ -67,8 +67,8 @@ def report() -> str:
             ["model", "parameter", "ranks by fifths", "p", "rank under 0.95", "information"],
             [row for model in (bubble(), texture()) for row in _rows(blank, model)],
         ),
-        f"Textures of at most 0.03 µK, which no map can show, give ln B = {invisible.ln_bayes_factor:+.3f} ± "
-        f"{invisible.ln_bayes_factor_error:.3f} and a limit of {invisible.upper95:.2f}. The right values are 0 and the "
+        f"Textures of at most 0.03 µK, which no map can show, give ln B = {invisible.ln_bayes_factor:+.4f} ± "
+        f"{invisible.ln_bayes_factor_error:.4f} and a limit of {invisible.upper95:.2f}. The right values are 0 and the "
         f"prior's 9.5. Eq. 31 with no candidate gives {paper.paper_ln_bayes_factor:+.2f} and "
         f"{paper.expected_number_upper95:.2f}.",
     )

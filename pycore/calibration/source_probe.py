@@ -48,7 +48,7 @@ class SourceProbe:
         for each in grid.slices(filtered):
             layer, cumulative = grid.layers[each.number], np.cumsum(each.ratios, dtype=float)
             nodes = np.searchsorted(cumulative, (np.arange(DRAWS_PER_LAYER) + 0.5) / DRAWS_PER_LAYER * cumulative[-1])
-            roots = layer.unit_root / layer.inverse_roots[nodes].astype(float)
+            roots = layer.roots(nodes)
             below[each.number] = share_below(grid.model, each.significance[nodes] * roots, roots**2, truth).mean()
             ln_sums[each.number] = each.ln_sum()
         smaller = np.exp(np.append(-np.inf, np.logaddexp.accumulate(ln_sums)) - logsumexp(ln_sums))

@@ -13,8 +13,11 @@ from pycore.sources.likelihood import SMALLEST_SHARE
 from pycore.sources.models import SourceModel
 from pycore.sources.posterior import Posterior
 
-Information = Callable[[float, Real, float], Real]
-"""From a size in degrees, a direction and a relative accuracy, to F."""
+Information = Callable[[float, Real, float], tuple[Real, Real]]
+"""From a size in degrees, a direction and a relative accuracy, to F and a matrix that corrects q.
+
+The matrix is the identity unless there is a noise floor, for which q has had only the full sky's gain.
+"""
 FEWEST_DRAWS, MOST_DRAWS = 2, 64
 
 
@@ -25,6 +28,9 @@ class Correction:
     error: float
     information_scale: float
     """The exact F over the approximate one, on average."""
+    q_scale: float
+    """The same for q."""
+    peak_q: Real
     peak_information: Real
 
 
@@ -47,15 +53,18 @@ def correct(
     solver_error = tolerance / 2
     accuracy = solver_error / max(best @ information[0] @ best / 2, 2.0)
 
-    first_ratios = amplitude.ln_mean_ratio(model, q, information)
+    first_q, first_ratios = q, amplitude.ln_mean_ratio(model, q, information)
     shift, variance, scale = 0.0, solver_error**2, 1.0
     for level in levels:
-        before = amplitude.ln_mean_ratio(model, q[: len(information)], information)
+        before = amplitude.ln_mean_ratio(model, q, information)
         after: list[Real] = []
         improved: list[Real] = []
+        improved_q: list[Real] = []
         for (size, radius, azimuth), rough in zip(points, information, strict=False):
-            improved.append(level(size, offset(centre, radius, azimuth), accuracy) + SMALLEST_SHARE * rough)
-            after.append(amplitude.ln_mean_ratio(model, q[len(after)], improved[-1]))
+            found, to_exact = level(size, offset(centre, radius, azimuth), accuracy)
+            improved.append(found + SMALLEST_SHARE * rough)
+            improved_q.append(to_exact @ first_q[len(after)])
+            after.append(amplitude.ln_mean_ratio(model, improved_q[-1], improved[-1]))
             if (draws := len(improved) - 1) < FEWEST_DRAWS:
                 continue
             # The peak is no fair draw: it counts towards the spread, but not the mean.
@@ -67,5 +76,7 @@ def correct(
                 break
         shift, variance = shift + step, variance + error**2
         scale *= np.sum(improved, axis=0)[0, 0] / information[: len(improved), 0, 0].sum()
-        information = np.array(improved)
-    return Correction(float(shift), float(np.sqrt(variance)), float(scale), information[0])
+        q, information = np.array(improved_q), np.array(improved)
+    sums = np.abs(q[:, 0]).sum(), np.abs(first_q[: len(q), 0]).sum()
+    q_scale = sums[0] / sums[1] if sums[1] else 1.0
+    return Correction(float(shift), float(np.sqrt(variance)), float(scale), float(q_scale), q[0], information[0])

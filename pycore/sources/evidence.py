@@ -13,7 +13,7 @@ from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
 from pycore.sources import amplitude, floor, growth, population
 from pycore.sources.corrected_method import CorrectedMethod
-from pycore.sources.correction import Information, correct
+from pycore.sources.correction import Correction, Information, correct
 from pycore.sources.grid import EvidenceGrid
 from pycore.sources.likelihood import BandLikelihood
 from pycore.sources.limits import Limits, Proposal
@@ -119,7 +119,7 @@ def measure(
     q, rough = band_of(bands, size).at(size, radius, azimuth)
     peak = (size, radius, azimuth), q, rough
     correction = correct(model, method.centre, posterior, peak, method.information_levels, tolerance=settings.tolerance)
-    information = correction.peak_information
+    q, information = correction.peak_q, correction.peak_information
 
     whole, in_band = (_full_sky_information(observation, model, size, lmax) for lmax in (observation.lmax, sky.lmax))
     covariance = np.linalg.inv(information)
@@ -141,9 +141,9 @@ def measure(
         ln_evidence_ratio_error=float(np.linalg.norm([posterior.error, correction.error, band_limit_error])),
         limits=limits,
         patches=tuple(method.patches),
-        draws=_draws(method, posterior, observation.frame, correction.information_scale),
+        draws=_draws(method, posterior, observation.frame, correction),
         ln_magnitude_ratio=posterior.ln_magnitude_ratio(
-            model, population.magnitudes(model), correction.information_scale
+            model, population.magnitudes(model), correction.q_scale, correction.information_scale
         )
         if model.shared_amplitude
         else None,
@@ -160,9 +160,12 @@ def _full_sky_information(observation: Observation, model: SourceModel, size_deg
     return floor.raised_information(floor.gain_matrices(observation, windows), information)
 
 
-def _draws(method: Method, posterior: Posterior, frame: str, information_scale: float) -> Draws:
+def _draws(method: Method, posterior: Posterior, frame: str, correction: Correction) -> Draws:
     chosen = posterior.draws(KEPT_DRAWS)
     sizes, radii, azimuths = posterior.points[chosen].T
     directions = offset(method.centre, radii, azimuths) @ frame_rotation(frame, "galactic").T
-    information = information_scale * posterior.information[chosen]
-    return Draws(directions, sizes, amplitude.draw_amplitudes(method.model, posterior.q[chosen], information))
+    q, information = (
+        correction.q_scale * posterior.q[chosen],
+        correction.information_scale * posterior.information[chosen],
+    )
+    return Draws(directions, sizes, amplitude.draw_amplitudes(method.model, q, information))

@@ -33,7 +33,7 @@ class Filters:
 
     @cached_property
     def gains(self) -> Real:
-        """[size]: what a noise floor multiplies each significance by."""
+        """[size]: what a noise floor multiplies each significance by, with no mask."""
         return floor.gains(self.observation, self.windows)
 
     @cached_property
@@ -58,11 +58,13 @@ class FilterBank(Filters):
     """Of the significance maps."""
     variance: Single
     """[size, pixel]: F, which is the variance of the filtered sky but for any noise floor."""
+    mask_gains: Single
+    """[size, pixel], as in `ShareMaps`."""
 
     def significance(self, filtered: Complex) -> Real:
         """[size, pixel], from InverseCovariance.filter, in the observation's frame."""
         maps = convolve_to_maps(harmonics.truncate(filtered, self.lmax), self.gains[:, None] * self.windows, self.nside)
-        maps /= np.sqrt(self.variance)
+        maps *= self.mask_gains / np.sqrt(self.variance)
         return maps
 
 
@@ -76,5 +78,10 @@ def unit_windows(observation: Observation, model: SourceModel, sizes_deg: Real, 
 def filter_bank(observation: Observation, model: SourceModel, shares: ShareMaps) -> FilterBank:
     lmax = min(observation.lmax, DETECTION_LMAX)
     nside, sizes = max(finest_nside(lmax), 32), np.array(sorted(model.thresholds), float)
-    variance = shares.at(sizes, pixel_directions(nside, np.arange(12 * nside**2)))
-    return FilterBank(model, observation, sizes, unit_windows(observation, model, sizes, lmax)[0], nside, variance)
+    windows, centres = (
+        unit_windows(observation, model, sizes, lmax)[0],
+        pixel_directions(nside, np.arange(12 * nside**2)),
+    )
+    return FilterBank(
+        model, observation, sizes, windows, nside, shares.at(sizes, centres), shares.mask_gains(sizes, centres)
+    )

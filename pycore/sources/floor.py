@@ -1,8 +1,10 @@
 """The likelihood of q where part of the covariance's noise is only a floor, and is not in the map.
 
 q then has the mean aF, but a variance V under F. Its likelihood is the usual one with qF/V in place of q, and F²/V in
-place of F. So each template is g = √(F/V) times as visible, and so is each significance. The gain g is that of the
-full sky. With two profiles it is a matrix.
+place of F. So each template is g = √(F/V) times as visible, and so is each significance. With two profiles the gain g
+is a matrix.
+
+Here g is the full sky's. A mask raises it: `mask_gains.py` maps by how much, and a candidate's solves give it exactly.
 """
 
 import numpy as np

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.integrate import cumulative_trapezoid
 from scipy.special import logsumexp
 
-from pycore.arrays import Complex, Real, Single
+from pycore.arrays import Complex, Indices, Real, Single
 from pycore.errors import InputError
 from pycore.runtime import checkpoint
 from pycore.sky import harmonics
@@ -48,7 +48,13 @@ class Layer:
     """√F at unit amplitude, with no mask and typical noise, and with any noise floor allowed for."""
     inverse_roots: Single
     """1/√(share of F), for each pixel."""
+    mask_gains: Single
+    """For each pixel, as in `ShareMaps`."""
     rows: NDArray[np.uint16]
+
+    def roots(self, pixels: Indices) -> Real:
+        """√F at unit amplitude, with any noise floor allowed for."""
+        return self.unit_root * self.mask_gains[pixels].astype(float) / self.inverse_roots[pixels]
 
 
 class Slice(NamedTuple):
@@ -78,6 +84,8 @@ class EvidenceGrid(Filters):
         for number, q in self.convolved(filtered, self.gains[:, None] * self.windows):
             layer = self.layers[number]
             q *= layer.inverse_roots
+            if self.shares.gain_maps:
+                q *= layer.mask_gains
             ratios, ln_factor = self.table.ratios(q, layer.rows)
             with np.errstate(divide="ignore"):
                 ln_node_mass = float(np.log(layer.prior_mass / q.size))
@@ -153,9 +161,11 @@ def lay_out(
     table, layers = RatioTable(model, roots.max() * np.sqrt(shares.ceilings.max())), {}
     for nside in np.unique(nsides).tolist():
         numbers = np.flatnonzero(nsides == nside)
-        found = shares.at(sizes[numbers], pixel_directions(nside, np.arange(12 * nside**2)))
-        for n, root in zip(numbers, np.sqrt(found), strict=True):
-            layers[n] = Layer(nside, masses[n], volumes[n], roots[n], 1 / root, table.rows(roots[n] * root))
+        centres = pixel_directions(nside, np.arange(12 * nside**2))
+        found, gains = shares.at(sizes[numbers], centres), shares.mask_gains(sizes[numbers], centres)
+        for n, root, gain in zip(numbers, np.sqrt(found), gains, strict=True):
+            rows = table.rows(roots[n] * root * gain)
+            layers[n] = Layer(nside, masses[n], volumes[n], roots[n], 1 / root, gain, rows)
     return EvidenceGrid(model, observation, sizes, windows, edges, [layers[n] for n in sorted(layers)], shares, table)
 
 

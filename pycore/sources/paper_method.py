@@ -124,10 +124,11 @@ class PaperMethod:
     def bands(self, limits: Limits) -> list[BandLikelihood]:
         return [self._band(band) for band in limits.bands()]
 
-    def _information(self, size_deg: float, direction: Real, accuracy: float) -> Real:
+    def _information(self, size_deg: float, direction: Real, accuracy: float) -> tuple[Real, Real]:
         windows = template_windows(self.model, [size_deg], self._lmax)
         information = self.made.patch.information(windows, direction[None])[0, 0]
-        return floor.raised_information(floor.gain_matrices(self._observation, windows[0]), information)
+        gain = floor.gain_matrices(self._observation, windows[0])
+        return floor.raised_information(gain, information), np.eye(len(gain))
 
     def _band(self, band: Limits) -> BandLikelihood:
         nodes = share_nodes(band)

@@ -60,7 +60,7 @@ class PeakDetector:
     def _ln_weights(self, number: int, pixels: np.ndarray, significance: Real) -> Real:
         """Laplace's estimate of each peak's integral."""
         layer = self.filters.layers[number]
-        ln_ratios = self.filters.table.exact(significance, layer.unit_root / layer.inverse_roots[pixels].astype(float))
+        ln_ratios = self.filters.table.exact(significance, layer.roots(pixels))
         cells = (2 * np.pi) ** 1.5 / np.abs(significance) ** 3 / layer.cell_volume
         with np.errstate(divide="ignore"):
             return ln_ratios + np.log(np.maximum(cells, 1) * layer.prior_mass / layer.rows.size)

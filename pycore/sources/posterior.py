@@ -35,10 +35,12 @@ class Posterior:
         quantiles = (0.5 + GOLDEN_RATIO * np.arange(count)) % 1
         return np.minimum(np.searchsorted(np.cumsum(self.weights), quantiles), self.weights.size - 1)
 
-    def ln_magnitude_ratio(self, model: SourceModel, magnitudes: Real, information_scale: float) -> Real:
-        """ln ρ(ε) − ln ρ at magnitudes that span their prior evenly, if F is scaled as given."""
+    def ln_magnitude_ratio(
+        self, model: SourceModel, magnitudes: Real, q_scale: float, information_scale: float
+    ) -> Real:
+        """ln ρ(ε) − ln ρ at magnitudes that span their prior evenly, if q and F are scaled as given."""
         used = self.weights > 0
-        q, information = self.q[used, 0], information_scale * self.information[used, 0, 0]
+        q, information = q_scale * self.q[used, 0], information_scale * self.information[used, 0, 0]
         ln_prior = np.log(self.weights[used]) - self.ln_ratio[used]
         nodes = np.linspace(magnitudes[0], magnitudes[-1], 17)
         values = [

@@ -15,6 +15,8 @@ from pycore.sources.models import SourceModel
 from pycore.sources.templates import isotropic_information, template_map, template_windows
 
 DETECTION_NSIDE = 128
+# The variance of q errs at first order in a solve's error, and F at second. The error's bound is this much too safe.
+VARIANCE_MARGIN = 3.0
 
 
 class Resolutions:
@@ -43,21 +45,32 @@ class Resolutions:
 
     def _information(
         self, inverse: InverseCovariance, model: SourceModel, size_deg: float, direction: Real, accuracy: float
-    ) -> Real:
+    ) -> tuple[Real, Real]:
         """The isotropic F at full resolution, times the exact share of it at the resolution of `inverse`."""
-        windows, seen = template_windows(model, [size_deg], self.lmax)[0], inverse.observation
-        root = np.linalg.cholesky(isotropic_information(windows, self.observation.isotropic_weights()))
-        root = floor.gain_matrices(self.observation, windows) @ root
-        windows = windows[:, : seen.lmax + 1]
+        whole, seen = template_windows(model, [size_deg], self.lmax)[0], inverse.observation
+        root = np.linalg.cholesky(isotropic_information(whole, self.observation.isotropic_weights()))
+        windows = whole[:, : seen.lmax + 1]
         # In a basis that would be orthonormal on the full sky, no digits cancel in the cross term.
         basis = np.linalg.solve(np.linalg.cholesky(isotropic_information(windows, seen.isotropic_weights())), windows)
-
-        def norm(window: Real) -> float:
-            return inverse.norm(template_map(seen, window, direction), accuracy=accuracy)
-
-        share = np.diag([norm(window) for window in basis])
+        maps = np.array([template_map(seen, window, direction) for window in basis])
+        if seen.absent_variance is not None:
+            accuracy = min(accuracy, (VARIANCE_MARGIN * accuracy) ** 2)
+        solutions, norms = zip(*(inverse.solve_for_norm(each, accuracy=accuracy) for each in maps), strict=True)
+        share = np.diag(norms)
         if len(basis) == 2:
-            share[0, 1] = share[1, 0] = (norm(basis.sum(axis=0)) - share.trace()) / 2
-            values, vectors = np.linalg.eigh(share)  # under the mask, the solves' errors can leave it indefinite
-            share = vectors * np.maximum(values, 1e-4 * values[-1]) @ vectors.T
-        return root @ share @ root.T
+            share[0, 1] = share[1, 0] = (inverse.norm(maps.sum(axis=0), accuracy=accuracy) - share.trace()) / 2
+            share = _positive(share)
+        if seen.absent_variance is None:
+            return root @ share @ root.T, np.eye(len(basis))
+
+        kept = np.array(solutions)[:, seen.mask]
+        variance = _positive(share - np.einsum("ip,p,jp", kept, seen.absent_variance[seen.mask], kept))
+        ratio = root @ share @ np.linalg.inv(root @ variance)  # F/V
+        gain = floor.gain_matrices(self.observation, whole)
+        return ratio @ root @ share @ root.T, ratio @ np.linalg.inv(gain @ gain)
+
+
+def _positive(matrix: Real) -> Real:
+    """Under the mask, the solves' errors can leave it indefinite."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.maximum(values, 1e-4 * np.abs(values).max()) @ vectors.T

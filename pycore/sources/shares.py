@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import healpy
 import numpy as np
@@ -13,12 +14,14 @@ from pycore.runtime.streams import stream
 from pycore.sky.convolution import convolve_to_maps
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.null_skies import best_weights, paired_null_sky
+from pycore.sources.mask_gains import measure_mask_gains
 from pycore.sources.models import SourceModel
 from pycore.sources.templates import isotropic_information, template_windows
 
 # Up to their product, a longer run of skies starts with the same tasks as a shorter one, and shares its checkpoint.
 SKIES_PER_TASK, MOST_TASKS = 16, 12
 ISOTROPIC_SKIES = 8
+SMALLEST = np.float32(1e-12)
 # The share varies on the scale of the source, so large sources need few pixels.
 PIXELS_PER_SIZE, COARSEST_NSIDE, FINEST_NSIDE = 4, 32, 128
 
@@ -33,9 +36,20 @@ class ShareMaps:
     ceilings: Real
     """The share at each size with no mask and the lowest noise."""
     skies: int
+    gain_maps: Sequence[Single] | None = None
+    """From `measure_mask_gains`, if there is a noise floor and the sky is not seen evenly."""
 
     def at(self, sizes_deg: Real, directions: Real) -> Single:
         """[size, direction], interpolated linearly."""
+        return np.maximum(self._interpolated(self.maps, sizes_deg, directions), SMALLEST)
+
+    def mask_gains(self, sizes_deg: Real, directions: Real) -> Single:
+        """[size, direction]: the gain from a noise floor, over the full sky's."""
+        if self.gain_maps is None:
+            return np.broadcast_to(np.float32(1), (len(sizes_deg), len(directions)))
+        return self._interpolated(self.gain_maps, sizes_deg, directions)
+
+    def _interpolated(self, maps: Sequence[Single], sizes_deg: Real, directions: Real) -> Single:
         angles = healpy.vec2ang(directions)
         places = np.interp(sizes_deg, self.sizes_deg, np.arange(self.sizes_deg.size))
         below = np.minimum(places.astype(int), max(self.sizes_deg.size - 2, 0))
@@ -43,13 +57,13 @@ class ShareMaps:
         stencils: dict[int, tuple[Indices, Real]] = {}
         values = {}
         for index in np.union1d(below, above):
-            if (nside := healpy.get_nside(self.maps[index])) not in stencils:
+            if (nside := healpy.get_nside(maps[index])) not in stencils:
                 stencils[nside] = healpy.get_interp_weights(nside, *angles)
             pixels, weights = stencils[nside]
-            values[index] = np.einsum("np,np->p", self.maps[index][pixels], weights).astype(np.float32)
+            values[index] = np.einsum("np,np->p", maps[index][pixels], weights).astype(np.float32)
         steps = (places - below).astype(np.float32)
-        shares = [(1 - t) * values[low] + t * values[high] for low, high, t in zip(below, above, steps, strict=True)]
-        return np.maximum(shares, np.float32(1e-12))
+        ends = zip(below, above, steps, strict=True)
+        return np.array([(1 - t) * values[low] + t * values[high] for low, high, t in ends])
 
     def relative_error(self, size_deg: float, shares: Real) -> Real:
         ceiling = np.interp(size_deg, self.sizes_deg, self.ceilings)
@@ -108,8 +122,11 @@ def simulate_shares(
         rows[nside] = iter(total[0] / total.sum(axis=0))
     ceilings = isotropic_information(windows, best_weights(observation))[:, 0, 0]
     maps = [np.float32(ceiling) * next(rows[nside]) for nside, ceiling in zip(nsides, ceilings, strict=True)]
-    ends = np.cumsum([sizes.size for sizes in sizes_deg])
+    gain_maps = None
+    if observation.absent_variance is not None and not observation.is_isotropic:
+        gain_maps = measure_mask_gains(inverse, windows[:, 0], [np.maximum(each, SMALLEST) for each in maps], seed)
+    parts = [slice(*ends) for ends in pairwise(np.cumsum([0, *(sizes.size for sizes in sizes_deg)]))]
     return [
-        ShareMaps(sizes, maps[end - sizes.size : end], ceilings[end - sizes.size : end], skies)
-        for sizes, end in zip(sizes_deg, ends, strict=True)
+        ShareMaps(sizes, maps[part], ceilings[part], skies, gain_maps and gain_maps[part])
+        for sizes, part in zip(sizes_deg, parts, strict=True)
     ]

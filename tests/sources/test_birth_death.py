@@ -36,7 +36,14 @@ def make_nodes(model, noise, planted):
     records["q"] = np.sqrt(OVERLAPS.diagonal()) * noise + records["pull"]
     records["lattice"], records["mobile"] = [0, 0, -1], [1, 1, 0]
     return Nodes.of(
-        model, records, np.array([2.0, 1, 2]), np.ones(2), WINDOWS, np.hstack([ADDED, TAKEN]), [(0, 2, 1, 1)]
+        model,
+        records,
+        np.ones(3),
+        np.array([2.0, 1, 2]),
+        np.ones(2),
+        WINDOWS,
+        np.hstack([ADDED, TAKEN]),
+        [(0, 2, 1, 1)],
     )
 
 

@@ -28,8 +28,36 @@ def floored(mask=None):
     return pycore.simulate(replace(blank, absent_variance=np.where(blank.mask, blank.noise_variance, 0)), seed=1)
 
 
+NORTH = healpy.pix2vec(8, np.arange(768))[2] > 0
+
+
+def test_mean_bayes_factor_is_one_where_the_mask_hides_most_of_a_source():
+    """Given each node's F and V, that mean is a plain sum."""
+    sky, model = floored(NORTH), replace(bubble(), size_range_deg=(10.0, 60.0))
+    (shares,) = measure_shares(InverseCovariance(sky), [model], skies=32, seed=0)
+    turns = np.arange(300)  # an even spiral, which does not line up with the pixels
+    sizes, centres = np.array([12.0, 25, 50]), healpy.ang2vec(np.arccos((turns + 0.5) / 150 - 1), 2.4 * turns)
+    windows = template_windows(model, sizes, sky.lmax)[:, 0]
+    templates = np.array(
+        [reference.series(each * sky.transfer, centres @ reference.directions(sky).T) for each in windows]
+    )
+    weighted = templates @ reference.precision(sky)
+    information = np.sum(weighted * templates, axis=-1)
+    variance = information - weighted**2 @ sky.absent_variance[sky.mask]
+
+    def mean_factor(gains):
+        deficit = gains**2 * information - gains**4 * variance
+        return np.exp(-deficit[..., None] * np.linspace(0, 1e-4, 30) ** 2 / 2).mean()
+
+    full_sky = floor.gains(sky, windows)[:, None]
+    assert mean_factor(full_sky) < 0.93
+    assert mean_factor(full_sky * shares.mask_gains(sizes, centres)) == pytest.approx(
+        1, abs=0.02
+    )  # the gains' noise is 0.007
+
+
 def test_null_skies_have_unit_significance_and_a_mean_bayes_factor_of_one():
-    sky, rng = floored(healpy.pix2vec(8, np.arange(768))[2] > 0), np.random.default_rng(0)
+    sky, rng = floored(NORTH), np.random.default_rng(0)
     inverse = InverseCovariance(sky)
     (shares,) = measure_shares(inverse, [SMALL], skies=192, seed=0)
     bank, grid = filter_bank(sky, SMALL, shares), lay_out(sky, SMALL, shares)
@@ -41,12 +69,12 @@ def test_null_skies_have_unit_significance_and_a_mean_bayes_factor_of_one():
     assert factors.mean() == pytest.approx(1, abs=3 * factors.std() / np.sqrt(factors.size))
 
 
-@pytest.mark.parametrize("method", ["corrected", "paper"])
-def test_candidate_has_the_likelihood_of_its_q(method):
+@pytest.mark.parametrize(("method", "mask"), [("corrected", NORTH), ("paper", None)])
+def test_candidate_has_the_likelihood_of_its_q(method, mask):
     model = replace(bubble(edge=True), size_range_deg=(8.0, 20.0))
-    sky = plant(floored(), [Source(model, 60, 40, 12, 1e-4, 6e-5)])
+    sky = plant(floored(mask), [Source(model, 60, -3, 12, 1e-4, 6e-5)])
     settings = SearchSettings(method=method, patch_radius_deg=180 if method == "paper" else None)
-    listed = {"bubble": [Limits(60, 40, 4, 10, 14)]}
+    listed = {"bubble": [Limits(60, -3, 4, 10, 14)]}
     (found,) = search(sky, [model], candidates=listed, settings=settings)["bubble"].candidates
 
     cosines = reference.directions(sky) @ from_galactic(found.lon_deg, found.lat_deg)
@@ -55,8 +83,8 @@ def test_candidate_has_the_likelihood_of_its_q(method):
     ]
     templates = np.array([reference.series(window * sky.transfer, cosines) for window in windows])
     weighted = templates @ reference.precision(sky)
-    q, information = weighted @ sky.data, weighted @ templates.T
-    variance = information - weighted * sky.absent_variance @ weighted.T
+    q, information = weighted @ sky.data[sky.mask], weighted @ templates.T
+    variance = information - weighted * sky.absent_variance[sky.mask] @ weighted.T
     assert found.significance**2 == pytest.approx(q @ np.linalg.solve(variance, q), rel=0.02)
     errors = np.sqrt(np.linalg.inv(information @ np.linalg.solve(variance, information)).diagonal())
     assert (found.fitted_amplitude_error, found.fitted_edge_amplitude_error) == pytest.approx(errors, rel=0.03)
@@ -68,16 +96,16 @@ def test_population_has_the_likelihood_of_q():
     observation = plant(floored(), [Source(model, 60, 40, 5, 2e-4)])
     sky, most = Resolutions(observation), 0.01
     grid = lay_out(observation, model, *measure_shares(sky.inverse, [model], skies=16, seed=0))
-    settings, rng = SearchSettings(expected_number_max=most), np.random.default_rng(0)
+    settings, rng = SearchSettings(expected_number_max=most, tolerance=0.08), np.random.default_rng(0)
     found = take_census(sky, grid, sky.inverse.filter(observation.data), settings, rng)
 
     (sizes, weights), (amplitudes, amplitude_weights) = reference.gauss(4, 6, 4), reference.gauss(1e-4, 3e-4, 12)
-    centres = np.array(healpy.pix2vec(32, np.arange(12 * 32**2))).T
+    centres = np.array(healpy.pix2vec(32, healpy.query_disc(32, from_galactic(60, 40), 0.3))).T
     templates, data = whitened_templates(observation, reference.texture_profile, sizes, centres)
     ratios = np.repeat(floor.gains(observation, template_windows(model, sizes, sky.lmax)[:, 0]) ** 2, len(centres))
     q, information = ratios * (templates @ data), ratios * np.sum(templates**2, axis=1)
     terms = np.cosh(np.outer(q, amplitudes)) * np.exp(-np.outer(information, amplitudes**2) / 2)
-    by_size = np.average(terms, 1, amplitude_weights).reshape(sizes.size, -1).mean(axis=1)
+    by_size = np.average(terms, 1, amplitude_weights).reshape(sizes.size, -1).sum(axis=1) / (12 * 32**2)
     one_source = np.average(by_size, weights=weights * sizes**-3)
-    assert one_source > 3
+    assert one_source > 1000  # so the rest of the sky is nothing
     assert np.expm1(found.ln_bayes_factor) == pytest.approx(most / 2 * (one_source - 1), rel=0.1)

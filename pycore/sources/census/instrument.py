@@ -59,8 +59,12 @@ class Instrument:
         lmax = windows.shape[-1] - 1
         return windows * np.sqrt(harmonics.mode_density(lmax) * self.observation.isotropic_weights()[: lmax + 1])
 
-    def gains(self, sizes_deg: Iterable[float]) -> Real:
-        return floor.gains(self.observation, self.windows(sizes_deg, self.sky.lmax))
+    def gains(self, size_deg: float, directions: Real) -> Real:
+        """From any noise floor, for each direction."""
+        full_sky = floor.gains(self.observation, self.windows([size_deg], self.sky.lmax))
+        if self.grid.shares.gain_maps is None or not directions.size:
+            return np.full(len(directions), full_sky[0])
+        return full_sky * self.grid.shares.mask_gains(np.array([size_deg]), directions)[0]
 
     def rough_information(self, sizes_deg: Real, directions: Real, lmax: int) -> Real:
         """F [size, direction], from the maps of its share."""

@@ -41,6 +41,8 @@ class Nodes:
     model: SourceModel
     records: NDArray[np.void]
     """Of NODE, with any noise floor allowed for."""
+    gains: Real
+    """That the noise floor gave each node."""
     sizes_deg: Real
     """Of each window."""
     table: Table
@@ -64,6 +66,7 @@ class Nodes:
         cls,
         model: SourceModel,
         records: NDArray[np.void],
+        gains: Real,
         proposals: Real,
         sizes_deg: Real,
         windows: Real,
@@ -86,7 +89,7 @@ class Nodes:
             sum(model.signs),
             model.shared_amplitude,
         )
-        return cls(model, records, sizes_deg, table, features.shape[1] // 2, int(np.sum(records["lattice"] < 0)))
+        return cls(model, records, gains, sizes_deg, table, features.shape[1] // 2, int(np.sum(records["lattice"] < 0)))
 
 
 def lay_nodes(
@@ -111,7 +114,7 @@ def lay_nodes(
     rough = np.concatenate([row.information for row in blocks.rows])
     rough *= _measured_shares(instrument, candidates, records["direction"], np.repeat(sizes, counts))
     overlaps = model_overlaps(instrument, blocks, strong, anchors, rough)
-    gains = np.repeat(instrument.gains(sizes), counts)
+    gains = np.concatenate([instrument.gains(row.size_deg, row.directions) for row in blocks.rows])
     records["information"] = gains**2 * overlaps.information
     records["q"] = gains**2 * blocks.q(filtered)
     if strong.templates:
@@ -125,16 +128,16 @@ def lay_nodes(
     lattices = [(first, *lattice.shape) for first, lattice in zip(ends, blocks.lattices, strict=False)]
     proposals, near = _proposals(instrument, blocks, strong, records, gains)
     records["mobile"] = near | (records["lattice"] >= 0)
-    return Nodes.of(model, records, proposals, sizes, _unit_windows(instrument, blocks), features, lattices)
+    return Nodes.of(model, records, gains, proposals, sizes, _unit_windows(instrument, blocks), features, lattices)
 
 
 def _measured_shares(instrument: Instrument, candidates: Sequence[Candidate], directions: Real, sizes: Real) -> Real:
     """The exact F over the maps' at each candidate's peak, for the nodes within its limits. Elsewhere it is 1."""
-    frame, factors = instrument.observation.frame, np.ones(sizes.size)
+    frame, shares, factors = instrument.observation.frame, instrument.grid.shares, np.ones(sizes.size)
     galactic = directions @ frame_rotation(frame, "galactic").T
     for each in reversed(candidates):
-        peak = from_galactic(each.lon_deg, each.lat_deg, frame)
-        mapped = instrument.grid.shares.at(np.array([each.size_deg]), peak[None])[0, 0]
+        peak = np.array([each.size_deg]), from_galactic(each.lon_deg, each.lat_deg, frame)[None]
+        mapped = (shares.at(*peak) * shares.mask_gains(*peak) ** 2)[0, 0]
         factors[each.limits.contains(galactic, sizes)] = each.unmasked_share / mapped
     return factors
 

@@ -14,7 +14,7 @@ from scipy.special import logsumexp, softmax
 from pycore.arrays import Complex, Real
 from pycore.config.sources import SearchSettings
 from pycore.sky import harmonics
-from pycore.sky.geometry import frame_rotation
+from pycore.sky.geometry import frame_rotation, separation
 from pycore.sources.census.chain import Draw
 from pycore.sources.census.counting import Counts, count_sources
 from pycore.sources.census.instrument import Instrument, Place
@@ -28,8 +28,9 @@ from pycore.sources.population import magnitudes
 from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import Candidate, Census
 
-# A fit is matched by a stack if a second source on it would raise the likelihood's logarithm by this much.
-STACKED_GAIN = 4.5
+# A fit is matched by a stack if a second source on it would raise the likelihood's logarithm by this much, and the
+# posterior has on average this many there.
+STACKED_GAIN, STACKED_COUNT = 4.5, 1.25
 # A stack mixes slowly and gives no limit, so its ln B may be this many times as rough.
 STACKED_SLACK = 5
 
@@ -50,9 +51,9 @@ def take_census(
     instrument, prior = Instrument(sky, grid), NumberPrior(settings.expected_number_max)
     filtered = harmonics.truncate(filtered, sky.lmax)
     strong = fit_strong_sources(instrument, filtered)
-    stacked = _is_stacked(instrument, strong)
+    too_strong = _too_strong(instrument, strong)
     # The chain and the solves each get half.
-    tolerance = settings.tolerance / 2 * (STACKED_SLACK if stacked else 1)
+    tolerance = settings.tolerance / 2 * (STACKED_SLACK if too_strong else 1)
 
     def attempt(anchors: Sequence[Place]) -> tuple[Nodes, Counts, Reweighting]:
         nodes = lay_nodes(instrument, filtered, strong, candidates, rng, anchors)
@@ -76,7 +77,7 @@ def take_census(
         ),
         upper95=prior.upper95(exact.ln_parts),
         upper95_error=float(np.linalg.norm([counts.upper95_error, exact.upper95_error, node_limit_error])),
-        stacked=stacked,
+        stacked=any(_holds_a_stack(instrument, place, nodes, counts.draws, chances) for place in too_strong),
         probabilities=_probabilities(instrument, nodes, counts.draws, chances, candidates),
         expected_numbers=prior.expected_numbers,
         density=density,
@@ -120,12 +121,24 @@ def _joint_density(nodes: Nodes, draws: Sequence[Draw], chances: Real, prior: Nu
     return prior.densities[used].T @ (by_count[nearest] * (shares[used] / totals[nearest])[:, None])
 
 
-def _is_stacked(instrument: Instrument, strong: StrongSources) -> bool:
+def _too_strong(instrument: Instrument, strong: StrongSources) -> list[Place]:
+    """The fits that a second source would match much better than one of the prior can."""
     errors = np.sqrt(np.linalg.pinv(strong.overlaps).diagonal())  # each with the others free
     largest = instrument.model.amplitude_range[1] / errors
     excess = np.abs(strong.amplitudes) / errors - largest
     second = np.clip(excess, 0, largest)
-    return bool(np.any(second * (excess - second / 2) > STACKED_GAIN))
+    gains = second * (excess - second / 2)
+    return [each.place for each, gain in zip(strong.templates, gains, strict=True) if gain > STACKED_GAIN]
+
+
+def _holds_a_stack(instrument: Instrument, place: Place, nodes: Nodes, draws: Sequence[Draw], chances: Real) -> bool:
+    """Whether the posterior really puts several sources on this place, which a chance peak is too slight to pay for."""
+    records = nodes.records[np.concatenate([draw.members for draw in draws])]
+    significances = np.abs(np.concatenate([draw.amplitudes for draw in draws])) * np.sqrt(records["information"])
+    reach = np.radians(place.size_deg) + 1 / instrument.metric(place.size_deg).per_radian  # a beam may widen it
+    near = separation(records["direction"], place.direction) < reach
+    occupancies = np.repeat(chances, [draw.members.size for draw in draws])
+    return bool(occupancies @ (near & (records["mobile"] > 0) & (significances > 1)) > STACKED_COUNT)
 
 
 def _probabilities(

@@ -81,9 +81,8 @@ def _ln_weight(instrument: Instrument, filtered: Complex, nodes: Nodes, draw: Dr
     if not seen.any():
         return 0.0
     rough = weigh(nodes, draw.members[seen], draw.amplitudes[seen])
-    places = nodes.places(rough.members)
+    places, gains = nodes.places(rough.members), nodes.gains[rough.members]
     q, total = 0.0, np.zeros_like(filtered)
-    gains = instrument.gains(place.size_deg for place in places)
     for place, gain, amplitude in zip(places, gains, rough.amplitudes, strict=True):
         alm = gain * amplitude * instrument.alm(place, instrument.sky.lmax)
         q += gain * product(alm, filtered)

@@ -1,0 +1,68 @@
+"""What a mask adds to the gain from a noise floor (see `floor.py`), at every centre.
+
+A source that is mostly hidden is seen through the finest modes beside the mask, where the floor is most of the
+covariance. So V/F falls with the share of F that the mask leaves, and a few null skies measure how, size by size.
+"""
+
+from collections.abc import Sequence
+
+import healpy
+import numpy as np
+
+from pycore.arrays import Real, Single
+from pycore.runtime import ranks
+from pycore.runtime.checkpoint import remembered
+from pycore.runtime.streams import stream
+from pycore.sky import harmonics
+from pycore.sky.convolution import convolve_to_maps
+from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.null_skies import filter_null_sky
+from pycore.sky.simulate import draw_sky
+from pycore.sources import floor
+
+# The null skies hold this many pixels in all, within these counts.
+PIXELS, SKIES = 2e5, (16, 128)
+SKIES_PER_TASK = 8
+# Centres are pooled between these shares of F.
+SHARE_EDGES = np.array([0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.1, 1.5])
+
+
+def measure_mask_gains(inverse: InverseCovariance, windows: Real, shares: Sequence[Single], seed: int) -> list[Single]:
+    """For each of the windows [size, ℓ] and its map of the share, a map of g over the full sky's g.
+
+    Under MPI every rank calls it.
+    """
+    observation, lmax = inverse.observation, windows.shape[1] - 1
+    assert observation.absent_variance is not None
+    absent_rms = np.sqrt(np.where(observation.mask, observation.absent_variance, 0.0))
+    pools = [np.digitize(share, SHARE_EDGES).astype(np.uint8) for share in shares]
+    nsides = np.array([healpy.get_nside(share) for share in shares])
+
+    def pooled(row: int, values: Real | Single) -> Real:
+        return np.bincount(pools[row], values, SHARE_EDGES.size + 1).astype(float)
+
+    def variances(index: int) -> Real:
+        """[part, size, pool]: of q/√F, from what the map holds and from the floor."""
+        rng = stream(seed, "noise floor", index)
+        sums = np.zeros((2, len(windows), SHARE_EDGES.size + 1))
+        parts = draw_sky(observation, rng)[0], absent_rms * rng.standard_normal(absent_rms.size)
+        for total, pixels in zip(sums, parts, strict=True):
+            alm = harmonics.truncate(filter_null_sky(inverse, pixels), lmax)
+            for nside in np.unique(nsides).tolist():
+                rows = np.flatnonzero(nsides == nside)
+                for row, q in zip(rows, convolve_to_maps(alm, windows[rows], nside), strict=True):
+                    total[row] = pooled(row, q**2 / shares[row])
+        return sums
+
+    def batch(first: int) -> Real:
+        return remembered(f"floor-{first}", lambda: np.sum([variances(first + n) for n in range(SKIES_PER_TASK)], 0))
+
+    firsts = range(0, int(np.clip(PIXELS / observation.data.size, *SKIES)), SKIES_PER_TASK)
+    held, absent = np.sum(ranks.map_tasks(batch, firsts, label="Batches of null skies for the noise floor"), axis=0)
+    maps = []
+    for row, (share, full_sky) in enumerate(zip(shares, floor.gains(observation, windows), strict=True)):
+        used = held[row] > 0
+        middles = pooled(row, np.log(share))[used] / np.bincount(pools[row], minlength=used.size)[used]
+        gains = np.sqrt(1 + absent[row, used] / held[row, used]) / full_sky
+        maps.append(np.interp(np.log(share), middles, gains).astype(np.float32))
+    return maps
