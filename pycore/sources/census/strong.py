@@ -17,7 +17,7 @@ from pycore.sources.census.instrument import Instrument, Place, product
 from pycore.sources.models import SourceModel
 
 # A peak is fitted if it is this significant, and one node of it holds this much of the one-source Bayes factor.
-SHARP, LN_NOTABLE = 4.5, np.log(1e-4)
+SHARP, LN_NOTABLE = 4.5, np.log(2e-3)
 MOST_FITS, MOST_SWEEPS = 40, 8
 # A fit is tried again if a new one shifts its significance by this much, and moves if χ² then falls by this much.
 NOTABLE_SHIFT, NOTABLE_GAIN = 0.5, 1.0
