@@ -5,6 +5,8 @@ import pytest
 from astropy.table import Table
 from matplotlib.image import imread
 
+from pycore.runtime.storage import FORMAT_VERSION
+
 CONFIG = """
 output: out
 sky:
@@ -42,11 +44,14 @@ def run_on_one_rank_and_two(python, config):
 
 
 def test_blind_search_on_one_rank_and_two(python, tmp_path):
-    summary = run_on_one_rank_and_two(python, write_config(tmp_path, "recalibrate: {skies: 10}"))
+    summary = run_on_one_rank_and_two(python, write_config(tmp_path, "recalibrate: {skies: 10}, tolerance: 0.3"))
     best = summary["sources"]["bubble"]["candidates"][0]
     assert (best["lon_deg"], best["lat_deg"], best["size_deg"]) == pytest.approx((60, 30, 25), abs=6)
     assert summary["sources"]["bubble"]["ln_bayes_factor"] > 3
-    assert summary["format_version"] == 1
+    assert summary["sources"]["bubble"]["verdict"].endswith("evidence for a population")
+    assert summary["sources"]["bubble"]["total_number_upper95"] > 3
+    assert best["probability"] > 0.95
+    assert summary["format_version"] == FORMAT_VERSION
     catalogue = Table.read(tmp_path / "2" / "sources.ecsv")
     assert catalogue["lon_deg"].unit == "deg"
     assert catalogue["ln_evidence_ratio"][0] == pytest.approx(best["ln_evidence_ratio"])

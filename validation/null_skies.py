@@ -26,7 +26,8 @@ def report(mask: Real) -> str:
         "unlike the paper's end-to-end simulation.",
         f"The variance of the significance over {VARIANCE_SKIES} fresh skies, by the share of F that the mask leaves:",
         _variance_table(blank),
-        f"Blind searches of {SEARCHED_SKIES} skies, at `tolerance: 0.2`. A false alarm is a sky with ln B > 0.",
+        f"Blind searches of {SEARCHED_SKIES} skies, at `tolerance: 0.2`. B counts every source, and a false "
+        "alarm is a sky with ln B > 0.",
         _search_table(blank),
     )
 

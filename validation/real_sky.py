@@ -4,7 +4,8 @@ import numpy as np
 
 from pycore import Observation
 from pycore.arrays import Real
-from pycore.sources import Limits, search
+from pycore.output.source_words import total_limit_is_priors
+from pycore.sources import Limits, Population, search
 from validation.page import evidence, section, table
 
 # Smallest and largest size, colatitude, longitude, ln ρ.
@@ -72,10 +73,11 @@ def report(smica: Real, mask: Real) -> str:
             f"{blind[name].population.expected_number_upper95:.2f}",
             len(blind[name].candidates),
             evidence(blind[name].candidates[0]),
-            f"{blind[name].population.ln_bayes_factor:.2f}",
+            f"{blind[name].population.paper_ln_bayes_factor:.2f}",
         ]
         for name, limit in PAPERS_LIMITS.items()
     ]
+    counted = [_counted_row(name, result.population) for name, result in blind.items()]
     return section(
         "Sources, Table 8: the real sky",
         "The paper used WMAP7's W band with the KQ85 mask, and quotes ± 0.3. We use Planck 2018 SMICA (ESA and the "
@@ -84,7 +86,18 @@ def report(smica: Real, mask: Real) -> str:
         table(["candidate", "l, b", "sizes", "paper", "full sky", "common mask"], rows),
         f"The full-sky values differ from the paper's by {np.sqrt(np.mean(np.square(differences))):.2f} rms and "
         f"{np.abs(differences).max():.2f} at most.",
-        f"The 95% limits on the expected number, with the common mask. Its f_sky is {observe(mask).f_sky:.3f} and the "
+        f"Eq. 31's 95% limits on the expected number, with the common mask. Its f_sky is {observe(mask).f_sky:.3f} and the "
         "paper's 0.783; the limit goes roughly as 1/f_sky, and rises with each candidate.",
         table(["model", "paper", "its candidates", "blind", "blind: candidates", "best ln ρ", "ln B"], populations),
+        "The same blind search with every source counted, by eq. 5. The prior alone gives a limit of 9.5.",
+        table(["model", "ln B", "95% limit"], counted),
     )
+
+
+def _counted_row(name: str, population: Population) -> list[str]:
+    limit = f"{population.total_number_upper95:.2f} ± {population.total_number_upper95_error:.2f}"
+    return [
+        name,
+        f"{population.ln_bayes_factor:.2f} ± {population.ln_bayes_factor_error:.2f}",
+        f"{limit}, which the prior's end sets" if total_limit_is_priors(population) else limit,
+    ]
