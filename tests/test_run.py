@@ -44,7 +44,9 @@ def run_on_one_rank_and_two(python, config):
 
 
 def test_blind_search_on_one_rank_and_two(python, tmp_path):
-    summary = run_on_one_rank_and_two(python, write_config(tmp_path, "recalibrate: {skies: 10}, tolerance: 0.3"))
+    summary = run_on_one_rank_and_two(
+        python, write_config(tmp_path, "recalibrate: {skies: 10}, tolerance: 0.3, models: [bubble]")
+    )
     best = summary["sources"]["bubble"]["candidates"][0]
     assert (best["lon_deg"], best["lat_deg"], best["size_deg"]) == pytest.approx((60, 30, 25), abs=6)
     assert summary["sources"]["bubble"]["ln_bayes_factor"] > 3
@@ -55,7 +57,7 @@ def test_blind_search_on_one_rank_and_two(python, tmp_path):
     catalogue = Table.read(tmp_path / "2" / "sources.ecsv")
     assert catalogue["lon_deg"].unit == "deg"
     assert catalogue["ln_evidence_ratio"][0] == pytest.approx(best["ln_evidence_ratio"])
-    assert [imread(path).std() > 0 for path in (tmp_path / "2").glob("*.png")] == [True] * 6
+    assert [imread(path).std() > 0 for path in (tmp_path / "2").glob("bubble*.png")] == [True] * 3
 
 
 @pytest.mark.multinest

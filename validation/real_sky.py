@@ -86,7 +86,7 @@ def report(smica: Real, mask: Real) -> str:
         table(["candidate", "l, b", "sizes", "paper", "full sky", "common mask"], rows),
         f"The full-sky values differ from the paper's by {np.sqrt(np.mean(np.square(differences))):.2f} rms and "
         f"{np.abs(differences).max():.2f} at most.",
-        f"Eq. 31's 95% limits on the expected number, with the common mask. Its f_sky is {observe(mask).f_sky:.3f} and the "
+        f"Eq. 31's 95% limits, with the common mask. Its f_sky is {observe(mask).f_sky:.3f} and the "
         "paper's 0.783; the limit goes roughly as 1/f_sky, and rises with each candidate.",
         table(["model", "paper", "its candidates", "blind", "blind: candidates", "best ln ρ", "ln B"], populations),
         "The same blind search with every source counted, by eq. 5. The prior alone gives a limit of 9.5.",

@@ -50,7 +50,7 @@ def measure_mask_gains(inverse: InverseCovariance, windows: Real, shares: Sequen
             alm = harmonics.truncate(filter_null_sky(inverse, pixels), lmax)
             for nside in np.unique(nsides).tolist():
                 rows = np.flatnonzero(nsides == nside)
-                for row, q in zip(rows, convolve_to_maps(alm, windows[rows], nside), strict=True):
+                for row, q in zip(rows.tolist(), convolve_to_maps(alm, windows[rows], nside), strict=True):
                     total[row] = pooled(row, q**2 / shares[row])
         return sums
 

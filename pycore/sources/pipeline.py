@@ -217,8 +217,10 @@ class _Run:
             anywhere = None
             if self.by_grid:
                 anywhere = one_source(sky, self.grids[model.name], coarse.alm, unsubtracted.get(model.name, weak))
-            population, thresholds = self.paper_population(model, found), levels.get(model.name, {})
-            results.append(ModelResult(model, tuple(found), tuple(dropped), thresholds, population, anywhere, True))
+            population, used_levels = self.paper_population(model, found), levels.get(model.name, {})
+            results.append(
+                ModelResult(model, tuple(found), tuple(dropped), used_levels, population, anywhere, blind=True)
+            )
         censuses = [ONE_MAP] * len(results) if confirm_with else self._censuses(results, fine)
         return {
             result.model.name: replace(result, population=with_census(result.population, census))

@@ -8,7 +8,7 @@ from scipy.stats import gamma
 import pycore
 from pycore.output.source_figures import candidates_figure
 from pycore.output.source_tables import summarise
-from pycore.sources import Limits, SearchSettings, Source, bubble, plant, search, texture
+from pycore.sources import Limits, SearchSettings, Source, SourceModel, bubble, plant, search, texture
 from pycore.sources.census import take_census
 from pycore.sources.grid import build_grids
 from pycore.sources.resolutions import Resolutions
@@ -69,6 +69,26 @@ def test_strong_textures_measure_their_shared_amplitude():
     # Any third source would be seen, so N̄ has the posterior of a count of 2.
     assert found["total_number_upper95"] == pytest.approx(gamma.ppf(0.95 * gamma.cdf(10, 3), 3), abs=0.05)
     assert found["caveats"] == []
+
+
+def test_a_users_own_model_in_another_frame():
+    model = SourceModel(
+        name="cold",
+        profile=lambda angle, size: np.exp(-((angle / size) ** 2)),
+        size_prior=lambda size: np.where(abs(size - 25) < 2, 0.0, 1.0),
+        size_range_deg=(12.0, 30.0),
+        amplitude_range=(2e-4, 3e-4),
+        signs=(-1,),
+        thresholds={18: 4.0},
+    )
+    sky = plant(make_sky(8, masked=False, frame="equatorial"), [Source(model, 200, -50, 18, -2.5e-4)])
+    found = summary_of(sky, model)
+    (candidate,) = found["candidates"]
+    assert candidate["probability"] == pytest.approx(1)
+    # No other source could hide, so there is exactly one and eq. 31 is right.
+    error = np.hypot(found["ln_bayes_factor_error"], found["paper_ln_bayes_factor_error"])
+    assert found["ln_bayes_factor"] == pytest.approx(found["paper_ln_bayes_factor"], abs=3 * error)
+    assert found["total_number_upper95"] == pytest.approx(found["expected_number_upper95"], abs=0.05)
 
 
 def test_a_source_far_past_the_prior_is_not_measured_as_many():

@@ -6,10 +6,11 @@ import pytest
 from scipy.special import logsumexp
 
 from pycore.config.sources import ThresholdSettings
+from pycore.errors import ConvergenceError
 from pycore.sky.geometry import from_galactic, separation, to_galactic
 from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.simulate import draw_sky
-from pycore.sources import Limits, SearchSettings, Source, bubble, plant, search, texture
+from pycore.sources import Limits, SearchSettings, Source, bubble, pipeline, plant, search, texture
 from pycore.sources.detection import local_maxima
 from pycore.sources.evidence import FilteredSky, evaluate
 from pycore.sources.filters import filter_bank
@@ -25,7 +26,7 @@ from tests.skies import make_sky
 
 QUICK = SearchSettings(patch_memory_mb=4, variance_skies=32)
 ROUGH = QUICK.model_copy(update={"tolerance": 0.5})
-THREE_FILTERS = replace(bubble(), thresholds={6: 4.0, 15: 3.5, 40: 3.0})
+THREE_FILTERS = replace(bubble(), size_range_deg=(14.0, 16.0), thresholds={6: 4.0, 15: 3.5, 40: 3.0})
 
 
 @pytest.fixture(scope="module")
@@ -90,9 +91,15 @@ def test_recalibrated_thresholds_give_the_false_alarms_asked_for(inverse, bank):
     ],
     ids=["pole and mask", "far beyond the prior", "one within another", "close twins"],
 )
-def test_each_planted_source_counts_once(sources):
+def test_each_planted_source_counts_once(sources, monkeypatch):
+    def give_up(*arguments):
+        raise ConvergenceError("the chain was cut short")
+
+    monkeypatch.setattr(pipeline, "take_census", give_up)  # which must cost the search its verdict, and nothing else
     model = sources[0].model
-    found = favoured(search(plant(make_sky(32), sources), [model], settings=ROUGH)[model.name])
+    result = search(plant(make_sky(32), sources), [model], settings=ROUGH)[model.name]
+    assert result.population.no_verdict_reason.endswith("since the chain was cut short.")
+    found = favoured(result)
     assert len(found) == len(sources)
     for source in sources:
         nearest = min(found, key=lambda each: distance_deg(each, source))

@@ -61,7 +61,8 @@ class Lattice:
     def sizes(self, instrument: Instrument) -> tuple[Real, Real]:
         """In degrees, and their shares of the prior."""
         ends = self.centre.size_deg * np.exp([-self.ln_size_reach, self.ln_size_reach])
-        ln_sizes, weights = _gauss(*np.log(np.clip(ends, *instrument.model.size_range_deg)), self.shape[0])
+        low, high = np.log(np.clip(ends, *instrument.model.size_range_deg))
+        ln_sizes, weights = _gauss(low, high, self.shape[0])
         return np.exp(ln_sizes), weights * np.exp(ln_sizes + instrument.model.ln_size_density(np.exp(ln_sizes)))
 
     def polar(self) -> tuple[Real, Real, Real]:

@@ -48,7 +48,7 @@ class Reweighting:
             return []
         members = np.unique(np.concatenate([draw.members for draw in self._solved]))
         strengths = np.minimum(self._nodes.records["root"][members] * self._nodes.model.amplitude_range[1], 1)
-        count = min(ANCHORS, np.count_nonzero(strengths))
+        count = min(ANCHORS, int(np.count_nonzero(strengths)))
         return self._nodes.places(self._rng.choice(members, count, replace=False, p=strengths / strengths.sum()))
 
     def estimate(self, prior: NumberPrior, *, tolerance: float) -> Estimate:

@@ -119,7 +119,7 @@ def _fit(instrument: Instrument, filtered: Complex, templates: list[Template]) -
         alm = instrument.alm(template.place, instrument.sky.lmax)
         q[row] = product(alm, filtered)
         overlaps[row] = [product(alm, other.filtered) for other in templates]
-    amplitudes = np.linalg.lstsq(overlaps, q, rcond=1e-6)[0]
+    amplitudes = np.linalg.lstsq(overlaps, q, rcond=1e-6)[0].astype(float)
     fitted = sum(amplitude * each.filtered for amplitude, each in zip(amplitudes, templates, strict=True))
     return StrongSources(templates, overlaps, amplitudes, filtered - fitted)
 
