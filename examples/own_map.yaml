@@ -6,7 +6,7 @@ sky:
   mask: mask.fits
   beam: {fwhm_arcmin: 60}
   pixel_window: true
-  noise: {rms_uK: 2}
+  noise: {rms_uK: 2}  # for a smoothed map, a floor; pycore measures what the map really holds
   spectrum: planck2018
 sources:
   models: [bubble, texture]
