@@ -72,7 +72,7 @@ class SmallScales:
 
     def place(self, pixel: int) -> str:
         lon, lat = to_galactic(pixel_directions(self.observation.nside, np.array(pixel)), self.observation.frame)
-        return f"{abs(self.values[pixel]):.0f} sigma at (l, b) = ({lon:.0f}, {lat:+.0f})"
+        return f"{abs(self.values[pixel]):.0f} sigma at (l, b) = ({round(lon) % 360}, {round(lat):+d})"
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,13 @@ class Foreground:
 
 
 def find_foreground(observation: Observation) -> Foreground | None:
-    """The worst one, however faint."""
+    """However faint."""
     detail = SmallScales.of(observation)
-    found = [*_along_the_plane(detail), *_point_sources(detail)]
-    return max(found, key=lambda each: each.severity, default=None)
+    plane = max(_along_the_plane(detail), key=lambda each: each.severity, default=None)
+    points = _point_sources(detail)
+    if plane and points and plane.severity > 0:
+        return Foreground(max(plane.severity, points.severity), f"{plane.text}; and {points.text}")
+    return points or plane
 
 
 def require_faint(foreground: Foreground | None) -> None:
@@ -123,13 +126,13 @@ def _along_the_plane(detail: SmallScales) -> Iterator[Foreground]:
         half_width_deg *= 2
 
 
-def _point_sources(detail: SmallScales) -> Iterator[Foreground]:
+def _point_sources(detail: SmallScales) -> Foreground | None:
     """Outliers that fall away faster than any source in the priors."""
     seen = detail.observation
     heights = np.abs(detail.values)
     outliers = np.flatnonzero(heights > OUTLIER_SIGMAS)
     if not outliers.size:
-        return
+        return None
     peaks = outliers[heights[outliers] >= heights[healpy.get_all_neighbours(seen.nside, outliers)].max(axis=0)]
     radius_deg = max(SOURCE_RADIUS_DEG, 0.75 * detail.resolution_deg)
     is_resolved = radius_deg == SOURCE_RADIUS_DEG
@@ -144,12 +147,12 @@ def _point_sources(detail: SmallScales) -> Iterator[Foreground]:
 
     points = [int(pixel) for pixel in peaks[np.argsort(-heights[peaks])] if is_sharp(pixel)]
     if len(points) <= (0 if is_resolved else UNRESOLVED_SOURCES):
-        return
+        return None
     covered = np.zeros(heights.size, bool)
     for pixel in points:
         covered[detail.disc(pixel, 2 * radius_deg)] = True
     share = float(np.sum(heights[covered & seen.mask] ** 2 - 1) / seen.mask.sum())
-    yield Foreground(
+    return Foreground(
         share / POINT_SHARE,
         f"peaks as sharp as the beam ({len(points)} of them, over {OUTLIER_SIGMAS:g} sigma) add {share:.1%} to the "
         f"variance of the small scales, and reach {detail.place(points[0])}",

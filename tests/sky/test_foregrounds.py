@@ -30,7 +30,7 @@ def sky():
 def test_clumps_on_the_plane_are_refused_and_located(sky, frame):
     dirty = with_points(replace(sky, frame=frame), [(0, 0), (25, 1), (80, -1), (290, 0), (330, 0)], 500)
     dirty = with_points(dirty, [(80, -1)], 300)
-    with pytest.raises(pycore.InputError, match=r"foreground.*Galactic plane.*\(l, b\) = \((79|80|81), -[012]\)"):
+    with pytest.raises(pycore.InputError, match=r"foreground.*Galactic plane.*\(l, b\) = \((79|80|81), (-1|-2|\+0)\)"):
         screened(dirty)
     assert "foreground" in screen(replace(dirty, check_power=False)).caveats[0]
 
