@@ -14,6 +14,7 @@ from pycore.sky.map_files import read_column
 from validation import (
     dipole_ranks,
     errors,
+    false_alarms,
     kills,
     leakage,
     modulated_sky,
@@ -21,6 +22,7 @@ from validation import (
     p_values,
     patches,
     planted_patterns,
+    population,
     real_sky,
     rotating_sky,
     stand_ins,
@@ -46,6 +48,7 @@ FILES = {
 # Each section's function, and the files that it takes.
 SECTIONS: dict[str, tuple[Callable[..., str], tuple[str, ...]]] = {
     "errors": (errors.report, ()),
+    "population": (population.report, ()),
     "table-8": (real_sky.report, ("smica", "mask")),
     "patches": (patches.report, ()),
     "leakage": (leakage.report, ("smica", "mask", "v-band")),
@@ -63,6 +66,7 @@ SECTIONS: dict[str, tuple[Callable[..., str], tuple[str, ...]]] = {
     "stand-ins": (stand_ins.report, ()),
     "uniformity": (p_values.uniformity_report, ()),
     "surprise": (p_values.smica_report, ("smica", "mask")),
+    "false-alarms": (false_alarms.report, ()),
     "kills": (kills.report, ()),
 }
 

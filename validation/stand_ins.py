@@ -31,7 +31,7 @@ def _sources(blank: pycore.Observation, pairs: Pairs) -> None:
             source = sources.Source(model, lon, lat, size, strongest * _strength(index))
             sky = sources.plant(pycore.simulate(blank, seed=index), [source])
             fast, found = battery.measure(sky.data)[0], sources.search(sky, [model], settings=settings)[model.name]
-            assert found.one_source is not None
+            assert found.one_source is not None and found.population.ln_bayes_factor is not None
             pairs[f"{model.name}: ln B of one source, refined"].append((fast, found.one_source.ln_bayes_factor))
             pairs[f"{model.name}: ln B of the population"].append((fast, found.population.ln_bayes_factor))
 

@@ -61,9 +61,7 @@ def findings(summary: Tree) -> Iterator[Finding]:
         statistic = next((each for each in statistics if f"{key}.ln_bayes_factor" in each["stands_for"]), None)
         if statistic in unpaired:
             unpaired.remove(statistic)
-        yield Finding(
-            anomaly, tree["ln_bayes_factor"], tree["ln_bayes_factor_error"], statistic, tree["caveats"]
-        )
+        yield Finding(anomaly, tree["ln_bayes_factor"], tree["ln_bayes_factor_error"], statistic, tree["caveats"])
     for statistic in unpaired:
         yield Finding(statistic["title"], statistic=statistic)
 

@@ -63,6 +63,12 @@ class SourceModel:
             return [(-strongest, strongest)]
         return [(weakest, strongest) if sign > 0 else (-strongest, -weakest) for sign in sorted(self.signs)]
 
+    def likeness(self) -> dict[str, Real]:
+        """Values of its functions, by which ranks tell whether they hold the same model."""
+        sizes, angles = np.geomspace(*self.size_range_deg, 5), np.geomspace(0.01, 180, 200)
+        values = [profile(angles, size) for profile in self.profiles for size in sizes]
+        return {"profile_values": np.array(values, float), "size_prior_values": np.array(self.size_prior(sizes), float)}
+
     def ln_size_density(self, size_deg: Real) -> Real:
         with np.errstate(divide="ignore"):
             return np.log(np.broadcast_to(self.size_prior(size_deg), np.shape(size_deg)) / self._size_normalisation)

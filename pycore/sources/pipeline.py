@@ -57,9 +57,16 @@ def search(
     """
     models = [bubble(), texture()] if models is None else models
     settings = settings or SearchSettings()
+    ranks.require_alike(
+        observation=observation,
+        models=models,
+        settings=settings,
+        candidates=candidates,
+        confirm_with=confirm_with,
+        seed=seed,
+    )
     check_request(observation, models, settings, candidates, confirm_with)
     observation, confirm_with = screened(observation), confirm_with and screened(confirm_with)
-    ranks.start()
     log.info("Filtering the whole sky")
     run = _Run(Resolutions(observation), models, settings, seed)
     filtered = FilteredSky.of(run.sky.inverse)
