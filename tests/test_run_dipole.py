@@ -44,7 +44,7 @@ def test_one_rank_and_two_agree_and_the_chains_open(python, tmp_path):
     assert samples.mean("v_x") == pytest.approx(two["vector"]["mean"][0])
     assert samples.ranges.getLower("alpha") == -2
     assert Table.read(folder / "dipole.ecsv")["cl_median"][0] == pytest.approx(two["cl_median"][2])
-    assert len(list(folder.glob("*.png"))) == 4
+    assert len(list(folder.glob("dipole_*.png"))) == 4
 
 
 @pytest.mark.parametrize("keys", ["spectrum: fixed, prior: flat", "model: none"])

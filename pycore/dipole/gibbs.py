@@ -10,6 +10,7 @@ from pycore.arrays import Complex, Real
 from pycore.dipole import marginal
 from pycore.dipole.chain import Chain, Problem, Record
 from pycore.dipole.modulation import Parameters, State
+from pycore.dipole.rescaling import Rescaling
 from pycore.dipole.tuning import acceptance_probability
 
 # They cost little beside a draw of the field, and give the tuning more to learn from.
@@ -26,6 +27,7 @@ class GibbsSampler:
         # The paper's sampler comes here only for its rungs, whose records must be of the same kind as its own.
         is_wanted = problem.settings.sampler == "gibbs" and marginal.is_needed(problem.view, problem.settings)
         self._marginal = marginal.MarginalMove(problem) if is_wanted else None
+        self._rescaling = Rescaling(problem) if problem.settings.spectrum == "sampled" else None
 
     def warm_up(self, rng: np.random.Generator) -> tuple[Chain, Real]:
         chain, length = self.problem.start(rng, step=0.3), self.problem.settings.warmup
@@ -97,6 +99,8 @@ class GibbsSampler:
     def _draw_field(self, chain: Chain, parameters: Parameters, rng: np.random.Generator) -> Complex:
         model = self.problem.model
         alm = model.draw_given_data(self.problem.inverse, chain.spectrum, parameters, rng)
+        if self._rescaling and self._rescaling.multipoles.size:
+            self._rescaling.move(alm, chain.spectrum, parameters, rng)
         model.modulated.condition_on(alm[model.low], chain.spectrum)
         return alm
 

@@ -10,7 +10,7 @@ from pycore.dipole.chain import Chain, Problem, Record
 from pycore.dipole.modulation import Parameters
 from pycore.dipole.tuning import acceptance_probability
 from pycore.sky import harmonics
-from pycore.sky.geometry import pixel_directions
+from pycore.sky.appearance import DipoleFit
 
 _OUTER = 1 / (2 - 2 ** (1 / 3))
 FOREST_RUTH = (_OUTER, 1 - 2 * _OUTER, _OUTER)
@@ -23,11 +23,7 @@ class JointSampler:
         self.problem = problem
         model, settings, observation = problem.model, problem.settings, problem.model.observation
         self._weights = 1 / observation.white_variance
-        self._modes = np.vstack(
-            [np.ones(self._weights.size), pixel_directions(observation.nside, np.arange(self._weights.size)).T]
-        )
-        weighted = self._modes * self._weights
-        self._mode_fit = np.linalg.solve(weighted @ self._modes.T, weighted)
+        self._dipole = DipoleFit(observation.nside, self._weights)
         self._multiplicity = harmonics.multiplicities(observation.lmax)
         self._counts = 2 * np.arange(2, settings.lmax + 1) + 1.0
 
@@ -78,7 +74,7 @@ class JointSampler:
         ):
             return np.inf, np.zeros(point.size)
         residual = model.observation.data - harmonics.synthesise(model.transfer * alm, model.observation.nside)
-        residual -= np.einsum("k,ki", np.einsum("ki,i", self._mode_fit, residual), self._modes)
+        residual = self._dipole.removed(residual)
         weighted = residual * self._weights
 
         problem.modulated.condition_on(alm[model.low], spectrum)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from pycore.output.drawing import FILLS, logarithmic_x
@@ -29,7 +30,7 @@ def map_figure(observation: Observation) -> Figure:
 def power_figure(observation: Observation) -> Figure:
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     axes = figure.subplots()
-    handles = {}
+    handles: dict[str, Artist] = {}
     bands = compare_power(observation)
     for band in bands:
         ends = band.first, band.last + 1

@@ -23,7 +23,7 @@ def draw_map(axes: Axes, pixels_uK: Real, frame: str, columns: int = 720) -> Non
     values = pixels_uK[healpy.vec2pix(healpy.get_nside(pixels_uK), *frame_rotation("galactic", frame) @ galactic.T)]
     reach = max(np.nanmax(np.abs(values)), 1.0)
     colours = colormaps["RdBu_r"].with_extremes(bad="0.65")
-    mesh = axes.pcolormesh(x, y, values.reshape(lon.shape), cmap=colours, vmin=-reach, vmax=reach)
+    mesh = axes.pcolormesh(x, y, values.reshape(lon.shape), cmap=colours, vmin=-reach, vmax=reach, rasterized=True)
     axes.figure.colorbar(mesh, ax=axes, label="µK", shrink=0.6)
     label_sky(axes)
 

@@ -20,13 +20,19 @@ def resolution_deg(observation: Observation) -> float:
     return float(np.degrees(max(FWHM_PER_SIGMA * sigma, pixel)))
 
 
+class DipoleFit:
+    """The weighted least-squares fit of a monopole and a dipole. `weights` is a map, and zero where masked."""
+
+    def __init__(self, nside: int, weights: Real) -> None:
+        self._modes = np.vstack([np.ones(weights.size), pixel_directions(nside, np.arange(weights.size)).T])
+        weighted = self._modes * weights
+        self._fit = np.linalg.pinv(weighted @ self._modes.T) @ weighted
+
+    def removed(self, pixels: Real) -> Real:
+        return pixels - np.einsum("k,ki", np.einsum("ki,i", self._fit, pixels), self._modes)
+
+
 def without_dipole(observation: Observation) -> Real:
     """The map in µK, less the monopole and dipole that fit its kept pixels best, and zero where masked."""
-    kept = np.flatnonzero(observation.mask)
-    modes = np.c_[np.ones(kept.size), pixel_directions(observation.nside, kept)]
-    weights = 1 / (observation.signal_variance + observation.white_variance[kept])
-    weighted = modes.T * weights
-    amounts = np.linalg.lstsq(weighted @ modes, weighted @ observation.data[kept])[0]
-    pixels = np.zeros(observation.data.size)
-    pixels[kept] = observation.data[kept] - modes @ amounts
-    return pixels
+    fit = DipoleFit(observation.nside, 1 / (observation.signal_variance + observation.white_variance))
+    return np.where(observation.mask, fit.removed(observation.data), 0.0)

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import ValidationError
 
+from pycore import InputError
 from pycore.bianchi import Pattern, modes, pattern_alm, pattern_map, template
 from pycore.sky import harmonics
 from pycore.sky.geometry import from_galactic
@@ -79,5 +79,5 @@ def test_spiral_is_centred_where_the_galactic_angles_say(frame):
 def test_closed_universe_is_refused_but_rounding_is_not():
     flat = {"handedness": "left", "x": 0.5, "vorticity": 1e-9}
     assert np.isfinite(pattern_alm(Pattern(omega_m=0.1 + 0.2, omega_lambda=0.7000000000000001, **flat), 8)).all()
-    with pytest.raises(ValidationError, match="at most 1"):
+    with pytest.raises(InputError, match="at most 1"):
         Pattern(omega_m=0.4, omega_lambda=0.7, **flat)

@@ -19,7 +19,8 @@ def test_each_sky_in_turn_as_the_data_gives_every_step_once(seed, skies, statist
     # A tie that is left can only raise a p-value.
     excess = np.sort([each.value for each in joint]) - steps
     assert excess.min() > -1e-12
-    assert np.mean(excess > 1e-12) < 0.25
+    # Only skies that lie on a quantile of a statistic can still tie, and a statistic has two of those.
+    assert np.sum(excess > 1e-12) <= 2 * (statistics - 1)
 
 
 def test_joint_p_value_allows_for_independent_looks_but_not_for_repeated_ones():
