@@ -1,4 +1,4 @@
-"""One candidate's evidence, beside the paper's recipe on the same patch. It needs the MultiNest library."""
+"""One candidate's evidence, as a script asks for it, beside the paper's recipe. It needs the MultiNest library."""
 
 import numpy as np
 
@@ -7,8 +7,8 @@ from pycore.arrays import Real
 from pycore.runtime.multinest import require_multinest
 from pycore.sky.geometry import offset
 from pycore.sky.radial_table import radial_table
-from pycore.sources import Limits, SearchSettings, Source, bubble, plant
-from pycore.sources.evidence import FilteredSky, measure
+from pycore.sources import Limits, SearchSettings, Source, bubble, plant, search
+from pycore.sources.evidence import FilteredSky
 from pycore.sources.paper_method import PaperMethod
 from pycore.sources.resolutions import Resolutions
 from pycore.sources.sampling import sample
@@ -18,7 +18,7 @@ from .timing import best_seconds
 
 
 class Evidence:
-    """A 7° bubble in a 16° patch at Nside 128. Both sides pay for the covariance and its factor."""
+    """A 7° bubble at Nside 128: `search` with default settings, from the map on; and the recipe on a 16° patch."""
 
     timeout = 1200
 
@@ -29,12 +29,10 @@ class Evidence:
         sky = Resolutions(plant(pycore.simulate(blank, seed=0), [Source(model, 45, 45, 7, 8e-5)]))
         filtered, rng, found = FilteredSky.of(sky.inverse), np.random.default_rng(0), {}
 
-        def on_patch() -> PaperMethod:
-            return PaperMethod(sky, sky.observation, filtered.alm, model, limits, patch_bytes=1e9, radius_deg=16)
-
-        def by_quadrature() -> None:
-            method = on_patch()
-            found["ours"] = measure(sky, method, limits, method.bands(limits), settings, rng).ln_evidence_ratio
+        def by_search() -> None:
+            unseen = sky.observation.with_data(sky.observation.data)  # so that nothing is remembered of it
+            result = search(unseen, [model], candidates={model.name: [limits]})[model.name]
+            found["ours"] = result.candidates[0].ln_evidence_ratio
 
         # The baseline's templates cost next to nothing: they blend tables that are made beforehand.
         sizes = np.linspace(limits.size_min_deg, limits.size_max_deg, 81)
@@ -42,7 +40,7 @@ class Evidence:
         tables = np.array([radial_table(window) for window in windows])
 
         def by_recipe() -> None:
-            method = on_patch()
+            method = PaperMethod(sky, sky.observation, filtered.alm, model, limits, patch_bytes=1e9, radius_deg=16)
             patch = method.made.patch
             data, row = patch.whiten(np.array([method.made.data]))[0], np.empty((1, len(patch.directions)))
 
@@ -54,10 +52,10 @@ class Evidence:
                 return template @ data, template @ template.T
 
             posterior = sample(model, limits, statistics, live_points=settings.live_points, rng=rng)
-            found["recipe"], found["error"] = posterior.ln_evidence - np.log(4 * np.pi), posterior.error
+            found["recipe"] = posterior.ln_evidence - np.log(4 * np.pi)
 
-        times = best_seconds(1, recipe=by_recipe) | best_seconds(3, ours=by_quadrature)
-        np.testing.assert_allclose(found["ours"], found["recipe"], atol=4 * found["error"])
+        times = best_seconds(1, recipe=by_recipe) | best_seconds(3, ours=by_search)
+        np.testing.assert_allclose(found["ours"], found["recipe"], atol=1)  # a patch leaves out the rest of the sky
         return times
 
     def track_seconds(self, times: dict[str, float]) -> float:

@@ -87,9 +87,10 @@ def _sources(sky: Observation, inputs: SourcesJob) -> Step:
         + 5 * (section.method == "paper")
         + 10 * (section.integrator == "multinest")
     )
+    census = 0 if listed else len(section.models) * (3 + 400 * _iteration_seconds(min(nside, 128)))
     return Step(
         f"Sources: {' and '.join(section.models)}; {work}; {section.method} method, {section.integrator}",
-        count * each + 15 * null_skies * _iteration_seconds(min(nside, 128)) + 150 * _iteration_seconds(nside),
+        count * each + census + 15 * null_skies * _iteration_seconds(min(nside, 128)) + 150 * _iteration_seconds(nside),
         (12 * nside**2 * BYTES_PER_SOLVED_PIXEL + 2 * section.patch_bytes) / 1e9,
     )
 

@@ -101,14 +101,16 @@ def smica_report(smica: Real, mask: Real) -> str:
         return [p.exceeding, f"{p.value:.3f}", "{:.3f} to {:.3f}".format(*p.interval95)]
 
     rows = [
-        [each.description.title, f"{each.description.quantity} = {each.value:.3g}", *cells(each.p)]
+        [each.description.title, f"{each.description.quantity} = {each.value:.3g}".replace("|", r"\|"), *cells(each.p)]
         for each in result.statistics.values()
     ]
     return section(
         "Calibration: how surprising is SMICA?",
-        "Planck 2018 SMICA with the common mask, among 1,000 isotropic skies with the Planck 2018 spectrum. The "
-        "modulation is a step to ℓ = 64. That limit was first chosen by looking at this sky, which no p-value here "
-        "allows for. The amplitude also depends on the mask: it is a third lower on the full sky.",
+        "Planck 2018 SMICA at Nside 128 and 60′, with the common mask and a floor of 2 µK, among 1,000 isotropic skies "
+        "with the Planck 2018 spectrum. Two settings are not the defaults: the spectrum is held fixed for the "
+        "modulation (`spectrum: fixed`) and for the patterns (`vary_amplitude: false`). The modulation is a step to "
+        "ℓ = 64. That limit was first chosen by looking at this sky, which no p-value here allows for. The amplitude "
+        "also depends on the mask: it is a third lower on the full sky.",
         table(
             ["statistic", "SMICA", "skies as high", "p", "95% interval"], [*rows, ["joint", "", *cells(result.joint)]]
         ),
