@@ -113,12 +113,13 @@ def report() -> str:
         "False alarms",
         f"Each row has {FRESH_SKIES} isotropic skies, made by healpy at Nside {NSIDE} with a {FWHM_ARCMIN}′ beam. The "
         "masks keep |b| > 15°, one hemisphere, and a cap of 15% of the sky. All maps are said to have "
-        f"{NOISE_UK:g} µK of noise: *noise* has it, and *floor* has none. The last row was masked before it was "
+        f"{NOISE_UK:g} µK of noise: *noise* has it, and *floor* has none. *Masked first* was masked before it was "
         f"smoothed. Each sky goes through the checks of the map, which refused {refused}. The modulation is a step, to "
         f"ℓ = {FIXED.lmax} with the spectrum fixed, and to {SAMPLED.lmax} with it sampled. The pattern is left-handed, "
         f"to ℓ = {ROTATION.lmax}, at a fixed spectrum.",
         f"**p-values**, from {NULL_SKIES} null skies for each row. Each cell has the skies with p ≤ {ALARM_P}, which "
-        f"should be {ALARM_P * FRESH_SKIES:.0f} ± 3; then the p of a Kolmogorov–Smirnov test of uniformity.",
+        f"should be {ALARM_P * FRESH_SKIES:.0f} ± 3; then the p of a Kolmogorov–Smirnov test of uniformity. "
+        "The last row's share should be 0.05 ± 0.01.",
         table(["survey", *TESTS], p_rows),
         f"**Bayes factors.** A right one exceeds e³ on at most e⁻³ = 5% of isotropic skies. Each cell has the skies "
         f"whose [fast statistic](calibration.md#the-statistics) gives ln B > {ALARM_LN_B:g}; then the highest ln B of "

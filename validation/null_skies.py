@@ -26,8 +26,7 @@ def report(mask: Real) -> str:
         "unlike the paper's end-to-end simulation.",
         f"The variance of the significance over {VARIANCE_SKIES} fresh skies, by the share of F that the mask leaves:",
         _variance_table(blank),
-        f"Blind searches of {SEARCHED_SKIES} skies, at `tolerance: 0.2`. B counts every source, and a false "
-        "alarm is a sky with ln B > 0.",
+        f"Blind searches of {SEARCHED_SKIES} skies, at `tolerance: 0.2`:",
         _search_table(blank),
     )
 
@@ -62,17 +61,13 @@ def _search_table(blank: pycore.Observation) -> str:
     for name, (count, best_in_paper) in PAPER.items():
         counts = [len(result[name].candidates) for result in results]
         best = [max(each.ln_evidence_ratio for each in result[name].candidates) for result in results]
-        ln_b = np.array([result[name].population.ln_bayes_factor for result in results])
         rows.append(
             [
                 name,
                 f"{np.mean(counts):.1f} ± {np.std(counts):.1f} ({count})",
                 f"{np.median(best):.1f} ({best_in_paper})",
                 f"{np.max(best):.1f}",
-                f"{np.median(ln_b):.2f}",
-                f"{ln_b.max():.2f}",
-                f"{np.sum(ln_b > 0)} of {SEARCHED_SKIES}",
             ]
         )
-    headings = "candidates (paper)", "median best ln ρ (paper)", "highest ln ρ", "median ln B", "highest ln B"
-    return table(["model", *headings, "false alarms"], rows)
+    headings = "candidates (paper)", "median best ln ρ (paper)", "highest ln ρ"
+    return table(["model", *headings], rows)

@@ -20,6 +20,12 @@ def resolution_deg(observation: Observation) -> float:
     return float(np.degrees(max(FWHM_PER_SIGMA * sigma, pixel)))
 
 
+def nside_for_beam(observation: Observation, pixels_per_beam: float) -> int:
+    """The lowest Nside, from 8, that has so many pixels across `resolution_deg`."""
+    wanted = pixels_per_beam * np.degrees(healpy.nside2resol(1)) / resolution_deg(observation)
+    return int(2 ** max(np.ceil(np.log2(wanted)), 3))
+
+
 class DipoleFit:
     """The weighted least-squares fit of a monopole and a dipole. `weights` is a map, and zero where masked."""
 

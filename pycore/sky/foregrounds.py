@@ -1,11 +1,11 @@
 """Foregrounds left unmasked, told by their shape.
 
 A strong anomaly is as bright as a foreground, so brightness cannot tell them apart. But the Galaxy lies along its
-plane, and a point source is as sharp as the beam. Both are looked for in the map less its smoothed self.
+plane, and a point source is as sharp as the beam. Both are looked for in the map's small scales.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import healpy
 import numpy as np
@@ -17,13 +17,19 @@ from pycore.errors import InputError
 from pycore.sky import appearance, harmonics, windows
 from pycore.sky.degrade import degrade
 from pycore.sky.geometry import frame_rotation, offset, pixel_directions, to_galactic
+from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.null_skies import best_weights
 from pycore.sky.observation import Observation
 from pycore.sky.pixels import OVERRIDE
 
 # The analyses draw next to nothing from finer scales.
 CHECKED_NSIDE = 128
-# Scales above this FWHM, or above so many beams, are taken out.
-SMOOTHING_DEG, SMOOTHING_BEAMS = 5.0, 1.5
+# Scales above this FWHM are taken out.
+SMOOTHING_DEG = 5.0
+# Under a wider beam than this the map is whitened instead.
+WIDE_BEAM_DEG, PIXELS_PER_BEAM = 1.5, 2.5
+# That runs from this multipole to where the CMB meets a noise of this share of its rms.
+LOWEST_MULTIPOLE, WHITENING_FLOOR = 8, 0.03
 OUTLIER_SIGMAS = 6.0
 BRIGHT_SIGMAS = 3.0
 # A foreground is refused once it adds this share to the variance of the whole map's small scales.
@@ -51,17 +57,17 @@ class SmallScales:
     def of(cls, observation: Observation) -> "SmallScales":
         seen = degrade(observation, CHECKED_NSIDE)
         resolution_deg = appearance.resolution_deg(seen)
-        smoothing_deg = max(SMOOTHING_DEG, SMOOTHING_BEAMS * resolution_deg)
-        window = windows.gaussian_beam(60 * smoothing_deg, seen.lmax)
-        pixels = appearance.without_dipole(seen)
-        coverage = harmonics.smooth(seen.mask.astype(float), window)
-        detail = pixels - harmonics.smooth(pixels, window) / np.maximum(coverage, 1e-3)
-
-        power = seen.signal_spectrum * (1 - window) ** 2
-        density = harmonics.mode_density(seen.lmax)
+        if resolution_deg > WIDE_BEAM_DEG:
+            seen = degrade(seen, appearance.nside_for_beam(seen, PIXELS_PER_BEAM))
+            detail, power = _whitened(seen)
+            noise = np.zeros(detail.size)
+        else:
+            detail, power = _high_passed(seen)
+            noise = seen.white_variance
+        density = harmonics.mode_density(power.size - 1)
         variance = density @ power
-        modes = min(float(4 * np.pi * variance**2 / (density @ power**2)), pixels.size)
-        values = detail / np.sqrt(variance + seen.white_variance)
+        modes = min(float(4 * np.pi * variance**2 / (density @ power**2)), detail.size)
+        values = np.where(seen.mask, detail / np.sqrt(variance + noise), 0.0)
         # Power that is high everywhere is for the other checks to name.
         typical = np.median(np.abs(values[seen.mask])) / ndtri(0.75)
         return cls(seen, values / max(typical, 1.0), resolution_deg, modes)
@@ -73,6 +79,28 @@ class SmallScales:
     def place(self, pixel: int) -> str:
         lon, lat = to_galactic(pixel_directions(self.observation.nside, np.array(pixel)), self.observation.frame)
         return f"{abs(self.values[pixel]):.0f} sigma at (l, b) = ({round(lon) % 360}, {round(lat):+d})"
+
+
+def _high_passed(seen: Observation) -> tuple[Real, Real]:
+    """The map less its smoothed self, and the spectrum of the CMB in that."""
+    window = windows.gaussian_beam(60 * SMOOTHING_DEG, seen.lmax)
+    pixels = appearance.without_dipole(seen)
+    coverage = harmonics.smooth(seen.mask.astype(float), window)
+    detail = pixels - harmonics.smooth(pixels, window) / np.maximum(coverage, 1e-3)
+    return detail, seen.signal_spectrum * (1 - window) ** 2
+
+
+def _whitened(seen: Observation) -> tuple[Real, Real]:
+    """The Wiener filter in units of each multipole's rms, and its spectrum with no mask and the lowest noise.
+
+    A wide beam hides a foreground's small scales from the eye, but not from the analyses, which undo it like this.
+    """
+    floor = WHITENING_FLOOR**2 * seen.signal_variance
+    regular = replace(seen, noise_variance=np.maximum(seen.noise_variance, floor), absent_variance=None)
+    spectrum = regular.spectrum[: regular.lmax + 1] * (np.arange(regular.lmax + 1) >= LOWEST_MULTIPOLE)
+    filtered = InverseCovariance(regular).filter(regular.data, accuracy=1.0)
+    detail = harmonics.synthesise(harmonics.scale(filtered, np.sqrt(spectrum)), seen.nside)
+    return detail, spectrum * best_weights(regular)
 
 
 @dataclass(frozen=True)

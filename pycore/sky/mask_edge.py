@@ -77,8 +77,7 @@ def require_no_blank_region(observation: Observation) -> None:
 
 
 def _at_the_beams_scale(observation: Observation) -> Observation:
-    wanted = ENOUGH_PIXELS_PER_BEAM * np.degrees(healpy.nside2resol(1)) / appearance.resolution_deg(observation)
-    return degrade(observation, int(2 ** max(np.ceil(np.log2(wanted)), 3)))
+    return degrade(observation, appearance.nside_for_beam(observation, ENOUGH_PIXELS_PER_BEAM))
 
 
 def _leak(observation: Observation) -> Real:

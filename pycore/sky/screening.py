@@ -53,12 +53,8 @@ def _screen(observation: Observation) -> Screening:
     given = degrade(observation, FINEST_NSIDE)
     caveats, corrections = [], []
 
-    foreground = find_foreground(given)
     if given.check_power:
-        require_faint(foreground)
         require_no_blank_region(given)
-    if foreground:
-        caveats.append(f"A foreground may be left unmasked, and may pass for an anomaly: {foreground.text}.")
 
     seen = with_measured_noise(given) if given.check_noise else given
     kept = seen.mask
@@ -78,6 +74,12 @@ def _screen(observation: Observation) -> Screening:
             "The map fades towards the mask, as one does that was masked and then smoothed. So the mask is widened, "
             f"and keeps {seen.f_sky:.1%} of the sky in place of {given.f_sky:.1%}."
         )
+
+    foreground = find_foreground(seen)
+    if given.check_power:
+        require_faint(foreground)
+    if foreground:
+        caveats.append(f"A foreground may be left unmasked, and may pass for an anomaly: {foreground.text}.")
     if seen is given:
         return Screening(caveats=tuple(caveats))
     return Screening(seen, noise_level, tuple(corrections), tuple(caveats))

@@ -70,3 +70,9 @@ def test_smooth_galaxy_is_refused(sky):
     latitude = healpy.pix2ang(64, np.arange(sky.data.size), lonlat=True)[1]
     with pytest.raises(pycore.InputError, match="Galactic plane"):
         screened(sky.with_data(sky.data + 200 * np.exp(-((latitude / 1.5) ** 2))))
+
+
+def test_wide_beam_does_not_hide_the_galaxy():
+    blurred = make_sky(16, fwhm_arcmin=640, masked=False, rms=2)
+    with pytest.raises(pycore.InputError, match="Galactic plane"):
+        screened(with_points(blurred, [(0, 0), (40, 1), (80, -1), (280, 0), (320, 0)], 70))
