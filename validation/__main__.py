@@ -30,13 +30,13 @@ from validation import (
 
 INTRODUCTION = """# Validation
 
-Our numbers beside the papers'. This command writes the page, in about two and a half hours on two cores:
+Our numbers beside the papers'. This command writes the page, in about three hours on two cores:
 
     ./run mpirun -n 2 python -m validation --smica F --mask F --v-band F --ilc F --w-band F --wmap-tt F
 
 `--help` says what the files are. The maps are at Nside 128, with a 60′ beam. `--only NAME...` rewrites some sections,
-and `integrators` needs [MultiNest](configuration.md#multinest). Sections on sources refer to Feeney et al. 2013, those
-on modulation to Shaikh et al. 2019, and those on rotation to McEwen et al. 2013."""
+and `integrators` and `lower-factors` need [MultiNest](configuration.md#multinest). Sections on sources refer to
+Feeney et al. 2013, those on modulation to Shaikh et al. 2019, and those on rotation to McEwen et al. 2013."""
 FILES = {
     "smica": "Planck 2018 SMICA, in µK",
     "mask": "Planck's common mask",
