@@ -23,8 +23,8 @@ from pycore.sky.spellings import Frame
 
 T_CMB_UK = 2.7255e6
 # Multipoles are modelled until the rest hold this share of the noise variance. Under a wide beam that rest lies in few
-# modes, so up to 2 Nside, each one with this share of the noise's power is modelled too.
-NEGLIGIBLE_POWER = 0.01
+# modes, so up to the second number and 2 Nside, each one with this share of the noise's power is modelled too.
+NEGLIGIBLE_POWER, WIDE_BEAM_LMAX = 0.01, 128
 MIN_KEPT_PIXELS = 48
 CORRECT_THE_CARD = "correct its file's ORDERING card, or give an array in RING order"
 
@@ -134,7 +134,7 @@ class Observation:
         """The highest multipole that is modelled as such. The power above it counts as white noise."""
         lost = self._variance_from[1:] <= NEGLIGIBLE_POWER * self._typical_noise_variance
         power = self.spectrum[: self.beam.size] * self._whole_transfer**2
-        seen = power[: 2 * self.nside + 1] > NEGLIGIBLE_POWER * self._typical_noise_variance * self.pixel_area
+        seen = power[: min(2 * self.nside, WIDE_BEAM_LMAX) + 1] > NEGLIGIBLE_POWER * self._typical_noise_variance * self.pixel_area
         last_seen = int(np.flatnonzero(seen).max(initial=0))
         return min(max(int(np.argmax(lost)), last_seen, 16), 4 * self.nside, self.beam.size - 1)
 
