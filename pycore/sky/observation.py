@@ -134,7 +134,8 @@ class Observation:
         """The highest multipole that is modelled as such. The power above it counts as white noise."""
         lost = self._variance_from[1:] <= NEGLIGIBLE_POWER * self._typical_noise_variance
         power = self.spectrum[: self.beam.size] * self._whole_transfer**2
-        seen = power[: min(2 * self.nside, WIDE_BEAM_LMAX) + 1] > NEGLIGIBLE_POWER * self._typical_noise_variance * self.pixel_area
+        noise_power = self._typical_noise_variance * self.pixel_area
+        seen = power[: min(2 * self.nside, WIDE_BEAM_LMAX) + 1] > NEGLIGIBLE_POWER * noise_power
         last_seen = int(np.flatnonzero(seen).max(initial=0))
         return min(max(int(np.argmax(lost)), last_seen, 16), 4 * self.nside, self.beam.size - 1)
 
