@@ -47,7 +47,8 @@ class Rescaling:
             part = modulated.modulate(np.where(degrees == ell, unmodulated, 0), parameters)
             template = self._dipole.removed(harmonics.synthesise(model.transfer[model.low] * part, observation.nside))
             weighted = self._weights * template
-            scale = self._draw_scale(ell, spectrum[ell], np.sum(weighted * residual), np.sum(weighted * template), rng)
+            q, information = np.sum(weighted * residual), np.sum(weighted * template)
+            scale = self._draw_scale(ell, float(spectrum[ell]), q, information, rng)
             spectrum[ell] *= scale**2
             alm[model.low] += (scale - 1) * part
             residual -= (scale - 1) * template
