@@ -47,12 +47,10 @@ foreach name : ['bianchi', 'birth_death', 'filter_bank', 'modulation', 'patch', 
 endforeach
 py.install_sources('python/pycore_kernels/__init__.py', 'python/pycore_kernels/py.typed', subdir: 'pycore_kernels')
 
-install_subdir(
-  'pycore',
-  install_dir: py.get_install_dir(),
-  exclude_directories: [
-    '__pycache__', 'bianchi/__pycache__', 'calibration/__pycache__', 'config/__pycache__', 'dipole/__pycache__',
-    'output/__pycache__', 'runtime/__pycache__', 'sky/__pycache__', 'sources/__pycache__',
-    'sources/census/__pycache__',
-  ],
-)
+# Without the caches that running from the checkout leaves.
+caches = run_command(
+  py, '-c',
+  'import pathlib; root = pathlib.Path("pycore"); print(*(each.relative_to(root) for each in root.rglob("__pycache__")))',
+  check: true,
+).stdout().split()
+install_subdir('pycore', install_dir: py.get_install_dir(), exclude_directories: caches)

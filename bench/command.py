@@ -16,9 +16,9 @@ from typing import Any
 import healpy
 import numpy as np
 
-from pycore.config.sky import SkySettings
+from pycore.inputs.sky_section import SkySettings
 from pycore.runtime.threads import usable_cores
-from pycore.sky.load import load_observation
+from pycore.inputs.load import load_sky
 from pycore.sky.spectrum import builtin_spectrum
 
 from .timing import seconds, yardstick_seconds

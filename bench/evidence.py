@@ -4,15 +4,15 @@ import numpy as np
 
 import pycore
 from pycore.arrays import Real
-from pycore.runtime.multinest import require_multinest
+from pycore.inference.multinest import require_multinest
 from pycore.sky.geometry import offset
 from pycore.sky.radial_table import radial_table
 from pycore.sources import Limits, SearchSettings, Source, bubble, plant, search
-from pycore.sources.evidence import FilteredSky
-from pycore.sources.paper_method import PaperMethod
+from pycore.sources.evidence.candidate import FilteredSky
+from pycore.sources.paper.paper_method import PaperMethod
 from pycore.sources.resolutions import Resolutions
-from pycore.sources.sampling import sample
-from pycore.sources.templates import template_windows
+from pycore.sources.evidence.nested import sample
+from pycore.sources.model.templates import template_windows
 
 from .timing import best_seconds
 

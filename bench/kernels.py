@@ -11,8 +11,8 @@ from pycore.sky.convolution import convolve_to_maps
 from pycore.sky.geometry import from_galactic, pixel_directions
 from pycore.sky.radial_table import radial_table
 from pycore.sources import bubble, texture
-from pycore.sources.patch import disc_pixels
-from pycore.sources.templates import template_windows
+from pycore.sources.evidence.patch import disc_pixels
+from pycore.sources.model.templates import template_windows
 from pycore_kernels import patch as kernels
 
 from .timing import best_seconds

@@ -1,14 +1,28 @@
-"""Does a map of the cosmic microwave background depart from an isotropic Gaussian sky?"""
+"""Does a map of the cosmic microwave background depart from an isotropic Gaussian sky?
+
+Make an `Observation` with `read_sky` or `Observation.from_arrays`, pass it to an analysis such as
+`dipole.infer`, and give the results to `write_results`. Temperatures are in µK, and positions are
+Galactic and in degrees.
+"""
 
 from pycore.runtime import unpinning  # noqa: F401
 
 # isort: split
+from importlib import metadata as _metadata
+
 from pycore import bianchi, calibration, dipole, sources
 from pycore.errors import ConvergenceError, InputError, PycoreError
-from pycore.output.results import Run, draw_figures, open_run, write_report, write_results
+from pycore.inputs.planting import read_sky
+from pycore.inputs.sky_section import SkySettings
+from pycore.output.provenance import DISTRIBUTION as _DISTRIBUTION
+from pycore.output.run import Run
+from pycore.output.stored_run import draw_figures, open_run, write_report, write_results
 from pycore.runtime.ranks import each_rank_alone
+from pycore.scripting import keep_checkpoints
 from pycore.sky.observation import Observation
 from pycore.sky.simulate import galactic_mask, scan_variance, simulate
+
+__version__ = _metadata.version(_DISTRIBUTION)
 
 __all__ = [
     "ConvergenceError",
@@ -16,13 +30,16 @@ __all__ = [
     "Observation",
     "PycoreError",
     "Run",
+    "SkySettings",
     "bianchi",
     "calibration",
     "dipole",
     "draw_figures",
     "each_rank_alone",
     "galactic_mask",
+    "keep_checkpoints",
     "open_run",
+    "read_sky",
     "scan_variance",
     "simulate",
     "sources",

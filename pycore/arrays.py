@@ -4,6 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.blas import dgemm
 
 Real = NDArray[np.float64]
 Complex = NDArray[np.complex128]
@@ -17,3 +18,15 @@ def read_only(array: Array) -> Array:
     """The same array, which from now on refuses to be edited."""
     array.setflags(write=False)
     return array
+
+
+def freeze_fields(record: object) -> None:
+    """Give a frozen dataclass a read-only copy of each array that its maker could still edit."""
+    for name, value in list(vars(record).items()):
+        if isinstance(value, np.ndarray) and value.flags.writeable:
+            object.__setattr__(record, name, read_only(value.copy()))
+
+
+def product(left: Real, right: Real) -> Real:
+    """left @ right by SciPy's BLAS, with no copies. NumPy's own would fight it for the cores."""
+    return dgemm(1.0, right.T, left.T).T

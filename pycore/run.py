@@ -7,21 +7,20 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pycore.config.file import Config, load_config
-from pycore.dipole import NotConverged
+from pycore.contract import NotConverged, Result
+from pycore.contract.result import shortfalls_of
 from pycore.errors import ConvergenceError, InputError, PycoreError
+from pycore.inputs.config import Config, load_config
 from pycore.job import Job
-from pycore.output import bianchi_tables, calibration_tables, dipole_tables, source_tables
-from pycore.output.file_names import planned_files
 from pycore.output.folder import Mode
 from pycore.output.manifest import Manifest
 from pycore.output.provenance import InputFiles, code_identity, dotted, is_section
-from pycore.output.results import REPORT, Run, publish
+from pycore.output.run import REPORT, Run, planned_files
 from pycore.output.run_folder import Request, RunFolder
+from pycore.output.stored_run import publish
 from pycore.plan import describe
 from pycore.runtime import checkpoint, ranks
 from pycore.runtime.progress import log
@@ -73,30 +72,26 @@ class Command:
         self._stop(f"stopped by {signal.Signals(number).name}{advice}", 128 + number)
 
     def _analyse(self, job: Job, hashes: dict[str, str]) -> None:
-        analyses: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {
-            "sources": (job.search_sources, source_tables.print_results),
-            "dipole": (job.infer_dipole, dipole_tables.print_results),
-            "bianchi": (job.infer_bianchi, bianchi_tables.print_results),
-            "calibration": (job.calibrate, calibration_tables.print_results),
-        }
-        results, failures = {}, {}
-        for name, (analyse, print_results) in analyses.items():
+        results: dict[str, Result] = {}
+        failures: dict[str, PycoreError] = {}
+        for step in job.steps:
             try:
-                results[name] = analyse()
+                results[step] = job.run(step)
             except PycoreError as error:  # the other analyses' results are still worth having
-                failures[name] = error
-            if results.get(name) and ranks.is_root():
-                print()
-                print_results(results[name])
-        if any(results.values()):
+                failures[step] = error
+                continue
+            if ranks.is_root():
+                print(f"\n{results[step]}\n", flush=True)
+        if results:
             ranks.on_root(lambda: self._publish(job, hashes, results, failures))
         if failures:
             raise next(iter(failures.values()))
-        if results["dipole"] and results["dipole"].shortfalls:
-            raise NotConverged(results["dipole"])
+        for name, result in results.items():
+            if shortfalls_of(result):
+                raise NotConverged(name, result)
 
     def _publish(
-        self, job: Job, hashes: dict[str, str], results: dict[str, Any], failures: dict[str, PycoreError]
+        self, job: Job, hashes: dict[str, str], results: dict[str, Result], failures: dict[str, PycoreError]
     ) -> None:
         assert self._output is not None
         record = {
@@ -105,7 +100,7 @@ class Command:
             "settings": job.config.model_dump(mode="json"),
             "input_sha256": hashes,
         }
-        publish(self._output, Run(job.observation, **results, summary=record))
+        publish(self._output, Run(job.observation, results, record))
         _tell(self._output.notes)
         print(f"Open {self._output.results_path / REPORT}. The figures, the tables and summary.json are beside it.")
 
@@ -139,7 +134,7 @@ def _tell(notes: list[str]) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
-        prog="python -m pycore.run", description="Test a CMB map for sources, modulation and rotation."
+        prog="python -m pycore.run", description="Test a CMB map for departures from an isotropic Gaussian sky."
     )
     parser.add_argument("config", type=Path, help="a YAML file; paths in it are relative to its folder")
     parser.add_argument("--output", type=Path, metavar="DIR", help="in place of the config's output folder")

@@ -3,13 +3,13 @@ from pathlib import Path
 
 import pytest
 
-from pycore.config.bianchi import BianchiSection, Priors
-from pycore.config.calibration import CalibrationSettings, InjectionSettings, PlantedRange
-from pycore.config.candidate_list import read_candidates
-from pycore.config.dipole import DipoleSettings
-from pycore.config.file import Config
-from pycore.config.sky import SimulationSettings, SkySettings
-from pycore.config.sources import SourcesSection
+from pycore.bianchi.settings import BianchiSection, Priors
+from pycore.calibration.settings import CalibrationSettings, InjectionSettings, PlantedRange
+from pycore.sources.candidate_list import read_candidates
+from pycore.dipole.settings import DipoleSettings
+from pycore.inputs.config import Config
+from pycore.inputs.sky_section import SimulationSettings, SkySettings
+from pycore.sources.settings import SourcesSection
 
 DOCS = Path(__file__).parent.parent / "docs"
 

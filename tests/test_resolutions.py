@@ -54,15 +54,15 @@ def test_two_resolutions_and_averaging_give_the_numbers_of_one(monkeypatch, tmp_
     # healpy averages the map for the reference, which is then analysed at that one resolution.
     fine = make_map()
     kept = healpy.ud_grade(fine.mask.astype(float), FINEST) == 1
-    fine = pycore.Observation.from_arrays(fine.data, mask=kept, fwhm_arcmin=900, noise_variance_uK2=fine.noise_variance)
-    variance = healpy.ud_grade(np.where(fine.mask, fine.noise_variance, 1.0), FINEST) / (NSIDE // FINEST) ** 2
+    fine = pycore.Observation.from_arrays(fine.data, mask=kept, fwhm_arcmin=900, noise_variance_uK2=fine.noise.variance)
+    variance = healpy.ud_grade(np.where(fine.mask, fine.noise.variance, 1.0), FINEST) / (NSIDE // FINEST) ** 2
     averaged = pycore.Observation.from_arrays(
         healpy.ud_grade(fine.data, FINEST), mask=kept, fwhm_arcmin=900, noise_variance_uK2=variance
     )
     expected = analyse(averaged)
     lower_the_limits(monkeypatch)
     sky = resolutions.Resolutions(fine)
-    assert (sky.inverse.observation.nside, sky.coarse_inverse.observation.nside) == (FINEST, DETECTION)
+    assert (sky.inverse.instrument.nside, sky.coarse_inverse.instrument.nside) == (FINEST, DETECTION)
     found = analyse(fine)
 
     ours, theirs = (each["sources"]["bubble"] for each in (found, expected))

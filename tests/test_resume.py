@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 import pycore
-from pycore.config.file import load_config
+from pycore.inputs.config import load_config
 from pycore.job import Job
-from pycore.output.file_names import ALWAYS, planned_files
+from pycore.output.run import ALWAYS, planned_files
 from pycore.run import main
 from pycore.runtime.progress import log
 from tests.test_run import numbers
@@ -98,7 +98,7 @@ def keep_only(analysis):
 
 
 def test_planned_files_are_those_written(unbroken):
-    """If this fails, a writer has changed: make pycore/output/file_names.py follow it."""
+    """If this fails, a writer has changed: make pycore.output.run.py follow it."""
     planned, written = planned_files(load_config(unbroken / "config.yaml")), set(summary(unbroken / "out")["files"])
     assert written - planned == set()
     assert planned - written <= set(ALWAYS)

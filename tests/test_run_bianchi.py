@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from astropy.table import Table
 
-from pycore.config.file import load_config
-from pycore.job import observe
+from pycore.inputs.config import load_config
+from pycore.inputs.planting import observe
 
 CONFIG = """
 seed: 3

@@ -8,11 +8,14 @@ import pytest
 from matplotlib.image import imread
 
 import pycore
-from pycore.output import bianchi_tables, calibration_tables, dipole_tables, source_tables
+from pycore.bianchi.report import tables
+from pycore.calibration.report import tables
+from pycore.dipole.report import tables
+from pycore.sources.report import tables
 
 STORED = Path(__file__).parent / "stored"
-TABLES = {"sources": source_tables, "dipole": dipole_tables, "bianchi": bianchi_tables}
-TABLES |= {"calibration": calibration_tables}
+TABLES = {"sources": tables, "dipole": tables, "bianchi": tables}
+TABLES |= {"calibration": tables}
 FORMATS = sorted(path.name for path in STORED.iterdir())
 
 

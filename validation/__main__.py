@@ -10,7 +10,7 @@ from pycore.arrays import Real
 from pycore.bianchi import read_wmap
 from pycore.bianchi.high_l import Bandpowers
 from pycore.runtime import ranks
-from pycore.sky.map_files import read_column
+from pycore.inputs.map_files import read_column
 from validation import (
     dipole_ranks,
     errors,

@@ -10,9 +10,10 @@ import pycore
 from pycore import bianchi, dipole, sources
 from pycore.arrays import Flags, Real
 from pycore.calibration.p_values import p_value
-from pycore.calibration.pipeline import Battery, Searches
+from pycore.calibration.battery import Battery
+from pycore.calibration.pipeline import requests_of
 from pycore.runtime import ranks
-from pycore.sky.screening import screen, screened
+from pycore.sky.checks.screening import screen, screened
 from tests.sky.smoothed import cap, smoothed_sky
 from validation.page import section, table
 from validation.population import census_taker
@@ -25,7 +26,7 @@ SHORT_CHAINS = {"target_ess": 100, "max_draws": 100, "warmup": 30, "null_skies":
 FIXED = dipole.DipoleSettings.model_validate(SHORT_CHAINS | {"lmax": 32, "spectrum": "fixed"})
 SAMPLED = dipole.DipoleSettings.model_validate(SHORT_CHAINS | {"lmax": 16})
 ROTATION = bianchi.BianchiSettings(lmax=20, handedness=("left",), vary_amplitude=False, tolerance=0.1)
-SEARCHES = Searches(MODELS, FIXED, ROTATION), Searches(dipole=SAMPLED)
+SEARCHES = requests_of(MODELS, FIXED, ROTATION), requests_of(dipole=SAMPLED)
 TESTS = "bubble", "texture", "modulation, fixed", "rotation", "modulation, sampled"
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pycore
 from pycore.arrays import Flags, Real
 from pycore.sky import harmonics, windows
-from pycore.sky.degrade import child_pixels
+from pycore.sky.averaging import child_pixels
 from pycore.sky.geometry import from_galactic
 from pycore.sources import Limits, SearchSettings, bubble, search
-from pycore.sources.paper_method import smoothing_fwhm_arcmin
+from pycore.sources.paper.paper_method import smoothing_fwhm_arcmin
 from validation.page import section, table
 
 

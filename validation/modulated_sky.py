@@ -7,7 +7,7 @@ import numpy as np
 import pycore
 from pycore import dipole
 from pycore.arrays import Flags, Real
-from pycore.output.dipole_tables import summarise
+from pycore.dipole.report.tables import summarise
 from pycore.sky.geometry import to_galactic
 from validation.page import section, table
 

@@ -4,10 +4,10 @@ import numpy as np
 
 import pycore
 from pycore.arrays import Real
-from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sources import SearchSettings, bubble, search, texture
-from pycore.sources.filters import filter_bank
-from pycore.sources.grid import measure_shares
+from pycore.sources.grid.filters import filter_bank
+from pycore.sources.grid.evidence_grid import measure_shares
 from validation.page import section, table
 
 VARIANCE_SKIES, SEARCHED_SKIES = 100, 20

@@ -12,10 +12,11 @@ from pycore.bianchi import BianchiSettings
 from pycore.calibration import CalibrationSettings, InjectionSettings, PValue, calibrate
 from pycore.calibration.injection import recover
 from pycore.calibration.p_values import joint_p_value, p_value
-from pycore.calibration.pipeline import Battery, Searches
-from pycore.config.calibration import PlantedRange
+from pycore.calibration.battery import Battery
+from pycore.calibration.pipeline import requests_of
+from pycore.calibration.settings import PlantedRange
 from pycore.dipole import DipoleSettings
-from pycore.output.calibration_figures import null_figure
+from pycore.calibration.report.figures import null_figure
 from pycore.runtime import ranks
 from pycore.runtime.streams import stream
 from pycore.sky import harmonics
@@ -41,12 +42,12 @@ def _fresh_sky(blank: pycore.Observation, index: int) -> Real:
     alm = healpy.almxfl(harmonics.draw_alm(blank.spectrum[: lmax + 1], rng), blank.beam)
     pixels = healpy.ud_grade(healpy.alm2map(alm, FINER * blank.nside), blank.nside)
     offsets = 100 + 3000 * healpy.pix2vec(blank.nside, np.arange(pixels.size))[0]
-    return pixels + offsets + np.sqrt(np.where(blank.mask, blank.noise_variance, 0)) * rng.standard_normal(pixels.size)
+    return pixels + offsets + np.sqrt(np.where(blank.mask, blank.noise.variance, 0)) * rng.standard_normal(pixels.size)
 
 
 def uniformity_report() -> str:
     blank = small_survey()
-    searches = Searches([bubble(), texture()], DipoleSettings(lmax=32), BianchiSettings(lmax=20))
+    searches = requests_of(sources=[bubble(), texture()], DipoleSettings(lmax=32), BianchiSettings(lmax=20))
     battery = Battery(blank, searches, seed=0)
     nulls = battery.null_values(NULL_SKIES, seed=0)
     fresh = ranks.map_tasks(lambda index: battery.measure(_fresh_sky(blank, index)), range(FRESH_SKIES), label="Fresh")

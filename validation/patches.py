@@ -4,10 +4,10 @@ import numpy as np
 
 import pycore
 from pycore.sources import Candidate, Limits, SearchSettings, Source, bubble, plant
-from pycore.sources.evidence import FilteredSky, evaluate, measure
-from pycore.sources.limits import Proposal
-from pycore.sources.paper_method import PaperMethod
-from pycore.sources.patch import covariance_bytes, disc_pixels
+from pycore.sources.evidence.candidate import FilteredSky, evaluate, measure
+from pycore.sources.model.limits import SearchRegion
+from pycore.sources.paper.paper_method import PaperMethod
+from pycore.sources.evidence.patch import covariance_bytes, disc_pixels
 from pycore.sources.resolutions import Resolutions
 from validation.page import evidence, section, table
 
@@ -33,7 +33,7 @@ class Planted:
         )
         patch = measure(self.sky, method, limits, method.bands(limits), SearchSettings(), rng)
         if limits not in self._whole:
-            self._whole[limits] = evaluate(self.sky, filtered, bubble(), Proposal(limits), SearchSettings(), rng)
+            self._whole[limits] = evaluate(self.sky, filtered, bubble(), SearchRegion(limits), SearchSettings(), rng)
         (shape,) = patch.patches
         values = f"{patch.ln_evidence_ratio:.2f}", evidence(self._whole[limits])
         return [f"{self.size}°", f"{limits.radius_deg}°", shape.nside, f"{radius_deg}°", shape.pixels, paper, *values]

@@ -4,7 +4,7 @@ import numpy as np
 
 from pycore import Observation
 from pycore.arrays import Real
-from pycore.output.source_words import total_limit_is_priors
+from pycore.sources.report.words import total_limit_is_priors
 from pycore.sources import Limits, Population, search
 from validation.page import evidence, section, table
 

@@ -10,7 +10,7 @@ from pycore import bianchi
 from pycore.arrays import Real
 from pycore.bianchi import BianchiResult, BianchiSettings, Priors, boltzmann
 from pycore.bianchi.high_l import Bandpowers
-from pycore.config.bianchi import FAMILIES
+from pycore.bianchi.settings import FAMILIES
 from validation import plain_multinest
 from validation.page import estimate, section, table
 

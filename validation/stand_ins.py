@@ -7,7 +7,8 @@ from scipy.stats import spearmanr
 
 import pycore
 from pycore import bianchi, dipole, sources
-from pycore.calibration.pipeline import Battery, Searches
+from pycore.calibration.battery import Battery
+from pycore.calibration.pipeline import requests_of
 from pycore.runtime.streams import stream
 from validation.p_values import small_survey
 from validation.page import section, table
@@ -25,7 +26,7 @@ def _strength(index: int) -> float:
 def _sources(blank: pycore.Observation, pairs: Pairs) -> None:
     settings = sources.SearchSettings(method="whole_sky")
     for model, size, strongest in (sources.bubble(), 20, 1e-4), (sources.texture(), 8, 1e-4):
-        battery = Battery(blank, Searches([model]), seed=0)
+        battery = Battery(blank, requests_of(sources=[model]), seed=0)
         for index in range(SKIES):
             lon, lat = stream(0, "place", index).uniform([0, 12], [360, 60])
             source = sources.Source(model, lon, lat, size, strongest * _strength(index))
@@ -43,7 +44,7 @@ def _dipole(blank: pycore.Observation, pairs: Pairs) -> None:
         ("power law, sampled spectrum", {"model": "power_law"}, -0.5, 0.15),
     ):
         settings = dipole.DipoleSettings.model_validate(QUICK | options)
-        battery = Battery(blank, Searches(dipole=settings), seed=0)
+        battery = Battery(blank, requests_of(dipole=settings), seed=0)
         for index in range(SKIES):
             amplitude = strongest * _strength(index)
             sky = dipole.simulate(
@@ -58,7 +59,7 @@ def _dipole(blank: pycore.Observation, pairs: Pairs) -> None:
 def _bianchi(blank: pycore.Observation, pairs: Pairs) -> None:
     for name, vary in ("fixed spectrum", False), ("amplitude free", True):
         settings = bianchi.BianchiSettings(lmax=20, handedness=("left",), vary_amplitude=vary, tolerance=0.03)
-        battery = Battery(blank, Searches(bianchi=settings), seed=0)
+        battery = Battery(blank, requests_of(bianchi=settings), seed=0)
         for index in range(SKIES):
             shape = {"omega_m": 0.5, "omega_lambda": 0.3, "x": 0.7, "alpha_deg": 30 * index, "beta_deg": 40}
             pattern = bianchi.Pattern(handedness="left", vorticity=1e-9 * _strength(index), **shape)

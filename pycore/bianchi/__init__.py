@@ -5,7 +5,7 @@ from pycore.bianchi.high_l_files import read_plik_lite, read_wmap
 from pycore.bianchi.patterns import pattern_alm, pattern_map, plant
 from pycore.bianchi.pipeline import infer
 from pycore.bianchi.results import BianchiResult, FamilyResult, PatternResult, Posterior, Widened
-from pycore.config.bianchi import BianchiSettings, Pattern, Priors
+from pycore.bianchi.settings import BianchiSettings, Pattern, Priors
 
 __all__ = [
     "BianchiResult",

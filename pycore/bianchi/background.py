@@ -9,9 +9,9 @@ import numpy as np
 from pycore.arrays import Flags, Real
 from pycore.bianchi.cosmology import Columns, Space
 from pycore.bianchi.high_l import SpectrumLikelihood
-from pycore.bianchi.importance import Integral, integrate
 from pycore.bianchi.likelihood import Likelihood
-from pycore.bianchi.proposals import Uniform
+from pycore.inference.importance import Integral, integrate
+from pycore.inference.proposals import Uniform
 
 MAP_POWER, REACH_POINTS = 0.1, 2000
 Spectra = Callable[[Real, Columns], Real]

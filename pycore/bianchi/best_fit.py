@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 
 from pycore.arrays import Real
-from pycore.bianchi.importance import Integral
-from pycore.bianchi.proposals import EDGE
+from pycore.inference.importance import Integral
+from pycore.inference.proposals import EDGE
 
 STARTS, STEP = 4, 1e-5
 # A cliff that a line search can back away from.

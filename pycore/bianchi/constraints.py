@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from pycore.bianchi.results import PatternResult, Posterior
-from pycore.config.bianchi import Priors
+from pycore.bianchi.settings import Priors
 
 Constraint = Literal["measured", "prior", "piled_low", "piled_high"]
 VorticityKind = Literal["interval", "lower_limit", "upper_limit", "prior", "piled"]

@@ -9,7 +9,7 @@ from numpy.polynomial.legendre import leggauss
 from scipy.stats import qmc
 
 from pycore.arrays import Flags, Real
-from pycore.config.bianchi import LEAST_MATTER, Priors
+from pycore.bianchi.settings import LEAST_MATTER, Priors
 
 Columns = dict[str, Real]
 NAMES = ("a_s", "n_s", "tau", "omega_b_h2", "omega_c_h2", "lcdm_omega_lambda", "lcdm_omega_k")

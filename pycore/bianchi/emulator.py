@@ -8,14 +8,13 @@ import numpy as np
 from scipy.interpolate import RBFInterpolator
 from scipy.stats import qmc
 
-from pycore.arrays import Real
+from pycore.arrays import Real, product
 from pycore.bianchi import boltzmann
 from pycore.bianchi.background import Background
 from pycore.bianchi.cosmology import AcousticBox, Columns, Space
-from pycore.bianchi.importance import Integral
-from pycore.bianchi.likelihood import product
 from pycore.bianchi.targets import Target
 from pycore.errors import ConvergenceError, InputError
+from pycore.inference.importance import Integral
 from pycore.runtime import ranks
 from pycore.runtime.progress import log
 from pycore.runtime.streams import stream

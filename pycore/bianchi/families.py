@@ -11,11 +11,11 @@ from pycore.bianchi import emulator
 from pycore.bianchi.background import Background
 from pycore.bianchi.cosmology import NAMES, AcousticBox, Columns, WholePrior
 from pycore.bianchi.high_l import HighL, SpectrumLikelihood
-from pycore.bianchi.importance import Integral
 from pycore.bianchi.likelihood import Likelihood
+from pycore.bianchi.settings import BianchiSettings, Family
 from pycore.bianchi.targets import Target, WithoutPattern
-from pycore.config.bianchi import BianchiSettings, Family
 from pycore.errors import InputError
+from pycore.inference.importance import Integral
 from pycore.runtime import ranks
 from pycore.runtime.streams import stream
 from pycore.sky.spectrum import BUILTIN_AMPLITUDES, builtin_spectrum

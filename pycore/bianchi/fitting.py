@@ -7,13 +7,13 @@ import numpy as np
 from pycore.bianchi.best_fit import find_peak
 from pycore.bianchi.cosmology import AcousticBox, Columns
 from pycore.bianchi.families import Prepared
-from pycore.bianchi.importance import Integral
 from pycore.bianchi.integrators import Sampled, by_multinest, by_quadrature, nested
 from pycore.bianchi.model import PATTERN_NAMES, PatternModel
 from pycore.bianchi.results import PatternResult, Posterior
+from pycore.bianchi.settings import BianchiSettings, Family, Hand, Pattern
 from pycore.bianchi.targets import WithoutPattern
-from pycore.config.bianchi import BianchiSettings, Family, Hand, Pattern
 from pycore.errors import ConvergenceError
+from pycore.inference.importance import Integral
 from pycore.runtime.streams import stream
 
 ALLOWED_EDGE_SHARE = 0.01

@@ -7,8 +7,7 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse import csr_array
 
-from pycore.arrays import Real
-from pycore.bianchi.likelihood import product
+from pycore.arrays import Real, product
 from pycore.errors import InputError, PycoreError
 
 SpectrumLikelihood = Callable[[Real], Real]

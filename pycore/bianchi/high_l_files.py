@@ -11,10 +11,10 @@ from scipy.sparse import csr_array
 
 from pycore.arrays import Real
 from pycore.bianchi.high_l import Bandpowers, FunctionLikelihood, HighL
-from pycore.config.bianchi import HighLSettings
+from pycore.bianchi.settings import HighLSettings
 from pycore.errors import InputError, reading
+from pycore.inputs.table_files import read_text_table
 from pycore.sky.spectrum import builtin_spectrum
-from pycore.sky.table_files import read_text_table
 
 PLIK_BANDS, PLIK_TT_BANDS, PLIK_FIRST_L = 613, 215, 30
 # The prior on Planck's absolute calibration, in temperature.

@@ -7,11 +7,11 @@ import numpy as np
 
 from pycore.arrays import Real
 from pycore.bianchi import amplitude
-from pycore.bianchi.importance import Integral, Integrand, integrate, weigh
 from pycore.bianchi.model import PatternModel
-from pycore.bianchi.proposals import Product, Proposal, Uniform, fit_mixture
 from pycore.bianchi.scouting import scout
-from pycore.runtime.multinest import NestedRun, run_multinest
+from pycore.inference.importance import Integral, Integrand, integrate, weigh
+from pycore.inference.multinest import NestedRun, run_multinest
+from pycore.inference.proposals import Product, Proposal, Uniform, fit_mixture
 
 # A run ends when its contour holds this share of the cube. At this efficiency an ellipsoid would have to be larger
 # than the cube until then, so none cuts the contour.

@@ -11,11 +11,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg.blas import dgemm
 
-from pycore.arrays import Complex, Real
-from pycore.bianchi import modes, template
+from pycore.arrays import Complex, Real, product
+from pycore.bianchi import template
 from pycore.errors import ConvergenceError
+from pycore.sky import modes
 
 # In χ², and as a share of it.
 GRAM_ERROR, GRAM_RELATIVE_ERROR = 2e-3, 1e-4
@@ -27,11 +27,6 @@ class Fit(NamedTuple):
 
     q: Real
     information: Real
-
-
-def product(left: Real, right: Real) -> Real:
-    """By SciPy's BLAS, with no copies."""
-    return dgemm(1.0, right.T, left.T).T
 
 
 @dataclass(frozen=True)

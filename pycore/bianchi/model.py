@@ -14,7 +14,7 @@ from pycore.bianchi import amplitude, template
 from pycore.bianchi.background import Background, Cosmologies
 from pycore.bianchi.cosmology import Columns, between, matter_density
 from pycore.bianchi.likelihood import Fit
-from pycore.config.bianchi import BianchiSettings, Hand
+from pycore.bianchi.settings import BianchiSettings, Hand
 
 PATTERN_NAMES = ("omega_m", "omega_lambda", "x", "vorticity", "alpha_deg", "beta_deg", "gamma_deg")
 

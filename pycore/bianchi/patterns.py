@@ -3,10 +3,10 @@
 import numpy as np
 
 from pycore.arrays import Complex, Real
-from pycore.bianchi import modes, template
-from pycore.config.bianchi import Pattern
+from pycore.bianchi import template
+from pycore.bianchi.settings import Pattern
 from pycore.errors import InputError
-from pycore.sky import harmonics
+from pycore.sky import harmonics, modes
 from pycore.sky.observation import Observation
 
 

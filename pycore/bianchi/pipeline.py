@@ -10,22 +10,21 @@ from pycore.bianchi.fitting import Task
 from pycore.bianchi.following import follow
 from pycore.bianchi.high_l import HighL
 from pycore.bianchi.results import BianchiResult, FamilyResult, PatternResult, Posterior
-from pycore.config.bianchi import BianchiSettings, Family
+from pycore.bianchi.settings import BianchiSettings, Family
+from pycore.contract import public_call
 from pycore.errors import InputError
+from pycore.inference.multinest import require_multinest
 from pycore.runtime import ranks
 from pycore.runtime.checkpoint import remembered, remembered_by_all
-from pycore.runtime.multinest import require_multinest
 from pycore.runtime.progress import log
 from pycore.runtime.streams import stream
-from pycore.sky.degrade import degrade
-from pycore.sky.floor import with_low_floor
+from pycore.sky import preparation
 from pycore.sky.observation import Observation
-from pycore.sky.screening import screened
 
 
 def seen_by_likelihood(observation: Observation, settings: BianchiSettings) -> Observation:
     """The user's observation, screened, averaged to the settings' Nside, and with a floor that biases nothing."""
-    return with_low_floor(degrade(screened(observation), settings.nside), settings.lmax)
+    return preparation.prepared(observation, settings.nside, settings.lmax)
 
 
 def check_request(observation: Observation, settings: BianchiSettings, high_l: HighL | None) -> None:
@@ -50,7 +49,11 @@ def infer(
 ) -> BianchiResult:
     """Bayes factors and posteriors. Under MPI every rank calls it, and gets the result."""
     settings = settings or BianchiSettings()
-    ranks.require_alike(observation=observation, settings=settings, high_l=high_l, seed=seed)
+    with public_call("bianchi", observation=observation, settings=settings, high_l=high_l, seed=seed):
+        return _infer(observation, settings, high_l, seed)
+
+
+def _infer(observation: Observation, settings: BianchiSettings, high_l: HighL | None, seed: int) -> BianchiResult:
     check_request(observation, settings, high_l)
     seen = seen_by_likelihood(observation, settings)
     log.info("Bianchi: filtering the whole sky")
@@ -83,4 +86,4 @@ def infer(
     ):
         key = f"{task.family}-{task.hand}-followed-{settings.effort}"
         models[task.family].patterns[task.hand] = remembered_by_all(key, functools.partial(follow, task, first))
-    return BianchiResult(settings, seen.nside, models)
+    return BianchiResult(settings, seen.nside, models, has_high_l=high_l is not None)

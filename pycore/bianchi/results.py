@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.config.bianchi import BianchiSettings, Family, Hand, Pattern, Priors
+from pycore.bianchi.settings import BianchiSettings, Family, Hand, Pattern, Priors
+from pycore.contract import Result
 from pycore.runtime.storage import stored
 
 PERIODIC = ("alpha_deg", "gamma_deg")
@@ -87,11 +88,13 @@ class FamilyResult:
 
 
 @stored
-@dataclass(frozen=True)
-class BianchiResult:
+@dataclass(frozen=True, repr=False)
+class BianchiResult(Result):
     settings: BianchiSettings
     nside: int
     models: dict[Family, FamilyResult]
+    has_high_l: bool | None = None
+    """None in results of format 1."""
 
     @property
     def prior_vorticity_upper95(self) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from pycore.arrays import Real
 from pycore.bianchi.model import PatternModel
 from pycore.bianchi.pattern_grid import BETA_CELLS, PatternGrid, middles, orientation_edges
-from pycore.bianchi.proposals import Histogram
+from pycore.inference.proposals import Histogram
 
 # Cells in Ω_m, Ω_k and x, which crowd towards zero, where the pattern changes fastest.
 SHAPE_CELLS, CROWDING = (6, 9, 20), 1.5

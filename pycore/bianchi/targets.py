@@ -7,10 +7,10 @@ import numpy as np
 
 from pycore.arrays import Real
 from pycore.bianchi.background import Background
-from pycore.bianchi.importance import Integral
 from pycore.bianchi.integrators import by_quadrature
 from pycore.bianchi.model import PatternModel
-from pycore.config.bianchi import BianchiSettings, Hand
+from pycore.bianchi.settings import BianchiSettings, Hand
+from pycore.inference.importance import Integral
 
 ROUGH_TOLERANCE = 0.03
 

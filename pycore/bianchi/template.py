@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from pycore.arrays import Complex, Real
-from pycore.config.bianchi import Hand
+from pycore.bianchi.settings import Hand
 from pycore.runtime.threads import thread_count
 from pycore_kernels import bianchi as kernel
 

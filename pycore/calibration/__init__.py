@@ -1,15 +1,17 @@
 """How often an isotropic sky does as well as the data, and what would have been found."""
 
 from pycore.calibration.pipeline import calibrate
-from pycore.calibration.results import CalibrationResult, PValue, Recovery, Statistic
-from pycore.config.calibration import CalibrationSettings, InjectionSettings
+from pycore.calibration.report import presentation  # noqa: F401  (it gives the result its methods)
+from pycore.calibration.results import CalibrationResult, PValue, Recovery, StatisticResult
+from pycore.calibration.settings import CalibrationSettings, InjectionSettings, PlantedRange
 
 __all__ = [
     "CalibrationResult",
     "CalibrationSettings",
     "InjectionSettings",
     "PValue",
+    "PlantedRange",
     "Recovery",
-    "Statistic",
+    "StatisticResult",
     "calibrate",
 ]

@@ -1,68 +1,67 @@
-"""Signals planted in isotropic skies: the share that is detected, and the coverage of the intervals."""
-
-import hashlib
+"""Signals planted in isotropic skies: the fraction that is detected, and the intervals' coverage."""
 
 import numpy as np
 
-from pycore.arrays import Complex, Real
+from pycore.arrays import Real
 from pycore.calibration.p_values import detection_threshold
-from pycore.calibration.probe import Probe, Signal
 from pycore.calibration.results import Recovery
-from pycore.config.calibration import InjectionSettings, PlantedRange
-from pycore.runtime import ranks
-from pycore.runtime.checkpoint import remembered
-from pycore.runtime.streams import stream
-from pycore.sky.null_skies import filter_null_sky
-from pycore.sky.simulate import draw_sky
-
-# In σ. A signal's error lies along the signal itself, so it needs a tighter solve than a null sky does.
-SIGNAL_ACCURACY = 0.03
+from pycore.calibration.settings import InjectionSettings, PlantedRange
+from pycore.contract import InjectableStatistic
+from pycore.runtime import likeness
+from pycore.sky.null_skies import NullSkies, NullSky
+from pycore.sky.view import PlantedView, SignalView
 
 
-def recover(probe: Probe, null_values: Real, settings: InjectionSettings, seed: int) -> Recovery:
-    """C⁻¹ is linear, so one solve for each planted signal serves all its amplitudes. Every MPI rank calls it."""
-    name, inverse = probe.descriptions[0].name, probe.inverse
-    wanted: PlantedRange = getattr(settings, probe.descriptions[0].analysis)
-    amplitudes, sizes = (
-        np.array(wanted.amplitudes or probe.amplitudes.default),
-        np.array(wanted.sizes or probe.sizes.default),
+def recover(
+    statistic: InjectableStatistic, null_values: Real, settings: InjectionSettings, seed: int
+) -> Recovery:
+    """Plant the statistic's signal on a grid, and at random. Every MPI rank calls it.
+
+    `null_values` are those of its first description, and set the threshold of detection.
+    """
+    about = statistic.descriptions[0]
+    wanted: PlantedRange = getattr(settings, about.analysis)
+    amplitudes = np.array(wanted.amplitudes or statistic.amplitudes.default)
+    sizes = np.array(wanted.sizes or statistic.sizes.default)
+    grid = likeness.fingerprint({"amplitudes": amplitudes, "sizes": sizes})
+
+    values = NullSkies(statistic.instrument, seed, f"injection {about.name}").each(
+        lambda sky: _on_the_grid(statistic, sky, amplitudes, sizes),
+        settings.skies,
+        key=f"injection-{about.name}-{grid}",
+        label=f"Injection, {about.name}: skies",
     )
-    grid_key = hashlib.sha256(f"{amplitudes.tolist()} {sizes.tolist()}".encode()).hexdigest()[:12]
-
-    def background(rng: np.random.Generator) -> tuple[Complex, Complex]:
-        pixels, cmb = draw_sky(inverse.observation, rng)
-        return filter_null_sky(inverse, pixels), cmb
-
-    def per_amplitude(signal: Signal, largest: float) -> Complex:
-        return inverse.filter(largest * signal.pixels, accuracy=SIGNAL_ACCURACY) / largest
-
-    def on_the_grid(index: int) -> Real:
-        sky, cmb = background(rng := stream(seed, f"injection {name}", index))
-        units = (per_amplitude(probe.signal(cmb, size, rng), amplitudes.max()) for size in sizes)
-        return np.array([[probe.measure(sky + amplitude * unit)[0] for amplitude in amplitudes] for unit in units])
-
-    def at_random(index: int) -> dict[str, float]:
-        sky, cmb = background(rng := stream(seed, f"coverage {name}", index))
-        amplitude, size = probe.draw_truth(rng)
-        signal = probe.signal(cmb, size, rng)
-        return probe.places(sky + amplitude * per_amplitude(signal, amplitude), signal, amplitude)
-
-    values = ranks.map_tasks(
-        lambda index: remembered(f"injection-{name}-{grid_key}-{index}", lambda: on_the_grid(index)),
-        range(settings.skies),
-        label=f"Injection, {name}: skies",
-    )
-    places = ranks.map_tasks(
-        lambda index: remembered(f"coverage-{name}-{index}", lambda: at_random(index)),
-        range(settings.coverage_skies),
-        label=f"Coverage, {name}: skies",
+    places = NullSkies(statistic.instrument, seed, f"coverage {about.name}").each(
+        lambda sky: _at_random(statistic, sky),
+        settings.coverage_skies,
+        key=f"coverage-{about.name}",
+        label=f"Coverage, {about.name}: skies",
     )
     return Recovery(
-        probe.amplitudes.name,
-        amplitudes,
-        probe.sizes.name,
-        sizes,
-        np.array(values),
-        detection_threshold(null_values, settings.false_alarm),
-        {parameter: np.array([each[parameter] for each in places]) for parameter in places[0]},
+        amplitude_name=statistic.amplitudes.name,
+        amplitudes=amplitudes,
+        size_name=statistic.sizes.name,
+        sizes=sizes,
+        values=about.sign * np.array(values),
+        threshold=detection_threshold(about.sign * null_values, settings.false_alarm),
+        places={name: np.array([each[name] for each in places]) for name in places[0]},
     )
+
+
+def _on_the_grid(statistic: InjectableStatistic, sky: NullSky, amplitudes: Real, sizes: Real) -> Real:
+    """[size, amplitude]: the statistic, with one signal of each size planted in this sky."""
+    rows = []
+    for size in sizes:
+        signal = statistic.signal(sky.cmb, size, sky.rng)
+        unit = SignalView(sky.instrument, signal.pixels, largest=amplitudes.max())
+        planted = [PlantedView(sky, unit, amplitude) for amplitude in amplitudes]
+        rows.append([statistic.measure(each)[0] for each in planted])
+    return np.array(rows)
+
+
+def _at_random(statistic: InjectableStatistic, sky: NullSky) -> dict[str, float]:
+    """Where a random truth lies in its posterior."""
+    amplitude, size = statistic.draw_truth(sky.rng)
+    signal = statistic.signal(sky.cmb, size, sky.rng)
+    unit = SignalView(sky.instrument, signal.pixels, largest=amplitude)
+    return statistic.places(PlantedView(sky, unit, amplitude), signal, amplitude)

@@ -1,44 +1,53 @@
 """What a calibration returns."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from pycore.arrays import Real
-from pycore.config.bianchi import BianchiSettings
-from pycore.config.calibration import CalibrationSettings
-from pycore.config.dipole import DipoleSettings
-from pycore.runtime.storage import stored
-from pycore.sources.models import SourceModel
+from pycore.calibration.settings import CalibrationSettings
+from pycore.contract import Description, Result
+from pycore.runtime.storage import stored, stored_as
 
-Analysis = Literal["sources", "dipole", "bianchi"]
-
-
-@stored
-@dataclass(frozen=True)
-class Description:
-    name: str
-    analysis: Analysis
-    title: str
-    quantity: str
-    method: str
-    """How it is computed, and how that differs from the analysis."""
-    stands_for: tuple[str, ...]
-    """Keys of summary.json."""
+CALIBRATION = "calibration"
+"""Its name among a run's results."""
 
 
 @stored
 @dataclass(frozen=True)
 class PValue:
+    """The chance that an isotropic sky does at least as well as the map.
+
+    Attributes
+    ----------
+    value : float
+        (exceeding + 1)/(skies + 1).
+    interval95 : (float, float)
+        Its 95% interval, from the finite number of skies.
+    exceeding : int
+        The null skies that did at least as well as the map.
+    """
+
     value: float
     interval95: tuple[float, float]
-    """From the finite number of skies."""
     exceeding: int
-    """The null skies that did at least as well as the data."""
 
 
-@stored
+@stored_as("Statistic")
 @dataclass(frozen=True)
-class Statistic:
+class StatisticResult:
+    """One statistic, on the map and on the null skies.
+
+    Attributes
+    ----------
+    description : Description
+        What it is.
+    value : float
+        On the map.
+    null_values : ndarray
+        On each null sky.
+    p : PValue
+        Of `value` among them.
+    """
+
     description: Description
     value: float
     null_values: Real = field(repr=False)
@@ -48,45 +57,70 @@ class Statistic:
 @stored
 @dataclass(frozen=True)
 class Recovery:
-    """Of one kind of planted signal, by one statistic."""
+    """Of one kind of planted signal, by one statistic.
+
+    Attributes
+    ----------
+    amplitude_name, size_name : str
+        What the amplitudes and the sizes are, with their units.
+    amplitudes, sizes : ndarray
+        Those that were planted.
+    values : ndarray
+        The statistic, [sky, size, amplitude]. It is negated if its tail is the lower one.
+    threshold : float
+        A signal is detected if its value is above this.
+    places : dict
+        For each parameter, and each sky with a random truth, the posterior probability of lying
+        below the truth.
+    """
 
     amplitude_name: str
     amplitudes: Real
     size_name: str
     sizes: Real
     values: Real = field(repr=False)
-    """The statistic, [sky, size, amplitude]."""
     threshold: float
     places: dict[str, Real] = field(repr=False)
-    """For each parameter, the share of its posterior below the truth, on each sky with a random truth."""
 
     @property
     def detected(self) -> Real:
-        """The share of the skies, [size, amplitude]."""
+        """The fraction of the skies in which the signal was detected, [size, amplitude]."""
         return (self.values > self.threshold).mean(axis=0)
 
     def covered(self, parameter: str, level: float) -> float:
-        """The share of the skies whose central interval of this level holds the truth."""
+        """The fraction of the skies whose central interval holds the truth.
+
+        Parameters
+        ----------
+        parameter : str
+            A key of `places`.
+        level : float
+            The probability within the interval, such as 0.95.
+        """
         return float((abs(self.places[parameter] - 0.5) <= level / 2).mean())
 
 
 @stored
-@dataclass(frozen=True)
-class Searched:
-    """The map and the searches that the p-values belong to."""
+@dataclass(frozen=True, repr=False)
+class CalibrationResult(Result):
+    """The map among isotropic skies.
 
-    data_sha256: str
-    sources: tuple[SourceModel, ...]
-    dipole: DipoleSettings | None
-    bianchi: BianchiSettings | None
+    Attributes
+    ----------
+    settings : CalibrationSettings
+        Those that it ran with.
+    statistics : dict of StatisticResult
+        By name.
+    joint : PValue
+        For the most unusual of the statistics, allowing for having tried them all.
+    recoveries : dict of Recovery
+        By the statistic's name. It is empty unless `settings.inject` was given.
+    data_sha256 : str or None
+        The hash of the map that the p-values belong to. None in results of format 1.
+    """
 
-
-@stored
-@dataclass(frozen=True)
-class CalibrationResult:
     settings: CalibrationSettings
-    statistics: dict[str, Statistic]
+    statistics: dict[str, StatisticResult]
     joint: PValue
     recoveries: dict[str, Recovery]
-    searched: Searched | None = field(default=None, repr=False)
-    """None in results of format 1."""
+    data_sha256: str | None = None

@@ -7,17 +7,16 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from pycore.arrays import Complex, Real
-from pycore.config.dipole import DipoleSettings
 from pycore.dipole.field import SkyModel
 from pycore.dipole.modulation import ISOTROPIC, Parameters
+from pycore.dipole.settings import DipoleSettings
 from pycore.dipole.spectrum import SpectrumPrior
 from pycore.dipole.tuning import Tuning, marginal_tuning
 from pycore.dipole.view import View
 from pycore.runtime.storage import stored
 from pycore.sky import harmonics
-from pycore.sky.degrade import child_pixels
+from pycore.sky.averaging import child_pixels
 from pycore.sky.geometry import pixel_directions
-from pycore.sky.inverse_covariance import InverseCovariance
 from pycore.sky.observation import Observation
 
 PROBE_LMAX = 10
@@ -55,7 +54,7 @@ class Problem:
 
     def __init__(self, observation: Observation, settings: DipoleSettings) -> None:
         self.settings, self.model = settings, SkyModel(observation, settings)
-        self.modulated, self.inverse = self.model.modulated, InverseCovariance(observation)
+        self.modulated, self.inverse = self.model.modulated, observation.workspace.inverse
         self.sampled = slice(2, settings.lmax + 1)
         self.spectrum_prior = SpectrumPrior(self.model.fiducial, settings)
         self.view = View(observation, settings)

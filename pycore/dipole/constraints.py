@@ -6,9 +6,9 @@ import numpy as np
 from scipy.stats import chi2
 
 from pycore.arrays import Flags, Real
-from pycore.config.dipole import DipoleSettings
 from pycore.dipole.modulation import prior_radius
 from pycore.dipole.results import DipoleResult
+from pycore.dipole.settings import DipoleSettings
 from pycore.dipole.spectrum import SpectrumPrior
 
 Kind = Literal["measured", "lower_limit", "upper_limit", "unconstrained"]

@@ -8,12 +8,9 @@ from pycore.arrays import Complex, Real
 from pycore.dipole.chain import Problem
 from pycore.dipole.field import DRAW_ACCURACY, SkyModel
 from pycore.dipole.modulation import Parameters
-from pycore.runtime import ranks
-from pycore.runtime.checkpoint import remembered
 from pycore.runtime.storage import stored
-from pycore.runtime.streams import stream
 from pycore.sky import harmonics
-from pycore.sky.simulate import draw_sky
+from pycore.sky.null_skies import NullSkies
 
 
 @stored
@@ -40,12 +37,8 @@ def quadratic_estimate(problem: Problem, alpha: float, *, seed: int) -> Quadrati
     def score_of(pixels: Real) -> Real:
         return score(model, problem.inverse.filter(pixels, accuracy=DRAW_ACCURACY), alpha)
 
-    def null_score(index: int) -> Real:
-        rng = stream(seed, "dipole null", index)
-        return remembered(f"null-{alpha:.9f}-{index}", lambda: score_of(draw_sky(model.observation, rng)[0]))
-
     skies = problem.settings.null_skies
-    scores = np.array(ranks.map_tasks(null_score, range(skies), label="Dipole: null skies for the quadratic estimate"))
+    scores = np.array(NullSkies(problem.inverse.instrument, seed, "dipole null").each(lambda sky: score_of(sky.pixels), skies, key=f"null-{alpha:.9f}", label="Dipole: null skies for the quadratic estimate"))
     # The inverse of a sample covariance is too large by (n - 1)/(n - 5) in three dimensions.
     inverse_fisher, mean = np.linalg.inv(np.cov(scores.T)) * (skies - 5) / (skies - 1), scores.mean(axis=0)
     return QuadraticEstimate(

@@ -3,13 +3,13 @@
 import numpy as np
 
 from pycore.arrays import Complex, Real
-from pycore.config.dipole import DipoleSettings
 from pycore.dipole.modulation import ModulatedField, Parameters
+from pycore.dipole.settings import DipoleSettings
 from pycore.errors import InputError
 from pycore.sky import harmonics
-from pycore.sky.inverse_covariance import InverseCovariance, Signal
 from pycore.sky.observation import Observation
 from pycore.sky.simulate import noisy_map
+from pycore.sky.solver.inverse_covariance import InverseCovariance, Signal
 
 # A bound on a draw's error along its worst direction, in σ of the field's prior, which is all that a sweep uses it in.
 DRAW_ACCURACY = 0.1

@@ -13,11 +13,11 @@ from scipy.linalg import block_diag
 from scipy.optimize import approx_fprime
 
 from pycore.arrays import Complex, Real
-from pycore.config.dipole import DipoleSettings
 from pycore.dipole.chain import Chain, Problem
 from pycore.dipole.field import DRAW_ACCURACY
 from pycore.dipole.marginal_coordinates import Coordinates, Place
 from pycore.dipole.modulation import Parameters
+from pycore.dipole.settings import DipoleSettings
 from pycore.dipole.tuning import acceptance_probability
 from pycore.dipole.view import View
 from pycore.sky import harmonics

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
 
 from pycore.arrays import Complex, Real
-from pycore.config.dipole import DipoleSettings
+from pycore.dipole.settings import DipoleSettings
 from pycore.errors import ConvergenceError
 from pycore.runtime.storage import stored
 from pycore.runtime.threads import thread_count

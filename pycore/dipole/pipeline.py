@@ -2,19 +2,18 @@
 
 import numpy as np
 
-from pycore.config.dipole import DipoleSettings
+from pycore.contract import NotConverged, public_call
 from pycore.dipole.chain import Problem
 from pycore.dipole.derived import forecast_sd
 from pycore.dipole.estimator import QuadraticEstimate, quadratic_estimate
 from pycore.dipole.field import require_resolved
-from pycore.dipole.results import DipoleResult, NotConverged
+from pycore.dipole.results import DipoleResult
 from pycore.dipole.schedule import Schedule
-from pycore.runtime import ranks
-from pycore.sky.degrade import degrade
-from pycore.sky.floor import with_low_floor
+from pycore.dipole.settings import DipoleSettings
+from pycore.sky.checks.screening import screened
 from pycore.sky.geometry import frame_rotation
 from pycore.sky.observation import Observation
-from pycore.sky.screening import screened
+from pycore.sky.preparation import prepared
 
 
 def analysis_nside(observation: Observation, settings: DipoleSettings) -> int:
@@ -24,20 +23,18 @@ def analysis_nside(observation: Observation, settings: DipoleSettings) -> int:
 
 def analysed_observation(observation: Observation, settings: DipoleSettings) -> Observation:
     """The observation that the chains see, or an InputError that says why there can be none."""
-    observation = screened(observation)
-    require_resolved(observation, settings.lmax)
-    averaged = degrade(observation, analysis_nside(observation, settings))
-    return with_low_floor(averaged, settings.lmax + 1)
-
-
-def check_request(observation: Observation, settings: DipoleSettings) -> None:
-    analysed_observation(observation, settings)
+    require_resolved(screened(observation), settings.lmax)
+    return prepared(observation, analysis_nside(observation, settings), settings.lmax + 1)
 
 
 def infer(observation: Observation, settings: DipoleSettings | None = None, *, seed: int = 0) -> DipoleResult:
     """The joint posterior, or NotConverged. Under MPI every rank calls it, and gets the result."""
     settings = settings or DipoleSettings()
-    ranks.require_alike(observation=observation, settings=settings, seed=seed)
+    with public_call("dipole", observation=observation, settings=settings, seed=seed):
+        return _infer(observation, settings, seed)
+
+
+def _infer(observation: Observation, settings: DipoleSettings, seed: int) -> DipoleResult:
     analysed = analysed_observation(observation, settings)
     problem = Problem(analysed, settings)
     outcome = Schedule(problem, seed).run()
@@ -77,5 +74,5 @@ def infer(observation: Observation, settings: DipoleSettings | None = None, *, s
         shortfalls=outcome.shortfalls,
     )
     if result.shortfalls:
-        raise NotConverged(result)
+        raise NotConverged("dipole", result)
     return result

@@ -10,7 +10,7 @@ from pycore.arrays import Complex, Real
 from pycore.dipole.chain import Problem
 from pycore.dipole.modulation import Parameters
 from pycore.sky import harmonics
-from pycore.sky.appearance import DipoleFit
+from pycore.sky.marginalised import DipoleFit
 
 # A multipole is moved if the data would be less than e to this power as likely with it as without.
 FAINT_LN_RATIO = 20.0

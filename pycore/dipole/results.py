@@ -6,19 +6,21 @@ from functools import cached_property
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.config.dipole import DipoleSettings
+from pycore.contract import Result
 from pycore.dipole.bridge import BayesFactors
-from pycore.dipole.convergence import Convergence
 from pycore.dipole.estimator import QuadraticEstimate
 from pycore.dipole.modulation import shape
-from pycore.errors import ConvergenceError
+from pycore.dipole.settings import DipoleSettings
+from pycore.inference.convergence import Convergence
 from pycore.runtime.storage import stored
 
 
 @stored
-@dataclass(frozen=True)
-class DipoleResult:
+@dataclass(frozen=True, repr=False)
+class DipoleResult(Result):
     """Draws are indexed [chain, draw], and spectra run from ℓ = 0 to lmax + 1."""
+
+    remedy = "A higher max_draws lets the chains go on."
 
     settings: DipoleSettings
     nside: int
@@ -38,6 +40,14 @@ class DipoleResult:
     quadratic: QuadraticEstimate | None = field(repr=False)
     shortfalls: tuple[str, ...]
     """The ways in which it did not converge."""
+
+    @property
+    def ln_bayes_factor(self) -> float | None:
+        return self.bayes_factors.ln_values[0] if self.bayes_factors else None
+
+    @property
+    def ln_bayes_factor_error(self) -> float | None:
+        return self.bayes_factors.errors[0] if self.bayes_factors else None
 
     @cached_property
     def spectrum_convergence(self) -> Convergence | None:
@@ -61,11 +71,3 @@ class DipoleResult:
     @property
     def amplitudes_by_multipole(self) -> Real:
         return self.amplitude[..., None] * self.shapes
-
-
-class NotConverged(ConvergenceError):
-    """The chains reached `max_draws` first. `result` holds what they have."""
-
-    def __init__(self, result: DipoleResult) -> None:
-        super().__init__(f"the dipole analysis did not converge within max_draws: {'; '.join(result.shortfalls)}")
-        self.result = result

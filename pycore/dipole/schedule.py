@@ -8,10 +8,15 @@ import numpy as np
 
 from pycore.dipole.bridge import BLOCKS, BayesFactors, Proposal, bayes_factors
 from pycore.dipole.chain import Chain, Problem, Record, Sampler, stack
-from pycore.dipole.convergence import LEAST_SPECTRUM_ESS, MAX_RHAT, Convergence, spectrum_shortfalls
 from pycore.dipole.gibbs import GibbsSampler
-from pycore.dipole.joint_hmc import JointSampler
 from pycore.dipole.modulation import ISOTROPIC, Parameters
+from pycore.dipole.paper.joint_hmc import JointSampler
+from pycore.inference.convergence import (
+    LEAST_SPECTRUM_ESS,
+    MAX_RHAT,
+    Convergence,
+    spectrum_shortfalls,
+)
 from pycore.runtime import ranks
 from pycore.runtime.checkpoint import remembered
 from pycore.runtime.progress import log

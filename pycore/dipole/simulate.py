@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pycore.config.dipole import DipoleSettings
 from pycore.dipole.field import SkyModel
 from pycore.dipole.modulation import Parameters
+from pycore.dipole.settings import DipoleSettings
 from pycore.runtime.streams import stream
 from pycore.sky.geometry import from_galactic
 from pycore.sky.observation import Observation

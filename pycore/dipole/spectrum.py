@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv, logsumexp
 
 from pycore.arrays import Real
-from pycore.config.dipole import DipoleSettings
+from pycore.dipole.settings import DipoleSettings
 
 TINY = np.finfo(float).tiny
 # Multiples of the given spectrum that stand for zero and infinity.

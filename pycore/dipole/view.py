@@ -3,8 +3,8 @@
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.config.dipole import DipoleSettings
 from pycore.dipole.modulation import prior_radius, shape
+from pycore.dipole.settings import DipoleSettings
 from pycore.dipole.spectrum import SpectrumPrior
 from pycore.sky.geometry import pixel_directions
 from pycore.sky.observation import Observation

@@ -8,24 +8,25 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from pycore.config.file import Config
+from pycore.analyses import ANALYSES
 from pycore.errors import InputError, reading
+from pycore.inputs.config import Config
 from pycore.output.provenance import dotted, is_section
 from pycore.runtime.storage import FORMAT_VERSION, require_known_format
 
 CHECKPOINT, MANIFEST = "pycore-checkpoint", "manifest.json"
 # A run that will replace another keeps its manifest under this name, with its identifier, until its results are whole.
 PENDING_MANIFEST = "manifest-{}.json"
-# They ask for more samples, or say where things go.
 FREE_ON_RESUME: Any = {
     "output": True,
     "calibrate": True,
-    "dipole": {"target_ess", "max_draws", "null_skies"},
-    "bianchi": {"tolerance", "live_points"},
+    **{name: set(analysis.section.FREE_ON_RESUME) for name, analysis in ANALYSES.items()},
 }
-OPTIONAL_SECTIONS = {"sources", "dipole", "bianchi"}
-# What pycore did before it had these keys.
-BEFORE_THE_KEY = {"dipole.spectrum_prior": "uniform"}
+BEFORE_THE_KEY = {
+    f"{name}.{key}": value
+    for name, analysis in ANALYSES.items()
+    for key, value in analysis.former_behaviour.items()
+}
 
 
 def _format_1_defaults() -> dict[str, Any]:
@@ -115,7 +116,7 @@ class _Comparison(NamedTuple):
 
 
 def _compare(earlier: Manifest, wanted: Manifest) -> _Comparison:
-    added_or_dropped = OPTIONAL_SECTIONS & (earlier.fixed.keys() ^ wanted.fixed.keys())
+    added_or_dropped = ANALYSES.keys() & (earlier.fixed.keys() ^ wanted.fixed.keys())
     then, now = _values(earlier.fixed), _values(wanted.fixed)
     notes: dict[str, str] = {}
     for key in now | then:

@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import pycore_kernels
-from pycore.config.file import Config
 from pycore.errors import InputError, reading
+from pycore.inputs.config import Config
 
+DISTRIBUTION = "pycore-cmb"
 CODE_SUFFIXES = {".py", ".so", ".txt"}  # the last are the built-in spectra
 # A new release of one of these can change the random streams or the spectra.
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "ducc0", "camb")
 
 
 def versions() -> dict[str, str]:
-    needs = [each for each in metadata.requires("pycore-cmb") or () if "extra ==" not in each]
+    needs = [each for each in metadata.requires(DISTRIBUTION) or () if "extra ==" not in each]
     names = [re.split(r"[^\w.-]", each)[0] for each in needs]
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in names}
 
@@ -27,7 +28,7 @@ def code_identity() -> dict[str, str]:
     """What computes a run's pieces. The version stays the same between commits, so the code is hashed too."""
     packages = Path(__file__).parent.parent, Path(pycore_kernels.__file__).parent
     files = [path for package in packages for path in sorted(package.rglob("[!.]*")) if path.suffix in CODE_SUFFIXES]
-    releases = {name: metadata.version(name) for name in ("pycore-cmb", *NUMERICAL_LIBRARIES)}
+    releases = {name: metadata.version(name) for name in (DISTRIBUTION, *NUMERICAL_LIBRARIES)}
     return releases | {"sha256": _joint_sha256(files)}
 
 

@@ -19,10 +19,17 @@ from pycore.output.folder import (
     read_summary,
     write_json,
 )
-from pycore.output.manifest import CHECKPOINT, MANIFEST, PENDING_MANIFEST, Manifest, Resumption, resume
+from pycore.output.manifest import (
+    CHECKPOINT,
+    MANIFEST,
+    PENDING_MANIFEST,
+    Manifest,
+    Resumption,
+    resume,
+)
+from pycore.output.run import PRESENTATIONS
 from pycore.runtime.storage import UNFINISHED
 
-ANALYSES = ("sources", "dipole", "bianchi", "calibration")
 # New results that may not take the place of what is in the folder.
 SET_ASIDE = "results-set-aside"
 # Results that hold an analysis which a resumed run has dropped. They are the user's, to keep or delete.
@@ -119,9 +126,9 @@ class RunFolder(OutputFolder):
 
 
 def _analyses(folder: Path) -> set[str]:
-    return read_summary(folder).keys() & ANALYSES
+    return read_summary(folder).keys() & PRESENTATIONS.keys()
 
 
 def _is_whole(folder: Path) -> bool:
     summary = read_summary(folder)
-    return not summary["failures"] and ("dipole" not in summary or summary["dipole"]["converged"])
+    return not summary["failures"] and not summary["shortfalls"]

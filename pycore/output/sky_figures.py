@@ -9,8 +9,10 @@ from matplotlib.figure import Figure
 from pycore.output.drawing import FILLS, logarithmic_x
 from pycore.output.sky_plot import draw_map
 from pycore.sky.appearance import without_dipole
+from pycore.sky.checks.plausibility import compare_power
 from pycore.sky.observation import Observation
-from pycore.sky.plausibility import compare_power
+
+FILES = ("sky_map.png", "sky_power.png")
 
 
 def figures(observation: Observation) -> Iterator[tuple[str, Figure]]:

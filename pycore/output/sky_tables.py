@@ -3,9 +3,9 @@
 from dataclasses import asdict
 from typing import Any
 
+from pycore.sky.checks.plausibility import compare_power
+from pycore.sky.checks.screening import screen
 from pycore.sky.observation import Observation
-from pycore.sky.plausibility import compare_power
-from pycore.sky.screening import screen
 
 
 def summarise(given: Observation) -> dict[str, Any]:

@@ -1,62 +1,100 @@
 """Finished pieces of work, kept so that a resumed run can skip them.
 
-A run is deterministic, so resuming is running again. A key must name all that its piece depends on, apart from the
-settings and inputs that a resumed run may not change.
+A run is deterministic, so resuming is running again. A key must name all that its piece depends on,
+apart from the settings and inputs that a resumed run may not change. The command's manifest holds
+those fixed. A script has no manifest, so there each call's pieces are named by all its arguments.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pycore.errors import writing
-from pycore.runtime import ranks, storage
+from pycore.runtime import likeness, ranks, storage
 
-Result = TypeVar("Result")
-_prefix: Path | None = None
+Piece = TypeVar("Piece")
 
 
-@contextmanager
-def kept_at(prefix: Path | None) -> Iterator[None]:
-    """Pieces are kept, in files whose paths start like this, only within the block."""
-    global _prefix
-    outer, _prefix = _prefix, prefix
-    try:
-        yield
-    finally:
-        _prefix = outer
+@dataclass(frozen=True)
+class _Place:
+    root: Path
+    """The start of the paths of all pieces."""
+    has_manifest: bool
+    scope: str = ""
+
+
+_place: _Place | None = None
+
+
+def kept_at(root: Path, *, has_manifest: bool = True) -> AbstractContextManager[None]:
+    """Within the block, pieces are kept in files whose paths start with `root`."""
+    return _moved_to(_Place(root, has_manifest))
 
 
 def within(name: str) -> AbstractContextManager[None]:
-    """Keeps the block's keys apart from all others."""
-    return kept_at(_prefix and Path(f"{_prefix}-{name}"))
+    """Keep the block's keys apart from all others."""
+    return _moved_to(_place and replace(_place, scope=f"{_place.scope}-{name}"))
 
 
-def remembered(key: str, compute: Callable[[], Result]) -> Result:
+def for_call(name: str, arguments: Mapping[str, Any]) -> AbstractContextManager[None]:
+    """Keep a script's call apart from any with other arguments. Every MPI rank calls it."""
+    if _place is None or _place.has_manifest:
+        return nullcontext()
+    return within(f"{name}-{ranks.on_root(lambda: likeness.fingerprint(arguments))}")
+
+
+def remembered(key: str, compute: Callable[[], Piece]) -> Piece:
     """For a piece that one rank computes."""
     if found := _recall(key):
         return found[0]
-    _keep(key, result := compute())
-    return result
+    piece = compute()
+    _keep(key, piece)
+    return piece
 
 
-def remembered_by_all(key: str, compute: Callable[[], Result]) -> Result:
+def remembered_for_any_analysis(key: str, compute: Callable[[], Piece]) -> Piece:
+    """For a piece whose key names all that it depends on, whichever analysis asks for it."""
+    with _moved_to(_place and replace(_place, scope="-shared")):
+        return remembered(key, compute)
+
+
+def remembered_by_all(key: str, compute: Callable[[], Piece]) -> Piece:
     """For a piece that all ranks compute together."""
     if found := ranks.on_root(lambda: _recall(key)):
         return found[0]
-    result = compute()
-    ranks.on_root(lambda: _keep(key, result))
-    return result
+    piece = compute()
+    ranks.on_root(lambda: _keep(key, piece))
+    return piece
+
+
+@contextmanager
+def _moved_to(place: _Place | None) -> Iterator[None]:
+    global _place
+    outer = _place
+    _place = place
+    try:
+        yield
+    finally:
+        _place = outer
+
+
+def _path(place: _Place, key: str) -> Path:
+    return Path(f"{place.root}{place.scope}-{key}.npz")
 
 
 def _recall(key: str) -> list[Any]:
+    """The piece, in a list that is empty if there is none."""
+    if _place is None:
+        return []
     try:
-        return [] if _prefix is None else [storage.load(Path(f"{_prefix}-{key}.npz"))]
+        return [storage.load(_path(_place, key))]
     except (OSError, ValueError):  # absent or damaged, it is computed again
         return []
 
 
-def _keep(key: str, result: Any) -> None:
-    if _prefix is not None:
-        with writing(_prefix.parent):
-            storage.save(Path(f"{_prefix}-{key}.npz"), result)
+def _keep(key: str, piece: Any) -> None:
+    if _place is not None:
+        with writing(_place.root.parent):
+            storage.save(_path(_place, key), piece)

@@ -5,7 +5,7 @@ A function is compared by its code alone. An object that holds one can define `l
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import PurePath
 from types import FunctionType
 from typing import Any
@@ -21,6 +21,7 @@ ROUNDING = 1e-6
 # Values below this share of an array's largest may be nothing but rounding.
 SMALLEST_SCALE = 1e-8
 MAX_BLOCKS, MIN_BLOCK_LENGTH = 4096, 16
+FINGERPRINT_LENGTH = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +42,16 @@ class _Numbers:
 
 def sketch(inputs: Mapping[str, Any]) -> dict[str, Any]:
     """By the dotted name of each part. Two sketches of a part are equal if the parts differ by rounding at most."""
-    return {name: part for key, value in inputs.items() for name, part in _parts(key, value)}
+    return {name: part for key, value in inputs.items() for name, part in _parts(key, value, _leaf)}
+
+
+def fingerprint(inputs: Mapping[str, Any]) -> str:
+    """A short hash, which changes with any digit of the inputs."""
+    digest = hashlib.sha256()
+    for key, value in inputs.items():
+        for part in _parts(key, value, _exact_leaf):
+            digest.update(repr(part).encode())
+    return digest.hexdigest()[:FINGERPRINT_LENGTH]
 
 
 def first_unlike(one: Mapping[str, Any], other: Mapping[str, Any]) -> str | None:
@@ -52,13 +62,13 @@ def first_unlike(one: Mapping[str, Any], other: Mapping[str, Any]) -> str | None
     return None
 
 
-def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+def _parts(name: str, value: Any, leaf: Callable[[Any], Any]) -> Iterator[tuple[str, Any]]:
     if (children := _children(value)) is None:
-        yield name, _leaf(value)
+        yield name, leaf(value)
         return
     yield name, len(children)
     for key, child in children.items():
-        yield from _parts(f"{name}.{key}", child)
+        yield from _parts(f"{name}.{key}", child, leaf)
 
 
 def _children(value: Any) -> Mapping[Any, Any] | None:
@@ -87,6 +97,13 @@ def _leaf(value: Any) -> Any:
         constants = [each for each in value.__code__.co_consts if isinstance(each, int | float)]
         return value.__qualname__, value.__code__.co_code, constants
     return type(value).__qualname__
+
+
+def _exact_leaf(value: Any) -> Any:
+    if isinstance(value, np.ndarray | float | np.floating):
+        array = np.ascontiguousarray(value)
+        return array.shape, array.dtype.str, hashlib.sha256(array.data).digest()
+    return _leaf(value)
 
 
 def _numbers(array: Real) -> _Numbers:

@@ -116,6 +116,11 @@ def from_root(value: Result) -> Result:
     return on_root(lambda: value)
 
 
+def from_each(value: Result) -> list[Result]:
+    """Every rank's value, on every rank."""
+    return _world().allgather(value) if _world() else [value]
+
+
 def map_tasks(
     function: Callable[[Task], Result],
     tasks: Sequence[Task],

@@ -9,7 +9,7 @@ import json
 import os
 import uuid
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NoReturn, TypeVar
@@ -23,13 +23,25 @@ FORMAT_VERSION = 2
 UNFINISHED = ".pycore-unfinished-"
 Thing = TypeVar("Thing")
 _BY_NAME: dict[str, Any] = {}
+# By identity, since a user's function need not be hashable.
+_NAMES: dict[int, str] = {}
 
 
 def stored(thing: Thing) -> Thing:
-    """Lets a dataclass, named tuple, settings class or function be saved."""
-    if _BY_NAME.setdefault(thing.__name__, thing) is not thing:  # type: ignore[attr-defined]
-        raise TypeError(f"{thing} shares its name with another stored thing")
-    return thing
+    """Let a dataclass, named tuple, settings class or function be saved, under its own name."""
+    return stored_as(thing.__name__)(thing)  # type: ignore[attr-defined]
+
+
+def stored_as(name: str) -> Callable[[Thing], Thing]:
+    """As `stored`, for one whose name in files is not its name in the code."""
+
+    def register(thing: Thing) -> Thing:
+        if _BY_NAME.setdefault(name, thing) is not thing:
+            raise TypeError(f"{thing} shares the name {name} with another stored thing")
+        _NAMES[id(thing)] = name
+        return thing
+
+    return register
 
 
 @contextmanager
@@ -77,12 +89,11 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         arrays[name := f"array{len(arrays)}"] = value
         return {"array": name}
     if callable(value):
-        name = getattr(value, "__name__", "")
-        return {"function": name if _BY_NAME.get(name) is value else None}
-    kind = next((each for each in type(value).__mro__ if _BY_NAME.get(each.__name__) is each), None)
+        return {"function": _NAMES.get(id(value))}
+    kind = next((each for each in type(value).__mro__ if id(each) in _NAMES), None)
     if kind is not None:
         return {
-            "class": kind.__name__,
+            "class": _NAMES[id(kind)],
             "fields": {name: _encode(getattr(value, name), arrays) for name in _fields(kind)},
         }
     if isinstance(value, Mapping):

@@ -4,7 +4,7 @@ import healpy
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.sky.geometry import pixel_directions
+from pycore.sky.marginalised import DipoleFit
 from pycore.sky.observation import Observation
 
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
@@ -24,18 +24,6 @@ def nside_for_beam(observation: Observation, pixels_per_beam: float) -> int:
     """The lowest Nside, from 8, that has so many pixels across `resolution_deg`."""
     wanted = pixels_per_beam * np.degrees(healpy.nside2resol(1)) / resolution_deg(observation)
     return int(2 ** max(np.ceil(np.log2(wanted)), 3))
-
-
-class DipoleFit:
-    """The weighted least-squares fit of a monopole and a dipole. `weights` is a map, and zero where masked."""
-
-    def __init__(self, nside: int, weights: Real) -> None:
-        self._modes = np.vstack([np.ones(weights.size), pixel_directions(nside, np.arange(weights.size)).T])
-        weighted = self._modes * weights
-        self._fit = np.linalg.pinv(weighted @ self._modes.T) @ weighted
-
-    def removed(self, pixels: Real) -> Real:
-        return pixels - np.einsum("k,ki", np.einsum("ki,i", self._fit, pixels), self._modes)
 
 
 def without_dipole(observation: Observation) -> Real:

@@ -11,8 +11,10 @@ import numpy as np
 
 from pycore.arrays import Real
 from pycore.errors import InputError
+from pycore.sky.checks.noise_level import measure_noise
 from pycore.sky.geometry import pixel_directions
-from pycore.sky.noise_level import measure_noise
+from pycore.sky.instrument import Instrument
+from pycore.sky.noise import WhiteNoise
 from pycore.sky.observation import Observation
 
 # The stated noise stands unless the map is this many σ from it.
@@ -23,7 +25,7 @@ FLOOR_BELOW = 0.25
 MULTIPOLE_BIAS, MODULATION_BIAS = 0.25, 0.1
 # As a share of the CMB's rms. Below it, a solve takes many hundreds of iterations.
 LOWEST_FLOOR = 5e-4
-_WITHOUT_FLOOR: weakref.WeakKeyDictionary[Observation, Observation] = weakref.WeakKeyDictionary()
+_WITHOUT_FLOOR: weakref.WeakKeyDictionary[Instrument, Instrument] = weakref.WeakKeyDictionary()
 
 
 def with_measured_noise(observation: Observation) -> Observation:
@@ -32,27 +34,28 @@ def with_measured_noise(observation: Observation) -> Observation:
     if significance < SIGMAS:
         return observation
     if level < FLOOR_BELOW:
-        absent = np.where(observation.mask, (1 - level) * observation.noise_variance, 0.0)
-        return replace(observation, absent_variance=absent)
+        absent = np.where(observation.mask, (1 - level) * observation.noise.variance, 0.0)
+        return replace(observation, noise=WhiteNoise(observation.noise.variance, absent))
     if abs(level - 1) < doubt:
         return observation
-    return replace(observation, noise_variance=level * observation.noise_variance, absent_variance=None)
+    return replace(observation, noise=WhiteNoise(level * observation.noise.variance))
 
 
-def without_floor(observation: Observation) -> Observation:
+def without_floor(instrument: Instrument) -> Instrument:
     """The model to draw null skies from. It is too near to singular to be inverted."""
-    if observation.absent_variance is None:
-        return observation
-    if observation not in _WITHOUT_FLOOR:
-        _WITHOUT_FLOOR[observation] = replace(_scaled_floor(observation, 1e-6), absent_variance=None)
-    return _WITHOUT_FLOOR[observation]
+    if instrument.noise.floor is None:
+        return instrument
+    if instrument not in _WITHOUT_FLOOR:
+        variance = instrument.noise.with_floor_scaled(1e-6).variance
+        _WITHOUT_FLOOR[instrument] = replace(instrument, noise=WhiteNoise(variance))
+    return _WITHOUT_FLOOR[instrument]
 
 
 def with_low_floor(observation: Observation, lmax: int) -> Observation:
     """With a floor so low that it does not bias the power up to `lmax`, or an InputError if that is too low."""
-    if observation.absent_variance is None:
+    if observation.noise.floor is None:
         return observation
-    floor = float(np.median(observation.absent_variance[observation.mask]))
+    floor = float(np.median(observation.noise.floor[observation.mask]))
     allowed = _highest_floors(observation)
     wanted = allowed[min(lmax, allowed.size - 1)]
     if floor <= wanted:
@@ -64,15 +67,7 @@ def with_low_floor(observation: Observation, lmax: int) -> Observation:
             f"floor to lie below it: lower lmax to {np.count_nonzero(allowed >= lowest) - 2} or less"
         )
     # What lay far below the old floor, such as the errors of averaging pixels, may not be below the new one.
-    return with_measured_noise(_scaled_floor(observation, wanted / floor))
-
-
-def _scaled_floor(observation: Observation, factor: float) -> Observation:
-    absent = observation.absent_variance
-    assert absent is not None
-    return replace(
-        observation, noise_variance=observation.noise_variance - (1 - factor) * absent, absent_variance=factor * absent
-    )
+    return with_measured_noise(replace(observation, noise=observation.noise.with_floor_scaled(wanted / floor)))
 
 
 def _highest_floors(observation: Observation) -> Real:

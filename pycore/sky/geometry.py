@@ -50,3 +50,9 @@ def offset(centre: Real, radius: ArrayLike, azimuth: ArrayLike) -> Real:
     south = np.cross(east, centre)
     radius, azimuth = np.asarray(radius)[..., None], np.asarray(azimuth)[..., None]
     return np.cos(radius) * centre + np.sin(radius) * (np.cos(azimuth) * south + np.sin(azimuth) * east)
+
+
+def random_direction(rng: np.random.Generator) -> Real:
+    """A unit vector, uniform on the sphere."""
+    direction = rng.standard_normal(3)
+    return direction / np.linalg.norm(direction)

@@ -1,63 +1,80 @@
-"""White noise, from the forms in which users give it to a variance in each pixel."""
+"""The noise N in the pixel covariance C = Y S Yᵀ + N. Nothing needs its inverse."""
 
-import healpy
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
-from numpy.typing import ArrayLike
 
-from pycore.arrays import Flags, Real
-from pycore.errors import InputError
-from pycore.sky.pixels import as_map, as_numbers
-
-# An rms below the first is a mistake in its unit. A pixel above the second holds no information.
-MIN_RMS_UK, MAX_RMS_UK = 1e-5, 1e8
-RANGE = f"must be positive, with an rms of {MIN_RMS_UK:g} to {MAX_RMS_UK:g} uK in a pixel"
+from pycore.arrays import Flags, Indices, Real, freeze_fields
+from pycore.runtime.storage import stored
 
 
-def pixel_variance(npix: int, *, rms: ArrayLike | None, cl: float | None, variance: ArrayLike | None) -> Real:
-    """µK², from the one form that is given. A negative rms gives a negative variance."""
-    forms = {"rms_uK": rms, "cl_uK2": cl, "variance_uK2": variance}
-    given = [(name, form) for name, form in forms.items() if form is not None]
-    if len(given) != 1:
-        raise InputError("give exactly one of noise_rms_uK, noise_cl_uK2 and noise_variance_uK2")
-    name, form = given[0]
-    values = as_numbers(form, f"noise_{name}")
-    if values.ndim:
-        if cl is not None:
-            raise InputError("noise_cl_uK2 is one number, since the noise is white")
-        values = as_map(values, "the noise map")
-        require_nside_of_map(values, npix)
+@stored
+@dataclass(frozen=True, eq=False)
+class WhiteNoise:
+    """Noise that is independent from pixel to pixel. Its arrays are read-only.
 
-    with np.errstate(over="ignore"):
-        if rms is not None:
-            values = values * np.abs(values)
-        if cl is not None:
-            values = values * npix / (4 * np.pi)
-    if values.ndim:
-        return values
-    if not MIN_RMS_UK**2 <= values <= MAX_RMS_UK**2:
-        raise InputError(f"the noise's {name} is {form}, but it {RANGE}")
-    return np.full(npix, values)
+    Attributes
+    ----------
+    variance : ndarray
+        µK² in each pixel, and infinite where masked.
+    floor : ndarray or None
+        µK² in each pixel: the part of `variance` that only keeps the covariance regular, and that
+        the map does not hold. None if the map holds it all.
+    """
 
+    variance: Real
+    floor: Real | None = None
 
-def require_nside_of_map(values: Real, npix: int) -> None:
-    if values.size != npix:
-        raise InputError(
-            f"the noise map has Nside {healpy.get_nside(values)} and the map {healpy.npix2nside(npix)}; "
-            "healpy.ud_grade brings it there, with power=2 for a variance, or -2 for hits or an inverse variance"
-        )
+    def __post_init__(self) -> None:
+        freeze_fields(self)
 
+    @property
+    def held_variance(self) -> Real:
+        """µK² in each pixel: what the map really holds."""
+        return self.variance if self.floor is None else self.variance - self.floor
 
-def observed(variance: Real, keep: Flags) -> Flags:
-    """The kept pixels whose variance is no mark of missing data: NaN, zero, a huge value or one negative value."""
-    negative = variance[keep & (variance < 0) & np.isfinite(variance)]
-    if negative.size and negative.min() < negative.max():
-        raise InputError(
-            f"the noise must be positive, but {negative.size} pixels of the noise map are negative: "
-            "it may be a map of the noise itself, not of its variance"
-        )
-    seen = keep & (variance > 0) & (variance <= MAX_RMS_UK**2)
-    if keep.any() and not seen.any():
-        raise InputError(f"the noise map leaves no pixel: the noise {RANGE}")
-    if (least := variance.min(where=seen, initial=np.inf)) < MIN_RMS_UK**2:
-        raise InputError(f"the noise map's rms falls to {np.sqrt(least):.2g} uK, but it {RANGE}: check its unit")
-    return seen
+    def operator(self, pixels: Indices) -> Callable[[Real], Real]:
+        """The product with N, for vectors over these kept pixels."""
+        variance = self.variance[pixels]
+        return lambda vector: variance * vector
+
+    def draw(self, rng: np.random.Generator) -> Real:
+        """A map in µK with the covariance N, and infinite where masked."""
+        return rng.standard_normal(self.variance.size) * np.sqrt(self.variance)
+
+    def plus(self, variance: Real | float) -> "WhiteNoise":
+        """With so many more µK² in each pixel, which the map does hold."""
+        return WhiteNoise(self.variance + variance, self.floor)
+
+    def masked(self, keep: Flags) -> "WhiteNoise":
+        """Under a wider mask."""
+        return WhiteNoise(np.where(keep, self.variance, np.inf), self.floor)
+
+    def with_floor_scaled(self, factor: float) -> "WhiteNoise":
+        """With the same held variance, and the floor's multiplied by `factor`."""
+        if self.floor is None:
+            return self
+        return WhiteNoise(self.variance - (1 - factor) * self.floor, factor * self.floor)
+
+    def degraded(self, children: Indices, keep: Flags, unresolved_variance: float) -> "WhiteNoise":
+        """The noise of the mean over each coarse pixel's kept children.
+
+        Parameters
+        ----------
+        children : ndarray
+            [coarse pixel, child]: the fine pixels' numbers.
+        keep : ndarray
+            The coarse mask.
+        unresolved_variance : float
+            µK² in each fine pixel, from the CMB that is too fine to be modelled.
+        """
+        fine_variance = self.variance[children]
+        kept = np.isfinite(fine_variance)
+        counts = np.maximum(kept.sum(axis=1), 1)
+        mean_variance = fine_variance.sum(axis=1, where=kept) / counts
+        variance = np.where(keep, (mean_variance + unresolved_variance) / counts, np.inf)
+        if self.floor is None:
+            return WhiteNoise(variance)
+        floor = self.floor[children].sum(axis=1, where=kept) / counts**2
+        return WhiteNoise(variance, np.where(keep, floor, 0.0))

@@ -1,37 +1,152 @@
-"""Isotropic skies put through C⁻¹, to measure what depends on the mask and the noise alone."""
+"""The one provider of null skies: isotropic Gaussian skies, seen by a given instrument."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
-from pycore.arrays import Complex, Real
+from pycore.arrays import Complex, Real, read_only
+from pycore.runtime import checkpoint, ranks
+from pycore.runtime.streams import stream
 from pycore.sky import harmonics
-from pycore.sky.inverse_covariance import InverseCovariance
-from pycore.sky.observation import Observation
+from pycore.sky.instrument import Instrument
+from pycore.sky.simulate import draw_sky
+from pycore.sky.solver.inverse_covariance import InverseCovariance
+from pycore.sky.view import SkyView, filter_sky
+from pycore.sky.workspace import shared_pieces
 
-# The rms error over a null sky's modes. The largest scales converge last: at 0.01 their variance is 5% off.
-NULL_ACCURACY = 0.001
-
-
-def filter_null_sky(inverse: InverseCovariance, pixels: Real) -> Complex:
-    return inverse.filter(pixels, accuracy=NULL_ACCURACY * np.sqrt(inverse.observation.mask.sum()))
+Value = TypeVar("Value")
 
 
-def best_weights(observation: Observation) -> Real:
-    """The isotropic weights of a better experiment, with no mask and the lowest noise everywhere."""
-    return observation.isotropic_weights(observation.white_variance.min())
+class NullSky(SkyView):
+    """One null sky, which is drawn when it is first looked at."""
+
+    def __init__(self, instrument: Instrument, new_stream: Callable[[], np.random.Generator]):
+        super().__init__(instrument)
+        self._new_stream = new_stream
+
+    @cached_property
+    def _drawn(self) -> tuple[Real, Complex, np.random.Generator]:
+        rng = self._new_stream()
+        pixels, cmb = draw_sky(self.instrument, rng)
+        return read_only(pixels), read_only(cmb), rng
+
+    @property
+    def pixels(self) -> Real:
+        return self._drawn[0]
+
+    @property
+    def cmb(self) -> Complex:
+        """The coefficients of the CMB in it, in µK and through the beam."""
+        return self._drawn[1]
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """What is left of its random stream, for anything that is added to it."""
+        return self._drawn[2]
+
+    def paired(self, inverse: InverseCovariance, lmax: int) -> tuple[Complex, Complex]:
+        """In place of the other views: a sky filtered as we see it, and as a better experiment does.
+
+        The better one has no mask, and the lowest noise everywhere. The difference between the two
+        is independent of ours. Both hold any noise floor as real noise, so their variance is F.
+        """
+        rng = self._new_stream()
+        instrument = inverse.instrument
+        least = instrument.white_variance.min()
+        variance = np.where(instrument.mask, instrument.white_variance, least)
+        signal = harmonics.draw_alm(instrument.signal_spectrum, rng)
+        noise = np.sqrt(variance) * rng.standard_normal(variance.size)
+        ours = filter_sky(inverse, harmonics.synthesise(signal, instrument.nside) + noise)
+
+        # The better experiment's noise is the part of ours that it shares, and a fresh draw.
+        shared = least / variance
+        fresh = np.sqrt(least * (1 - shared)) * rng.standard_normal(variance.size)
+        noise_alm = harmonics.synthesise_adjoint(shared * noise + fresh, lmax)
+        seen = harmonics.truncate(signal, lmax) + instrument.pixel_area * noise_alm
+        total_power = instrument.signal_spectrum + least * instrument.pixel_area
+        weights = instrument.transfer / total_power
+        weights[:2] = 0.0
+        return harmonics.truncate(ours, lmax), harmonics.scale(seen, weights)
 
 
-def paired_null_sky(inverse: InverseCovariance, lmax: int, rng: np.random.Generator) -> tuple[Complex, Complex]:
-    """One sky filtered as we see it, and as the better experiment does. Their difference is independent of ours."""
-    observation = inverse.observation
-    variance = np.where(observation.mask, observation.white_variance, observation.white_variance.min())
-    signal = harmonics.draw_alm(observation.signal_spectrum, rng)
-    noise = np.sqrt(variance) * rng.standard_normal(variance.size)
-    # The better experiment's noise: the part of ours that it shares, topped up with a fresh draw.
-    shared = variance.min() / variance
-    least_noise = shared * noise + np.sqrt(variance.min() * (1 - shared)) * rng.standard_normal(variance.size)
+def best_weights(instrument: Instrument) -> Real:
+    """The isotropic weights of the better experiment of `NullSky.paired`."""
+    return instrument.isotropic_weights(instrument.white_variance.min())
 
-    ours = filter_null_sky(inverse, harmonics.synthesise(signal, observation.nside) + noise)
-    seen = harmonics.truncate(signal, lmax) + observation.pixel_area * harmonics.synthesise_adjoint(least_noise, lmax)
-    total = observation.signal_spectrum + variance.min() * observation.pixel_area
-    better = harmonics.scale(seen, observation.transfer / total * (np.arange(total.size) >= 2))
-    return harmonics.truncate(ours, lmax), better
+
+@dataclass(frozen=True)
+class NullSkies:
+    """A library of null skies. Each has its own random stream, whichever rank draws it.
+
+    Attributes
+    ----------
+    instrument : Instrument
+        What sees them.
+    seed : int
+        The run's.
+    purpose : str
+        Libraries of different purposes are independent.
+    """
+
+    instrument: Instrument
+    seed: int
+    purpose: str
+
+    def get(self, index: int) -> NullSky:
+        """The sky of this number."""
+        return NullSky(self.instrument, lambda: stream(self.seed, self.purpose, index))
+
+    def each(
+        self,
+        measure: Callable[[NullSky], Value],
+        count: int,
+        *,
+        key: str,
+        label: str,
+        per_task: int = 1,
+    ) -> list[Value]:
+        """`measure(sky)` for the first `count` skies, over the ranks. Every MPI rank calls it.
+
+        `key` names the values in the checkpoint, and `label` in the progress bar.
+        """
+
+        def measure_batch(batch: range) -> list[Value]:
+            return checkpoint.remembered(
+                f"{key}-{batch.start}-{batch.stop}",
+                lambda: [measure(sky) for sky in self._skies(batch)],
+            )
+
+        batches = ranks.map_tasks(measure_batch, _batches(count, per_task), label=label)
+        return [value for batch in batches for value in batch]
+
+    def shared(
+        self,
+        measure: Callable[[Iterator[NullSky]], Value],
+        count: int,
+        *,
+        per_task: int,
+        depends_on: Mapping[str, Any],
+        label: str,
+    ) -> list[Value]:
+        """`measure(skies)` for each batch of `per_task` skies, made once for the instrument.
+
+        It is for F, mean fields and the like: see `workspace.shared_pieces`.
+        """
+        return shared_pieces(
+            self.instrument,
+            lambda batch: measure(self._skies(batch)),
+            _batches(count, per_task),
+            name=self.purpose.replace(" ", "-"),
+            depends_on={"seed": self.seed, **depends_on},
+            label=label,
+        )
+
+    def _skies(self, batch: range) -> Iterator[NullSky]:
+        return map(self.get, batch)
+
+
+def _batches(count: int, length: int) -> list[range]:
+    return [range(first, min(first + length, count)) for first in range(0, count, length)]

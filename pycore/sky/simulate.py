@@ -8,6 +8,7 @@ from pycore.runtime.streams import stream
 from pycore.sky import harmonics
 from pycore.sky.floor import without_floor
 from pycore.sky.geometry import frame_rotation
+from pycore.sky.instrument import Instrument
 from pycore.sky.observation import Observation
 
 
@@ -16,17 +17,17 @@ def simulate(observation: Observation, *, seed: int) -> Observation:
     return observation.with_data(draw_sky(observation, stream(seed, "sky"))[0])
 
 
-def draw_sky(observation: Observation, rng: np.random.Generator) -> tuple[Real, Complex]:
+def draw_sky(instrument: Instrument, rng: np.random.Generator) -> tuple[Real, Complex]:
     """A null sky, with the noise that the map holds and zero where masked, and the coefficients of the CMB in it."""
-    held = without_floor(observation)
+    held = without_floor(instrument)
     alm = harmonics.draw_alm(held.signal_spectrum, rng)
-    return noisy_map(held, alm, rng), harmonics.truncate(alm, observation.lmax)
+    return noisy_map(held, alm, rng), harmonics.truncate(alm, instrument.lmax)
 
 
-def noisy_map(observation: Observation, smoothed_alm: Complex, rng: np.random.Generator) -> Real:
+def noisy_map(instrument: Instrument, smoothed_alm: Complex, rng: np.random.Generator) -> Real:
     """The coefficients' map with a draw of the covariance's noise, and zero where masked."""
-    noise = rng.standard_normal(observation.data.size) * np.sqrt(observation.white_variance)
-    return np.where(observation.mask, harmonics.synthesise(smoothed_alm, observation.nside) + noise, 0.0)
+    noise = instrument.effective_noise.draw(rng)
+    return np.where(instrument.mask, harmonics.synthesise(smoothed_alm, instrument.nside) + noise, 0.0)
 
 
 def galactic_mask(nside: int, *, cut_deg: float, holes: int = 0, hole_radius_deg: float = 0.6, seed: int = 0) -> Flags:

@@ -7,31 +7,37 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.config.sources import SearchSettings
+from pycore.contract import public_call
 from pycore.errors import ConvergenceError, InputError
+from pycore.inference.multinest import require_multinest
 from pycore.runtime import checkpoint, ranks
-from pycore.runtime.multinest import require_multinest
 from pycore.runtime.progress import log
 from pycore.runtime.streams import stream
-from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.checks.screening import screened
 from pycore.sky.observation import Observation
-from pycore.sky.screening import screened
-from pycore.sources.blind import BlindSearch
+from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sources.census import take_census
-from pycore.sources.detection import Detector, ThresholdDetector, is_confirmed
-from pycore.sources.evidence import FilteredSky, evaluate
-from pycore.sources.filters import FilterBank, filter_bank
-from pycore.sources.grid import EvidenceGrid, lay_out, measure_shares, require_one_profile
-from pycore.sources.limits import Limits, Proposal
-from pycore.sources.models import SourceModel, bubble, texture
-from pycore.sources.peaks import PeakDetector
-from pycore.sources.population import infer_population, magnitudes, with_census
-from pycore.sources.quadrature import first_edges
+from pycore.sources.detection.blind import BlindSearch
+from pycore.sources.detection.features import Detector, ThresholdDetector, is_confirmed
+from pycore.sources.detection.peaks import PeakDetector
+from pycore.sources.detection.thresholds import recalibrate
+from pycore.sources.evidence.candidate import FilteredSky, evaluate
+from pycore.sources.evidence.quadrature import first_edges
+from pycore.sources.evidence.whole_sky_method import one_source
+from pycore.sources.grid.evidence_grid import (
+    EvidenceGrid,
+    lay_out,
+    measure_shares,
+    require_one_profile,
+)
+from pycore.sources.grid.filters import FilterBank, filter_bank
+from pycore.sources.grid.shares import ShareMaps
+from pycore.sources.model.limits import Limits, SearchRegion
+from pycore.sources.model.models import SourceModel, bubble, texture
+from pycore.sources.population.from_candidates import infer_population, magnitudes, with_census
 from pycore.sources.resolutions import Resolutions
-from pycore.sources.results import Candidate, Census, ModelResult, Population
-from pycore.sources.shares import ShareMaps
-from pycore.sources.thresholds import recalibrate
-from pycore.sources.whole_sky_method import one_source
+from pycore.sources.results import Candidate, Census, ModelResult, Population, SearchResult
+from pycore.sources.settings import SearchSettings
 
 MAX_ROUNDS = 20
 EDGE = "A model with an edge gets no verdict on the population: a step's peaks are too narrow to sum over the sky."
@@ -49,7 +55,7 @@ def search(
     candidates: Mapping[str, Sequence[Limits]] | None = None,
     confirm_with: Observation | None = None,
     seed: int = 0,
-) -> dict[str, ModelResult]:
+) -> SearchResult:
     """Search for each model (by default bubbles and textures). Under MPI every rank calls it, and gets the result.
 
     `candidates` maps models' names to limits: detection is then skipped, and the results keep their order.
@@ -57,22 +63,28 @@ def search(
     """
     models = [bubble(), texture()] if models is None else models
     settings = settings or SearchSettings()
-    ranks.require_alike(
+    with public_call(
+        "sources",
         observation=observation,
         models=models,
         settings=settings,
         candidates=candidates,
         confirm_with=confirm_with,
         seed=seed,
-    )
+    ):
+        results = _search(observation, models, settings, candidates, confirm_with, seed)
+    return SearchResult({name: replace(each, settings=settings) for name, each in results.items()})
+
+
+def _search(observation: Observation, models: Sequence[SourceModel], settings: SearchSettings, candidates: Mapping[str, Sequence[Limits]] | None, confirm_with: Observation | None, seed: int) -> dict[str, ModelResult]:
     check_request(observation, models, settings, candidates, confirm_with)
     observation, confirm_with = screened(observation), confirm_with and screened(confirm_with)
     log.info("Filtering the whole sky")
     run = _Run(Resolutions(observation), models, settings, seed)
-    filtered = FilteredSky.of(run.sky.inverse)
+    filtered = FilteredSky.of(run.sky.observation, run.sky.inverse)
     if candidates is None:
         return run.blind(filtered, confirm_with)
-    tasks = [[_Task(model, Proposal(limits), filtered) for limits in _listed(model, candidates)] for model in models]
+    tasks = [[_Task(model, SearchRegion(limits), filtered) for limits in _listed(model, candidates)] for model in models]
     measured = run.measure(tasks, label="Listed candidates")
     return {
         model.name: ModelResult(model, tuple(found), (), _levels(model), run.paper_population(model, found))
@@ -127,12 +139,12 @@ def _levels(model: SourceModel) -> dict[float, float]:
 @dataclass(frozen=True)
 class _Task:
     model: SourceModel
-    proposal: Proposal
+    region: SearchRegion
     filtered: FilteredSky
 
     def cost(self) -> float:
         """Each band has its own patches, and their nodes grow with the disc."""
-        return sum(1 + min(band.radius_deg / band.size_min_deg, 2) for band in self.proposal.limits.bands())
+        return sum(1 + min(band.radius_deg / band.size_min_deg, 2) for band in self.region.limits.bands())
 
 
 @dataclass
@@ -157,7 +169,7 @@ class _Run:
     def grids(self) -> dict[str, EvidenceGrid]:
         """For the models that have no edge."""
         return {
-            model.name: lay_out(self.sky.coarse_inverse.observation, model, shares)
+            model.name: lay_out(self.sky.coarse_inverse.instrument, model, shares)
             for model, shares in zip(self.models, self.shares, strict=True)
             if model.edge_profile is None
         }
@@ -168,8 +180,8 @@ class _Run:
         def run_task(numbered: tuple[int, _Task]) -> Candidate:
             number, task = numbered
             rng = stream(self.seed, "evidence", number)
-            place = f"{task.proposal.limits.lon_deg:.3f}-{task.proposal.limits.lat_deg:.3f}"
-            arguments = task.filtered, task.model, task.proposal, self.settings, rng, grids.get(task.model.name)
+            place = f"{task.region.limits.lon_deg:.3f}-{task.region.limits.lat_deg:.3f}"
+            arguments = task.filtered, task.model, task.region, self.settings, rng, grids.get(task.model.name)
             return checkpoint.remembered(
                 f"evidence-{number}-{task.model.name}-{place}",
                 lambda: evaluate(self.sky, *arguments),
@@ -182,7 +194,7 @@ class _Run:
 
     def blind(self, fine: FilteredSky, confirm_with: Observation | None) -> dict[str, ModelResult]:
         sky = self.sky
-        coarse = fine if sky.inverse is sky.coarse_inverse else FilteredSky.of(sky.coarse_inverse)
+        coarse = fine if sky.inverse is sky.coarse_inverse else FilteredSky.of(sky.coarse, sky.coarse_inverse)
         min_share, levels = self.settings.min_unmasked_share, dict[str, dict[float, float]]()
         detectors: list[Detector] = []
         if self.by_grid:
@@ -196,9 +208,9 @@ class _Run:
             for detector, confirm in zip(detectors, self._confirmations(confirm_with), strict=True)
         ]
 
-        def measure(choose: Callable[[BlindSearch], list[Proposal]], label: str) -> list[list[Candidate]]:
+        def measure(choose: Callable[[BlindSearch], list[SearchRegion]], label: str) -> list[list[Candidate]]:
             tasks = [
-                [_Task(each.model, proposal, each.residual) for proposal in ranks.from_root(choose(each))]
+                [_Task(each.model, region, each.residual) for region in ranks.from_root(choose(each))]
                 for each in searches
             ]
             return self.measure(tasks, label=label)
@@ -264,7 +276,7 @@ class _Run:
 
     def _filters(self, inverse: InverseCovariance, shares: Sequence[ShareMaps]) -> list[tuple[FilterBank, Real]]:
         settings, models = self.settings, self.models
-        banks = [filter_bank(inverse.observation, *each) for each in zip(models, shares, strict=True)]
+        banks = [filter_bank(inverse.instrument, *each) for each in zip(models, shares, strict=True)]
         if settings.recalibrate is None:
             thresholds = [np.array([model.thresholds[size] for size in sorted(model.thresholds)]) for model in models]
         else:
@@ -275,8 +287,9 @@ class _Run:
     def _confirmations(self, observation: Observation | None) -> list[Callable[[Limits, float], bool]]:
         if observation is None:
             return [lambda limits, sign: True] * len(self.models)
-        inverse = Resolutions(observation).coarse_inverse
-        filtered = FilteredSky.of(inverse).alm
+        second = Resolutions(observation)
+        inverse = second.coarse_inverse
+        filtered = FilteredSky.of(second.coarse, inverse).alm
         with checkpoint.within("second-map"):
             shares = measure_shares(inverse, self.models, skies=self.settings.variance_skies, seed=self.seed)
             filters = self._filters(inverse, shares)

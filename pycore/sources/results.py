@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from pycore.arrays import Real
+from pycore.contract import Result
 from pycore.runtime.storage import stored
-from pycore.sources.densities import measured_interval, over_numbers
-from pycore.sources.limits import Limits
-from pycore.sources.models import SourceModel
+from pycore.sources.model.limits import Limits
+from pycore.sources.model.models import SourceModel
+from pycore.sources.population.densities import measured_interval, over_numbers
+from pycore.sources.settings import SearchSettings
 
 Reason = Literal["masked", "outside the prior", "unconfirmed", "duplicate"]
 
@@ -153,7 +155,7 @@ class OneSource:
 
 
 @stored
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ModelResult:
     model: SourceModel = field(repr=False)
     candidates: tuple[Candidate, ...]
@@ -164,8 +166,29 @@ class ModelResult:
     """From a blind search by the whole-sky method."""
     blind: bool = False
     """False for a list of candidates."""
+    settings: SearchSettings | None = None
+    """None in results of format 1."""
+
+    @property
+    def ln_bayes_factor(self) -> float | None:
+        return self.population.ln_bayes_factor
+
+    @property
+    def ln_bayes_factor_error(self) -> float | None:
+        return self.population.ln_bayes_factor_error
+
+    def __repr__(self) -> str:
+        return repr(SearchResult({self.model.name: self}))
 
     @staticmethod
     def upgraded(fields: dict[str, Any], version: int) -> dict[str, Any]:
         """Format 1 did not record whether a search was blind, so only what a list cannot give shows it."""
         return fields | {"blind": bool(fields["dropped"] or fields.get("one_source") or not fields["candidates"])}
+
+
+class SearchResult(Result, dict[str, ModelResult]):
+    """A dict of each model's result, by the model's name."""
+
+    @property
+    def settings(self) -> SearchSettings | None:
+        return next(iter(self.values())).settings

@@ -10,7 +10,8 @@ from scipy import stats
 import pycore
 from pycore.bianchi import Posterior, Priors, infer, plant
 from pycore.bianchi.constraints import constraint
-from pycore.output import bianchi_figures, bianchi_tables
+from pycore.bianchi.report import figures
+from pycore.bianchi.report import tables
 from tests.bianchi.test_evidence import PLANTED, left, settings
 from tests.skies import make_sky
 
@@ -29,7 +30,7 @@ def analysed(planted, priors, **changes):
 
 
 def tree(result):
-    return bianchi_tables.summarise(result)["left"]
+    return tables.summarise(result)["left"]
 
 
 @pytest.mark.parametrize(
@@ -51,8 +52,8 @@ def test_angles_across_the_seam_have_circular_moments_and_one_peak_in_the_figure
     posterior = posterior_of(**{name: stats.norm(358, 5).ppf(SHARES) % 360})
     assert (posterior.mean(name), posterior.sd(name)) == pytest.approx((358, 5), abs=0.01)
     assert posterior.interval95(name) == pytest.approx((358 - 9.8, 358 + 9.8), abs=0.05)
-    axes = bianchi_figures.Figure().add_subplot()
-    bianchi_figures._draw_parameter(axes, name, {"left": posterior}, Priors())
+    axes = figures.Figure().add_subplot()
+    figures._draw_parameter(axes, name, {"left": posterior}, Priors())
     assert axes.get_xlim() == pytest.approx((339.5, 376.5), abs=1)
 
 
@@ -61,11 +62,11 @@ def test_vorticity_past_the_prior_is_measured_without_it_and_given_no_limit(caps
     found = tree(result)
     assert (found["vorticity_kind"], found["estimates"]["vorticity"]["constraint"]) == ("piled", "piled_high")
     assert found["vorticity_upper95"] is found["vorticity_interval95"] is left(result).vorticity_upper95 is None
-    assert bianchi_tables.model_table(result)["vorticity_upper95"].mask.all()
+    assert tables.model_table(result)["vorticity_upper95"].mask.all()
     low, high = found["widened"]["vorticity_interval95"]
     assert 2e-9 < low < 5e-9 < high < 8e-9
     assert f"{low:.2e} to {high:.2e}" in found["caveats"][0]
-    bianchi_tables.print_results(result)
+    print(result)
     printed = " ".join(capsys.readouterr().out.split())
     assert all(caveat in printed for caveat in found["caveats"])
     assert "under" not in printed
@@ -81,7 +82,7 @@ def test_detected_pattern_gets_an_interval():
 def test_wrong_hand_is_called_a_copy_of_the_right_one():
     sky = plant(make_sky(16, masked=False), PLANTED.model_copy(update={"vorticity": 3e-9}))
     options = settings(lmax=10, tolerance=0.03, handedness="all", priors=Priors(vorticity=(0, 1e-8)))
-    summary = bianchi_tables.summarise(infer(sky, options))
+    summary = tables.summarise(infer(sky, options))
     assert summary["right"]["ln_bayes_factor"] > 5
     assert "left-handed pattern's ln B is higher" in summary["right"]["caveats"][-1]
     assert not any("copy" in caveat for caveat in summary["left"]["caveats"])

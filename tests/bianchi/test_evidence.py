@@ -9,8 +9,8 @@ from pycore import InputError
 from pycore.bianchi import BianchiSettings, FunctionLikelihood, Pattern, Priors, families, infer, plant, template
 from pycore.bianchi.amplitude import upper_limit95
 from pycore.bianchi.compression import compress
-from pycore.bianchi.importance import integrate
-from pycore.bianchi.proposals import Histogram, Mixture, Product, Student, Uniform
+from pycore.inference.importance import integrate
+from pycore.inference.proposals import Histogram, Mixture, Product, Student, Uniform
 from pycore.sky.spectrum import builtin_spectrum
 from tests import reference
 from tests.bianchi import slow

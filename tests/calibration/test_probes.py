@@ -6,7 +6,8 @@ from scipy.stats import kstest
 
 from pycore import InputError, bianchi, dipole
 from pycore.calibration import CalibrationSettings, InjectionSettings, calibrate
-from pycore.calibration.pipeline import Battery, Searches
+from pycore.calibration.battery import Battery
+from pycore.calibration.pipeline import requests_of
 from pycore.sources import bubble
 from tests import reference
 from tests.bianchi import slow
@@ -25,7 +26,7 @@ def test_dipole_statistics_follow_the_exact_likelihood(sky, model):
     likelihood = dense.Likelihood(sky, 12)
     alphas, weights = reference.gauss(-2, 0, 4) if model == "power_law" else ([0.0], np.ones(1))
     nodes, shares, ln_factors = likelihood.posterior(alphas, weights / weights.sum(), radial=6, polar=4)
-    battery = Battery(sky, Searches(dipole=dipole.DipoleSettings(model=model, lmax=12, spectrum="fixed")), seed=0)
+    battery = Battery(sky, requests_of(dipole=dipole.DipoleSettings(model=model, lmax=12, spectrum="fixed")), seed=0)
     ln_bayes, amplitude = battery.measure(sky.data)
     assert ln_bayes == pytest.approx(ln_factors[0], abs=0.3)
     if model == "step":
@@ -35,7 +36,7 @@ def test_dipole_statistics_follow_the_exact_likelihood(sky, model):
 @pytest.mark.parametrize("frame", ["galactic", "ecliptic"])
 def test_pattern_statistic_matches_the_analysis(frame):
     sky = bianchi.plant(make_sky(8, frame=frame), PLANTED)
-    (value,) = Battery(sky, Searches(bianchi=settings()), seed=0).measure(sky.data)
+    (value,) = Battery(sky, requests_of(bianchi=settings()), seed=0).measure(sky.data)
     if frame == "galactic":
         exact = slow.ln_bayes_factor(sky, prior_patterns(9), 1e-9)
     else:
@@ -49,13 +50,13 @@ def test_coupled_statistic_matches_brute_force_at_one_cosmology(sky):
     planted = bianchi.plant(sky, PLANTED)
     shapes = np.c_[np.full(64, 0.25), np.full(64, 0.15), 0.01 + 0.99 * (np.arange(64) + 0.5) / 64]
     exact = slow.ln_bayes_factor(planted, bianchi.template.coefficients(shapes, "left", LMAX, 1100), 1e-9)
-    pinned = Searches(bianchi=coupled, high_l=bianchi.FunctionLikelihood(lambda cl, lmin: 0.0, 12))
+    pinned = requests_of(bianchi=coupled, high_l=bianchi.FunctionLikelihood(lambda cl, lmin: 0.0, 12))
     assert Battery(sky, pinned, seed=0).measure(planted.data)[0] == pytest.approx(exact, abs=0.05)
 
 
 def test_extra_power_is_no_anomaly_where_the_spectrum_is_free(sky):
-    free = Searches(dipole=dipole.DipoleSettings(lmax=12), bianchi=settings(lmax=12, vary_amplitude=True))
-    fixed = Searches(dipole=dipole.DipoleSettings(lmax=12, spectrum="fixed"), bianchi=settings(lmax=12))
+    free = requests_of(dipole=dipole.DipoleSettings(lmax=12), bianchi=settings(lmax=12, vary_amplitude=True))
+    fixed = requests_of(dipole=dipole.DipoleSettings(lmax=12, spectrum="fixed"), bianchi=settings(lmax=12))
     free_change, fixed_change = (
         np.abs(battery.measure(1.3 * sky.data) - battery.measure(sky.data))
         for battery in (Battery(sky, searches, seed=0) for searches in (free, fixed))

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from pycore import dipole
-from pycore.calibration.pipeline import Battery, Searches
+from pycore.calibration.battery import Battery
+from pycore.calibration.pipeline import requests_of
 from pycore.dipole.pipeline import analysed_observation
 from pycore.sky import harmonics
-from pycore.sky.inverse_covariance import InverseCovariance
-from pycore.sky.screening import screened
+from pycore.sky.solver.inverse_covariance import InverseCovariance
+from pycore.sky.checks.screening import screened
 from pycore.sources import texture
 from tests.sky.smoothed import cap, smoothed_sky
 
@@ -22,14 +23,14 @@ def mean_p_value(searches, mask, *, check_noise):
     return np.mean([np.mean(nulls >= battery.measure(sky.data)[0]) for sky in skies])
 
 
-@pytest.mark.parametrize(("searches", "mask"), [(Searches([texture()]), None), (Searches(dipole=MODULATION), cap(16))])
+@pytest.mark.parametrize(("searches", "mask"), [(requests_of(sources=[texture()]), None), (requests_of(dipole=MODULATION), cap(16))])
 def test_p_values_are_fair_with_a_floor(searches, mask):
     # The mean of 40 p-values from 80 null skies scatters by 0.056.
     assert mean_p_value(searches, mask, check_noise=True) == pytest.approx(0.5, abs=0.17)
 
 
 def test_floor_taken_as_noise_spoils_the_textures_p_values():
-    assert mean_p_value(Searches([texture()]), None, check_noise=False) > 0.7
+    assert mean_p_value(requests_of(sources=[texture()]), None, check_noise=False) > 0.7
 
 
 def test_modulations_likelihood_expects_the_power_that_the_map_has():
@@ -47,8 +48,8 @@ def power_deficit(seen):
 
 def low_power(inverse, pixels):
     filtered = harmonics.truncate(inverse.filter(pixels), MODULATION.lmax)
-    return np.sum(harmonics.to_real(harmonics.scale(filtered, np.sqrt(inverse.observation.spectrum))) ** 2)
+    return np.sum(harmonics.to_real(harmonics.scale(filtered, np.sqrt(inverse.instrument.spectrum))) ** 2)
 
 
 def with_the_models_noise(seen, seed):
-    return seen.data + np.sqrt(seen.absent_variance) * np.random.default_rng(seed).standard_normal(seen.data.size)
+    return seen.data + np.sqrt(seen.noise.floor) * np.random.default_rng(seed).standard_normal(seen.data.size)

@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pycore import InputError
-from pycore.config.bianchi import BianchiSection, BianchiSettings, Priors
-from pycore.config.calibration import CalibrationSettings
-from pycore.config.candidate_list import read_candidates
-from pycore.config.dipole import DipoleSettings
-from pycore.config.file import load_config
-from pycore.config.sky import NoiseSettings, SkySettings
-from pycore.config.sources import SearchSettings, SourcesSection
+from pycore.bianchi.settings import BianchiSection, BianchiSettings, Priors
+from pycore.calibration.settings import CalibrationSettings
+from pycore.sources.candidate_list import read_candidates
+from pycore.dipole.settings import DipoleSettings
+from pycore.inputs.config import load_config
+from pycore.inputs.sky_section import NoiseSettings, SkySettings
+from pycore.sources.settings import SearchSettings, SourcesSection
 from pycore.sources import Limits
 
 SKY = "sky: {map: m.fits, beam: {fwhm_arcmin: 60}, noise: {cl_uK2: 2e-2}}\n"

@@ -10,9 +10,10 @@ import pytest
 
 import pycore
 from pycore.dipole import DipoleSettings, constraints
-from pycore.dipole.convergence import Convergence, spectrum_rhat_limit, spectrum_shortfalls
+from pycore.inference.convergence import Convergence, spectrum_rhat_limit, spectrum_shortfalls
 from pycore.dipole.modulation import ModulatedField, Parameters, prior_radius
-from pycore.output import dipole_chains, dipole_tables
+from pycore.dipole.report import chains
+from pycore.dipole.report import tables
 
 DRAWS = 4, 250
 
@@ -42,7 +43,7 @@ def posterior(stored, mean, sd, *, alpha=None, seed=0):
 
 
 def printed(result, capsys):
-    dipole_tables.print_results(result)
+    print(result)
     return capsys.readouterr().out
 
 
@@ -66,12 +67,12 @@ def test_one_amplitude_is_printed_with_its_error(stored, capsys):
         constraints.amplitude(result)
     )
     assert text.count("amplitude") == 1
-    assert dipole_tables.summarise(result)["caveats"] == []
+    assert tables.summarise(result)["caveats"] == []
 
 
 def test_a_posterior_on_the_balls_surface_gives_a_lower_limit(stored, capsys):
     result = posterior(stored, [0, 0, 0.58], 0.05)
-    estimate = dipole_tables.summarise(result)["amplitude_estimate"]
+    estimate = tables.summarise(result)["amplitude_estimate"]
     assert (estimate["kind"], estimate["value"], estimate["upper95"]) == ("lower_limit", None, None)
     assert 0.4 < estimate["lower95"] < 0.5
     assert "A =" not in printed(result, capsys)
@@ -115,7 +116,7 @@ def test_a_loose_index_hides_no_modulation(stored):
     ],
 )
 def test_an_index_on_an_end_of_its_prior_is_a_limit(stored, length, alpha, kind):
-    summary = dipole_tables.summarise(posterior(stored, [length, 0, 0], 0.0005, alpha=alpha))
+    summary = tables.summarise(posterior(stored, [length, 0, 0], 0.0005, alpha=alpha))
     assert summary["alpha_estimate"]["kind"] == kind
     assert any("index" in each for each in summary["caveats"]) == (kind != "measured")
 
@@ -124,13 +125,13 @@ def test_multipoles_on_their_bounds_are_named(stored):
     result, rng = posterior(stored, 0, 0.02), np.random.default_rng(0)
     factors = [100 ** rng.uniform(-1, 1, DRAWS), 0.01 * np.exp(rng.exponential(0.3, DRAWS)), 100 * rng.power(9, DRAWS)]
     result.spectrum[..., 2:5] = stored.fiducial_spectrum[2:5] * np.dstack(factors)
-    summary = json.loads(json.dumps(dipole_tables.summarise(result)))
+    summary = json.loads(json.dumps(tables.summarise(result)))
     assert summary["cl_kind"][2:] == ["unconstrained", "upper_limit", "lower_limit", "measured", "measured"]
     assert len(summary["caveats"]) == 3
 
 
 def test_chains_have_the_right_longitude_across_zero_and_the_priors_ranges(stored, tmp_path):
-    dipole_chains.write_chains(tmp_path, posterior(stored, [0.2, 0, 0], 0.02), format_version=2)
+    chains.write_chains(tmp_path, posterior(stored, [0.2, 0, 0], 0.02), format_version=2)
     samples = getdist.loadMCSamples(str(tmp_path / "dipole"), no_cache=True)
     assert (samples.mean("lon_deg") + 180) % 360 == pytest.approx(180, abs=1)
     assert samples.std("lon_deg") == pytest.approx(np.degrees(0.1), rel=0.1)

@@ -8,11 +8,12 @@ from scipy.special import logsumexp, softmax
 
 import pycore
 from pycore import dipole
-from pycore.calibration.dipole_probe import ln_mean_in_ball
-from pycore.calibration.pipeline import Battery, Searches
+from pycore.dipole.statistic import ln_mean_in_ball
+from pycore.calibration.battery import Battery
+from pycore.calibration.pipeline import requests_of
 from pycore.dipole import DipoleSettings, NotConverged, constraints, marginal
 from pycore.dipole.chain import Problem, stack
-from pycore.dipole.convergence import Convergence
+from pycore.inference.convergence import Convergence
 from pycore.dipole.gibbs import GibbsSampler
 from pycore.dipole.modulation import Parameters
 from tests import reference
@@ -72,7 +73,7 @@ def test_a_spectrum_that_has_not_converged_is_a_shortfall(short_run):
 
 def test_stand_in_follows_the_exact_bayes_factor_and_the_uniform_priors_bias(sky, exact):
     default, uniform = (
-        Battery(sky, Searches(dipole=DipoleSettings(lmax=8, spectrum_prior=prior)), seed=0).measure(sky.data)[0]
+        Battery(sky, requests_of(dipole=DipoleSettings(lmax=8, spectrum_prior=prior)), seed=0).measure(sky.data)[0]
         for prior in ("log_uniform", "uniform")
     )
     assert default == pytest.approx(exact[1], abs=0.5)

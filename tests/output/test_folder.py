@@ -10,7 +10,7 @@ from pycore import InputError, draw_figures, open_run, write_results
 from pycore.dipole import DipoleSettings
 from pycore.runtime import checkpoint
 from pycore.sources import ModelResult, bubble, texture
-from pycore.sources.population import infer_population, magnitudes
+from pycore.sources.population.from_candidates import infer_population, magnitudes
 
 
 def empty_result(model):

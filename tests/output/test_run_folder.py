@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from pycore import InputError
-from pycore.config.file import Config
+from pycore.inputs.config import Config
 from pycore.output import provenance
 from pycore.output.manifest import Manifest, resume
 from pycore.output.run_folder import Request, RunFolder

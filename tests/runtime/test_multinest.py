@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from pycore import ConvergenceError
-from pycore.runtime import multinest
-from pycore.runtime.multinest import run_multinest
+from pycore.inference import multinest
+from pycore.inference.multinest import run_multinest
 
 
 def run(ln_likelihood, seed=0, **options):

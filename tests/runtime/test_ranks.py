@@ -116,7 +116,7 @@ def test_rounding_passes_and_the_smallest_real_difference_does_not():
     assert unlike(data=edited(sky.data, kept[0], sky.data[kept[0]] + 0.01)) == "sky.data"
     assert unlike(data=edited(sky.data, kept, sky.data[kept[::-1]])) == "sky.data"
     assert unlike(mask=edited(sky.mask, kept[0], False)) == "sky.mask"
-    assert unlike(noise_variance=sky.noise_variance * 1.0001) == "sky.noise_variance"
+    assert unlike(noise_variance=sky.noise.variance * 1.0001) == "sky.noise.variance"
     assert unlike(spectrum=edited(sky.spectrum, 2000, sky.spectrum[2000] * 1.001)) == "sky.spectrum"
     assert unlike(frame="ecliptic") == "sky.frame"
 

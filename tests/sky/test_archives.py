@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from pycore import InputError
 from pycore.sky.spectrum import builtin_spectrum
-from pycore.sky.table_files import read_beam, read_spectrum
+from pycore.inputs.table_files import read_beam, read_spectrum
 from tests.sky.test_files import CL, DATA, DL, ELL, load, write
 
 KEEP = DATA > -40
@@ -41,7 +41,7 @@ def test_wmap(tmp_path, mask_column):
         tmp_path / "map.fits", mask=tmp_path / "mask.fits", noise={"hits_map": tmp_path / "map.fits", "sigma0_uK": 6549}
     )
     np.testing.assert_allclose(sky.data, KEEP * DATA, rtol=1e-6)
-    np.testing.assert_allclose(sky.noise_variance[KEEP], 6549**2 / hits[KEEP], rtol=1e-6)
+    np.testing.assert_allclose(sky.noise.variance[KEEP], 6549**2 / hits[KEEP], rtol=1e-6)
 
 
 def test_planck(tmp_path):

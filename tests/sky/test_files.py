@@ -4,10 +4,10 @@ import pytest
 from astropy.io import fits
 
 from pycore import InputError
-from pycore.config.sky import SkySettings
-from pycore.sky.load import load_observation
+from pycore.inputs.sky_section import SkySettings
+from pycore.inputs.load import load_sky
 from pycore.sky.spectrum import builtin_spectrum
-from pycore.sky.table_files import read_beam, read_spectrum
+from pycore.inputs.table_files import read_beam, read_spectrum
 
 DATA = np.random.default_rng(0).normal(0, 50, 768)
 ELL = np.arange(200)
@@ -49,10 +49,10 @@ def test_hits_and_variance_maps(tmp_path):
     hits = np.arange(768.0)
     path = write(tmp_path / "m.fits", [DATA, hits], ["uK", "counts"], column_names=["TEMPERATURE", "N_OBS"])
     from_hits = load(path, noise={"hits_map": path, "sigma0_uK": 60})
-    np.testing.assert_allclose(from_hits.noise_variance[1:], 3600 / hits[1:])
+    np.testing.assert_allclose(from_hits.noise.variance[1:], 3600 / hits[1:])
     assert not from_hits.mask[0]
     variance = write(tmp_path / "v.fits", np.full(768, 4e-6), "mK^2")
-    np.testing.assert_allclose(load(path, noise={"variance_map": variance}).noise_variance, 4)
+    np.testing.assert_allclose(load(path, noise={"variance_map": variance}).noise.variance, 4)
 
 
 def test_mask_is_brought_to_the_frame_of_the_map(tmp_path):

@@ -6,8 +6,8 @@ import pytest
 from astropy.io import fits
 
 from pycore import InputError
-from pycore.sky.table_files import read_beam, read_spectrum
-from pycore.sky.units import parse_unit
+from pycore.inputs.table_files import read_beam, read_spectrum
+from pycore.inputs.units import parse_unit
 from tests.sky.test_files import CL, DATA, DL, ELL, load, write
 
 RMS = 3 + np.cos(np.linspace(0, 3, DATA.size))
@@ -78,7 +78,7 @@ def test_mask_and_noise_with_no_frame_on_an_equatorial_map(tmp_path):
     np.testing.assert_array_equal(load(path, mask=mask, mask_frame="galactic").mask, labelled.mask)
     with pytest.raises(InputError, match=r"set sky\.frame: equatorial"):
         load(path, noise=noise)
-    np.testing.assert_allclose(load(path, noise=noise, frame="equatorial").noise_variance, RMS**2)
+    np.testing.assert_allclose(load(path, noise=noise, frame="equatorial").noise.variance, RMS**2)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_noise_map_in_any_power(tmp_path, values, name, unit, given):
     if given:
         with pytest.raises(InputError, match=r"set sky\.noise\.unit"):
             load(path, noise={"variance_map": noise})
-    np.testing.assert_allclose(load(path, noise={"variance_map": noise, "unit": given}).noise_variance, RMS**2)
+    np.testing.assert_allclose(load(path, noise={"variance_map": noise, "unit": given}).noise.variance, RMS**2)
 
 
 def test_hits_and_variances_are_not_taken_for_each_other(tmp_path):

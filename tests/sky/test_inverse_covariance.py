@@ -6,11 +6,11 @@ from pycore.runtime import threads
 from pycore.sky import harmonics
 from pycore.sky.degrade import degrade
 from pycore.sky.geometry import from_galactic
-from pycore.sky.inverse_covariance import InverseCovariance
-from pycore.sky.preconditioner import SplitInverse
-from pycore.sky.sparse_inverse import SparseInverse
+from pycore.sky.solver.inverse_covariance import InverseCovariance
+from pycore.sky.solver.preconditioner import SplitInverse
+from pycore.sky.solver.sparse_inverse import SparseInverse
 from pycore.sources import Source, bubble
-from pycore.sources.templates import source_map
+from pycore.sources.model.templates import source_map
 from tests import reference
 from tests.skies import make_sky
 

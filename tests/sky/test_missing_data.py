@@ -68,7 +68,7 @@ def test_marks_in_the_noise_or_the_mask(tmp_path, mark):
     np.testing.assert_array_equal(observe(SKY, mask=np.where(KEEP, 1, mark)).mask, KEEP)
     noise = {"hits_map": write(tmp_path / "hits.fits", np.where(KEEP, 9.0, mark), ""), "sigma0_uK": 15}
     found = load(write(tmp_path / "m.fits", SKY), noise=noise)
-    np.testing.assert_allclose(found.noise_variance, np.where(KEEP, 25, np.inf))
+    np.testing.assert_allclose(found.noise.variance, np.where(KEEP, 25, np.inf))
 
 
 @pytest.mark.parametrize("mask", [KEEP * np.uint8(255), KEEP + 0.2 * np.sin(np.arange(SKY.size))])
@@ -103,7 +103,7 @@ def test_null_of_a_scaled_integer_column(tmp_path):
         ({"data": healpy.reorder(SKY, r2n=True)}, "map"),
         ({"data": healpy.reorder(SKY, n2r=True)}, "map"),
         ({"mask": healpy.reorder(1.0 * KEEP, r2n=True)}, "mask"),
-        ({"noise_rms_uK": healpy.reorder(make_sky(32).noise_variance, r2n=True)}, "noise map"),
+        ({"noise_rms_uK": healpy.reorder(make_sky(32).noise.variance, r2n=True)}, "noise map"),
     ],
 )
 def test_wrong_ordering_is_refused(keys, name):

@@ -4,8 +4,8 @@ import pytest
 
 from pycore import InputError, Observation, galactic_mask, simulate
 from pycore.sky.degrade import degrade
-from pycore.sky.inverse_covariance import InverseCovariance
-from pycore.sky.plausibility import require_plausible_power
+from pycore.sky.solver.inverse_covariance import InverseCovariance
+from pycore.sky.checks.plausibility import require_plausible_power
 from pycore.sky.spectrum import BUILTIN_SPECTRA, builtin_spectrum
 from tests.skies import make_sky
 
@@ -16,7 +16,7 @@ USUAL = {"fwhm_arcmin": 900, "noise_rms_uK": 3}
 def test_noise_forms_agree():
     forms = {"noise_rms_uK": 3}, {"noise_variance_uK2": BLANK + 9}, {"noise_cl_uK2": 9 * 4 * np.pi / 768}
     for form in forms:
-        np.testing.assert_allclose(Observation.from_arrays(BLANK, fwhm_arcmin=900, **form).noise_variance, 9)
+        np.testing.assert_allclose(Observation.from_arrays(BLANK, fwhm_arcmin=900, **form).noise.variance, 9)
 
 
 def test_missing_values_are_masked_and_the_input_is_left_alone():
@@ -102,8 +102,8 @@ def test_partly_masked_pixels_get_the_variance_that_they_have():
     whole = make_sky(64, masked=False, rms=0.5)
     holed = Observation.from_arrays(whole.data, mask=mask, fwhm_arcmin=125, noise_rms_uK=0.5)
     exact, partial = degrade(whole, 16), degrade(holed, 16)
-    used = partial.mask & (partial.noise_variance > 1.01 * exact.noise_variance)
-    pulls = (partial.data - exact.data)[used] / np.sqrt(partial.noise_variance[used] - exact.noise_variance[used])
+    used = partial.mask & (partial.noise.variance > 1.01 * exact.noise.variance)
+    pulls = (partial.data - exact.data)[used] / np.sqrt(partial.noise.variance[used] - exact.noise.variance[used])
     assert pulls.std() == pytest.approx(1, abs=0.1)
 
 

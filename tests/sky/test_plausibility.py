@@ -6,8 +6,8 @@ import pytest
 
 import pycore
 from pycore import bianchi, dipole, sources
-from pycore.sky.plausibility import compare_power, require_plausible_power
-from pycore.sky.screening import screened
+from pycore.sky.checks.plausibility import compare_power, require_plausible_power
+from pycore.sky.checks.screening import screened
 from tests.skies import make_sky
 
 NSIDE, FWHM = 64, 100

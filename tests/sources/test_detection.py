@@ -5,22 +5,22 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from pycore.config.sources import ThresholdSettings
+from pycore.sources.settings import ThresholdSettings
 from pycore.errors import ConvergenceError
 from pycore.sky.geometry import from_galactic, separation, to_galactic
-from pycore.sky.inverse_covariance import InverseCovariance
+from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.simulate import draw_sky
 from pycore.sources import Limits, SearchSettings, Source, bubble, pipeline, plant, search, texture
-from pycore.sources.detection import local_maxima
-from pycore.sources.evidence import FilteredSky, evaluate
-from pycore.sources.filters import filter_bank
-from pycore.sources.grid import measure_shares
-from pycore.sources.limits import Proposal
+from pycore.sources.detection.features import local_maxima
+from pycore.sources.evidence.candidate import FilteredSky, evaluate
+from pycore.sources.grid.filters import filter_bank
+from pycore.sources.grid.evidence_grid import measure_shares
+from pycore.sources.model.limits import SearchRegion
 from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import Draws
-from pycore.sources.subtraction import allow_for_spread, mean_map
-from pycore.sources.templates import source_map
-from pycore.sources.thresholds import recalibrate
+from pycore.sources.detection.subtraction import allow_for_spread, mean_map
+from pycore.sources.model.templates import source_map
+from pycore.sources.detection.thresholds import recalibrate
 from tests import reference
 from tests.skies import make_sky
 
@@ -35,7 +35,7 @@ def inverse(masked_sky):
 
 
 def make_bank(inverse):
-    return filter_bank(inverse.observation, THREE_FILTERS, *measure_shares(inverse, [THREE_FILTERS], skies=96, seed=0))
+    return filter_bank(inverse.instrument, THREE_FILTERS, *measure_shares(inverse, [THREE_FILTERS], skies=96, seed=0))
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +76,7 @@ def test_recalibrated_thresholds_give_the_false_alarms_asked_for(inverse, bank):
     (thresholds,) = recalibrate(inverse, [bank], ThresholdSettings(skies=150), min_share=0.05, seed=0)
     rng, counts = np.random.default_rng(5), []
     for _ in range(150):
-        maps = bank.significance(inverse.filter(draw_sky(inverse.observation, rng)[0]))
+        maps = bank.significance(inverse.filter(draw_sky(inverse.instrument, rng)[0]))
         counts.append([local_maxima(bank, index, maps[index], level).size for index, level in enumerate(thresholds)])
     np.testing.assert_allclose(np.mean(counts, axis=0), 1, atol=0.4)
 
@@ -112,7 +112,7 @@ def test_limits_grow_until_they_hold_the_peak(masked_sky):
     filtered, tight = FilteredSky.of(sky.inverse), Limits(100, 44, 2, 31, 34)
     fixed, grown, wide = (
         evaluate(sky, filtered, bubble(), proposal, QUICK, None).ln_evidence_ratio
-        for proposal in (Proposal(tight), Proposal(tight, 90), Proposal(Limits(100, 40, 25, 15, 60)))
+        for proposal in (SearchRegion(tight), SearchRegion(tight, 90), SearchRegion(Limits(100, 40, 25, 15, 60)))
     )
     assert fixed < wide - 1
     assert grown == pytest.approx(wide, abs=0.1)
@@ -124,9 +124,9 @@ def test_neighbour_is_averaged_over_the_subtracted_posterior():
     filtered = FilteredSky.of(sky.inverse)
 
     def neighbour(pixels):
-        return evaluate(sky, filtered.less(pixels, sky.inverse), model, Proposal(Limits(35, 0, 6, 20, 30)), QUICK, None)
+        return evaluate(sky, filtered.less(pixels, sky.inverse), model, SearchRegion(Limits(35, 0, 6, 20, 30)), QUICK, None)
 
-    strong = evaluate(sky, filtered, model, Proposal(Limits(0, 0, 9, 17, 35)), QUICK, None)
+    strong = evaluate(sky, filtered, model, SearchRegion(Limits(0, 0, 9, 17, 35)), QUICK, None)
     ours = allow_for_spread(sky, model, neighbour(mean_map(sky.observation, model, [strong])), [strong])
     draws = [
         Source(model, *to_galactic(where), size, *amplitudes)
@@ -138,7 +138,7 @@ def test_neighbour_is_averaged_over_the_subtracted_posterior():
 
 def test_spread_ignores_an_overlap_that_the_mask_hides(masked_sky, masked_precision):
     model, sky = bubble(), Resolutions(masked_sky)
-    found = evaluate(sky, FilteredSky.of(sky.inverse), model, Proposal(Limits(0, 60, 6, 20, 30)), QUICK, None)
+    found = evaluate(sky, FilteredSky.of(sky.inverse), model, SearchRegion(Limits(0, 60, 6, 20, 30)), QUICK, None)
 
     def hidden(amplitudes):
         draws = Draws(np.tile(from_galactic(0, 0), (64, 1)), np.full(64, 5.0), np.resize(amplitudes, (64, 1)))

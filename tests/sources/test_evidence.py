@@ -5,9 +5,17 @@ import numpy as np
 import pytest
 
 from pycore import InputError, Observation
-from pycore.sources import Limits, SearchSettings, Source, bubble, plant, population, quadrature, search, texture
-from pycore.sources.sensitivity import sensitivity
-from pycore.sources.templates import source_map
+from pycore.sources import Limits
+from pycore.sources import SearchSettings
+from pycore.sources import Source
+from pycore.sources import bubble
+from pycore.sources import plant
+from pycore.sources.population import from_candidates
+from pycore.sources.evidence import quadrature
+from pycore.sources import search
+from pycore.sources import texture
+from pycore.sources.detection.sensitivity import sensitivity
+from pycore.sources.model.templates import source_map
 from tests import reference
 from tests.skies import make_sky
 
@@ -79,7 +87,7 @@ def test_texture_and_its_amplitude_curve(masked_sky, masked_precision):
     expected, at_amplitude = reference.ln_texture_evidence(sky, masked_precision, limits)
     found = measure(sky, texture(), limits)
     assert_agrees(found, expected)
-    curve = [at_amplitude(epsilon) - expected for epsilon in population.magnitudes(texture())[::100]]
+    curve = [at_amplitude(epsilon) - expected for epsilon in from_candidates.magnitudes(texture())[::100]]
     np.testing.assert_allclose(found.ln_magnitude_ratio[::100], curve, atol=0.1)
 
 

@@ -8,15 +8,22 @@ import pytest
 
 import pycore
 from pycore.sky.geometry import from_galactic
-from pycore.sky.inverse_covariance import InverseCovariance
-from pycore.sky.null_skies import filter_null_sky
+from pycore.sky.solver.inverse_covariance import InverseCovariance
+from pycore.sky.view import filter_sky
 from pycore.sky.simulate import draw_sky
-from pycore.sources import Limits, SearchSettings, Source, bubble, floor, plant, search, texture
+from pycore.sources import Limits
+from pycore.sources import SearchSettings
+from pycore.sources import Source
+from pycore.sources import bubble
+from pycore.sources.model import floor
+from pycore.sources import plant
+from pycore.sources import search
+from pycore.sources import texture
 from pycore.sources.census import take_census
-from pycore.sources.filters import filter_bank
-from pycore.sources.grid import lay_out, measure_shares
+from pycore.sources.grid.filters import filter_bank
+from pycore.sources.grid.evidence_grid import lay_out, measure_shares
 from pycore.sources.resolutions import Resolutions
-from pycore.sources.templates import template_windows
+from pycore.sources.model.templates import template_windows
 from tests import reference
 from tests.sources.dense import whitened_templates
 
@@ -25,7 +32,7 @@ SMALL = replace(texture(), size_range_deg=(4.0, 6.0), amplitude_range=(5e-5, 1e-
 
 def floored(mask=None):
     blank = pycore.Observation.from_arrays(np.zeros(768), fwhm_arcmin=1280, noise_rms_uK=4, mask=mask)
-    return pycore.simulate(replace(blank, absent_variance=np.where(blank.mask, blank.noise_variance, 0)), seed=1)
+    return pycore.simulate(replace(blank, absent_variance=np.where(blank.mask, blank.noise.variance, 0)), seed=1)
 
 
 NORTH = healpy.pix2vec(8, np.arange(768))[2] > 0
@@ -43,7 +50,7 @@ def test_mean_bayes_factor_is_one_where_the_mask_hides_most_of_a_source():
     )
     weighted = templates @ reference.precision(sky)
     information = np.sum(weighted * templates, axis=-1)
-    variance = information - weighted**2 @ sky.absent_variance[sky.mask]
+    variance = information - weighted**2 @ sky.noise.floor[sky.mask]
 
     def mean_factor(gains):
         deficit = gains**2 * information - gains**4 * variance
@@ -61,7 +68,7 @@ def test_null_skies_have_unit_significance_and_a_mean_bayes_factor_of_one():
     inverse = InverseCovariance(sky)
     (shares,) = measure_shares(inverse, [SMALL], skies=192, seed=0)
     bank, grid = filter_bank(sky, SMALL, shares), lay_out(sky, SMALL, shares)
-    skies = [filter_null_sky(inverse, draw_sky(sky, rng)[0]) for _ in range(200)]
+    skies = [filter_sky(inverse, draw_sky(sky, rng)[0]) for _ in range(200)]
     squares = np.mean([bank.significance(each) ** 2 for each in skies], axis=0)
     assert bank.gains[0] ** 2 > 1.3
     assert squares[bank.variance > 0.25].mean() == pytest.approx(1, abs=0.05)
@@ -84,7 +91,7 @@ def test_candidate_has_the_likelihood_of_its_q(method, mask):
     templates = np.array([reference.series(window * sky.transfer, cosines) for window in windows])
     weighted = templates @ reference.precision(sky)
     q, information = weighted @ sky.data[sky.mask], weighted @ templates.T
-    variance = information - weighted * sky.absent_variance[sky.mask] @ weighted.T
+    variance = information - weighted * sky.noise.floor[sky.mask] @ weighted.T
     assert found.significance**2 == pytest.approx(q @ np.linalg.solve(variance, q), rel=0.02)
     errors = np.sqrt(np.linalg.inv(information @ np.linalg.solve(variance, information)).diagonal())
     assert (found.fitted_amplitude_error, found.fitted_edge_amplitude_error) == pytest.approx(errors, rel=0.03)

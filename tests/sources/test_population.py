@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.integrate import dblquad, quad
 
-from pycore.sources.population import infer_population
+from pycore.sources.population.from_candidates import infer_population
 
 
 def test_no_candidates_gives_the_poisson_limit():

@@ -14,7 +14,7 @@ from pycore.arrays import Complex, Indices, Real
 from pycore.sky import harmonics
 from pycore.sky.convolution import convolve_to_cap
 from pycore.sky.geometry import offset, pixel_directions, separation
-from pycore.sources.census.instrument import Instrument, Place
+from pycore.sources.census.seen_templates import Place, SeenTemplates
 from pycore.sources.census.strong import StrongSources
 
 # The grid is sampled in proportion to the prior times (a node's likelihood ratio + this).
@@ -58,7 +58,7 @@ class Lattice:
         along = abs(np.log(size_deg / self.centre.size_deg)) / self.ln_size_reach
         return _taper(across) * _taper(np.array(along))
 
-    def sizes(self, instrument: Instrument) -> tuple[Real, Real]:
+    def sizes(self, instrument: SeenTemplates) -> tuple[Real, Real]:
         """In degrees, and their shares of the prior."""
         ends = self.centre.size_deg * np.exp([-self.ln_size_reach, self.ln_size_reach])
         low, high = np.log(np.clip(ends, *instrument.model.size_range_deg))
@@ -75,7 +75,7 @@ class Lattice:
 class Blocks:
     """The rows of all nodes: the grid's first, and then each lattice's."""
 
-    def __init__(self, instrument: Instrument, strong: StrongSources, rng: np.random.Generator) -> None:
+    def __init__(self, instrument: SeenTemplates, strong: StrongSources, rng: np.random.Generator) -> None:
         self._instrument = instrument
         self._pixels: dict[int, Indices] = {}
         self.lattices = sorted(_lattices(instrument, strong), key=lambda each: each.reach / each.steps)
@@ -135,7 +135,7 @@ class Blocks:
             yield Row(size, lmax, directions, mass * areas * lattice.share(directions, size), rough)
 
 
-def _lattices(instrument: Instrument, strong: StrongSources) -> Iterator[Lattice]:
+def _lattices(instrument: SeenTemplates, strong: StrongSources) -> Iterator[Lattice]:
     """For each source, one within another until the last resolves its peak."""
     for template, significance in zip(strong.templates, strong.significances, strict=True):
         metric, reach = instrument.metric(template.place.size_deg), WIDEST_REACH

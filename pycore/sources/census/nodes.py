@@ -10,12 +10,12 @@ from scipy.special import softmax
 
 from pycore.arrays import Complex, Flags, Real
 from pycore.sky.geometry import frame_rotation, from_galactic
-from pycore.sources.amplitude import ln_mean_ratio
 from pycore.sources.census.blocks import RATIO_FLOOR, SHRINK, Blocks
-from pycore.sources.census.instrument import Instrument, Place
 from pycore.sources.census.overlaps import model_overlaps
+from pycore.sources.census.seen_templates import Place, SeenTemplates
 from pycore.sources.census.strong import SHARP, StrongSources
-from pycore.sources.models import SourceModel
+from pycore.sources.model.amplitude import ln_mean_ratio
+from pycore.sources.model.models import SourceModel
 from pycore.sources.results import Candidate
 from pycore_kernels.birth_death import Table
 
@@ -93,7 +93,7 @@ class Nodes:
 
 
 def lay_nodes(
-    instrument: Instrument,
+    instrument: SeenTemplates,
     filtered: Complex,
     strong: StrongSources,
     candidates: Sequence[Candidate],
@@ -131,7 +131,7 @@ def lay_nodes(
     return Nodes.of(model, records, gains, proposals, sizes, _unit_windows(instrument, blocks), features, lattices)
 
 
-def _measured_shares(instrument: Instrument, candidates: Sequence[Candidate], directions: Real, sizes: Real) -> Real:
+def _measured_shares(instrument: SeenTemplates, candidates: Sequence[Candidate], directions: Real, sizes: Real) -> Real:
     """The exact F over the maps' at each candidate's peak, for the nodes within its limits. Elsewhere it is 1."""
     frame, shares, factors = instrument.observation.frame, instrument.grid.shares, np.ones(sizes.size)
     galactic = directions @ frame_rotation(frame, "galactic").T
@@ -142,7 +142,7 @@ def _measured_shares(instrument: Instrument, candidates: Sequence[Candidate], di
     return factors
 
 
-def _unit_windows(instrument: Instrument, blocks: Blocks) -> Real:
+def _unit_windows(instrument: SeenTemplates, blocks: Blocks) -> Real:
     windows = np.zeros((len(blocks.rows), max(row.lmax for row in blocks.rows) + 1))
     for window, row in zip(windows, blocks.rows, strict=True):
         window[: row.lmax + 1] = instrument.whitened(instrument.windows([row.size_deg], row.lmax))[0]
@@ -150,7 +150,7 @@ def _unit_windows(instrument: Instrument, blocks: Blocks) -> Real:
 
 
 def _proposals(
-    instrument: Instrument, blocks: Blocks, strong: StrongSources, records: NDArray[np.void], gains: Real
+    instrument: SeenTemplates, blocks: Blocks, strong: StrongSources, records: NDArray[np.void], gains: Real
 ) -> tuple[Real, Flags]:
     """Half follow the sky less its strong sources, and half follow those. Also gives the nodes that lie near them."""
     information, ln_prior = records["information"], records["ln_prior"]

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import gammainc, gammaln, hyp1f1, softmax, xlogy
 
 from pycore.arrays import Real
-from pycore.sources.densities import quantiles
-from pycore.sources.population import expected_numbers
+from pycore.sources.population.densities import quantiles
+from pycore.sources.population.from_candidates import expected_numbers
 
 # The chain has room for this many standard deviations above the largest mean, and for stacks of this many more.
 ROOM_SIGMAS, ROOM_FOR_STACKS = 8, 200

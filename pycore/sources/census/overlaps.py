@@ -14,7 +14,7 @@ from pycore.arrays import Complex, Real
 from pycore.sky import harmonics
 from pycore.sky.geometry import offset, separation
 from pycore.sources.census.blocks import Blocks, Row
-from pycore.sources.census.instrument import Instrument, Place, product
+from pycore.sources.census.seen_templates import Place, SeenTemplates, product
 from pycore.sources.census.strong import StrongSources
 
 # A slope is the difference over this distance between unit templates.
@@ -36,7 +36,7 @@ class Overlaps(NamedTuple):
 
 
 def model_overlaps(
-    instrument: Instrument, blocks: Blocks, strong: StrongSources, anchors: Sequence[Place], rough: Real
+    instrument: SeenTemplates, blocks: Blocks, strong: StrongSources, anchors: Sequence[Place], rough: Real
 ) -> Overlaps:
     """`rough` is each node's F, from the maps of its share."""
     places = [place for template in strong.templates for place in _with_neighbours(instrument, template.place)]
@@ -63,14 +63,14 @@ def model_overlaps(
     return Overlaps(exact_squares + squares * (1 - spanned), roots, exact, roots[:, None] * full_sky)
 
 
-def _with_neighbours(instrument: Instrument, place: Place) -> list[Place]:
+def _with_neighbours(instrument: SeenTemplates, place: Place) -> list[Place]:
     metric = instrument.metric(place.size_deg)
     aside = offset(place.direction, SLOPE_STEP / metric.per_radian, [0, np.pi / 2])
     smaller = place.size_deg * np.exp(-SLOPE_STEP / max(metric.per_ln_size, 1.0))
     return [place, *(Place(direction, place.size_deg) for direction in aside), Place(place.direction, smaller)]
 
 
-def _correlations(instrument: Instrument, rows: list[Row], places: list[Place]) -> Real:
+def _correlations(instrument: SeenTemplates, rows: list[Row], places: list[Place]) -> Real:
     """[node, place], on the full sky. The places' templates stop at the grid's band limit."""
     lmax = instrument.grid.lmax
     others = instrument.whitened(instrument.windows([place.size_deg for place in places], lmax))
@@ -86,7 +86,7 @@ def _correlations(instrument: Instrument, rows: list[Row], places: list[Place]) 
     return np.concatenate(parts)
 
 
-def _exact_parts(instrument: Instrument, blocks: Blocks, basis: list[Complex], *, accuracy: float) -> Real:
+def _exact_parts(instrument: SeenTemplates, blocks: Blocks, basis: list[Complex], *, accuracy: float) -> Real:
     """[node, direction]: each template's coordinates in the span, orthonormal under C⁻¹."""
     filtered = [instrument.filter(alm, accuracy=accuracy) for alm in basis]
     gram = np.array([[product(alm, each) for each in filtered] for alm in basis])

@@ -12,21 +12,21 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from pycore.arrays import Complex, Real
-from pycore.config.sources import SearchSettings
 from pycore.sky import harmonics
 from pycore.sky.geometry import frame_rotation, separation
 from pycore.sources.census.chain import Draw
 from pycore.sources.census.counting import Counts, count_sources
-from pycore.sources.census.instrument import Instrument, Place
 from pycore.sources.census.nodes import Nodes, lay_nodes
 from pycore.sources.census.number_prior import NumberPrior
 from pycore.sources.census.reweighting import Reweighting, draw_chances
+from pycore.sources.census.seen_templates import Place, SeenTemplates
 from pycore.sources.census.strong import StrongSources, fit_strong_sources
-from pycore.sources.densities import trapezoid_weights
-from pycore.sources.grid import EvidenceGrid, aliasing_error
-from pycore.sources.population import magnitudes
+from pycore.sources.grid.evidence_grid import EvidenceGrid, aliasing_error
+from pycore.sources.population.densities import trapezoid_weights
+from pycore.sources.population.from_candidates import magnitudes
 from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import Candidate, Census
+from pycore.sources.settings import SearchSettings
 
 # A fit is matched by a stack if a second source on it would raise the likelihood's logarithm by this much, and the
 # posterior has on average this many there.
@@ -48,7 +48,7 @@ def take_census(
     `filtered` is `sky.inverse.filter(pixels)`. Nothing else here depends on the data, so one `sky` and one `grid` serve
     any number of skies. It runs on one rank, and may be a task of `ranks.map_tasks`.
     """
-    instrument, prior = Instrument(sky, grid), NumberPrior(settings.expected_number_max)
+    instrument, prior = SeenTemplates(sky, grid), NumberPrior(settings.expected_number_max)
     filtered = harmonics.truncate(filtered, sky.lmax)
     strong = fit_strong_sources(instrument, filtered)
     too_strong = _too_strong(instrument, strong)
@@ -121,7 +121,7 @@ def _joint_density(nodes: Nodes, draws: Sequence[Draw], chances: Real, prior: Nu
     return prior.densities[used].T @ (by_count[nearest] * (shares[used] / totals[nearest])[:, None])
 
 
-def _too_strong(instrument: Instrument, strong: StrongSources) -> list[Place]:
+def _too_strong(instrument: SeenTemplates, strong: StrongSources) -> list[Place]:
     """The fits that a second source would match much better than one of the prior can."""
     errors = np.sqrt(np.linalg.pinv(strong.overlaps).diagonal())  # each with the others free
     largest = instrument.model.amplitude_range[1] / errors
@@ -131,7 +131,7 @@ def _too_strong(instrument: Instrument, strong: StrongSources) -> list[Place]:
     return [each.place for each, gain in zip(strong.templates, gains, strict=True) if gain > STACKED_GAIN]
 
 
-def _holds_a_stack(instrument: Instrument, place: Place, nodes: Nodes, draws: Sequence[Draw], chances: Real) -> bool:
+def _holds_a_stack(instrument: SeenTemplates, place: Place, nodes: Nodes, draws: Sequence[Draw], chances: Real) -> bool:
     """Whether the posterior really puts several sources on this place, which a chance peak is too slight to pay for."""
     records = nodes.records[np.concatenate([draw.members for draw in draws])]
     significances = np.abs(np.concatenate([draw.amplitudes for draw in draws])) * np.sqrt(records["information"])
@@ -142,7 +142,7 @@ def _holds_a_stack(instrument: Instrument, place: Place, nodes: Nodes, draws: Se
 
 
 def _probabilities(
-    instrument: Instrument, nodes: Nodes, draws: Sequence[Draw], chances: Real, candidates: Sequence[Candidate]
+    instrument: SeenTemplates, nodes: Nodes, draws: Sequence[Draw], chances: Real, candidates: Sequence[Candidate]
 ) -> tuple[float, ...]:
     members, places = np.unique(np.concatenate([draw.members for draw in draws]), return_inverse=True)
     owners = np.repeat(np.arange(len(draws)), [draw.members.size for draw in draws])

@@ -13,9 +13,9 @@ from scipy.special import logsumexp, softmax
 from pycore.arrays import Complex, Indices, Real
 from pycore.sources.census.chain import Draw, weigh
 from pycore.sources.census.counting import Counts, Estimate
-from pycore.sources.census.instrument import Instrument, Place, product
 from pycore.sources.census.nodes import Nodes
 from pycore.sources.census.number_prior import NumberPrior
+from pycore.sources.census.seen_templates import Place, SeenTemplates, product
 
 # The first solves cover this many pixels in all, within these counts. A few solves can miss the weights' tail.
 FIRST_PIXELS, FIRST_SOLVES = 1e6, (32, 256)
@@ -32,7 +32,7 @@ class Reweighting:
     """Making one does the first solves."""
 
     def __init__(
-        self, instrument: Instrument, filtered: Complex, nodes: Nodes, counts: Counts, rng: np.random.Generator
+        self, instrument: SeenTemplates, filtered: Complex, nodes: Nodes, counts: Counts, rng: np.random.Generator
     ) -> None:
         self._instrument, self._filtered, self._nodes, self._rng = instrument, filtered, nodes, rng
         self._ln_parts = counts.ln_parts
@@ -75,7 +75,7 @@ def draw_chances(draws: Sequence[Draw], ln_parts: Real) -> Real:
     return softmax(ln_parts[numbers] - np.log(np.bincount(numbers)[numbers]))
 
 
-def _ln_weight(instrument: Instrument, filtered: Complex, nodes: Nodes, draw: Draw) -> float:
+def _ln_weight(instrument: SeenTemplates, filtered: Complex, nodes: Nodes, draw: Draw) -> float:
     """The exact likelihood over the chain's. Sources too faint to overlap are too faint to matter here."""
     seen = nodes.are_seen(draw.members)
     if not seen.any():

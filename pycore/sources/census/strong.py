@@ -13,8 +13,8 @@ from pycore.arrays import Complex, Real
 from pycore.errors import ConvergenceError
 from pycore.sky import harmonics
 from pycore.sky.geometry import offset, pixel_directions
-from pycore.sources.census.instrument import Instrument, Place, product
-from pycore.sources.models import SourceModel
+from pycore.sources.census.seen_templates import Place, SeenTemplates, product
+from pycore.sources.model.models import SourceModel
 
 # A peak is fitted if it is this significant, and one node of it holds this much of the one-source Bayes factor.
 SHARP, LN_NOTABLE = 4.5, np.log(2e-3)
@@ -60,7 +60,7 @@ class StrongSources:
         return np.clip(NOTABLE_PEAK / left, *NEAR_CORRELATIONS)
 
 
-def fit_strong_sources(instrument: Instrument, filtered: Complex) -> StrongSources:
+def fit_strong_sources(instrument: SeenTemplates, filtered: Complex) -> StrongSources:
     """`filtered` is from InverseCovariance.filter, cut at the templates' band limit."""
     fits = StrongSources([], np.empty((0, 0)), np.empty(0), filtered)
     while (peak := _sharpest_peak(instrument, fits.residual)) is not None:
@@ -72,7 +72,7 @@ def fit_strong_sources(instrument: Instrument, filtered: Complex) -> StrongSourc
     return fits
 
 
-def _sharpest_peak(instrument: Instrument, filtered: Complex) -> Place | None:
+def _sharpest_peak(instrument: SeenTemplates, filtered: Complex) -> Place | None:
     grid, highest, place = instrument.grid, LN_NOTABLE, None
     for number, significance, ratios, ln_factor in grid.slices(filtered):
         sharp = np.flatnonzero((np.abs(significance) > SHARP) & (ratios > 0))
@@ -84,7 +84,7 @@ def _sharpest_peak(instrument: Instrument, filtered: Complex) -> Place | None:
     return place
 
 
-def _climb(instrument: Instrument, filtered: Complex, start: Place) -> tuple[Place, float]:
+def _climb(instrument: SeenTemplates, filtered: Complex, start: Place) -> tuple[Place, float]:
     """The nearest peak of q²/F, and how much higher it is than the start."""
     lmax, metric = instrument.grid.lmax, instrument.metric(start.size_deg)
     filtered = harmonics.truncate(filtered, lmax)
@@ -107,13 +107,13 @@ def _climb(instrument: Instrument, filtered: Complex, start: Place) -> tuple[Pla
     return moved(best.x), depth(simplex[0]) - best.fun
 
 
-def _template(instrument: Instrument, place: Place) -> Template:
+def _template(instrument: SeenTemplates, place: Place) -> Template:
     lmax = instrument.sky.lmax
     root = np.sqrt(instrument.rough_information(np.array([place.size_deg]), place.direction[None], lmax)[0, 0])
     return Template(place, instrument.filter(instrument.alm(place, lmax), accuracy=ACCURACY * root / VERY_STRONG))
 
 
-def _fit(instrument: Instrument, filtered: Complex, templates: list[Template]) -> StrongSources:
+def _fit(instrument: SeenTemplates, filtered: Complex, templates: list[Template]) -> StrongSources:
     q, overlaps = np.empty(len(templates)), np.empty((len(templates), len(templates)))
     for row, template in enumerate(templates):
         alm = instrument.alm(template.place, instrument.sky.lmax)
@@ -124,7 +124,7 @@ def _fit(instrument: Instrument, filtered: Complex, templates: list[Template]) -
     return StrongSources(templates, overlaps, amplitudes, filtered - fitted)
 
 
-def _settle(instrument: Instrument, filtered: Complex, fits: StrongSources) -> StrongSources:
+def _settle(instrument: SeenTemplates, filtered: Complex, fits: StrongSources) -> StrongSources:
     """The newest fit's neighbours were placed without it, so each moves in turn to its peak given the others."""
     shifts = np.abs(fits.overlaps[-1] * fits.amplitudes[-1]) / fits.roots
     neighbours = np.flatnonzero(shifts > NOTABLE_SHIFT)

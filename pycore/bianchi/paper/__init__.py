@@ -1,0 +1,1 @@
+"""The recipe of McEwen et al. 2013, for `mask_method: noisy`."""

@@ -1,0 +1,69 @@
+"""All the statistics of a calibration, which the map and every null sky go through alike."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from pycore.analyses import ANALYSES
+from pycore.arrays import Real
+from pycore.contract import Calibration, SkyView, Statistic
+from pycore.errors import ConvergenceError
+from pycore.runtime import checkpoint, likeness
+from pycore.sky.degrade import FINEST_NSIDE, degrade
+from pycore.sky.null_skies import NullSkies
+from pycore.sky.observation import Observation
+from pycore.sky.view import MapView
+
+SKIES_PER_TASK = 4
+
+
+def calibrated_parts(requests: Mapping[str, Any]) -> Iterator[tuple[str, Calibration[Any], Any]]:
+    """The name, the part in calibration and the request of each analysis that has a statistic."""
+    for name, request in requests.items():
+        part = ANALYSES[name].calibration
+        if part is not None and part.applies(request):
+            yield name, part, request
+
+
+class Battery:
+    """The statistics of the analyses' requests, for a screened observation.
+
+    Under MPI every rank makes one.
+    """
+
+    def __init__(self, observation: Observation, requests: Mapping[str, Any], seed: int) -> None:
+        self.observation = degrade(observation, FINEST_NSIDE)
+        self.statistics: list[Statistic] = []
+        for name, part, request in calibrated_parts(requests):
+            with checkpoint.within(name):
+                self.statistics += part.statistics(observation, request, seed)
+        self.descriptions = [each for statistic in self.statistics for each in statistic.descriptions]
+        names = [description.name for description in self.descriptions]
+        if len(set(names)) < len(names):
+            raise ValueError(f"two statistics share a name: {', '.join(names)}")
+
+    def measure(self, pixels: Real) -> Real:
+        """A value for each description, on a map in µK."""
+        sky = self.observation.with_data(pixels)
+        return self._measure(MapView(sky.workspace.instrument, sky.data))
+
+    def null_values(self, skies: int, seed: int) -> Real:
+        """[sky, description]. A longer list of skies starts with the shorter one."""
+        names = likeness.fingerprint({"names": [each.name for each in self.descriptions]})
+        library = NullSkies(self.observation.workspace.instrument, seed, "calibration")
+        values = library.each(
+            self._measure,
+            skies,
+            key=f"null-{names}",
+            label="Calibration: batches of null skies",
+            per_task=SKIES_PER_TASK,
+        )
+        return np.array(values)
+
+    def _measure(self, sky: SkyView) -> Real:
+        """Statistics that use the same C⁻¹ share one solve, through the view."""
+        values = np.concatenate([statistic.measure(sky) for statistic in self.statistics])
+        if not np.all(np.isfinite(values)):
+            raise ConvergenceError("a statistic of the calibration is not finite")
+        return values

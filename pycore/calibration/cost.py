@@ -1,0 +1,35 @@
+"""A calibration's part of the plan."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pycore.calibration.battery import calibrated_parts
+from pycore.calibration.settings import CalibrationSettings
+from pycore.contract.cost import USUAL_NSIDE, Cost, iteration_seconds, solve_seconds
+from pycore.sky.degrade import FINEST_NSIDE
+from pycore.sky.observation import Observation
+
+# One planted sky, on the default grid: the sky and three sizes, and four amplitudes of each.
+SOLVES_PER_GRID = 4
+VALUES_PER_GRID = 12
+
+
+def calibration_cost(
+    sky: Observation, settings: CalibrationSettings, requests: Mapping[str, Any]
+) -> Cost:
+    """Roughly, for these analyses' statistics."""
+    costs = [part.cost(sky, request) for _, part, request in calibrated_parts(requests)]
+    measuring = [seconds for cost in costs for seconds in cost.seconds_per_sky]
+    solve = solve_seconds(sky.nside)
+    simulation = 2 * iteration_seconds(min(sky.nside, FINEST_NSIDE))
+    seconds = sum(cost.set_up_seconds for cost in costs)
+    seconds += settings.skies * (simulation + solve + sum(measuring))
+
+    text = f"Calibration: {settings.skies} isotropic skies"
+    if inject := settings.inject:
+        for measure in measuring:
+            seconds += inject.skies * (SOLVES_PER_GRID * solve + VALUES_PER_GRID * measure)
+            seconds += inject.coverage_skies * 2 * (solve + measure)
+        text += f"; signals planted in {inject.skies}, and in {inject.coverage_skies} for coverage"
+    gigabytes = 0.25 + 0.5 * min(sky.nside / USUAL_NSIDE, 1) ** 2
+    return Cost(text, seconds, gigabytes)

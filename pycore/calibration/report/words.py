@@ -1,0 +1,28 @@
+"""p-values in words. They are read from the summary, which the screen and the report share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+SMALL_P = 0.05
+TINY_P = 0.01
+
+
+def p_text(p: Mapping[str, Any]) -> str:
+    """A p-value with its interval."""
+    value = p["p_value"]
+    low, high = p["p_interval95"]
+    if not p["exceeding"]:
+        return f"p = {value:.2g}, the least that these skies can give (under {high:.2g} at 95%)"
+    return f"p = {value:.2g} ({low:.2g} to {high:.2g} at 95%)"
+
+
+def small_p_note(anomaly: str, p: Mapping[str, Any], ln_bayes_factor: float) -> str | None:
+    """Why a small p-value can stand beside a Bayes factor against the anomaly, if it does here."""
+    if p["p_value"] > SMALL_P or ln_bayes_factor >= 0:
+        return None
+    return (
+        f"For {anomaly}, p = {p['p_value']:.2g} is small and yet ln B = {ln_bayes_factor:+.2f} is "
+        "negative. They answer different questions. p says that few isotropic skies look so much "
+        "like this anomaly. B also charges the model for its whole prior, most of which predicts a "
+        "stronger signal than the map has."
+    )

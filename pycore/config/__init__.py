@@ -1,1 +1,0 @@
-"""Typed settings, checked before any work."""

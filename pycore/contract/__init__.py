@@ -1,0 +1,31 @@
+"""What an analysis gives the rest of pycore. docs/adding-an-analysis.md builds one."""
+
+from pycore.contract.analysis import Analysis, Calibration, Planting, public_call
+from pycore.contract.cost import Cost, StatisticCost
+from pycore.contract.result import Citation, Finding, NotConverged, Presentation, Result
+from pycore.contract.statistic import Axis, Description, InjectableStatistic, Signal, Statistic
+from pycore.inputs.settings import Settings
+from pycore.runtime.storage import stored
+from pycore.sky.view import SkyView
+
+__all__ = [
+    "Analysis",
+    "Axis",
+    "Calibration",
+    "Citation",
+    "Cost",
+    "Description",
+    "Finding",
+    "InjectableStatistic",
+    "NotConverged",
+    "Planting",
+    "Presentation",
+    "Result",
+    "Settings",
+    "Signal",
+    "SkyView",
+    "Statistic",
+    "StatisticCost",
+    "public_call",
+    "stored",
+]

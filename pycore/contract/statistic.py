@@ -1,0 +1,136 @@
+"""A statistic: the fast stand-in for an analysis, which the map and the null skies all go through."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from pycore.arrays import Complex, Real
+from pycore.runtime.storage import stored
+from pycore.sky.instrument import Instrument
+from pycore.sky.view import SkyView
+
+
+@stored
+@dataclass(frozen=True)
+class Description:
+    """One number that a statistic gives.
+
+    Attributes
+    ----------
+    name : str
+        Its key under `calibration.statistics` in summary.json.
+    analysis : str
+        The name of the analysis that it belongs to.
+    title : str
+        What it tests for, as it follows "the test for".
+    quantity : str
+        Its symbol. "ln B" marks the stand-in for a Bayes factor.
+    method : str
+        How it is computed, and how that differs from the analysis.
+    stands_for : tuple of str
+        The keys of summary.json that it is the stand-in for.
+    tail : {"upper", "lower"}
+        Whether high or low values are the anomalous ones.
+    scope, question
+        As in `Finding`.
+    """
+
+    name: str
+    analysis: str
+    title: str
+    quantity: str
+    method: str
+    stands_for: tuple[str, ...]
+    tail: Literal["upper", "lower"] = "upper"
+    scope: str | None = None
+    question: Any = field(default=None, repr=False)
+
+    @property
+    def sign(self) -> float:
+        """What makes the anomalous values the high ones."""
+        return {"upper": 1.0, "lower": -1.0}[self.tail]
+
+
+class Statistic(ABC):
+    """All that does not depend on the sky is worked out when it is made.
+
+    Attributes
+    ----------
+    descriptions : tuple of Description
+        One for each number that `measure` gives.
+    """
+
+    descriptions: tuple[Description, ...]
+
+    @abstractmethod
+    def measure(self, sky: SkyView) -> Real:
+        """A value for each description.
+
+        Parameters
+        ----------
+        sky : SkyView
+            The map or a simulation. It must be all that the values know of the data.
+        """
+
+
+class Axis(NamedTuple):
+    """The amplitudes or the sizes of planted signals.
+
+    Attributes
+    ----------
+    name : str
+        Its label in figures.
+    default : ndarray
+        The values that are planted unless the user gives others.
+    """
+
+    name: str
+    default: Real
+
+
+class Signal(NamedTuple):
+    """One planted signal.
+
+    Attributes
+    ----------
+    pixels : ndarray
+        Its map in µK, at unit amplitude.
+    size : float
+        As on the statistic's axis of sizes.
+    truth : ndarray
+        What else `InjectableStatistic.places` needs to know of it.
+    """
+
+    pixels: Real
+    size: float
+    truth: Real
+
+
+class InjectableStatistic(Statistic):
+    """A statistic that can plant its own signal. Its first description is the one that detects.
+
+    Attributes
+    ----------
+    instrument : Instrument
+        That of its signals' maps.
+    amplitudes, sizes : Axis
+        The grid on which the detected fraction is measured.
+    """
+
+    instrument: Instrument
+    amplitudes: Axis
+    sizes: Axis
+
+    @abstractmethod
+    def signal(self, cmb: Complex, size: float, rng: np.random.Generator) -> Signal:
+        """One of this size at a random place. `cmb` is the sky's coefficients, through the beam."""
+
+    @abstractmethod
+    def draw_truth(self, rng: np.random.Generator) -> tuple[float, float]:
+        """An amplitude and a size, at which intervals should have their stated coverage."""
+
+    @abstractmethod
+    def places(self, sky: SkyView, signal: Signal, amplitude: float) -> dict[str, float]:
+        """For each parameter, the posterior probability that it lies below the planted truth."""

@@ -1,0 +1,1 @@
+"""The recipe of Shaikh et al. 2019, for `sampler: paper`."""

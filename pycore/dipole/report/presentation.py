@@ -1,0 +1,53 @@
+"""How the modulation's result is shown."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from pycore.contract import Citation, Finding, Presentation
+from pycore.dipole.report import chains, figures, tables, words
+from pycore.dipole.results import DipoleResult
+from pycore.dipole.settings import DipoleSettings
+from pycore.output.table_files import GETDIST_ENDINGS, write_table
+from pycore.runtime.storage import FORMAT_VERSION
+from pycore.sky.observation import Observation
+
+TABLE = "dipole.ecsv"
+
+
+def _findings(result: DipoleResult) -> Iterator[Finding]:
+    settings = result.settings
+    has_verdict = not result.shortfalls
+    yield Finding(
+        anomaly="dipole modulation" if settings.dimensions else "the unmodulated spectrum",
+        key="dipole",
+        scope=words.scope(settings),
+        ln_bayes_factor=result.ln_bayes_factor if has_verdict else None,
+        ln_bayes_factor_error=result.ln_bayes_factor_error if has_verdict else None,
+        caveats=words.caveats(result),
+        question=settings.question,
+    )
+
+
+def _write_files(result: DipoleResult, observation: Observation, folder: Path) -> None:
+    write_table(folder / TABLE, tables.by_multipole(result))
+    chains.write_chains(folder, result, format_version=FORMAT_VERSION)
+
+
+def _file_names(settings: DipoleSettings) -> Iterator[str]:
+    yield from (TABLE, "dipole.nc")
+    yield from (f"dipole{ending}" for ending in GETDIST_ENDINGS)
+    yield from (f"dipole_{chain + 1}.txt" for chain in range(settings.chains))
+    yield from (f"dipole_{figure}.png" for figure in ("corner", "direction", "amplitude", "spectrum"))
+
+
+PRESENTATION = Presentation(
+    result=DipoleResult,
+    findings=_findings,
+    summarise=tables.summarise,
+    describe=tables.describe,
+    figures=lambda result, observation: figures.figures(result),
+    write_files=_write_files,
+    file_names=_file_names,
+    section=Path(__file__).with_name("section.html"),
+    citations=(Citation("Shaikh et al. 2019", "1902.10155", "the modulation and its priors"),),
+)

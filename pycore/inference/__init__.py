@@ -1,0 +1,1 @@
+"""Samplers, integrals and diagnostics that several analyses use."""

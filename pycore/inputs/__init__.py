@@ -1,0 +1,1 @@
+"""Readers of the config, of maps and of tables."""

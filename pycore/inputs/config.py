@@ -1,0 +1,78 @@
+"""A whole config, from YAML."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import create_model, field_validator, model_validator
+from ruamel.yaml import YAML, YAMLError, events
+from ruamel.yaml.error import MarkedYAMLError
+
+from pycore.analyses import ANALYSES
+from pycore.calibration.settings import CalibrationSettings
+from pycore.errors import InputError, read_at_most, reading
+from pycore.inputs.planting import SkySection
+from pycore.inputs.settings import ConfigPath, Count, Settings
+
+MAX_MEGABYTES, MAX_DEPTH, MAX_VALUES = 0.25, 20, 50_000
+
+
+class _Start(Settings):
+    output: ConfigPath | None = None
+    seed: Count = 0
+    sky: SkySection
+
+
+_SECTIONS: dict[str, Any] = {name: (each.section | None, None) for name, each in ANALYSES.items()}
+_WithSections: Any = create_model("_WithSections", __base__=_Start, **_SECTIONS)
+
+
+class Config(_WithSections):
+    """`output`, `seed`, `sky`, an optional section for each analysis, and `calibrate`."""
+
+    calibrate: CalibrationSettings | None = None
+
+    @property
+    def sections(self) -> dict[str, Settings]:
+        """Those of the analyses that it asks for, by name."""
+        return {name: getattr(self, name) for name in ANALYSES if getattr(self, name) is not None}
+
+    @field_validator(*ANALYSES, "calibrate", mode="before")
+    @classmethod
+    def _empty_means_defaults(cls, section: Any) -> Any:
+        return {} if section is None else section
+
+    @model_validator(mode="after")
+    def _has_an_analysis(self) -> Self:
+        if not self.sections:
+            *others, last = ANALYSES
+            raise ValueError(f"it asks for no analysis: add a {', '.join(others)} or {last} section")
+        return self
+
+
+def load_config(path: Path) -> Config:
+    with reading(path, "the config"):
+        try:
+            _require_small(text := read_at_most(path, MAX_MEGABYTES))
+            tree = YAML(typ="safe", pure=True).load(text)
+        except MarkedYAMLError as error:
+            raise InputError(f"line {error.problem_mark.line + 1}: {error.problem}") from None
+        except (YAMLError, TypeError, AssertionError) as error:
+            raise InputError(f"not YAML: {error}") from None
+        if not isinstance(tree, dict):
+            raise InputError("it must hold keys such as sky and output")
+        return Config.model_validate(tree, context={"folder": path.parent})
+
+
+def _require_small(text: bytes) -> None:
+    """Counts values as aliases would expand them, without building any."""
+    count, sizes, opened = 0, dict[str, int](), []
+    for event in YAML(typ="safe", pure=True).parse(text):
+        if isinstance(event, events.CollectionStartEvent):
+            opened.append((event.anchor, count))
+            sizes[event.anchor] = MAX_VALUES  # one that holds itself has no end
+        elif isinstance(event, events.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = count - before
+        count += sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH or count > MAX_VALUES:
+            raise InputError(f"it is past the limit of {MAX_DEPTH} levels of nesting and {MAX_VALUES} values")

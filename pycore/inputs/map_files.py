@@ -1,0 +1,150 @@
+"""One column of a HEALPix FITS file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import healpy
+import numpy as np
+
+from pycore.arrays import Real
+from pycore.errors import InputError
+from pycore.inputs.fits_tables import (
+    POLARISATION,
+    Table,
+    listing,
+    named_table,
+    open_tables,
+    require_no_rival,
+)
+from pycore.sky.geometry import nested_to_ring
+from pycore.sky.pixels import MAX_NSIDE, as_map
+from pycore.sky.spellings import Frame, Ordering, frame_named, ordering_named
+
+MAX_PIXELS = 12 * MAX_NSIDE**2
+FRAME_CARDS = ("COORDSYS", "SKYCOORD", "COORD", "COORDS", "FRAME")
+UNIT_CARDS = ("BUNIT", "TUNIT", "UNIT", "UNITS")
+PIXEL_NUMBERS = ("PIXEL", "PIXELS", "PIX", "IPIX", "HPIX")
+
+
+@dataclass(frozen=True)
+class MapColumn:
+    values: Real
+    """In RING order, with NaN where missing."""
+    name: str
+    unit: str
+    frame_cards: str
+    """What the headers say of the frame, which may be nothing."""
+    ordering: Ordering
+    """The file's."""
+    is_polarisation: bool
+
+    def frame(self, key: str) -> Frame | None:
+        """None if the headers are silent. `key` is the setting that serves if they are unclear."""
+        frame = frame_named(self.frame_cards)
+        if self.frame_cards and frame is None:
+            raise InputError(
+                f"its header gives the frame as {self.frame_cards!r}; set {key} to galactic, equatorial or ecliptic"
+            )
+        return frame
+
+
+def read_column(
+    path: Path,
+    field: int | str | None,
+    *,
+    key: str = "sky.field",
+    usual_names: tuple[str, ...] = (),
+    ordering: Ordering | None = None,
+    fallback_ordering: Ordering | None = None,
+) -> MapColumn:
+    """`key` is the setting that gave `field`. With no field, a file of several columns must have one of `usual_names`.
+
+    `ordering` overrides the header, and `fallback_ordering` stands in for a silent one.
+    """
+    with open_tables(path) as tables:
+        table, name = _choose([each for each in tables if _is_map(each)] or tables[:1], field, usual_names, key)
+        values = _whole_sky(table, name)
+        order = ordering or ordering_named(table.card("ORDERING")) or fallback_ordering
+        if order is None:
+            raise InputError("its header gives no ORDERING; set sky.ordering to ring or nested")
+        return MapColumn(
+            nested_to_ring(values) if order == "nested" else values,
+            name,
+            _unit(table, name),
+            " and ".join(dict.fromkeys(table.cards(*FRAME_CARDS))),
+            order,
+            any(POLARISATION.fullmatch(each) for each in (name, table.name)),
+        )
+
+
+def _is_map(table: Table) -> bool:
+    size = table.size(table.column_names[0])
+    return "ORDERING" in table.hdu.header or bool(size and healpy.isnpixok(size))
+
+
+def _is_partial(table: Table) -> bool:
+    """Whether the first column numbers the pixels. Some programs mark a whole sky as EXPLICIT, with no such column."""
+    first, *others = table.column_names
+    is_marked = table.card("INDXSCHM").upper() == "EXPLICIT" or table.card("OBJECT").upper() == "PARTIAL"
+    holds_integers = table.column(first).dtype.base.kind in "iu"
+    return bool(others) and (first in PIXEL_NUMBERS or (is_marked and holds_integers))
+
+
+def _map_columns(table: Table) -> list[str]:
+    if table.card("ORDERING").upper() == "NUNIQ":
+        raise InputError("it is a multi-order map; flatten it to one Nside")
+    if {"INDEX", "REAL", "IMAG"} <= {name.partition("=")[0] for name in table.column_names}:
+        raise InputError("it holds harmonic coefficients a_lm, not a map: make one with healpy.alm2map")
+    return table.column_names[1:] if _is_partial(table) else table.column_names
+
+
+def _choose(tables: list[Table], field: int | str | None, usual_names: tuple[str, ...], key: str) -> tuple[Table, str]:
+    named, column = named_table(tables, field)
+    searched = [named] if named else tables
+    choices = [(table, name) for table in searched for name in _map_columns(table)]
+    if isinstance(column, str):
+        found = [(table, name) for table, name in choices if name == column.upper()]
+    elif column is None and usual_names and len(choices) > 1:
+        found = [(table, name) for usual in usual_names for table, name in choices if name == usual]
+        if len(found) > 1:  # WMAP's masks are in one of two columns, and the other is filler
+            found = [(table, name) for table, name in found if np.ptp(table.values(name, MAX_PIXELS) * 1.0)] or found
+    else:
+        found = [(table, name) for table, name in choices if table is searched[0]][column or 0 :]
+    if not found:
+        problem = "it has several columns" if column is None else f"it has no column {field!r}"
+        raise InputError(f"{problem}; set {key} to one of {listing(tables)}")
+    require_no_rival(found[0][0], searched, key)
+    return found[0]
+
+
+def _whole_sky(table: Table, name: str) -> Real:
+    """In the file's order."""
+    if (nside := int(float(table.card("NSIDE") or 0))) > MAX_NSIDE:
+        raise InputError(f"its Nside, {nside}, is past the limit of {MAX_NSIDE}")
+    values = table.values(name, MAX_PIXELS)
+    if _is_partial(table):
+        values = _fill_sky(table.values(table.column_names[0], MAX_PIXELS), values, nside)
+    if nside and values.size != 12 * nside**2:
+        raise InputError(f"its header says Nside {nside}, but it holds {values.size} pixels: it may be cut short")
+    pixels = as_map(values, f"column {name}")
+    table.blank_missing(name, pixels)
+    return pixels
+
+
+def _fill_sky(numbers: np.ndarray, values: np.ndarray, nside: int) -> Real:
+    if nside <= 0 or numbers.size != values.size or np.any(numbers != np.round(numbers)):
+        raise InputError("a partial-sky file needs an NSIDE card and a first column of pixel numbers")
+    whole = np.full(12 * nside**2, np.nan)
+    if np.any((numbers < 0) | (numbers >= whole.size)):
+        raise InputError(f"its pixel numbers do not fit Nside {nside}")
+    pixels, is_listed = numbers.astype(np.intp), np.zeros(whole.size, bool)
+    whole[pixels], is_listed[pixels] = values, True
+    if is_listed.sum() < pixels.size:
+        raise InputError("its first column lists some pixels twice")
+    return whole
+
+
+def _unit(table: Table, name: str) -> str:
+    """A card for the whole file speaks only of the first column, since those beside it hold hits or variances."""
+    unit = table.unit(name) or (table.card(*UNIT_CARDS) if name == _map_columns(table)[0] else "")
+    return f"{unit}, antenna" if unit and table.card("TEMPTYPE").upper() == "ANTENNA" else unit

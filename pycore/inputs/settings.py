@@ -1,0 +1,132 @@
+"""What all settings share."""
+
+import difflib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from string import Template
+from types import NoneType
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic.fields import FieldInfo
+
+from pycore.errors import InputError
+
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass
+else:
+    ModelMetaclass = type(BaseModel)
+
+WORDS_FOR_NOTHING = ("", "none", "null")
+Base = TypeVar("Base", bound="Settings")
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    """Turns pydantic's list of faults into one line, with the key of the first."""
+    try:
+        yield
+    except ValidationError as error:
+        faults = [
+            (".".join(str(part) for part in each["loc"] if "[" not in str(part)), each) for each in error.errors()
+        ]
+        key, fault = faults[0]
+        # A key that takes one of several types has a fault for each. Ours says the most.
+        fault = next((each for place, each in faults if place == key and each["type"] == "value_error"), fault)
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] not in ("missing", "value_error"):
+            message += " ".join(f", not {fault['input']!r:.60}".split())
+        raise InputError(f"{key}: {message}" if key else message) from None
+
+
+class _RaisesInputError(ModelMetaclass):
+    """pydantic would call an `__init__` for nested settings too, and lose their keys and the config's folder."""
+
+    def __call__(cls, *arguments: Any, **keys: Any) -> Any:
+        with _as_input_error():
+            return super().__call__(*arguments, **keys)
+
+
+class Settings(BaseModel, metaclass=_RaisesInputError):
+    """Checked when they are made, and fixed from then on. A mistake raises `InputError`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    FREE_ON_RESUME: ClassVar[frozenset[str]] = frozenset()
+    """The keys that a resumed run may change. The pieces that they affect name them in their keys."""
+
+    @classmethod
+    def model_validate(cls, obj: Any, **options: Any) -> Self:
+        with _as_input_error():
+            return super().model_validate(obj, **options)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        with _as_input_error():
+            super().__setattr__(name, value)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_keys(cls, given: Any) -> Any:
+        if isinstance(given, cls):
+            return given
+        known = f"the keys are {', '.join(cls.model_fields)}"
+        if not isinstance(given, dict):
+            raise ValueError(f"keys with values are needed, not {given!r:.60}; {known}")
+        for key in given:
+            if key not in cls.model_fields:
+                nearest = difflib.get_close_matches(str(key), cls.model_fields, n=1)
+                hint = f"did you mean {nearest[0]!r}?" if nearest else known
+                raise ValueError(f"unknown key {key!r}; {hint}")
+        return {key: value for key, value in given.items() if not _is_left_out(value, cls.model_fields[key])}
+
+    def narrowed_to(self, base: type[Base]) -> Base:
+        """Only the keys of a base class, as an instance of that."""
+        return base(**{key: getattr(self, key) for key in base.model_fields})
+
+    def require_one_of(self, *keys: str) -> None:
+        if sum(getattr(self, key) is not None for key in keys) != 1:
+            raise ValueError(f"give exactly one of {', '.join(keys)}")
+
+
+def _is_left_out(value: Any, field: FieldInfo) -> bool:
+    """A key with no value takes its default, and so does `none` where the default is to have none."""
+    if value is None:
+        return NoneType not in get_args(field.annotation) and not field.is_required()
+    return isinstance(value, str) and value.strip().lower() in WORDS_FOR_NOTHING and field.default in (None, ())
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    """Variables and ~ are expanded as a shell would."""
+    text = Template(str(path))
+    if unset := [name for name in text.get_identifiers() if not os.environ.get(name)]:
+        raise ValueError(f"the variable ${unset[0]} in {str(path)!r} is not set; export it, or write $$ for a dollar")
+    try:
+        expanded = Path(text.safe_substitute(os.environ)).expanduser()
+    except RuntimeError:
+        raise ValueError(f"{str(path)!r} starts in the home folder of a user who is not known") from None
+    return (info.context or {}).get("folder", Path()) / expanded
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("a number is needed, not true or false")
+    return value
+
+
+ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
+Number = Annotated[float, BeforeValidator(_not_a_flag)]
+Positive = Annotated[Number, Field(gt=0)]
+Count = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=0)]
+Latitude = Annotated[Number, Field(ge=-90, le=90)]
+Longitude = Annotated[Number, Field(ge=-720, le=720)]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)

@@ -1,0 +1,87 @@
+"""A run: one sky, and the results of the analyses on it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from pycore.analyses import ANALYSES
+from pycore.calibration.report.presentation import PRESENTATION, figure_files
+from pycore.calibration.results import CALIBRATION
+from pycore.contract import Finding, Presentation, Result
+from pycore.inputs.config import Config
+from pycore.output import sky_figures
+from pycore.sky.observation import Observation
+from pycore.sky.preparation import as_stored
+
+RESULTS = "results.npz"
+REPORT = "report.html"
+PRESENTATIONS: dict[str, Presentation] = {
+    **{name: analysis.presentation for name, analysis in ANALYSES.items()},
+    CALIBRATION: PRESENTATION,
+}
+"""For every kind of result that a run can hold, by name."""
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """A finished run, from `open_run`. `print` and a notebook show the command's short tables.
+
+    Each result is also an attribute, such as `run.dipole` or `run.calibration`, which is None if
+    that analysis did not run.
+
+    Attributes
+    ----------
+    observation : Observation
+        The sky as it was analysed, at up to Nside 512.
+    results : dict of Result
+        What each analysis and the calibration returned, by name.
+    summary : dict
+        The content of summary.json.
+    """
+
+    observation: Observation
+    results: Mapping[str, Result]
+    summary: dict[str, Any] = field(default_factory=dict)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in PRESENTATIONS:
+            raise AttributeError(f"a Run has no {name!r}; its results are {', '.join(PRESENTATIONS)}")
+        return self.results.get(name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *PRESENTATIONS]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, [self.observation, *self.results.values()]))
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The outcome of every test."""
+        return [finding for result in self.results.values() for finding in result.findings]
+
+    def figures(self) -> dict[str, Figure]:
+        """Every matplotlib figure, by the name of its file. They may be restyled and saved."""
+        return {name: figure for _, name, figure in owned_figures(self)}
+
+
+def owned_figures(run: Run) -> Iterator[tuple[str, str, Figure]]:
+    """One at a time: the name of its result or "sky", its own name, and the figure."""
+    seen = as_stored(run.observation)
+    for name, figure in sky_figures.figures(seen):
+        yield "sky", name, figure
+    for owner, result in run.results.items():
+        for name, figure in result.presentation.figures(result, seen):
+            yield owner, name, figure
+
+
+def planned_files(config: Config) -> set[str]:
+    """The files that a config's run may write, so that one in the way is found before any work."""
+    names = {REPORT, RESULTS, *sky_figures.FILES}
+    for name, section in config.sections.items():
+        names.update(PRESENTATIONS[name].file_names(section))
+    if config.calibrate is not None:
+        names.update(PRESENTATION.file_names(config.calibrate))
+        names.update(figure_files(config.calibrate, config.sections))
+    return names

@@ -1,0 +1,70 @@
+"""Coarser pixels, by averaging the kept ones.
+
+Nothing spreads from under the mask, and the noise stays white.
+"""
+
+import ducc0
+import healpy
+import numpy as np
+
+from pycore.arrays import Flags, Indices, Real
+from pycore.sky import windows
+from pycore.sky.geometry import CHUNK
+from pycore.sky.harmonics import mode_density
+from pycore.sky.instrument import Instrument
+
+
+def child_pixels(fine_nside: int, nside: int) -> Indices:
+    """A row for each RING pixel at `nside`, holding the RING pixels within it in NESTED order."""
+    count, base = (fine_nside // nside) ** 2, ducc0.healpix.Healpix_Base(fine_nside, "NEST")
+    parents = healpy.ring2nest(nside, np.arange(12 * nside**2))
+    parts = np.array_split(parents, 1 + parents.size * count // CHUNK)
+    return np.vstack([base.nest2ring(part[:, None] * count + np.arange(count)).astype(np.int32) for part in parts])
+
+
+def averaged_pixels(instrument: Instrument, pixels: Real, nside: int) -> Real:
+    """A map that is zero where masked, as `averaged_instrument` sees it."""
+    if nside >= instrument.nside:
+        return pixels
+    children = child_pixels(instrument.nside, nside)
+    counts, keep = _kept_counts(instrument.mask[children])
+    return np.where(keep, pixels[children].sum(axis=1) / counts, 0.0)
+
+
+def averaged_instrument(instrument: Instrument, nside: int) -> Instrument:
+    """At a lower `nside`."""
+    children = child_pixels(instrument.nside, nside)
+    kept = instrument.mask[children]
+    counts, keep = _kept_counts(kept)
+    noise = instrument.noise.degraded(children, keep, instrument.unresolved_variance)
+
+    lmax = instrument.lmax
+    # Averaging point samples applies the coarse pixel's window less the fine one's.
+    beam = instrument.transfer / windows.pixel_window(instrument.nside, lmax)
+    partial = keep & (counts < kept.shape[1])
+    if partial.any():
+        sampling = np.zeros(keep.size)
+        sampling[partial] = _sampling_variance(instrument, beam, kept[partial], nside)
+        noise = noise.plus(sampling)
+    spectrum = instrument.spectrum[: lmax + 1]
+    return Instrument(keep, noise, beam, spectrum, pixel_window=True, frame=instrument.frame)
+
+
+def _kept_counts(kept: Flags) -> tuple[Indices, Flags]:
+    """Each coarse pixel's kept children, counted from 1; and whether they are half of it."""
+    counts = np.maximum(kept.sum(axis=1), 1)
+    return counts, 2 * counts >= kept.shape[1]
+
+
+def _sampling_variance(instrument: Instrument, beam: Real, kept: Flags, nside: int) -> Real:
+    """How far the CMB's mean over the kept part of a pixel strays from its mean over the whole, for square pixels."""
+    side = instrument.nside // nside
+    cells = min(side, 8)
+    shares = kept.reshape(len(kept), cells**2, -1).sum(axis=2)
+    contrast = shares / shares.sum(axis=1, keepdims=True) - 1 / cells**2
+    x, y, _ = healpy.pix2xyf(cells, np.arange(cells**2), nest=True)
+    angles = np.hypot(x[:, None] - x, y[:, None] - y) * healpy.nside2resol(nside * cells)
+    lmax = instrument.lmax
+    power = instrument.spectrum[: lmax + 1] * (beam * windows.pixel_window(nside * cells, lmax)) ** 2
+    covariance = np.polynomial.legendre.legval(np.cos(angles), mode_density(lmax) * power)
+    return np.sum(contrast @ covariance * contrast, axis=1)

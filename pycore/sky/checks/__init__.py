@@ -1,0 +1,1 @@
+"""The map held against its description. Start at `screening.py`."""

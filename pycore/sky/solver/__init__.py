@@ -1,0 +1,1 @@
+"""C⁻¹, the inverse pixel covariance. Start at `inverse_covariance.py`."""

@@ -1,0 +1,1 @@
+"""Stage 2: from the filtered sky to candidates."""

@@ -1,0 +1,1 @@
+"""The recipe of Feeney et al. 2013, for `method: paper`."""

@@ -1,0 +1,1 @@
+"""Stage 4: the population from its candidates alone."""

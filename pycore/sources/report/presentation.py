@@ -1,0 +1,69 @@
+"""How a search's result is shown."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pycore.contract import Citation, Finding, Presentation
+from pycore.errors import InputError
+from pycore.output.table_files import write_table
+from pycore.sky.observation import Observation
+from pycore.sources.model.models import SourceModel
+from pycore.sources.report import figures, tables, words
+from pycore.sources.results import ModelResult, SearchResult
+from pycore.sources.settings import SourcesSection
+
+CATALOGUE = "sources.ecsv"
+
+
+def _findings(results: SearchResult) -> Iterator[Finding]:
+    for name, result in results.items():
+        has_verdict = words.verdict(result.population) is not None
+        yield Finding(
+            anomaly=f"{name} sources",
+            key=f"sources.{name}",
+            scope=words.scope(result.model, blind=result.blind),
+            ln_bayes_factor=result.ln_bayes_factor if has_verdict else None,
+            ln_bayes_factor_error=result.ln_bayes_factor_error if has_verdict else None,
+            no_verdict_reason=result.population.no_verdict_reason,
+            caveats=words.caveats(result),
+            # The statistic covers the whole sky of one map, which a list or a second map does not.
+            question=result.model if has_verdict else None,
+        )
+
+
+def _write_files(results: SearchResult, observation: Observation, folder: Path) -> None:
+    write_table(folder / CATALOGUE, tables.catalogue(results))
+
+
+def _file_names(section: SourcesSection) -> Iterator[str]:
+    yield CATALOGUE
+    for model in section.models:
+        yield from (f"{model}_{figure}.png" for figure in ("filters", "candidates", "posterior"))
+
+
+def _restore(stored: Mapping[str, ModelResult], models: Sequence[SourceModel]) -> SearchResult:
+    results = SearchResult(stored)
+    for model in models:
+        if model.name not in results:
+            raise InputError(f"the run has no source model named {model.name!r}")
+        results[model.name] = replace(results[model.name], model=model)
+    return results
+
+
+PRESENTATION = Presentation(
+    result=SearchResult,
+    findings=_findings,
+    summarise=tables.summarise,
+    describe=tables.describe,
+    figures=lambda results, observation: figures.figures(observation, results),
+    write_files=_write_files,
+    file_names=_file_names,
+    section=Path(__file__).with_name("section.html"),
+    citations=(
+        Citation("Feeney et al. 2013", "1210.2725", "the source search and its priors"),
+        Citation("Osborne, Senatore and Smith 2013", "1305.1970", "the evidence over the whole sky, in a blind search or a calibration"),
+        Citation("Neal 2001", "physics/9803008", "annealed importance sampling, in a blind search"),
+    ),
+    restore=_restore,
+)
