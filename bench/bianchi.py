@@ -8,13 +8,12 @@ from numpy.polynomial import legendre
 from pycore.arrays import Complex, Real
 from pycore.bianchi import BianchiSettings, families, template
 from pycore.bianchi.compression import compress
-from pycore.inference.importance import Integral
 from pycore.bianchi.integrators import by_multinest, by_quadrature
 from pycore.bianchi.model import PatternModel
-from pycore.inputs.sky_section import SkySettings
+from pycore.inference.importance import Integral
 from pycore.inference.multinest import require_multinest
+from pycore.inputs.sky_section import SkySettings
 from pycore.runtime.threads import set_thread_count
-from pycore.inputs.load import load_sky
 
 from .command import ilc
 from .timing import best_seconds

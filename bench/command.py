@@ -18,7 +18,6 @@ import numpy as np
 
 from pycore.inputs.sky_section import SkySettings
 from pycore.runtime.threads import usable_cores
-from pycore.inputs.load import load_sky
 from pycore.sky.spectrum import builtin_spectrum
 
 from .timing import seconds, yardstick_seconds

@@ -9,10 +9,10 @@ from pycore.sky.geometry import offset
 from pycore.sky.radial_table import radial_table
 from pycore.sources import Limits, SearchSettings, Source, bubble, plant, search
 from pycore.sources.evidence.candidate import FilteredSky
-from pycore.sources.paper.paper_method import PaperMethod
-from pycore.sources.resolutions import Resolutions
 from pycore.sources.evidence.nested import sample
 from pycore.sources.model.templates import template_windows
+from pycore.sources.paper.paper_method import PaperMethod
+from pycore.sources.resolutions import Resolutions
 
 from .timing import best_seconds
 

@@ -3,14 +3,13 @@
 import numpy as np
 
 from pycore.arrays import Complex, Real
-from pycore.inputs.sky_section import SkySettings
 from pycore.dipole import DipoleSettings
 from pycore.dipole.chain import Problem
 from pycore.dipole.modulation import ModulatedField, Parameters
 from pycore.dipole.schedule import POSTERIOR, Convergence, Schedule
+from pycore.inputs.sky_section import SkySettings
 from pycore.sky import harmonics
 from pycore.sky.degrade import degrade
-from pycore.inputs.load import load_sky
 from pycore.sky.spectrum import builtin_spectrum
 
 from .command import smica

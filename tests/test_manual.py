@@ -5,10 +5,10 @@ import pytest
 
 from pycore.bianchi.settings import BianchiSection, Priors
 from pycore.calibration.settings import CalibrationSettings, InjectionSettings, PlantedRange
-from pycore.sources.candidate_list import read_candidates
 from pycore.dipole.settings import DipoleSettings
 from pycore.inputs.config import Config
 from pycore.inputs.sky_section import SimulationSettings, SkySettings
+from pycore.sources.candidate_list import read_candidates
 from pycore.sources.settings import SourcesSection
 
 DOCS = Path(__file__).parent.parent / "docs"

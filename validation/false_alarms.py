@@ -9,8 +9,8 @@ from scipy.stats import ks_2samp
 import pycore
 from pycore import bianchi, dipole, sources
 from pycore.arrays import Flags, Real
-from pycore.calibration.p_values import p_value
 from pycore.calibration.battery import Battery
+from pycore.calibration.p_values import p_value
 from pycore.calibration.pipeline import requests_of
 from pycore.runtime import ranks
 from pycore.sky.checks.screening import screen, screened

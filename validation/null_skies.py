@@ -6,8 +6,8 @@ import pycore
 from pycore.arrays import Real
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sources import SearchSettings, bubble, search, texture
-from pycore.sources.grid.filters import filter_bank
 from pycore.sources.grid.evidence_grid import measure_shares
+from pycore.sources.grid.filters import filter_bank
 from validation.page import section, table
 
 VARIANCE_SKIES, SEARCHED_SKIES = 100, 20

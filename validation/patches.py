@@ -5,9 +5,9 @@ import numpy as np
 import pycore
 from pycore.sources import Candidate, Limits, SearchSettings, Source, bubble, plant
 from pycore.sources.evidence.candidate import FilteredSky, evaluate, measure
+from pycore.sources.evidence.patch import covariance_bytes, disc_pixels
 from pycore.sources.model.limits import SearchRegion
 from pycore.sources.paper.paper_method import PaperMethod
-from pycore.sources.evidence.patch import covariance_bytes, disc_pixels
 from pycore.sources.resolutions import Resolutions
 from validation.page import evidence, section, table
 

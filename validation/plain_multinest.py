@@ -8,11 +8,11 @@ from pycore import bianchi
 from pycore.arrays import Real
 from pycore.bianchi import BianchiSettings, families
 from pycore.bianchi.compression import compress
-from pycore.inference.importance import effective_size
 from pycore.bianchi.model import PatternModel
 from pycore.bianchi.pipeline import seen_by_likelihood
-from pycore.runtime import ranks
+from pycore.inference.importance import effective_size
 from pycore.inference.multinest import run_multinest
+from pycore.runtime import ranks
 from pycore.runtime.streams import stream
 from validation.page import table
 

@@ -14,12 +14,12 @@ from pycore.runtime.streams import stream
 from pycore.sky.simulate import draw_sky
 from pycore.sources import SearchSettings, Source, SourceModel, bubble, texture
 from pycore.sources.census import take_census
-from pycore.sources.population.densities import over_amplitudes, over_numbers, quantiles
 from pycore.sources.grid.evidence_grid import build_grids
+from pycore.sources.model.templates import source_map
+from pycore.sources.population.densities import over_amplitudes, over_numbers, quantiles
 from pycore.sources.population.from_candidates import infer_population, magnitudes
 from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import Census
-from pycore.sources.model.templates import source_map
 from tests.skies import make_sky
 from validation.page import section, table
 

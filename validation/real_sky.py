@@ -4,8 +4,8 @@ import numpy as np
 
 from pycore import Observation
 from pycore.arrays import Real
-from pycore.sources.report.words import total_limit_is_priors
 from pycore.sources import Limits, Population, search
+from pycore.sources.report.words import total_limit_is_priors
 from validation.page import evidence, section, table
 
 # Smallest and largest size, colatitude, longitude, ln ρ.

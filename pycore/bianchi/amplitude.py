@@ -4,14 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import erfcx, ndtr, ndtri
-from scipy.stats import truncnorm
 
 from pycore.arrays import Real
 from pycore.bianchi.likelihood import Fit
-
-# A pattern fainter than this signal-to-noise squared is given it, so that nothing is divided by zero.
-FAINTEST = 1e-10
+from pycore.inference.amplitude import ln_mean_ratio
 
 
 class Marginal(NamedTuple):
@@ -30,45 +26,26 @@ def along(fit: Fit, gamma: Real) -> tuple[Real, Real]:
     return fit.q[:, :1] * cos + fit.q[:, 1:] * sin, information
 
 
-def ln_mean_over_vorticity(q: Real, information: Real, limits: tuple[float, float]) -> Real:
-    """Of exp(wq − w²F/2), for w uniform between the limits."""
-    root, _, near, far = _standardised(q, information, limits)
-    # Beyond the limits the peak is never formed, so a faint pattern loses no digits.
-    tail = erfcx(np.abs(near) / np.sqrt(2)) / 2
-    far_tail = np.exp((np.maximum(near, 0) ** 2 - far**2) / 2) * erfcx(far / np.sqrt(2)) / 2
-    area = np.where(near > 0, tail, 1 - tail * np.exp(-(near**2) / 2)) - far_tail
-    best = np.clip(q / root**2, *limits)
-    return best * q - (best * root) ** 2 / 2 + np.log(area * np.sqrt(2 * np.pi) / (root * (limits[1] - limits[0])))
-
-
 def marginalise(fit: Fit, limits: tuple[float, float], uniforms: Real) -> Marginal:
     """By the trapezoid rule in γ. The first of two uniforms shifts the nodes, which leaves no bias at any sharpness."""
     sharpness = limits[1] * np.linalg.norm(fit.q, axis=1).max(initial=0.0)
     count = min(int(8 + 4 * np.sqrt(sharpness)), 512)
     gamma = (np.arange(count) + uniforms[:, :1]) * (2 * np.pi / count)
     q, information = along(fit, gamma)
-    ln_terms = ln_mean_over_vorticity(q, information, limits)
+    ln_terms = ln_mean_ratio(q, information, limits)
     highest = ln_terms.max(axis=1)
     cumulative = np.cumsum(np.exp(ln_terms - highest[:, None]), axis=1)
     chosen = np.arange(len(q)), np.sum(cumulative[:, :-1] < uniforms[:, 1:] * cumulative[:, -1:], axis=1)
     return Marginal(highest + np.log(cumulative[:, -1] / count), gamma[chosen], q[chosen], information[chosen])
 
 
-def draw_vorticity(q: Real, information: Real, limits: tuple[float, float], uniforms: Real) -> Real:
-    root, side, near, far = _standardised(q, information, limits)
-    steps = -ndtri(ndtr(-far) + uniforms * (ndtr(-near) - ndtr(-far)))
-    if (remote := near > 30).any():
-        steps[remote] = truncnorm.isf(uniforms[remote], near[remote], far[remote])
-    return np.clip(np.where(side > 0, *limits) + side * (steps - near) / root, *limits)
-
-
 def upper_limit95(q: Real, information: Real, weights: Real, limits: tuple[float, float]) -> tuple[float, float]:
     """On w, and its sampling error. Each weighted sample gives its whole conditional, which is steadier than a draw."""
-    (low, high), ln_whole = limits, ln_mean_over_vorticity(q, information, limits)
+    (low, high), ln_whole = limits, ln_mean_ratio(q, information, limits)
     weights, narrowest = weights / weights.sum(), 1e-6
 
     def shares_in_top(part: float) -> Real:
-        return part * np.exp(ln_mean_over_vorticity(q, information, (high - part * (high - low), high)) - ln_whole)
+        return part * np.exp(ln_mean_ratio(q, information, (high - part * (high - low), high)) - ln_whole)
 
     def top_holding(share: float) -> float:
         def excess(part: float) -> float:
@@ -81,8 +58,3 @@ def upper_limit95(q: Real, information: Real, weights: Real, limits: tuple[float
     return high - part * (high - low), (top_holding(0.05 + noise) - top_holding(0.05 - noise)) * (high - low) / 2
 
 
-def _standardised(q: Real, information: Real, limits: tuple[float, float]) -> tuple[Real, Real, Real, Real]:
-    """√F, the sign of the way from the peak to the limits' middle, and how many σ along it each limit lies."""
-    root = np.sqrt(np.maximum(information, FAINTEST / limits[1] ** 2))
-    middle, half_width = root * (limits[0] + limits[1]) / 2 - q / root, root * (limits[1] - limits[0]) / 2
-    return root, np.where(middle < 0, -1.0, 1.0), np.abs(middle) - half_width, np.abs(middle) + half_width

@@ -9,6 +9,7 @@ from pycore.arrays import Real
 from pycore.bianchi import amplitude
 from pycore.bianchi.model import PatternModel
 from pycore.bianchi.scouting import scout
+from pycore.inference.amplitude import draw_amplitude
 from pycore.inference.importance import Integral, Integrand, integrate, weigh
 from pycore.inference.multinest import NestedRun, run_multinest
 from pycore.inference.proposals import Product, Proposal, Uniform, fit_mixture
@@ -94,7 +95,7 @@ def _marginal(model: PatternModel, rng: np.random.Generator, cube: Real) -> tupl
 def _with_amplitudes(model: PatternModel, sampled: Sampled, rng: np.random.Generator) -> Sampled:
     integral, limits = sampled.integral, model.settings.priors.vorticity
     ln_likelihood, gamma, q, information = integral.rows.T
-    vorticity = amplitude.draw_vorticity(q, information, limits, rng.random(q.size))
+    vorticity = draw_amplitude(q, information, limits, rng.random(q.size))
     cube = np.c_[integral.cube, gamma / (2 * np.pi), (vorticity - limits[0]) / np.ptp(limits)]
     ln_likelihood = ln_likelihood + vorticity * q - vorticity**2 * information / 2
     limit = amplitude.upper_limit95(q, information, integral.weights, limits)

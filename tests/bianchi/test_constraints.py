@@ -10,8 +10,7 @@ from scipy import stats
 import pycore
 from pycore.bianchi import Posterior, Priors, infer, plant
 from pycore.bianchi.constraints import constraint
-from pycore.bianchi.report import figures
-from pycore.bianchi.report import tables
+from pycore.bianchi.report import figures, tables
 from tests.bianchi.test_evidence import PLANTED, left, settings
 from tests.skies import make_sky
 

@@ -6,7 +6,16 @@ from scipy.stats import qmc
 
 import pycore
 from pycore import InputError
-from pycore.bianchi import BianchiSettings, FunctionLikelihood, Pattern, Priors, families, infer, plant, template
+from pycore.bianchi import (
+    BianchiSettings,
+    FunctionLikelihood,
+    Pattern,
+    Priors,
+    families,
+    infer,
+    plant,
+    template,
+)
 from pycore.bianchi.amplitude import upper_limit95
 from pycore.bianchi.compression import compress
 from pycore.inference.importance import integrate

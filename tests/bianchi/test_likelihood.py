@@ -7,6 +7,7 @@ from scipy.stats import kstest
 from pycore.bianchi import BianchiSettings, amplitude, template
 from pycore.bianchi.compression import compress
 from pycore.bianchi.likelihood import DenseLikelihood, DiagonalLikelihood, Fit
+from pycore.inference.amplitude import draw_amplitude, ln_mean_ratio
 from tests.bianchi import slow
 from tests.skies import make_sky
 
@@ -93,8 +94,8 @@ def test_vorticity_integral_and_draws(q, information, limits):
 
     arrays, shares = (np.full(3, float(q)), np.full(3, float(information))), np.array([0.1, 0.5, 0.9])
     exact = peak + np.log(area(limits[1]) / np.ptp(limits))
-    np.testing.assert_allclose(amplitude.ln_mean_over_vorticity(*arrays, limits), exact, atol=1e-6)
-    draws = amplitude.draw_vorticity(*arrays, limits, shares)
+    np.testing.assert_allclose(ln_mean_ratio(*arrays, limits), exact, atol=1e-6)
+    draws = draw_amplitude(*arrays, limits, shares)
     np.testing.assert_allclose(np.sort([area(w) / area(limits[1]) for w in draws]), shares, atol=1e-4)
 
 

@@ -8,8 +8,8 @@ from pycore.calibration.battery import Battery
 from pycore.calibration.pipeline import requests_of
 from pycore.dipole.pipeline import analysed_observation
 from pycore.sky import harmonics
-from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.checks.screening import screened
+from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sources import texture
 from tests.sky.smoothed import cap, smoothed_sky
 

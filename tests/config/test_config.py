@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from pycore import InputError
 from pycore.bianchi.settings import BianchiSection, BianchiSettings, Priors
 from pycore.calibration.settings import CalibrationSettings
-from pycore.sources.candidate_list import read_candidates
 from pycore.dipole.settings import DipoleSettings
 from pycore.inputs.config import load_config
 from pycore.inputs.sky_section import NoiseSettings, SkySettings
-from pycore.sources.settings import SearchSettings, SourcesSection
 from pycore.sources import Limits
+from pycore.sources.candidate_list import read_candidates
+from pycore.sources.settings import SearchSettings, SourcesSection
 
 SKY = "sky: {map: m.fits, beam: {fwhm_arcmin: 60}, noise: {cl_uK2: 2e-2}}\n"
 HEADER = "model,lon_deg,lat_deg,radius_deg,size_min_deg,size_max_deg"

@@ -10,10 +10,9 @@ import pytest
 
 import pycore
 from pycore.dipole import DipoleSettings, constraints
-from pycore.inference.convergence import Convergence, spectrum_rhat_limit, spectrum_shortfalls
 from pycore.dipole.modulation import ModulatedField, Parameters, prior_radius
-from pycore.dipole.report import chains
-from pycore.dipole.report import tables
+from pycore.dipole.report import chains, tables
+from pycore.inference.convergence import Convergence, spectrum_rhat_limit, spectrum_shortfalls
 
 DRAWS = 4, 250
 

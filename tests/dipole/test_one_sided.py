@@ -8,14 +8,14 @@ from scipy.special import logsumexp, softmax
 
 import pycore
 from pycore import dipole
-from pycore.dipole.statistic import ln_mean_in_ball
 from pycore.calibration.battery import Battery
 from pycore.calibration.pipeline import requests_of
 from pycore.dipole import DipoleSettings, NotConverged, constraints, marginal
 from pycore.dipole.chain import Problem, stack
-from pycore.inference.convergence import Convergence
 from pycore.dipole.gibbs import GibbsSampler
 from pycore.dipole.modulation import Parameters
+from pycore.dipole.statistic import ln_mean_in_ball
+from pycore.inference.convergence import Convergence
 from tests import reference
 from tests.dipole.free_spectrum import FreeSpectrum
 from tests.skies import make_sky

@@ -7,8 +7,8 @@ import pycore
 from pycore import InputError, dipole
 from pycore.dipole import DipoleSettings, NotConverged, field, infer
 from pycore.dipole.chain import Problem
-from pycore.dipole.paper.joint_hmc import JointSampler
 from pycore.dipole.modulation import Parameters
+from pycore.dipole.paper.joint_hmc import JointSampler
 from pycore.dipole.spectrum import SpectrumPrior
 from pycore.sky.geometry import frame_rotation
 from tests import reference

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pycore import InputError
-from pycore.sky.spectrum import builtin_spectrum
 from pycore.inputs.table_files import read_beam, read_spectrum
+from pycore.sky.spectrum import builtin_spectrum
 from tests.sky.test_files import CL, DATA, DL, ELL, load, write
 
 KEEP = DATA > -40

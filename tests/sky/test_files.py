@@ -5,9 +5,8 @@ from astropy.io import fits
 
 from pycore import InputError
 from pycore.inputs.sky_section import SkySettings
-from pycore.inputs.load import load_sky
-from pycore.sky.spectrum import builtin_spectrum
 from pycore.inputs.table_files import read_beam, read_spectrum
+from pycore.sky.spectrum import builtin_spectrum
 
 DATA = np.random.default_rng(0).normal(0, 50, 768)
 ELL = np.arange(200)

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import pycore
+from pycore.sky.checks.screening import screen, screened
 from pycore.sky.degrade import degrade
 from pycore.sky.floor import with_low_floor
-from pycore.sky.checks.screening import screen, screened
 from pycore.sky.simulate import draw_sky
 from tests.skies import make_sky
 from tests.sky.smoothed import cap, smoothed_sky

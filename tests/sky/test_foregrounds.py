@@ -8,8 +8,8 @@ import pycore
 from pycore import bianchi, dipole, sources
 from pycore.sky import harmonics
 from pycore.sky.checks.foregrounds import find_foreground
-from pycore.sky.geometry import from_galactic
 from pycore.sky.checks.screening import screen, screened
+from pycore.sky.geometry import from_galactic
 from tests.skies import make_sky
 
 BUBBLE, TEXTURE = sources.bubble(edge=True), sources.texture()

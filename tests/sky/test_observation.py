@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from pycore import InputError, Observation, galactic_mask, simulate
+from pycore.sky.checks.plausibility import require_plausible_power
 from pycore.sky.degrade import degrade
 from pycore.sky.solver.inverse_covariance import InverseCovariance
-from pycore.sky.checks.plausibility import require_plausible_power
 from pycore.sky.spectrum import BUILTIN_SPECTRA, builtin_spectrum
 from tests.skies import make_sky
 

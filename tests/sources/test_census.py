@@ -6,11 +6,20 @@ import pytest
 from scipy.stats import gamma
 
 import pycore
-from pycore.sources.report.figures import candidates_figure
-from pycore.sources.report.tables import summarise
-from pycore.sources import Limits, SearchSettings, Source, SourceModel, bubble, plant, search, texture
+from pycore.sources import (
+    Limits,
+    SearchSettings,
+    Source,
+    SourceModel,
+    bubble,
+    plant,
+    search,
+    texture,
+)
 from pycore.sources.census import take_census
 from pycore.sources.grid.evidence_grid import build_grids
+from pycore.sources.report.figures import candidates_figure
+from pycore.sources.report.tables import summarise
 from pycore.sources.resolutions import Resolutions
 from tests.skies import make_sky
 from tests.sources.dense import bubble_population

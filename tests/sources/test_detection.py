@@ -5,22 +5,22 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from pycore.sources.settings import ThresholdSettings
 from pycore.errors import ConvergenceError
 from pycore.sky.geometry import from_galactic, separation, to_galactic
-from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.simulate import draw_sky
+from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sources import Limits, SearchSettings, Source, bubble, pipeline, plant, search, texture
 from pycore.sources.detection.features import local_maxima
+from pycore.sources.detection.subtraction import allow_for_spread, mean_map
+from pycore.sources.detection.thresholds import recalibrate
 from pycore.sources.evidence.candidate import FilteredSky, evaluate
-from pycore.sources.grid.filters import filter_bank
 from pycore.sources.grid.evidence_grid import measure_shares
+from pycore.sources.grid.filters import filter_bank
 from pycore.sources.model.limits import SearchRegion
+from pycore.sources.model.templates import source_map
 from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import Draws
-from pycore.sources.detection.subtraction import allow_for_spread, mean_map
-from pycore.sources.model.templates import source_map
-from pycore.sources.detection.thresholds import recalibrate
+from pycore.sources.settings import ThresholdSettings
 from tests import reference
 from tests.skies import make_sky
 

@@ -5,17 +5,11 @@ import numpy as np
 import pytest
 
 from pycore import InputError, Observation
-from pycore.sources import Limits
-from pycore.sources import SearchSettings
-from pycore.sources import Source
-from pycore.sources import bubble
-from pycore.sources import plant
-from pycore.sources.population import from_candidates
-from pycore.sources.evidence import quadrature
-from pycore.sources import search
-from pycore.sources import texture
+from pycore.sources import Limits, SearchSettings, Source, bubble, plant, search, texture
 from pycore.sources.detection.sensitivity import sensitivity
+from pycore.sources.evidence import quadrature
 from pycore.sources.model.templates import source_map
+from pycore.sources.population import from_candidates
 from tests import reference
 from tests.skies import make_sky
 

@@ -8,22 +8,16 @@ import pytest
 
 import pycore
 from pycore.sky.geometry import from_galactic
+from pycore.sky.simulate import draw_sky
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.view import filter_sky
-from pycore.sky.simulate import draw_sky
-from pycore.sources import Limits
-from pycore.sources import SearchSettings
-from pycore.sources import Source
-from pycore.sources import bubble
-from pycore.sources.model import floor
-from pycore.sources import plant
-from pycore.sources import search
-from pycore.sources import texture
+from pycore.sources import Limits, SearchSettings, Source, bubble, plant, search, texture
 from pycore.sources.census import take_census
-from pycore.sources.grid.filters import filter_bank
 from pycore.sources.grid.evidence_grid import lay_out, measure_shares
-from pycore.sources.resolutions import Resolutions
+from pycore.sources.grid.filters import filter_bank
+from pycore.sources.model import floor
 from pycore.sources.model.templates import template_windows
+from pycore.sources.resolutions import Resolutions
 from tests import reference
 from tests.sources.dense import whitened_templates
 

@@ -4,11 +4,11 @@ import pytest
 
 from pycore.sky import harmonics
 from pycore.sky.geometry import from_galactic
-from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.radial_table import radial_table
+from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.spectrum import builtin_spectrum
-from pycore.sources.paper import paper_method
 from pycore.sources.evidence.patch import Patch, covariance_bytes, disc_pixels
+from pycore.sources.paper import paper_method
 from pycore_kernels import patch as kernels
 from tests import reference
 from tests.skies import make_sky

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 from pycore import InputError
+from pycore.sources import bubble, texture
 from pycore.sources.model import amplitude
-from pycore.sources import bubble
-from pycore.sources import texture
 from pycore.sources.model.templates import template_windows
 from tests import reference
 

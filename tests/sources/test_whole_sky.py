@@ -9,9 +9,9 @@ from scipy.special import logsumexp
 from pycore import InputError
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sources import SearchSettings, Source, bubble, plant, search, texture
-from pycore.sources.model.amplitude import share_below
 from pycore.sources.grid.evidence_grid import build_grids
 from pycore.sources.grid.ratio_table import RatioTable
+from pycore.sources.model.amplitude import share_below
 from tests import reference
 from tests.skies import make_sky
 

@@ -4,9 +4,10 @@ q is indexed [..., profile] and F [..., profile, profile]. There is one profile,
 """
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp
+from scipy.special import logsumexp
 
 from pycore.arrays import Real
+from pycore.inference import amplitude as uniform_amplitude
 from pycore.runtime.streams import stream
 from pycore.sources.model.models import SourceModel
 
@@ -66,13 +67,7 @@ def draw_amplitudes(model: SourceModel, q: Real, information: Real) -> Real:
 
 
 def _ln_integral(q: Real, information: Real, low: float, high: float) -> Real:
-    # Below this floor the quadratic term is under 1e-8, and the error functions would cancel.
-    root = np.sqrt(np.maximum(information, 1e-8 / max(low**2, high**2)))
-    significance = q / root
-    start, end = low * root - significance, high * root - significance
-    flip = start + end > 0  # keep to the lower tail, where log_ndtr holds its digits
-    upper, lower = log_ndtr(np.where(flip, -start, end)), log_ndtr(np.where(flip, -end, start))
-    return significance**2 / 2 + np.log(np.sqrt(2 * np.pi) / root) + upper + np.log(-np.expm1(lower - upper))
+    return uniform_amplitude.ln_mean_ratio(q, information, (low, high)) + np.log(high - low)
 
 
 def _ln_integral_with_edge(q: Real, information: Real, interval: tuple[float, float], bound: float) -> Real:
