@@ -42,7 +42,13 @@ def numpy_template(matter: float, curvature: float, x: float, count: int) -> Com
     focus = cosh + c * sinh
     wave = np.exp(-(1 + 1j / (x * q)) * np.log(focus))
     ray = (2j * matter * weights * rates * stretch**2) @ ((sinh + c * cosh) / focus * wave)[:-1]
-    profile = (ray - (1 / (3 * x) + 1j * q) * (1 + REDSHIFT) * wave[-1]) * u_weights * rho * focus[-1] / (2 * sinh[-1])
+    profile = (
+        (ray - (1 / (3 * x) + 1j * q) * (1 + REDSHIFT) * wave[-1])
+        * u_weights
+        * rho
+        * focus[-1]
+        / (2 * sinh[-1])
+    )
     moments, h = profile @ legendre.legvander(c, LMAX + 1), x**2 * curvature
     return NORMS * (moments[:-2] - moments[2:]) * (6 * x**2 / np.sqrt(2 * (1 + h) * (1 + 9 * h)))
 
@@ -62,12 +68,16 @@ class Template:
             )
             return next(count for count, miss in misses if miss < 1e-7 * np.linalg.norm(exact))
 
-        counts = list(map(fewest_nodes, shapes, template.coefficients(shapes, "right", LMAX, REDSHIFT)[:, 1:]))
+        counts = list(
+            map(fewest_nodes, shapes, template.coefficients(shapes, "right", LMAX, REDSHIFT)[:, 1:])
+        )
         calls = [(*shape, count) for shape, count in zip(shapes.tolist(), counts, strict=True)]
         times = best_seconds(
             10,
             ours=lambda: template.coefficients(shapes, "right", LMAX, REDSHIFT),
-            singly=lambda: [template.coefficients(shape[None], "right", LMAX, REDSHIFT) for shape in shapes],
+            singly=lambda: [
+                template.coefficients(shape[None], "right", LMAX, REDSHIFT) for shape in shapes
+            ],
             numpy=lambda: [numpy_template(*call) for call in calls],
         )
         return {name: each / len(shapes) for name, each in times.items()}
@@ -94,18 +104,24 @@ class PatternEvidence:
         found: dict[str, Integral] = {}
 
         settings = BianchiSettings(vary_amplitude=False)
-        prepared = families.prepare("fixed_decoupled", sky.spectrum, compress(sky, settings, 0), None, settings, 0)
+        prepared = families.prepare(
+            "fixed_decoupled", sky.spectrum, compress(sky, settings, 0), None, settings, 0
+        )
         model = PatternModel(prepared.background, settings, "left")
 
         def nested() -> None:
             found["nested"] = by_multinest(model, prepared.posterior, rng)[1].integral
 
         def ours() -> None:
-            found["ours"] = by_quadrature(model, prepared.posterior, found["nested"].error, rng)[1].integral
+            found["ours"] = by_quadrature(model, prepared.posterior, found["nested"].error, rng)[
+                1
+            ].integral
 
         times = best_seconds(1, nested=nested)
         times |= best_seconds(3, ours=ours)
-        np.testing.assert_allclose(found["ours"].ln_value, found["nested"].ln_value, atol=4 * found["nested"].error)
+        np.testing.assert_allclose(
+            found["ours"].ln_value, found["nested"].ln_value, atol=4 * found["nested"].error
+        )
         return times | {"error": found["nested"].error}
 
     def track_seconds(self, times: dict[str, float]) -> float:

@@ -55,7 +55,11 @@ def ilc() -> dict[str, Any]:
 
 
 def measure_run(
-    rank_count: int | None = None, program: str = WHOLE_COMMAND, *, threads: int = 0, **sections: Any
+    rank_count: int | None = None,
+    program: str = WHOLE_COMMAND,
+    *,
+    threads: int = 0,
+    **sections: Any,
 ) -> dict[str, float]:
     """With a rank on each core by default, and an empty cache."""
     with tempfile.TemporaryDirectory() as folder:
@@ -70,10 +74,18 @@ def measure_run(
             MEASURED.format(program),
             str(config),
         ]
-        environment = os.environ | {"PYCORE_CACHE": folder} | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+        environment = (
+            os.environ
+            | {"PYCORE_CACHE": folder}
+            | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+        )
         with log.open("w") as output:
-            elapsed = seconds(lambda: subprocess.run(command, check=True, stdout=output, env=environment))
-        peak = max(int(line.split()[1]) for line in log.read_text().splitlines() if line.startswith("peak"))
+            elapsed = seconds(
+                lambda: subprocess.run(command, check=True, stdout=output, env=environment)
+            )
+        peak = max(
+            int(line.split()[1]) for line in log.read_text().splitlines() if line.startswith("peak")
+        )
     return {"seconds": elapsed, "yardstick": yardstick_seconds(), "gigabytes": peak / 1e9}
 
 
@@ -110,7 +122,9 @@ class DipoleStep(_WholeRun):
 
 class DipolePowerLaw(_WholeRun):
     def setup_cache(self) -> dict[str, float]:
-        return measure_run(sky=smica(), dipole={"model": "power_law", "lmax": 256, "target_ess": 400})
+        return measure_run(
+            sky=smica(), dipole={"model": "power_law", "lmax": 256, "target_ess": 400}
+        )
 
 
 class BianchiFullSky(_WholeRun):
@@ -147,7 +161,9 @@ class Calibration:
             "bianchi": {"vary_amplitude": False},
             "calibrate": {"skies": 200},
         }
-        return {count: measure_run(count, CALIBRATION_ALONE, threads=1, **sections) for count in (1, 2)}
+        return {
+            count: measure_run(count, CALIBRATION_ALONE, threads=1, **sections) for count in (1, 2)
+        }
 
     def track_yardsticks_on_two_ranks(self, measured: dict[int, dict[str, float]]) -> float:
         return measured[2]["seconds"] / measured[2]["yardstick"]
@@ -172,7 +188,13 @@ class Scaling:
         with tempfile.TemporaryDirectory() as folder:
             path, columns = Path(folder) / "map.fits", [made.data / 1e6, made.mask]
             nested = [healpy.reorder(column.astype(np.float32), r2n=True) for column in columns]
-            healpy.write_map(path, nested, nest=True, column_names=["I_STOKES", "TMASK"], column_units=["K_CMB", ""])
+            healpy.write_map(
+                path,
+                nested,
+                nest=True,
+                column_names=["I_STOKES", "TMASK"],
+                column_units=["K_CMB", ""],
+            )
             del made, columns, nested
             sections: dict[str, Any] = {"sources": {}, "dipole": {"target_ess": 400}, "bianchi": {}}
             return measure_run(1, sky=sky | {"map": str(path), "mask": str(path)}, **sections)

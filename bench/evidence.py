@@ -25,12 +25,20 @@ class Evidence:
     def setup_cache(self) -> dict[str, float]:
         require_multinest()
         model, limits, settings = bubble(), Limits(45, 45, 2.25, 5, 9), SearchSettings()
-        blank = pycore.Observation.from_arrays(np.zeros(12 * 128**2), fwhm_arcmin=60, noise_cl_uK2=0.02)
+        blank = pycore.Observation.from_arrays(
+            np.zeros(12 * 128**2), fwhm_arcmin=60, noise_cl_uK2=0.02
+        )
         sky = Resolutions(plant(pycore.simulate(blank, seed=0), [Source(model, 45, 45, 7, 8e-5)]))
-        filtered, rng, found = FilteredSky.of(sky.inverse), np.random.default_rng(0), dict[str, float]()
+        filtered, rng, found = (
+            FilteredSky.of(sky.inverse),
+            np.random.default_rng(0),
+            dict[str, float](),
+        )
 
         def by_search() -> None:
-            unseen = sky.observation.with_data(sky.observation.data)  # so that nothing is remembered of it
+            unseen = sky.observation.with_data(
+                sky.observation.data
+            )  # so that nothing is remembered of it
             search(unseen, [model], candidates={model.name: [limits]})
 
         # The baseline's templates cost next to nothing: they blend tables that are made beforehand.
@@ -39,9 +47,14 @@ class Evidence:
         tables = np.array([radial_table(window) for window in windows])
 
         def by_recipe() -> None:
-            method = PaperMethod(sky, sky.observation, filtered.alm, model, limits, patch_bytes=1e9, radius_deg=16)
+            method = PaperMethod(
+                sky, sky.observation, filtered.alm, model, limits, patch_bytes=1e9, radius_deg=16
+            )
             patch = method.made.patch
-            data, row = patch.whiten(np.array([method.made.data]))[0], np.empty((1, len(patch.directions)))
+            data, row = (
+                patch.whiten(np.array([method.made.data]))[0],
+                np.empty((1, len(patch.directions))),
+            )
 
             def statistics(size: float, radius: float, azimuth: float) -> tuple[Real, Real]:
                 index, part = divmod(np.interp(size, sizes, np.arange(sizes.size)) * (1 - 1e-12), 1)
@@ -51,13 +64,20 @@ class Evidence:
                 return template @ data, template @ template.T
 
             posterior = sample(model, limits, statistics, live_points=settings.live_points, rng=rng)
-            found["recipe"], found["error"] = posterior.ln_evidence - np.log(4 * np.pi), posterior.error
+            found["recipe"], found["error"] = (
+                posterior.ln_evidence - np.log(4 * np.pi),
+                posterior.error,
+            )
 
         times = best_seconds(1, recipe=by_recipe) | best_seconds(3, ours=by_search)
         # A patch leaves out the rest of the sky, so the baseline is checked against ours on that same patch.
         on_patch = SearchSettings(method="paper", patch_radius_deg=16)
-        same = search(sky.observation, [model], candidates={model.name: [limits]}, settings=on_patch)[model.name]
-        np.testing.assert_allclose(same.candidates[0].ln_evidence_ratio, found["recipe"], atol=4 * found["error"])
+        same = search(
+            sky.observation, [model], candidates={model.name: [limits]}, settings=on_patch
+        )[model.name]
+        np.testing.assert_allclose(
+            same.candidates[0].ln_evidence_ratio, found["recipe"], atol=4 * found["error"]
+        )
         return times
 
     def track_seconds(self, times: dict[str, float]) -> float:

@@ -26,15 +26,23 @@ class Covariance:
     def setup_cache(self) -> dict[str, float]:
         pixels = pixel_directions(128, disc_pixels(128, from_galactic(30, 40), 22))
         count, coordinates = len(pixels), np.ascontiguousarray(pixels.T)
-        table, zeros, matrix = radial_table(SKY.signal_spectrum), np.zeros(count), np.zeros((count, count))
+        table, zeros, matrix = (
+            radial_table(SKY.signal_spectrum),
+            np.zeros(count),
+            np.zeros((count, count)),
+        )
         nodes = 40_000
-        values = harmonics.legendre_series(SKY.signal_spectrum, np.arange(nodes + 1) * np.pi / (nodes - 1))
+        values = harmonics.legendre_series(
+            SKY.signal_spectrum, np.arange(nodes + 1) * np.pi / (nodes - 1)
+        )
         slopes = np.diff(values)
 
         def by_numpy() -> None:
             for first in range(0, count, 32):  # blocks that stay in cache, of one triangle
                 rows = slice(first, min(first + 32, count))
-                position = np.arccos(np.clip(pixels[rows] @ coordinates[:, : rows.stop], -1, 1)) * ((nodes - 1) / np.pi)
+                position = np.arccos(np.clip(pixels[rows] @ coordinates[:, : rows.stop], -1, 1)) * (
+                    (nodes - 1) / np.pi
+                )
                 index = position.astype(np.intp)
                 matrix[rows, : rows.stop] = values[index] + (position - index) * slopes[index]
 
@@ -47,7 +55,10 @@ class Covariance:
         np.testing.assert_allclose(matrix[-1], expected, atol=0.1)
         times = best_seconds(3, numpy=by_numpy)
         return times | best_seconds(
-            30, one=lambda: by_kernel(1), two=lambda: by_kernel(2), ours=lambda: by_kernel(thread_count())
+            30,
+            one=lambda: by_kernel(1),
+            two=lambda: by_kernel(2),
+            ours=lambda: by_kernel(thread_count()),
         )
 
     def track_seconds(self, times: dict[str, float]) -> float:
@@ -64,7 +75,9 @@ class FilterBank:
     """All 45 filters to ℓ = 256, as Nside 128 maps in double precision."""
 
     def setup_cache(self) -> dict[str, float]:
-        filters = np.concatenate([template_windows(m, m.thresholds, 256)[:, 0] for m in (bubble(), texture())])
+        filters = np.concatenate(
+            [template_windows(m, m.thresholds, 256)[:, 0] for m in (bubble(), texture())]
+        )
         alm = harmonics.draw_alm(np.ones(257), np.random.default_rng(0))
 
         def by_healpy() -> list[Real]:

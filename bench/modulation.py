@@ -29,18 +29,29 @@ class NumpyEnergy:
         def neighbour(up: int, over: int, squared: Real) -> tuple[np.ndarray, Real]:
             degree, order = ell + up, m + over
             exists = (ell >= 2) & (np.abs(order) <= degree) & (degree <= lmax + 1)
-            index = np.where(order < 0, ell.size + degree - 1, order * (2 * lmax + 3 - order) // 2 + degree)
-            return index * exists, exists * np.sqrt(np.abs(squared / (4.0 * np.maximum(ell, degree) ** 2 - 1)))
+            index = np.where(
+                order < 0, ell.size + degree - 1, order * (2 * lmax + 3 - order) // 2 + degree
+            )
+            return index * exists, exists * np.sqrt(
+                np.abs(squared / (4.0 * np.maximum(ell, degree) ** 2 - 1))
+            )
 
         plus, minus = 1.0 * (ell + m), 1.0 * (ell - m)
         self.along = neighbour(-1, 0, plus * minus), neighbour(1, 0, (plus + 1) * (minus + 1))
-        self.raising = neighbour(1, -1, (minus + 2) * (minus + 1)), neighbour(-1, -1, plus * (plus - 1))
-        self.lowering = neighbour(-1, 1, minus * (minus - 1)), neighbour(1, 1, (plus + 2) * (plus + 1))
+        self.raising = (
+            neighbour(1, -1, (minus + 2) * (minus + 1)),
+            neighbour(-1, -1, plus * (plus - 1)),
+        )
+        self.lowering = (
+            neighbour(-1, 1, minus * (minus - 1)),
+            neighbour(1, 1, (plus + 2) * (plus + 1)),
+        )
 
     def parts(self, field: Complex) -> list[Complex]:
         extended = np.concatenate([field, -field[self.first_order].conj()])
         pairs = [
-            [factor * extended[index] for index, factor in pair] for pair in (self.raising, self.lowering, self.along)
+            [factor * extended[index] for index, factor in pair]
+            for pair in (self.raising, self.lowering, self.along)
         ]
         return [pairs[0][0] - pairs[0][1], pairs[1][0] - pairs[1][1], pairs[2][0] + pairs[2][1]]
 
@@ -73,13 +84,25 @@ class NumpyEnergy:
         raised, lowered, along = self.parts(adjoint)
         components = (lowered + raised) / 2, 0.5j * (lowered - raised), along
         by_vector = [self.dot(component, shape * unmodulated) for component in components]
-        by_index = self.dot(self.multiply(vector, adjoint), self.ln_multipole[self.ell] * shape * unmodulated)
+        by_index = self.dot(
+            self.multiply(vector, adjoint), self.ln_multipole[self.ell] * shape * unmodulated
+        )
 
         # The last pivot of each m, and its logarithm's derivatives by |v|² and the index.
-        pivots, slopes, totals = np.ones(self.lmax), np.zeros((2, self.lmax)), np.zeros((3, self.lmax))
+        pivots, slopes, totals = (
+            np.ones(self.lmax),
+            np.zeros((2, self.lmax)),
+            np.zeros((3, self.lmax)),
+        )
         orders = np.arange(self.lmax) ** 2
         for ell in range(3, self.lmax + 1):
-            coupling = by_degree[ell] * by_degree[ell - 1] / (4 * ell**2 - 1) * (ell**2 - orders[:ell]) / pivots[:ell]
+            coupling = (
+                by_degree[ell]
+                * by_degree[ell - 1]
+                / (4 * ell**2 - 1)
+                * (ell**2 - orders[:ell])
+                / pivots[:ell]
+            )
             pivots[:ell] = 1 - squared * coupling
             direct = np.array([[1], [squared * self.ln_multipole[ell - 1 : ell + 1].sum()]])
             slopes[:, :ell] = (squared * slopes[:, :ell] - direct) * (coupling / pivots[:ell])
@@ -94,15 +117,23 @@ class ValueAndGradient:
     """A power law to ℓ = 256."""
 
     def setup_cache(self) -> dict[str, float]:
-        spectrum, parameters = builtin_spectrum("planck2018"), Parameters(np.array([-0.04, -0.05, -0.02]), -0.7)
+        spectrum, parameters = (
+            builtin_spectrum("planck2018"),
+            Parameters(np.array([-0.04, -0.05, -0.02]), -0.7),
+        )
         field = harmonics.draw_alm(spectrum[:258], np.random.default_rng(0))
-        ours, baseline = ModulatedField(DipoleSettings(model="power_law", lmax=256)), NumpyEnergy(256, 16, spectrum)
+        ours, baseline = (
+            ModulatedField(DipoleSettings(model="power_law", lmax=256)),
+            NumpyEnergy(256, 16, spectrum),
+        )
         ours.condition_on(field, spectrum)
         rivals = {
             "ours": lambda: ours.energy_and_gradient(parameters),
             "numpy": lambda: baseline(field, parameters.vector, ours.shape(parameters.alpha)),
         }
-        np.testing.assert_allclose(np.append(*rivals["ours"]()), np.append(*rivals["numpy"]()), rtol=1e-7)
+        np.testing.assert_allclose(
+            np.append(*rivals["ours"]()), np.append(*rivals["numpy"]()), rtol=1e-7
+        )
         return best_seconds(30, **rivals)
 
     def track_seconds(self, times: dict[str, float]) -> float:
@@ -123,7 +154,9 @@ class Mixing:
     def setup_cache(self) -> dict[str, float]:
         sky, rates = degrade(load_observation(SkySettings(**smica()), seed=1), 64), {}
         for sampler, draws in ("gibbs", 100), ("paper", 50):
-            settings = DipoleSettings.model_validate({"sampler": sampler, "prior": "flat", "warmup": 30})
+            settings = DipoleSettings.model_validate(
+                {"sampler": sampler, "prior": "flat", "warmup": 30}
+            )
             schedule = Schedule(Problem(sky, settings), seed=1)
             schedule.warm_up()
             elapsed = seconds(lambda: schedule.advance({POSTERIOR: draws}))  # noqa: B023

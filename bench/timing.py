@@ -24,6 +24,8 @@ def yardstick_seconds() -> float:
     def once() -> float:
         matrix = np.full((10_000, 10_000), 0.1, order="F")
         np.fill_diagonal(matrix, 1.0)
-        return seconds(lambda: scipy.linalg.cho_factor(matrix, overwrite_a=True, check_finite=False))
+        return seconds(
+            lambda: scipy.linalg.cho_factor(matrix, overwrite_a=True, check_finite=False)
+        )
 
     return min(once() for _ in range(3))

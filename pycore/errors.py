@@ -24,7 +24,9 @@ def reading(path: Path, role: str) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError:
-        raise InputError(f"{role} {path}: it is not UTF-8 text; unpack it, or save it as that") from None
+        raise InputError(
+            f"{role} {path}: it is not UTF-8 text; unpack it, or save it as that"
+        ) from None
     except (OSError, ValueError, EOFError, csv.Error) as error:
         raise InputError(f"{role} {path}: {getattr(error, 'strerror', None) or error}") from None
 
@@ -34,7 +36,9 @@ def writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"the output cannot be written to {folder}: {error.strerror or error}") from None
+        raise InputError(
+            f"the output cannot be written to {folder}: {error.strerror or error}"
+        ) from None
 
 
 def read_at_most(path: Path, megabytes: float) -> bytes:

@@ -68,7 +68,9 @@ class Job:
             if step == CALIBRATION:
                 assert self.config.calibrate is not None
                 settings = self.config.calibrate
-                return calibration.calibrate_requests(self.observation, settings, self.requests, seed)
+                return calibration.calibrate_requests(
+                    self.observation, settings, self.requests, seed
+                )
             try:
                 return ANALYSES[step].run(screened(self.observation), self.requests[step], seed)
             except NotConverged as error:

@@ -34,14 +34,19 @@ class Command:
         self._output: RunFolder | None = None
 
     def run(self, config_path: Path, output: Path | None, mode: Mode, *, check: bool) -> None:
-        code = ranks.on_root(code_identity)  # at once, or the files might no longer be those that were imported
+        code = ranks.on_root(
+            code_identity
+        )  # at once, or the files might no longer be those that were imported
         config = load_config(config_path)
         if (folder := output or config.output) is None:
             raise InputError("no output folder: set output in the config, or pass --output")
         ranks.require_alike(config=_without_paths(config), output=folder, mode=mode, check=check)
         inputs = InputFiles(config)
         request = Request(
-            folder.absolute(), mode, planned_files(config), [config_path.absolute(), *inputs.paths.values()]
+            folder.absolute(),
+            mode,
+            planned_files(config),
+            [config_path.absolute(), *inputs.paths.values()],
         )
         ranks.on_root(request.check)
         job = Job.load(config)
@@ -58,7 +63,9 @@ class Command:
             log.addHandler(logging.StreamHandler())
             log.setLevel(logging.INFO)
         try:
-            with checkpoint.kept_at(ranks.on_root(lambda: self._claim(request).open_checkpoint(manifest))):
+            with checkpoint.kept_at(
+                ranks.on_root(lambda: self._claim(request).open_checkpoint(manifest))
+            ):
                 self._analyse(job, hashes)
         finally:
             self._release()
@@ -91,7 +98,11 @@ class Command:
                 raise NotConverged(name, result)
 
     def _publish(
-        self, job: Job, hashes: dict[str, str], results: dict[str, Result], failures: dict[str, PycoreError]
+        self,
+        job: Job,
+        hashes: dict[str, str],
+        results: dict[str, Result],
+        failures: dict[str, PycoreError],
     ) -> None:
         assert self._output is not None
         record = {
@@ -102,7 +113,9 @@ class Command:
         }
         publish(self._output, Run(job.observation, results, record))
         _tell(self._output.notes)
-        print(f"Open {self._output.results_path / REPORT}. The figures, the tables and summary.json are beside it.")
+        print(
+            f"Open {self._output.results_path / REPORT}. The figures, the tables and summary.json are beside it."
+        )
 
     def _claim(self, request: Request) -> RunFolder:
         lost = f"lost its lock on the output folder {request.folder}"
@@ -124,7 +137,11 @@ class Command:
 def _without_paths(config: Config) -> dict[str, Any]:
     """A rank may read its own copy of a file: what the files hold is compared once they are read."""
     settings = dotted(config.model_dump(exclude={"output"}))
-    return {key: "a file" if isinstance(value, Path) else value for key, value in settings if not is_section(value)}
+    return {
+        key: "a file" if isinstance(value, Path) else value
+        for key, value in settings
+        if not is_section(value)
+    }
 
 
 def _tell(notes: list[str]) -> None:
@@ -134,14 +151,27 @@ def _tell(notes: list[str]) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
-        prog="python -m pycore.run", description="Test a CMB map for departures from an isotropic Gaussian sky."
+        prog="python -m pycore.run",
+        description="Test a CMB map for departures from an isotropic Gaussian sky.",
     )
-    parser.add_argument("config", type=Path, help="a YAML file; paths in it are relative to its folder")
-    parser.add_argument("--output", type=Path, metavar="DIR", help="in place of the config's output folder")
+    parser.add_argument(
+        "config", type=Path, help="a YAML file; paths in it are relative to its folder"
+    )
+    parser.add_argument(
+        "--output", type=Path, metavar="DIR", help="in place of the config's output folder"
+    )
     modes = parser.add_mutually_exclusive_group()
-    modes.add_argument("--resume", action="store_true", help="continue the run in the output folder, or start one")
-    modes.add_argument("--force", action="store_true", help="start afresh, and replace an earlier run's results")
-    parser.add_argument("--check", action="store_true", help="check the config and the inputs, print the plan and stop")
+    modes.add_argument(
+        "--resume", action="store_true", help="continue the run in the output folder, or start one"
+    )
+    modes.add_argument(
+        "--force", action="store_true", help="start afresh, and replace an earlier run's results"
+    )
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="check the config and the inputs, print the plan and stop",
+    )
     options, command = parser.parse_args(arguments), Command()
     mode: Mode = "resume" if options.resume else "force" if options.force else "new"
     try:

@@ -11,15 +11,39 @@ WMAP = {"pivot_scalar": 0.002, "mnu": 0.0, "num_massive_neutrinos": 0}
 COSMOLOGIES: dict[str, tuple[str, dict[str, float]]] = {
     "wmap7": (
         "WMAP7+BAO+H0 (Komatsu et al. 2011)",
-        {"H0": 70.4, "ombh2": 0.0226, "omch2": 0.1123, "tau": 0.087, "ns": 0.963, "As": 2.441e-9, **WMAP},
+        {
+            "H0": 70.4,
+            "ombh2": 0.0226,
+            "omch2": 0.1123,
+            "tau": 0.087,
+            "ns": 0.963,
+            "As": 2.441e-9,
+            **WMAP,
+        },
     ),
     "wmap9": (
         "WMAP9 alone (Hinshaw et al. 2013)",
-        {"H0": 70.0, "ombh2": 0.02264, "omch2": 0.1138, "tau": 0.089, "ns": 0.972, "As": 2.41e-9, **WMAP},
+        {
+            "H0": 70.0,
+            "ombh2": 0.02264,
+            "omch2": 0.1138,
+            "tau": 0.089,
+            "ns": 0.972,
+            "As": 2.41e-9,
+            **WMAP,
+        },
     ),
     "planck2018": (
         "Planck 2018 TT,TE,EE+lowE+lensing best fit (Planck Collaboration 2020)",
-        {"H0": 67.32, "ombh2": 0.022383, "omch2": 0.12011, "tau": 0.0543, "ns": 0.96605, "As": 2.1005e-9, "mnu": 0.06},
+        {
+            "H0": 67.32,
+            "ombh2": 0.022383,
+            "omch2": 0.12011,
+            "tau": 0.0543,
+            "ns": 0.96605,
+            "As": 2.1005e-9,
+            "mnu": 0.06,
+        },
     ),
 }
 
@@ -30,7 +54,12 @@ def main() -> None:
         d_ell = camb.get_results(settings).get_lensed_scalar_cls(LMAX, CMB_unit="muK")[:, 0]
         values = " ".join(f"{key}={value}" for key, value in parameters.items())
         header = f"{title}: lensed TT from CAMB {camb.__version__}\n{values}\nl  D_l [uK^2]"
-        np.savetxt(FOLDER / f"{name}.txt", np.c_[np.arange(LMAX + 1), d_ell][2:], fmt=["%d", "%.7e"], header=header)
+        np.savetxt(
+            FOLDER / f"{name}.txt",
+            np.c_[np.arange(LMAX + 1), d_ell][2:],
+            fmt=["%d", "%.7e"],
+            header=header,
+        )
 
 
 if __name__ == "__main__":

@@ -30,6 +30,8 @@ def python():
     def run(*arguments, ranks=None, **options):
         launcher = ["mpirun", "-n", str(ranks)] if ranks else []
         command = [*launcher, sys.executable, *map(str, arguments)]
-        return subprocess.run(command, capture_output=True, text=True, timeout=400, **{"cwd": ROOT, **options})
+        return subprocess.run(
+            command, capture_output=True, text=True, timeout=400, **{"cwd": ROOT, **options}
+        )
 
     return run

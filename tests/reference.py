@@ -13,7 +13,9 @@ def directions(observation):
 
 
 def series(window, cosines):
-    return legendre.legval(np.clip(cosines, -1, 1), (2 * np.arange(len(window)) + 1) / (4 * np.pi) * window)
+    return legendre.legval(
+        np.clip(cosines, -1, 1), (2 * np.arange(len(window)) + 1) / (4 * np.pi) * window
+    )
 
 
 def marginalised_inverse(covariance, vectors):
@@ -26,12 +28,18 @@ def precision(observation):
     """C⁻¹ on the kept pixels, in RING order."""
     vectors = directions(observation)
     covariance = series(observation.signal_spectrum, vectors @ vectors.T)
-    return marginalised_inverse(covariance + np.diag(observation.white_variance[observation.mask]), vectors)
+    return marginalised_inverse(
+        covariance + np.diag(observation.white_variance[observation.mask]), vectors
+    )
 
 
 def bubble_profile(theta, size, z0=1.0, z_crit=0.0):
     """Eq. 32, in radians."""
-    return ((z_crit - z0 * np.cos(size)) + (z0 - z_crit) * np.cos(theta)) / (1 - np.cos(size)) * (theta < size)
+    return (
+        ((z_crit - z0 * np.cos(size)) + (z0 - z_crit) * np.cos(theta))
+        / (1 - np.cos(size))
+        * (theta < size)
+    )
 
 
 def edge_profile(theta, size):
@@ -72,10 +80,17 @@ def statistics(observation, inverse, profiles, limits, nodes=(14, 12, 28)):
     lmax, pixels = observation.lmax, directions(observation)
     windows = np.array([[window(profile, size, lmax) for profile in profiles] for size in sizes])
     windows *= observation.transfer * (2 * np.arange(lmax + 1) + 1) / (4 * np.pi)
-    templates = np.array([windows @ legendre.legvander(pixels @ centre, lmax).T for centre in centres]).swapaxes(0, 1)
+    templates = np.array(
+        [windows @ legendre.legvander(pixels @ centre, lmax).T for centre in centres]
+    ).swapaxes(0, 1)
     weighted = (templates.reshape(-1, len(pixels)) @ inverse).reshape(templates.shape)
     q = weighted @ observation.data[observation.mask]
-    return sizes, np.outer(size_weights, areas), q, np.einsum("scip,scjp->scij", weighted, templates)
+    return (
+        sizes,
+        np.outer(size_weights, areas),
+        q,
+        np.einsum("scip,scjp->scij", weighted, templates),
+    )
 
 
 def ln_bubble_evidence(observation, inverse, limits, *, edge=False, **options):
@@ -84,19 +99,28 @@ def ln_bubble_evidence(observation, inverse, limits, *, edge=False, **options):
     density = np.sin(np.radians(sizes)) / np.cos(np.radians(2)) * np.pi / 180
     axis, axis_weights = gauss(-1e-4, 1e-4, 60 if edge else 150)
     amplitudes = np.stack(np.meshgrid(*[axis] * len(profiles)), axis=-1).reshape(-1, len(profiles))
-    prior = (np.outer(axis_weights, axis_weights).ravel() if edge else axis_weights) / 2e-4 ** len(profiles)
-    exponent = q @ amplitudes.T - np.einsum("scij,ai,aj->sca", information, amplitudes, amplitudes, optimize=True) / 2
+    prior = (np.outer(axis_weights, axis_weights).ravel() if edge else axis_weights) / 2e-4 ** len(
+        profiles
+    )
+    exponent = (
+        q @ amplitudes.T
+        - np.einsum("scij,ai,aj->sca", information, amplitudes, amplitudes, optimize=True) / 2
+    )
     total = logsumexp(exponent, b=(weights * density[:, None])[..., None] * prior)
     return total - np.log(4 * np.pi * observation.f_sky)
 
 
 def ln_texture_evidence(observation, inverse, limits, **options):
     """ln ρ, and ln ρ(ε) as a function."""
-    sizes, weights, q, information = statistics(observation, inverse, [texture_profile], limits, **options)
+    sizes, weights, q, information = statistics(
+        observation, inverse, [texture_profile], limits, **options
+    )
     prior = weights * (2 * sizes**-3 / (2**-2 - 50**-2))[:, None] / (4 * np.pi * observation.f_sky)
 
     def at(epsilon):
-        exponents = [sign * epsilon * q[..., 0] - epsilon**2 * information[..., 0, 0] / 2 for sign in (-1, 1)]
+        exponents = [
+            sign * epsilon * q[..., 0] - epsilon**2 * information[..., 0, 0] / 2 for sign in (-1, 1)
+        ]
         return logsumexp(exponents, b=prior / 2)
 
     epsilons, epsilon_weights = gauss(2.5e-5, 1e-4, 40)

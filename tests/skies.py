@@ -11,7 +11,9 @@ def make_sky(nside=16, *, seed=1, masked=True, fwhm_arcmin=None, rms=5.0, **opti
         np.zeros(12 * nside**2),
         fwhm_arcmin=8000 / nside if fwhm_arcmin is None else fwhm_arcmin,
         noise_variance_uK2=rms**2 * pycore.scan_variance(nside, contrast=6) if masked else rms**2,
-        mask=pycore.galactic_mask(nside, cut_deg=12, holes=12, hole_radius_deg=80 / nside) if masked else None,
+        mask=pycore.galactic_mask(nside, cut_deg=12, holes=12, hole_radius_deg=80 / nside)
+        if masked
+        else None,
         **options,
     )
     return pycore.simulate(blank, seed=seed)

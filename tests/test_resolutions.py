@@ -38,10 +38,19 @@ def make_map():
 
 def analyse(sky):
     model = sources.bubble()
-    settings = sources.SearchSettings(patch_memory_mb=2, variance_skies=32, information_skies=32, tolerance=0.1)
+    settings = sources.SearchSettings(
+        patch_memory_mb=2, variance_skies=32, information_skies=32, tolerance=0.1
+    )
     modulation = dipole.DipoleSettings(lmax=12, spectrum="fixed", target_ess=400, null_skies=20)
-    rotation = bianchi.BianchiSettings(lmax=8, handedness="left", vary_amplitude=False, tolerance=0.05)
-    searches = {"sources": [model], "dipole": modulation, "bianchi": rotation, "source_settings": settings}
+    rotation = bianchi.BianchiSettings(
+        lmax=8, handedness="left", vary_amplitude=False, tolerance=0.05
+    )
+    searches = {
+        "sources": [model],
+        "dipole": modulation,
+        "bianchi": rotation,
+        "source_settings": settings,
+    }
     return {
         "sources": sources.search(sky, [model], settings=settings),
         "dipole": dipole.infer(sky, modulation),
@@ -54,25 +63,39 @@ def test_two_resolutions_and_averaging_give_the_numbers_of_one(monkeypatch, tmp_
     # healpy averages the map for the reference, which is then analysed at that one resolution.
     fine = make_map()
     kept = healpy.ud_grade(fine.mask.astype(float), FINEST) == 1
-    fine = pycore.Observation.from_arrays(fine.data, mask=kept, fwhm_arcmin=900, noise_variance_uK2=fine.noise.variance)
-    variance = healpy.ud_grade(np.where(fine.mask, fine.noise.variance, 1.0), FINEST) / (NSIDE // FINEST) ** 2
+    fine = pycore.Observation.from_arrays(
+        fine.data, mask=kept, fwhm_arcmin=900, noise_variance_uK2=fine.noise.variance
+    )
+    variance = (
+        healpy.ud_grade(np.where(fine.mask, fine.noise.variance, 1.0), FINEST)
+        / (NSIDE // FINEST) ** 2
+    )
     averaged = pycore.Observation.from_arrays(
         healpy.ud_grade(fine.data, FINEST), mask=kept, fwhm_arcmin=900, noise_variance_uK2=variance
     )
     expected = analyse(averaged)
     lower_the_limits(monkeypatch)
     sky = resolutions.Resolutions(fine)
-    assert (sky.inverse.instrument.nside, sky.coarse_inverse.instrument.nside) == (FINEST, DETECTION)
+    assert (sky.inverse.instrument.nside, sky.coarse_inverse.instrument.nside) == (
+        FINEST,
+        DETECTION,
+    )
     found = analyse(fine)
 
     ours, theirs = (each["sources"]["bubble"] for each in (found, expected))
     assert theirs.candidates[0].ln_evidence_ratio > 3
-    assert ours.candidates[0].ln_evidence_ratio == pytest.approx(theirs.candidates[0].ln_evidence_ratio, abs=0.2)
-    assert ours.population.ln_bayes_factor == pytest.approx(theirs.population.ln_bayes_factor, abs=0.25)
+    assert ours.candidates[0].ln_evidence_ratio == pytest.approx(
+        theirs.candidates[0].ln_evidence_ratio, abs=0.2
+    )
+    assert ours.population.ln_bayes_factor == pytest.approx(
+        theirs.population.ln_bayes_factor, abs=0.25
+    )
     assert found["dipole"].vector.mean(axis=(0, 1)) == pytest.approx(
         expected["dipole"].vector.mean(axis=(0, 1)), abs=0.02
     )
-    ours, theirs = (each["bianchi"].models["fixed_decoupled"].patterns["left"] for each in (found, expected))
+    ours, theirs = (
+        each["bianchi"].models["fixed_decoupled"].patterns["left"] for each in (found, expected)
+    )
     assert ours.ln_bayes_factor == pytest.approx(theirs.ln_bayes_factor, abs=0.15)
     assert found["calibration"].statistics["sources_bubble"].p.exceeding == 0
 

@@ -34,7 +34,9 @@ def old(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory, python):
-    place = shutil.copytree(STORED, tmp_path_factory.mktemp("unbroken") / "run", ignore=shutil.ignore_patterns("out"))
+    place = shutil.copytree(
+        STORED, tmp_path_factory.mktemp("unbroken") / "run", ignore=shutil.ignore_patterns("out")
+    )
     done = python("-m", "pycore.run", place / "config.yaml")
     assert done.returncode == 0, done.stderr
     return place
@@ -83,7 +85,9 @@ def pieces(folder):
 
 
 def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
 
 
 def edit(before, after):
@@ -99,18 +103,28 @@ def keep_only(analysis):
 
 def test_planned_files_are_those_written(unbroken):
     """If this fails, a writer has changed: make pycore.output.run.py follow it."""
-    planned, written = planned_files(load_config(unbroken / "config.yaml")), set(summary(unbroken / "out")["files"])
+    planned, written = (
+        planned_files(load_config(unbroken / "config.yaml")),
+        set(summary(unbroken / "out")["files"]),
+    )
     assert written - planned == set()
     assert planned - written <= set(ALWAYS)
 
 
 def test_old_folder_killed_stopped_and_resumed_on_two_ranks_equals_unbroken(old, unbroken, python):
     folder, before, old_pieces = old / "out", contents(old / "out"), pieces(old / "out")
-    for number, stage in (signal.SIGKILL, "sources-ev"), (signal.SIGTERM, "draws"), (signal.SIGINT, "calibration-null"):
+    for number, stage in (
+        (signal.SIGKILL, "sources-ev"),
+        (signal.SIGTERM, "draws"),
+        (signal.SIGINT, "calibration-null"),
+    ):
         line = [sys.executable, "-m", "pycore.run", old / "config.yaml", "--resume"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen(line, cwd=STORED.parents[2], text=True, **pipes) as process:
-            while not any(stage in name for name in pieces(folder).keys() - old_pieces) and process.poll() is None:
+            while (
+                not any(stage in name for name in pieces(folder).keys() - old_pieces)
+                and process.poll() is None
+            ):
                 time.sleep(0.05)
             process.send_signal(number)
             printed, errors = process.communicate()
@@ -141,10 +155,15 @@ def test_more_samples_and_skies_add_to_those_there_are(moved, command):
     )
     for name, statistic in later.calibration.statistics.items():
         assert np.unique(statistic.null_values).size == 18
-        assert statistic.null_values[:12].tolist() == earlier.calibration.statistics[name].null_values.tolist()
+        assert (
+            statistic.null_values[:12].tolist()
+            == earlier.calibration.statistics[name].null_values.tolist()
+        )
 
 
-def test_dropped_analyses_keep_their_results_and_nothing_is_computed_again(moved, unbroken, command):
+def test_dropped_analyses_keep_their_results_and_nothing_is_computed_again(
+    moved, unbroken, command
+):
     keep_only("sources")
     before = pieces(moved / "out")
     status, printed = command("--resume")
@@ -176,7 +195,9 @@ def test_changed_data_and_later_formats_are_refused(old, command):
     assert "upgrade pycore" in refusal(command, "--resume")
 
 
-@pytest.mark.parametrize("text", [b"", b'{"format_ver', b"[]", b"null", b"\xff\x00\xfe", b'{"format_version": 1}'])
+@pytest.mark.parametrize(
+    "text", [b"", b'{"format_ver', b"[]", b"null", b"\xff\x00\xfe", b'{"format_version": 1}']
+)
 def test_damaged_manifest_gets_one_line(old, command, text):
     (old / "out/pycore-checkpoint/manifest.json").write_bytes(text)
     assert "empty or damaged" in refusal(command, "--resume")
@@ -195,7 +216,10 @@ def test_an_input_is_never_written_over(moved, command, option, path):
 def test_force_keeps_an_input_and_records_it_as_it_was_read(moved, command, monkeypatch):
     keep_only("sources")
     edit("map: map.fits", f"map: out/{SUBTRACTED}")
-    hash_before, search = summary(moved / "out")["input_sha256"]["sources.candidates"], Job.search_sources
+    hash_before, search = (
+        summary(moved / "out")["input_sha256"]["sources.candidates"],
+        Job.search_sources,
+    )
 
     def edit_the_list_and_leave(job):
         Path("candidates.csv").write_text("edited during the run")

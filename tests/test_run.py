@@ -29,13 +29,19 @@ def write_config(folder, keys=""):
 def numbers(tree):
     if isinstance(tree, dict):
         return numbers(list(tree.values()))
-    return [x for each in tree for x in numbers(each)] if isinstance(tree, list) else [tree] * isinstance(tree, float)
+    return (
+        [x for each in tree for x in numbers(each)]
+        if isinstance(tree, list)
+        else [tree] * isinstance(tree, float)
+    )
 
 
 def run_on_one_rank_and_two(python, config):
     summaries = []
     for ranks in 1, 2:
-        done = python("-m", "pycore.run", config, "--output", config.parent / str(ranks), ranks=ranks)
+        done = python(
+            "-m", "pycore.run", config, "--output", config.parent / str(ranks), ranks=ranks
+        )
         assert done.returncode == 0, done.stderr
         assert done.stdout.count("bubble: ") == 1
         summaries.append(json.loads((config.parent / str(ranks) / "summary.json").read_text()))
@@ -48,7 +54,9 @@ def test_blind_search_on_one_rank_and_two(python, tmp_path):
         python, write_config(tmp_path, "recalibrate: {skies: 10}, tolerance: 0.3, models: [bubble]")
     )
     best = summary["sources"]["bubble"]["candidates"][0]
-    assert (best["lon_deg"], best["lat_deg"], best["size_deg"]) == pytest.approx((60, 30, 25), abs=6)
+    assert (best["lon_deg"], best["lat_deg"], best["size_deg"]) == pytest.approx(
+        (60, 30, 25), abs=6
+    )
     assert summary["sources"]["bubble"]["ln_bayes_factor"] > 3
     assert summary["sources"]["bubble"]["verdict"].endswith("evidence for a population")
     assert summary["sources"]["bubble"]["total_number_upper95"] > 3
@@ -65,7 +73,9 @@ def test_multinest_on_one_rank_and_two(python, tmp_path):
     rows = "model,lon_deg,lat_deg,radius_deg,size_min_deg,size_max_deg\nbubble,200,-50,5,10,20\nbubble,60,30,9,18,35\n"
     (tmp_path / "list.csv").write_text(rows)
     keys = "models: [bubble], candidates: list.csv, integrator: multinest, live_points: 100"
-    found = run_on_one_rank_and_two(python, write_config(tmp_path, keys))["sources"]["bubble"]["candidates"]
+    found = run_on_one_rank_and_two(python, write_config(tmp_path, keys))["sources"]["bubble"][
+        "candidates"
+    ]
     assert [each["ln_evidence_ratio"] > 0 for each in found] == [False, True]
 
 
@@ -73,7 +83,10 @@ def test_multinest_on_one_rank_and_two(python, tmp_path):
 def test_a_mistake_gets_one_line(python, tmp_path, ranks):
     done = python("-m", "pycore.run", write_config(tmp_path, "candidates: absent.csv"), ranks=ranks)
     assert done.returncode == 2
-    assert done.stderr == f"pycore: the candidate list {tmp_path / 'absent.csv'}: No such file or directory\n"
+    assert (
+        done.stderr
+        == f"pycore: the candidate list {tmp_path / 'absent.csv'}: No such file or directory\n"
+    )
     assert not (tmp_path / "out").exists()
 
 

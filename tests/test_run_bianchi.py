@@ -34,7 +34,9 @@ def runs(tmp_path_factory, python):
     (folder / "config.yaml").write_text(CONFIG)
     (folder / "high.py").write_text(FUNCTION)
     for name, ranks in ("one", None), ("two", 2):
-        done = python("-m", "pycore.run", folder / "config.yaml", "--output", folder / name, ranks=ranks)
+        done = python(
+            "-m", "pycore.run", folder / "config.yaml", "--output", folder / name, ranks=ranks
+        )
         assert done.returncode == 0, done.stderr
     return folder
 
@@ -46,17 +48,27 @@ def summary(folder):
 def test_planted_hand_is_found_on_any_rank_count(runs):
     one, two = summary(runs / "one"), summary(runs / "two")
     assert one["right"]["ln_bayes_factor"] > one["left"]["ln_bayes_factor"] + 5
-    assert [one["right"]["best_fit"][key] for key in ("alpha_deg", "beta_deg")] == pytest.approx([200, 50], abs=10)
+    assert [one["right"]["best_fit"][key] for key in ("alpha_deg", "beta_deg")] == pytest.approx(
+        [200, 50], abs=10
+    )
     for key in "ln_bayes_factor", "vorticity_upper95":
         assert two["right"][key] == pytest.approx(one["right"][key], rel=1e-8, abs=0)
-    assert list(Table.read(runs / "one" / "bianchi.ecsv")["handedness"]) == ["left", "right", "none"]
+    assert list(Table.read(runs / "one" / "bianchi.ecsv")["handedness"]) == [
+        "left",
+        "right",
+        "none",
+    ]
 
 
 def test_getdist_opens_the_samples(runs):
     import getdist
 
-    samples = getdist.loadMCSamples(str(runs / "one" / "bianchi_fixed_decoupled_right"), no_cache=True)
-    assert samples.mean("x") == pytest.approx(summary(runs / "one")["right"]["estimates"]["x"]["mean"], rel=1e-4)
+    samples = getdist.loadMCSamples(
+        str(runs / "one" / "bianchi_fixed_decoupled_right"), no_cache=True
+    )
+    assert samples.mean("x") == pytest.approx(
+        summary(runs / "one")["right"]["estimates"]["x"]["mean"], rel=1e-4
+    )
 
 
 def test_maps_add_up_to_the_sky(runs):
@@ -72,8 +84,12 @@ def test_maps_add_up_to_the_sky(runs):
 
 
 def test_failing_function_is_named_and_other_results_are_kept(tmp_path, python):
-    (tmp_path / "high.py").write_text("def ln_likelihood(cl, lmin):\n    return 1 / int(1.6 < cl[100] < 1.75)\n")
-    (tmp_path / "config.yaml").write_text(CONFIG + "dipole: {model: none, lmax: 4, target_ess: 50}\n")
+    (tmp_path / "high.py").write_text(
+        "def ln_likelihood(cl, lmin):\n    return 1 / int(1.6 < cl[100] < 1.75)\n"
+    )
+    (tmp_path / "config.yaml").write_text(
+        CONFIG + "dipole: {model: none, lmax: 4, target_ess: 50}\n"
+    )
     done = python("-m", "pycore.run", tmp_path / "config.yaml", "--output", tmp_path / "out")
     assert (done.returncode, "Traceback" in done.stderr) == (2, False)
     saved = json.loads((tmp_path / "out" / "summary.json").read_text())
@@ -85,10 +101,14 @@ def test_failing_function_is_named_and_other_results_are_kept(tmp_path, python):
 def test_multinest_writes_to_a_relative_path_a_run_that_anesthetic_opens(runs, python):
     import anesthetic
 
-    (runs / "nested.yaml").write_text(CONFIG + "  handedness: right\n  integrator: multinest\n  live_points: 200\n")
+    (runs / "nested.yaml").write_text(
+        CONFIG + "  handedness: right\n  integrator: multinest\n  live_points: 200\n"
+    )
     (long := runs / ("x" * 120)).mkdir()
     environment = os.environ | {"TMPDIR": str(long), "PYTHONPATH": os.pathsep.join(sys.path)}
-    done = python("-m", "pycore.run", "nested.yaml", "--output", "nested", cwd=runs, env=environment)
+    done = python(
+        "-m", "pycore.run", "nested.yaml", "--output", "nested", cwd=runs, env=environment
+    )
     assert done.returncode == 0, done.stderr
     found, exact = (summary(runs / name)["right"] for name in ("nested", "one"))
     error = np.hypot(found["ln_bayes_factor_error"], exact["ln_bayes_factor_error"])

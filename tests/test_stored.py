@@ -37,12 +37,16 @@ def test_every_stored_number_comes_back_and_every_figure_draws(name, tmp_path):
     run = pycore.open_run(STORED / name / "out")
     assert run.summary == json.loads((STORED / name / "out" / "summary.json").read_text())
     for analysis, tables in TABLES.items():
-        again = dict(numbers_by_key(json.loads(json.dumps(tables.summarise(getattr(run, analysis))))))
+        again = dict(
+            numbers_by_key(json.loads(json.dumps(tables.summarise(getattr(run, analysis)))))
+        )
         for key, value in numbers_by_key(run.summary[analysis]):
             if not (name == "format-1" and is_an_angles_moment(key)):
                 assert again[key] == pytest.approx(value, rel=1e-9, abs=0), key
     pycore.draw_figures(run, tmp_path, dpi=30)
-    assert {path.name for path in tmp_path.iterdir()} >= {each for each in run.summary["files"] if "png" in each}
+    assert {path.name for path in tmp_path.iterdir()} >= {
+        each for each in run.summary["files"] if "png" in each
+    }
     assert all(imread(path).std() > 0 for path in tmp_path.iterdir())
 
 

@@ -73,7 +73,11 @@ SECTIONS: dict[str, tuple[Callable[..., str], tuple[str, ...]]] = {
 
 def read(name: str, path: Path) -> Real | Bandpowers:
     """Maps come back in µK."""
-    return read_wmap(path) if name == "wmap-tt" else read_column(path, 0).values * (1000 if "mK" in FILES[name] else 1)
+    return (
+        read_wmap(path)
+        if name == "wmap-tt"
+        else read_column(path, 0).values * (1000 if "mK" in FILES[name] else 1)
+    )
 
 
 def replace_section(page: Path, name: str, text: str) -> None:
@@ -94,7 +98,9 @@ def main() -> None:
     if missing := [f"--{name}" for name, path in paths.items() if path is None]:
         parser.error(f"these sections need {', '.join(missing)}")
     ranks.start()
-    logging.basicConfig(level=logging.INFO if ranks.is_root() else logging.ERROR, format="%(message)s")
+    logging.basicConfig(
+        level=logging.INFO if ranks.is_root() else logging.ERROR, format="%(message)s"
+    )
     for name in options.only:
         report, needed = SECTIONS[name]
         text = report(*(read(each, paths[each]) for each in needed))

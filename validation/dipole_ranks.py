@@ -49,7 +49,12 @@ def _ranks_and_pulls(
     rng, model = stream(0, "calibration", blank.nside, index), SkyModel(blank, settings)
     alpha = rng.uniform(*settings.alpha_range) if settings.model == "power_law" else 0.0
     direction = rng.standard_normal(3)
-    vector = direction / np.linalg.norm(direction) * ball_radius(settings.pivot, alpha) * np.cbrt(rng.random())
+    vector = (
+        direction
+        / np.linalg.norm(direction)
+        * ball_radius(settings.pivot, alpha)
+        * np.cbrt(rng.random())
+    )
     spectrum = model.fiducial.copy()
     spectrum[2 : settings.lmax + 1] *= _prior_factors(settings, rng)
     sky = blank.with_data(model.draw_sky(spectrum, Parameters(vector, alpha), rng)[0])
@@ -58,7 +63,9 @@ def _ranks_and_pulls(
     chain = sampler.warm_up(rng)[0]
     record = stack([sampler.advance(chain, [], rng) for _ in range(length.kept * length.thinning)])
     used = slice(settings.dimensions)
-    draws = np.c_[np.c_[record.vector, record.alpha][:, used], record.spectrum[:, np.array(multipoles) - 2]]
+    draws = np.c_[
+        np.c_[record.vector, record.alpha][:, used], record.spectrum[:, np.array(multipoles) - 2]
+    ]
     truth = np.r_[np.r_[vector, alpha][used], spectrum[multipoles]]
     if settings.spectrum_prior == "log_uniform":
         for values in draws, truth:
@@ -68,11 +75,17 @@ def _ranks_and_pulls(
 
 
 def _table(
-    blank: Observation, settings: DipoleSettings, multipoles: list[int], skies: int, length: Draws = LONG
+    blank: Observation,
+    settings: DipoleSettings,
+    multipoles: list[int],
+    skies: int,
+    length: Draws = LONG,
 ) -> str:
     results = np.array(
         ranks.map_tasks(
-            lambda index: _ranks_and_pulls(blank, settings, multipoles, length, index), range(skies), label="Skies"
+            lambda index: _ranks_and_pulls(blank, settings, multipoles, length, index),
+            range(skies),
+            label="Skies",
         )
     )
     names = ["v_x", "v_y", "v_z", "α"][: settings.dimensions] + [f"C_{ell}" for ell in multipoles]
@@ -80,13 +93,29 @@ def _table(
     for name, (places, pulls) in zip(names, results.T, strict=True):
         counts = np.bincount(places.astype(int) * BINS // (length.kept + 1), minlength=BINS)
         bias = f"{pulls.mean():+.2f} ± {pulls.std() / np.sqrt(skies):.2f}"
-        rows.append([name, " ".join(map(str, counts)), f"{chisquare(counts).pvalue:.2f}", bias, f"{pulls.std():.2f}"])
-    return table(["parameter", "skies in each eighth of the ranks", "p of χ²", "bias in σ", "scatter in σ"], rows)
+        rows.append(
+            [
+                name,
+                " ".join(map(str, counts)),
+                f"{chisquare(counts).pvalue:.2f}",
+                bias,
+                f"{pulls.std():.2f}",
+            ]
+        )
+    return table(
+        ["parameter", "skies in each eighth of the ranks", "p of χ²", "bias in σ", "scatter in σ"],
+        rows,
+    )
 
 
 def report() -> str:
     power_law = DipoleSettings(
-        model="power_law", lmax=12, pivot=4, spectrum_prior="uniform", spectrum_bounds=BOUNDS, warmup=40
+        model="power_law",
+        lmax=12,
+        pivot=4,
+        spectrum_prior="uniform",
+        spectrum_bounds=BOUNDS,
+        warmup=40,
     )
     step = DipoleSettings(lmax=16, spectrum_prior="uniform", spectrum_bounds=BOUNDS, warmup=40)
     return section(

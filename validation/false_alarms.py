@@ -25,7 +25,9 @@ MODELS = sources.bubble(), sources.texture()
 SHORT_CHAINS = {"target_ess": 100, "max_draws": 100, "warmup": 30, "null_skies": 20}
 FIXED = dipole.DipoleSettings.model_validate(SHORT_CHAINS | {"lmax": 32, "spectrum": "fixed"})
 SAMPLED = dipole.DipoleSettings.model_validate(SHORT_CHAINS | {"lmax": 16})
-ROTATION = bianchi.BianchiSettings(lmax=20, handedness=("left",), vary_amplitude=False, tolerance=0.1)
+ROTATION = bianchi.BianchiSettings(
+    lmax=20, handedness=("left",), vary_amplitude=False, tolerance=0.1
+)
 SEARCHES = requests_of(MODELS, FIXED, ROTATION), requests_of(dipole=SAMPLED)
 TESTS = "bubble", "texture", "modulation, fixed", "rotation", "modulation, sampled"
 
@@ -39,11 +41,22 @@ class Survey:
 
     def sky(self, seed: int) -> pycore.Observation:
         first = self.mask if self.is_masked_first else None
-        return smoothed_sky(NSIDE, FWHM_ARCMIN, seed=seed, mask=self.mask, noise_uK=self.noise_uK, masked_first=first)
+        return smoothed_sky(
+            NSIDE,
+            FWHM_ARCMIN,
+            seed=seed,
+            mask=self.mask,
+            noise_uK=self.noise_uK,
+            masked_first=first,
+        )
 
 
 def _surveys() -> list[Survey]:
-    masks = {"Galactic": pycore.galactic_mask(NSIDE, cut_deg=15), "half": cap(NSIDE, 0.0), "patch": cap(NSIDE, 0.7)}
+    masks = {
+        "Galactic": pycore.galactic_mask(NSIDE, cut_deg=15),
+        "half": cap(NSIDE, 0.0),
+        "patch": cap(NSIDE, 0.7),
+    }
     surveys = []
     for name, mask in masks.items():
         surveys += [Survey(f"{name}, noise", mask, NOISE_UK), Survey(f"{name}, floor", mask)]
@@ -55,11 +68,17 @@ class _Calibration:
 
     def __init__(self, observation: pycore.Observation, seed: int) -> None:
         self._batteries = [Battery(observation, searches, seed) for searches in SEARCHES]
-        self._used = [each.quantity == "ln B" for battery in self._batteries for each in battery.descriptions]
-        self.nulls = np.hstack([battery.null_values(NULL_SKIES, seed) for battery in self._batteries])[:, self._used]
+        self._used = [
+            each.quantity == "ln B" for battery in self._batteries for each in battery.descriptions
+        ]
+        self.nulls = np.hstack(
+            [battery.null_values(NULL_SKIES, seed) for battery in self._batteries]
+        )[:, self._used]
 
     def measure(self, sky: pycore.Observation) -> Real:
-        return np.concatenate([battery.measure(sky.data) for battery in self._batteries])[self._used]
+        return np.concatenate([battery.measure(sky.data) for battery in self._batteries])[
+            self._used
+        ]
 
 
 def _fast_statistics(skies: list[pycore.Observation], seed: int) -> tuple[Real, Real]:
@@ -72,7 +91,9 @@ def _fast_statistics(skies: list[pycore.Observation], seed: int) -> tuple[Real, 
         calibration = _Calibration(group[0], seed)
         for found in ranks.map_tasks(calibration.measure, group, label="Fresh skies"):
             values.append(found)
-            p_values.append([p_value(*pair).value for pair in zip(found, calibration.nulls.T, strict=True)])
+            p_values.append(
+                [p_value(*pair).value for pair in zip(found, calibration.nulls.T, strict=True)]
+            )
     return np.array(values), np.array(p_values)
 
 
@@ -101,15 +122,27 @@ def report() -> str:
         skies = [sky for sky in made if not screen(sky).refusal]
         refused += len(made) - len(skies)
         values, p_values = _fast_statistics(skies, seed=number)
-        full = np.array([_ln_bayes_factors(sky, seed) for seed, sky in enumerate(skies[:ANALYSED_SKIES])])
+        full = np.array(
+            [_ln_bayes_factors(sky, seed) for seed, sky in enumerate(skies[:ANALYSED_SKIES])]
+        )
         all_p.append(p_values)
         p_rows.append(
-            [survey.name, *(f"{np.sum(p <= ALARM_P)}; {ks_2samp(p, steps).pvalue:.2f}" for p in p_values.T)],
+            [
+                survey.name,
+                *(f"{np.sum(p <= ALARM_P)}; {ks_2samp(p, steps).pvalue:.2f}" for p in p_values.T),
+            ],
         )
         alarms = np.sum(values > ALARM_LN_B, axis=0)
-        b_rows.append([survey.name, *(f"{n}; {top:+.1f}" for n, top in zip(alarms, full.max(axis=0), strict=True))])
+        b_rows.append(
+            [
+                survey.name,
+                *(f"{n}; {top:+.1f}" for n, top in zip(alarms, full.max(axis=0), strict=True)),
+            ]
+        )
     pooled = np.concatenate(all_p)
-    p_rows.append(["all: share; mean p", *(f"{np.mean(p <= ALARM_P):.3f}; {p.mean():.2f}" for p in pooled.T)])
+    p_rows.append(
+        ["all: share; mean p", *(f"{np.mean(p <= ALARM_P):.3f}; {p.mean():.2f}" for p in pooled.T)]
+    )
     return section(
         "False alarms",
         f"Each row has {FRESH_SKIES} isotropic skies, made by healpy at Nside {NSIDE} with a {FWHM_ARCMIN}′ beam. The "

@@ -31,13 +31,30 @@ ANALYSES = {
 LAUNCHER_PREFIXES = "PMI", "HYDRA", "OMPI", "SLURM", "PALS", "MPI"
 
 
-def _run(config: Path, folder: Path, rank_count: int, seconds: float | None, sign: signal.Signals) -> float | None:
+def _run(
+    config: Path, folder: Path, rank_count: int, seconds: float | None, sign: signal.Signals
+) -> float | None:
     """The time from the printed plan to the end, or None if the signal came first."""
     launcher = ["mpirun", "-n", str(rank_count)] if rank_count > 1 else []
-    command = [*launcher, sys.executable, "-m", "pycore.run", str(config), "--output", str(folder), "--resume"]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(LAUNCHER_PREFIXES)}
+    command = [
+        *launcher,
+        sys.executable,
+        "-m",
+        "pycore.run",
+        str(config),
+        "--output",
+        str(folder),
+        "--resume",
+    ]
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(LAUNCHER_PREFIXES)
+    }
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment, start_new_session=True
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=environment,
+        start_new_session=True,
     ) as process:
         assert process.stdout is not None
         process.stdout.readline()
@@ -61,16 +78,23 @@ def _trial(name: str, folder: Path) -> list[object]:
     def results(run: str) -> np.ndarray:
         return np.array(numbers(json.loads((folder / run / "summary.json").read_text())[name]))
 
-    duration, exact = _run(config, folder / "whole", 1, None, signal.SIGKILL) or 0.0, results("whole")
+    duration, exact = (
+        _run(config, folder / "whole", 1, None, signal.SIGKILL) or 0.0,
+        results("whole"),
+    )
     kills, runs, worst = 0, 0, 0.0
     while kills < KILLS_EACH:
         runs, finished = runs + 1, None
         while finished is None:
-            sign = signal.Signals(rng.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT]))
+            sign = signal.Signals(
+                rng.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+            )
             seconds = rng.uniform(0, duration / 2) if kills < KILLS_EACH else None
             finished = _run(config, folder / str(runs), rng.choice([1, 1, 2]), seconds, sign)
             kills += finished is None
-        worst = max(worst, np.max(np.abs(results(str(runs)) - exact) / np.maximum(np.abs(exact), 1e-30)))
+        worst = max(
+            worst, np.max(np.abs(results(str(runs)) - exact) / np.maximum(np.abs(exact), 1e-30))
+        )
     return [name, kills, runs, exact.size, f"{worst:.0e}"]
 
 
@@ -83,5 +107,7 @@ def report() -> str:
         "Kills",
         "Each run on a masked sky at Nside 16 is sent SIGKILL, SIGTERM or SIGINT at a random moment, and resumed on "
         "one rank or two, until it ends. The numbers in its summary are compared with an unbroken run's on one rank.",
-        table(["analysis", "kills", "runs", "numbers", "largest relative change"], ranks.on_root(rows)),
+        table(
+            ["analysis", "kills", "runs", "numbers", "largest relative change"], ranks.on_root(rows)
+        ),
     )

@@ -16,9 +16,15 @@ from validation.page import section, table
 def largest_leak(pixels: Real, keep: Flags, nside: int) -> float:
     """Smoothed, degraded and only then masked, as in the paper."""
     lmax = min(4 * nside, 2 * healpy.get_nside(pixels))
-    window = windows.gaussian_beam(smoothing_fwhm_arcmin(nside), lmax) * windows.pixel_window(nside, lmax)
+    window = windows.gaussian_beam(smoothing_fwhm_arcmin(nside), lmax) * windows.pixel_window(
+        nside, lmax
+    )
     degraded = harmonics.synthesise(harmonics.scale(harmonics.analyse(pixels, lmax), window), nside)
-    return float(np.abs(degraded[keep[child_pixels(healpy.get_nside(keep), nside)].mean(axis=1) >= 0.5]).max())
+    return float(
+        np.abs(
+            degraded[keep[child_pixels(healpy.get_nside(keep), nside)].mean(axis=1) >= 0.5]
+        ).max()
+    )
 
 
 def report(smica: Real, mask: Real, v_band: Real) -> str:
@@ -27,14 +33,29 @@ def report(smica: Real, mask: Real, v_band: Real) -> str:
     cosines = centre @ np.array(healpy.pix2vec(512, np.arange(keep.size)))
     point = np.exp((cosines - 1) * 8 * np.log(2) / np.radians(0.22) ** 2)
     rows = [
-        ["point source, peak 1", n, "a few thousandths", f"{largest_leak(point, keep, n):.4f}"] for n in (256, 128, 64)
+        ["point source, peak 1", n, "a few thousandths", f"{largest_leak(point, keep, n):.4f}"]
+        for n in (256, 128, 64)
     ]
     galaxy = 0.01 * (v_band - smica) * (mask < 0.5)
-    rows.append(["1% of V − SMICA, µK", 64, "typically 0.3–0.4", f"{largest_leak(galaxy, mask > 0.5, 64):.2f}"])
+    rows.append(
+        [
+            "1% of V − SMICA, µK",
+            64,
+            "typically 0.3–0.4",
+            f"{largest_leak(galaxy, mask > 0.5, 64):.2f}",
+        ]
+    )
 
     def ln_evidence(junk: Real | float, settings: SearchSettings) -> float:
-        sky = pycore.Observation.from_arrays(smica + junk, mask=mask, fwhm_arcmin=60, noise_rms_uK=2, spectrum="wmap7")
-        found = search(sky, [bubble()], candidates={"bubble": [Limits(166.3, 4.2, 8.75, 28, 35)]}, settings=settings)
+        sky = pycore.Observation.from_arrays(
+            smica + junk, mask=mask, fwhm_arcmin=60, noise_rms_uK=2, spectrum="wmap7"
+        )
+        found = search(
+            sky,
+            [bubble()],
+            candidates={"bubble": [Limits(166.3, 4.2, 8.75, 28, 35)]},
+            settings=settings,
+        )
         return found["bubble"].candidates[0].ln_evidence_ratio
 
     changes = [

@@ -23,7 +23,9 @@ def _observe(pixels: Real, mask: Real | Flags | None) -> pycore.Observation:
 
 def _infer(sky: pycore.Observation, **options: Any) -> dict[str, Any]:
     try:
-        settings = dipole.DipoleSettings(spectrum_prior="uniform", target_ess=300, warmup=40, null_skies=20, **options)
+        settings = dipole.DipoleSettings(
+            spectrum_prior="uniform", target_ess=300, warmup=40, null_skies=20, **options
+        )
         return summarise(dipole.infer(sky, settings))
     except dipole.NotConverged as error:
         if "max_draws" not in options:
@@ -32,20 +34,37 @@ def _infer(sky: pycore.Observation, **options: Any) -> dict[str, Any]:
 
 
 def _row(label: str, summary: dict[str, Any]) -> list[str]:
-    harmonic = ["{mean:.3f} ± {sd:.3f}".format(**summary[key]) for key in ("m10", "m11_real", "m11_imag")]
-    place = "{amplitude:.3f} | {lon_deg:.0f}, {lat_deg:.0f}".format(**summary["mean_vector"]).split(" | ")
+    harmonic = [
+        "{mean:.3f} ± {sd:.3f}".format(**summary[key]) for key in ("m10", "m11_real", "m11_imag")
+    ]
+    place = "{amplitude:.3f} | {lon_deg:.0f}, {lat_deg:.0f}".format(**summary["mean_vector"]).split(
+        " | "
+    )
     if "alpha" not in summary:
         return [label, *harmonic, *place]
-    index, convergence = "{mean:.2f} ± {sd:.2f}".format(**summary["alpha"]), "{ess_min:.0f}, {rhat_max:.3f}"
+    index, convergence = (
+        "{mean:.2f} ± {sd:.2f}".format(**summary["alpha"]),
+        "{ess_min:.0f}, {rhat_max:.3f}",
+    )
     return [label, *harmonic, *place, index, convergence.format(**summary)]
 
 
 def step_report(smica: Real, mask: Real) -> str:
     band = pycore.galactic_mask(128, cut_deg=9.2)
     rows = [
-        ["the paper, 84% of the sky", "-0.039 ± 0.038", "0.035 ± 0.029", "-0.056 ± 0.029", "0.050", "238, -22"],
+        [
+            "the paper, 84% of the sky",
+            "-0.039 ± 0.038",
+            "0.035 ± 0.029",
+            "-0.056 ± 0.029",
+            "0.050",
+            "238, -22",
+        ],
         _row("common mask, 74%", _infer(_observe(smica, mask), prior="flat")),
-        _row("the same, spectrum fixed", _infer(_observe(smica, mask), prior="flat", spectrum="fixed")),
+        _row(
+            "the same, spectrum fixed",
+            _infer(_observe(smica, mask), prior="flat", spectrum="fixed"),
+        ),
         _row("a plain cut, 84%", _infer(_observe(smica, band), prior="flat")),
         _row("full sky", _infer(_observe(smica, None), prior="flat")),
     ]
@@ -66,7 +85,9 @@ def step_report(smica: Real, mask: Real) -> str:
 
 def power_law_report(smica: Real, mask: Real) -> str:
     sky = _observe(smica, mask)
-    settings = dipole.DipoleSettings(model="power_law", lmax=256, spectrum_prior="uniform", target_ess=400)
+    settings = dipole.DipoleSettings(
+        model="power_law", lmax=256, spectrum_prior="uniform", target_ess=400
+    )
     ball = summarise(dipole.infer(sky, settings, seed=1))
     rows = [
         [
@@ -81,7 +102,16 @@ def power_law_report(smica: Real, mask: Real) -> str:
         ],
         _row("flat prior, pivot 16", _infer(sky, **SHORT_RUN)),
         _row("Prior 1, pivot 16", ball),
-        ["the paper, scaled to pivot 32", "-0.023", "0.017", "-0.043", "0.034", "248, -20", "-0.92", ""],
+        [
+            "the paper, scaled to pivot 32",
+            "-0.023",
+            "0.017",
+            "-0.043",
+            "0.034",
+            "248, -20",
+            "-0.92",
+            "",
+        ],
         _row("flat prior, pivot 32", _infer(sky, **SHORT_RUN, pivot=32)),
     ]
     factors = zip(
@@ -103,7 +133,10 @@ def power_law_report(smica: Real, mask: Real) -> str:
         "its ball cuts the posterior.",
         "ln B for modulation. The paper's come from a histogram of its flat-prior chains, in bins about 0.03 wide, "
         "while the prior's ball is as small as 0.016.",
-        table(["prior", "paper", "ours"], [[n, f"{-np.log(b):+.1f}", f"{v:+.2f} ± {e:.2f}"] for n, b, v, e in factors]),
+        table(
+            ["prior", "paper", "ours"],
+            [[n, f"{-np.log(b):+.1f}", f"{v:+.2f} ± {e:.2f}"] for n, b, v, e in factors],
+        ),
         "Ours are about 1.2 higher. At equal errors, ln B rises by half of the change in χ² from zero. Our flat-prior "
         "vector lies 3.4σ from zero and the paper's 2.9σ, which makes 1.4. So the larger vector is enough to explain "
         "it.",
@@ -114,9 +147,20 @@ def injection_report(mask: Real) -> str:
     vector = np.array([-np.sqrt(2) * 0.027, np.sqrt(2) * -0.030, -0.018]) / np.sqrt(4 * np.pi / 3)
     (lon, lat), amplitude = to_galactic(vector), float(np.linalg.norm(vector))
     blank = _observe(np.zeros(mask.size), mask)
-    sky = dipole.simulate(blank, amplitude=amplitude, lon_deg=lon, lat_deg=lat, lmax=256, alpha=-0.7, pivot=32, seed=0)
+    sky = dipole.simulate(
+        blank, amplitude=amplitude, lon_deg=lon, lat_deg=lat, lmax=256, alpha=-0.7, pivot=32, seed=0
+    )
     rows = [
-        ["planted", "-0.018", "0.027", "-0.030", f"{amplitude:.3f}", f"{lon:.0f}, {lat:.0f}", "-0.70", ""],
+        [
+            "planted",
+            "-0.018",
+            "0.027",
+            "-0.030",
+            f"{amplitude:.3f}",
+            f"{lon:.0f}, {lat:.0f}",
+            "-0.70",
+            "",
+        ],
         _row("found", _infer(sky, **SHORT_RUN, pivot=32)),
     ]
     return section(

@@ -18,7 +18,11 @@ PAPER = {"bubble": (12, -5.4), "texture": (4, -4.0)}
 def report(mask: Real) -> str:
     variance = 0.02 * 12 * 128**2 / (4 * np.pi) * pycore.scan_variance(128, contrast=5)
     blank = pycore.Observation.from_arrays(
-        np.zeros(variance.size), mask=mask, fwhm_arcmin=13.2, noise_variance_uK2=variance, spectrum="wmap7"
+        np.zeros(variance.size),
+        mask=mask,
+        fwhm_arcmin=13.2,
+        noise_variance_uK2=variance,
+        spectrum="wmap7",
     )
     return section(
         "Sources, section VIII: null skies",
@@ -46,7 +50,10 @@ def _variance_table(blank: pycore.Observation) -> str:
         share = bank.variance / bank.unmasked_variance[:, None]
         for low, high in (1, 3), (4, 10), (12, 90):
             sized = ((low <= bank.sizes_deg) & (bank.sizes_deg <= high))[:, None]
-            zones = [sized & (a <= share) & (share < b) for a, b in ((0.25, 0.6), (0.6, 0.9), (0.9, np.inf))]
+            zones = [
+                sized & (a <= share) & (share < b)
+                for a, b in ((0.25, 0.6), (0.6, 0.9), (0.9, np.inf))
+            ]
             sizes = f"{low}–{high}" if high <= bank.sizes_deg[-1] else f"{bank.sizes_deg[-1]:g}"
             rows.append([bank.model.name, sizes, *(f"{total[zone].mean():.3f}" for zone in zones)])
     return table(["model", "sizes", "0.25 to 0.6", "0.6 to 0.9", "over 0.9"], rows)
@@ -55,12 +62,15 @@ def _variance_table(blank: pycore.Observation) -> str:
 def _search_table(blank: pycore.Observation) -> str:
     settings = SearchSettings(tolerance=0.2, patch_memory_mb=15, variance_skies=32)
     results = [
-        search(pycore.simulate(blank, seed=seed), settings=settings, seed=seed) for seed in range(SEARCHED_SKIES)
+        search(pycore.simulate(blank, seed=seed), settings=settings, seed=seed)
+        for seed in range(SEARCHED_SKIES)
     ]
     rows = []
     for name, (count, best_in_paper) in PAPER.items():
         counts = [len(result[name].candidates) for result in results]
-        best = [max(each.ln_evidence_ratio for each in result[name].candidates) for result in results]
+        best = [
+            max(each.ln_evidence_ratio for each in result[name].candidates) for result in results
+        ]
         rows.append(
             [
                 name,

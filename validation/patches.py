@@ -11,8 +11,21 @@ from pycore.sources.paper.paper_method import PaperMethod
 from pycore.sources.resolutions import Resolutions
 from validation.page import evidence, section, table
 
-LIMITS = {7: Limits(45, 45, 1.4, 5, 9), 15: Limits(45, 45, 4.5, 12, 18), 30: Limits(45, 45, 8.75, 26, 35)}
-HEADINGS = ["size", "centre range", "Nside", "patch radius", "pixels", "paper (Nside)", "our patch", "whole sky"]
+LIMITS = {
+    7: Limits(45, 45, 1.4, 5, 9),
+    15: Limits(45, 45, 4.5, 12, 18),
+    30: Limits(45, 45, 8.75, 26, 35),
+}
+HEADINGS = [
+    "size",
+    "centre range",
+    "Nside",
+    "patch radius",
+    "pixels",
+    "paper (Nside)",
+    "our patch",
+    "whole sky",
+]
 
 
 class Planted:
@@ -24,23 +37,45 @@ class Planted:
         self.filtered = null.less(-bare.data, sky.inverse)
         self._whole: dict[Limits, Candidate] = {}
 
-    def row(self, nside: int, radius_deg: float, paper: str, centre_range_deg: float | None = None) -> list[object]:
+    def row(
+        self, nside: int, radius_deg: float, paper: str, centre_range_deg: float | None = None
+    ) -> list[object]:
         usual, rng, filtered = LIMITS[self.size], np.random.default_rng(0), self.filtered
-        limits = Limits(45, 45, centre_range_deg or usual.radius_deg, usual.size_min_deg, usual.size_max_deg)
+        limits = Limits(
+            45, 45, centre_range_deg or usual.radius_deg, usual.size_min_deg, usual.size_max_deg
+        )
         budget = covariance_bytes(1.1 * disc_pixels(nside, limits.centre(), radius_deg).size)
         method = PaperMethod(
-            self.sky, filtered.observation, filtered.alm, bubble(), limits, patch_bytes=budget, radius_deg=radius_deg
+            self.sky,
+            filtered.observation,
+            filtered.alm,
+            bubble(),
+            limits,
+            patch_bytes=budget,
+            radius_deg=radius_deg,
         )
         patch = measure(self.sky, method, limits, method.bands(limits), SearchSettings(), rng)
         if limits not in self._whole:
-            self._whole[limits] = evaluate(self.sky, filtered, bubble(), SearchRegion(limits), SearchSettings(), rng)
+            self._whole[limits] = evaluate(
+                self.sky, filtered, bubble(), SearchRegion(limits), SearchSettings(), rng
+            )
         (shape,) = patch.patches
         values = f"{patch.ln_evidence_ratio:.2f}", evidence(self._whole[limits])
-        return [f"{self.size}°", f"{limits.radius_deg}°", shape.nside, f"{radius_deg}°", shape.pixels, paper, *values]
+        return [
+            f"{self.size}°",
+            f"{limits.radius_deg}°",
+            shape.nside,
+            f"{radius_deg}°",
+            shape.pixels,
+            paper,
+            *values,
+        ]
 
 
 def report() -> str:
-    blank = pycore.Observation.from_arrays(np.zeros(12 * 512**2), fwhm_arcmin=13.2, noise_cl_uK2=0.02, spectrum="wmap7")
+    blank = pycore.Observation.from_arrays(
+        np.zeros(12 * 512**2), fwhm_arcmin=13.2, noise_cl_uK2=0.02, spectrum="wmap7"
+    )
     sky = Resolutions(pycore.simulate(blank, seed=0))
     null = FilteredSky.of(sky.inverse)
     small, middle, large = (Planted(sky, null, size) for size in LIMITS)
@@ -53,7 +88,10 @@ def report() -> str:
         large.row(32, 60.1, "13.1 (64)"),
     ]
     whole_sky = [large.row(32, 60.1, "13.1 (64)"), large.row(32, 180, "13.3 (64)")]
-    extents = [small.row(128, r, f"{value} (256)") for r, value in ((15.4, 13.0), (20, 13.1), (25, 13.2), (30, 13.0))]
+    extents = [
+        small.row(128, r, f"{value} (256)")
+        for r, value in ((15.4, 13.0), (20, 13.1), (25, 13.2), (30, 13.0))
+    ]
     ranges = [
         small.row(128, 30, f"{value} (256)", reach)
         for reach, value in ((1.4, 13.0), (3.5, 13.0), (7.0, 13.0), (10.5, 13.1), (14.0, 12.8))

@@ -26,11 +26,23 @@ PRIOR_BATCHES, BATCH = 20_000, 500
 def comparison(sky: pycore.Observation) -> str:
     """A table of ln B for both hands, at the sky's own spectrum. Every rank calls it."""
     low_l = compress(seen_by_likelihood(sky, SETTINGS), SETTINGS, 0)
-    background = families.prepare("fixed_decoupled", sky.spectrum, low_l, None, SETTINGS, 0).background
+    background = families.prepare(
+        "fixed_decoupled", sky.spectrum, low_l, None, SETTINGS, 0
+    ).background
     models = [PatternModel(background, SETTINGS, hand) for hand in SETTINGS.handedness]
-    rows = [["10 million plain draws from the prior", *ranks.map_tasks(_by_prior_draws, models, label="Prior draws")]]
-    ours = bianchi.infer(sky, SETTINGS.model_copy(update={"integrator": "multinest"})).models["fixed_decoupled"]
-    cells = [f"{each.ln_bayes_factor:+.2f} ± {each.ln_bayes_factor_error:.2f}" for each in ours.patterns.values()]
+    rows = [
+        [
+            "10 million plain draws from the prior",
+            *ranks.map_tasks(_by_prior_draws, models, label="Prior draws"),
+        ]
+    ]
+    ours = bianchi.infer(sky, SETTINGS.model_copy(update={"integrator": "multinest"})).models[
+        "fixed_decoupled"
+    ]
+    cells = [
+        f"{each.ln_bayes_factor:+.2f} ± {each.ln_bayes_factor_error:.2f}"
+        for each in ours.patterns.values()
+    ]
     rows.append(["`integrator: multinest`", *cells])
     for efficiency in RUNS:
         cells = [_by_plain_runs(model, efficiency) for model in models]
@@ -41,7 +53,10 @@ def comparison(sky: pycore.Observation) -> str:
 def _by_prior_draws(model: PatternModel) -> str:
     rng = stream(0, f"prior draws {model.hand}")
     values = np.concatenate(
-        [model.ln_likelihood(rng.random((BATCH, model.dimensions)))[0] for _ in range(PRIOR_BATCHES)]
+        [
+            model.ln_likelihood(rng.random((BATCH, model.dimensions)))[0]
+            for _ in range(PRIOR_BATCHES)
+        ]
     )
     return f"{logsumexp(values) - np.log(values.size):+.2f} ± {effective_size(values) ** -0.5:.2f}"
 
@@ -63,5 +78,7 @@ def _by_plain_runs(model: PatternModel, efficiency: float) -> str:
         )
         return found.ln_evidence, found.error
 
-    values, errors = np.transpose(ranks.map_tasks(run, range(RUNS[efficiency]), label="Plain MultiNest"))
+    values, errors = np.transpose(
+        ranks.map_tasks(run, range(RUNS[efficiency]), label="Plain MultiNest")
+    )
     return f"{', '.join(f'{value:+.2f}' for value in values)}, each ± {errors.mean():.2f}"

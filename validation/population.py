@@ -35,14 +35,21 @@ def census_taker(
     (grid,) = build_grids(sky.coarse_inverse, [model], skies=settings.variance_skies, seed=0)
 
     def take(pixels: Real, index: int) -> Census:
-        return take_census(sky, grid, sky.inverse.filter(pixels), settings, stream(0, "census", index))
+        return take_census(
+            sky, grid, sky.inverse.filter(pixels), settings, stream(0, "census", index)
+        )
 
     return take
 
 
-def draw_population(model: SourceModel, rng: np.random.Generator) -> tuple[float, list[Source], float]:
+def draw_population(
+    model: SourceModel, rng: np.random.Generator
+) -> tuple[float, list[Source], float]:
     """N̄, the sources, and their magnitude if they share one."""
-    number, shared = rng.uniform(0, SETTINGS.expected_number_max), rng.uniform(*model.amplitude_range)
+    number, shared = (
+        rng.uniform(0, SETTINGS.expected_number_max),
+        rng.uniform(*model.amplitude_range),
+    )
     sizes, sources = np.geomspace(*model.size_range_deg, 2000), []
     for _ in range(rng.poisson(number)):
         lon, lat = rng.uniform(0, 360), np.degrees(np.arcsin(rng.uniform(-1, 1)))

@@ -43,7 +43,9 @@ PAPERS_LIMITS = {"bubble": 4.0, "texture": 5.2}
 
 def report(smica: Real, mask: Real) -> str:
     def observe(keep: Real | None) -> Observation:
-        return Observation.from_arrays(smica, mask=keep, fwhm_arcmin=60, noise_rms_uK=2, spectrum="wmap7")
+        return Observation.from_arrays(
+            smica, mask=keep, fwhm_arcmin=60, noise_rms_uK=2, spectrum="wmap7"
+        )
 
     listed = {
         name: [Limits(lon, 90 - theta, high / 4, low, high) for low, high, theta, lon, _ in rows]
@@ -88,7 +90,10 @@ def report(smica: Real, mask: Real) -> str:
         f"{np.abs(differences).max():.2f} at most.",
         f"Eq. 31's 95% limits, with the common mask. Its f_sky is {observe(mask).f_sky:.3f} and the "
         "paper's 0.783; the limit goes roughly as 1/f_sky, and rises with each candidate.",
-        table(["model", "paper", "its candidates", "blind", "blind: candidates", "best ln ρ", "ln B"], populations),
+        table(
+            ["model", "paper", "its candidates", "blind", "blind: candidates", "best ln ρ", "ln B"],
+            populations,
+        ),
         "The same blind search with every source counted, by eq. 5. The prior alone gives a limit of 9.5.",
         table(["model", "ln B", "95% limit"], counted),
     )

@@ -63,8 +63,12 @@ PAPER_ESTIMATES = {
 }
 
 
-def _observe(pixels: Real, mask: Real | None = None, spectrum: str | Real = "wmap9") -> pycore.Observation:
-    return pycore.Observation.from_arrays(pixels, mask=mask, fwhm_arcmin=60, noise_rms_uK=2, spectrum=spectrum)
+def _observe(
+    pixels: Real, mask: Real | None = None, spectrum: str | Real = "wmap9"
+) -> pycore.Observation:
+    return pycore.Observation.from_arrays(
+        pixels, mask=mask, fwhm_arcmin=60, noise_rms_uK=2, spectrum=spectrum
+    )
 
 
 def _estimates(result: BianchiResult, paper: dict[str, tuple[str, str, str]]) -> str:
@@ -75,18 +79,32 @@ def _estimates(result: BianchiResult, paper: dict[str, tuple[str, str, str]]) ->
             ours = result.models[family].patterns["left"].posterior
             row += [theirs, f"{ours.peak[name]:.3g}; {estimate(ours, name)}" if theirs else ""]
         rows.append(row)
-    return table(["", *(f"{family.split('_')[0]}, {who}" for family in FAMILIES for who in ("paper", "ours"))], rows)
+    return table(
+        [
+            "",
+            *(f"{family.split('_')[0]}, {who}" for family in FAMILIES for who in ("paper", "ours")),
+        ],
+        rows,
+    )
 
 
 def tables_report(ilc: Real, w_band: Real, mask: Real, wmap: Bandpowers) -> str:
     skies = {"ILC": _observe(ilc), "W band": _observe(w_band, mask)}
-    results = {name: bianchi.infer(sky, BianchiSettings(model=FAMILIES), high_l=wmap) for name, sky in skies.items()}
-    rows = [[f"{family.replace('_', ' ')}, {hand}"] for family in FAMILIES for hand in ("left", "right")]
+    results = {
+        name: bianchi.infer(sky, BianchiSettings(model=FAMILIES), high_l=wmap)
+        for name, sky in skies.items()
+    }
+    rows = [
+        [f"{family.replace('_', ' ')}, {hand}"] for family in FAMILIES for hand in ("left", "right")
+    ]
     limits = []
     for name, result in results.items():
         found = [each for family in result.models.values() for each in family.patterns.values()]
         for row, theirs, ours in zip(rows, PAPER_LN_B[name], found, strict=True):
-            row += [f"{theirs:+.1f}", f"{ours.ln_bayes_factor:+.2f} ± {ours.ln_bayes_factor_error:.2f}"]
+            row += [
+                f"{theirs:+.1f}",
+                f"{ours.ln_bayes_factor:+.2f} ± {ours.ln_bayes_factor_error:.2f}",
+            ]
         coupled = [each.vorticity_upper95 for each in found[:2]]
         limits += [
             PAPER_LIMITS[name],
@@ -117,10 +135,18 @@ def tables_report(ilc: Real, w_band: Real, mask: Real, wmap: Bandpowers) -> str:
 
 
 def gap_report(ilc: Real, smica: Real, wmap: Bandpowers) -> str:
-    def row(label: str, sky: pycore.Observation, high_l: Bandpowers | None = None, **options: Any) -> list[str]:
+    def row(
+        label: str, sky: pycore.Observation, high_l: Bandpowers | None = None, **options: Any
+    ) -> list[str]:
         settings = BianchiSettings(**{"vary_amplitude": False} | options)
-        left, right = bianchi.infer(sky, settings, high_l=high_l).models["fixed_decoupled"].patterns.values()
-        return [label, *(f"{each.ln_bayes_factor:+.2f}" for each in (left, right)), f"{left.delta_chi_squared:.1f}"]
+        left, right = (
+            bianchi.infer(sky, settings, high_l=high_l).models["fixed_decoupled"].patterns.values()
+        )
+        return [
+            label,
+            *(f"{each.ln_bayes_factor:+.2f}" for each in (left, right)),
+            f"{left.delta_chi_squared:.1f}",
+        ]
 
     base = _observe(ilc)
     with_bao = boltzmann.spectra(
@@ -133,7 +159,9 @@ def gap_report(ilc: Real, smica: Real, wmap: Bandpowers) -> str:
         row("spectrum: WMAP9 with BAO and H₀", _observe(ilc, spectrum=with_bao[0])),
         row("spectrum: WMAP7", _observe(ilc, spectrum="wmap7")),
         row("spectrum: Planck 2018", _observe(ilc, spectrum="planck2018")),
-        row("spectrum: 0.9 × WMAP9", replace(base, spectrum=0.9 * base.spectrum, check_power=False)),
+        row(
+            "spectrum: 0.9 × WMAP9", replace(base, spectrum=0.9 * base.spectrum, check_power=False)
+        ),
         row("amplitude free, with WMAP's high ℓ, as in the paper", base, wmap, vary_amplitude=True),
         row("amplitude free, ℓ ≤ 32 alone", base, vary_amplitude=True),
         row("densities' prior not renormalised", base, priors=Priors(normalise_densities=False)),

@@ -31,10 +31,17 @@ def _sources(blank: pycore.Observation, pairs: Pairs) -> None:
             lon, lat = stream(0, "place", index).uniform([0, 12], [360, 60])
             source = sources.Source(model, lon, lat, size, strongest * _strength(index))
             sky = sources.plant(pycore.simulate(blank, seed=index), [source])
-            fast, found = battery.measure(sky.data)[0], sources.search(sky, [model], settings=settings)[model.name]
+            fast, found = (
+                battery.measure(sky.data)[0],
+                sources.search(sky, [model], settings=settings)[model.name],
+            )
             assert found.one_source is not None and found.population.ln_bayes_factor is not None
-            pairs[f"{model.name}: ln B of one source, refined"].append((fast, found.one_source.ln_bayes_factor))
-            pairs[f"{model.name}: ln B of the population"].append((fast, found.population.ln_bayes_factor))
+            pairs[f"{model.name}: ln B of one source, refined"].append(
+                (fast, found.one_source.ln_bayes_factor)
+            )
+            pairs[f"{model.name}: ln B of the population"].append(
+                (fast, found.population.ln_bayes_factor)
+            )
 
 
 def _dipole(blank: pycore.Observation, pairs: Pairs) -> None:
@@ -48,24 +55,42 @@ def _dipole(blank: pycore.Observation, pairs: Pairs) -> None:
         for index in range(SKIES):
             amplitude = strongest * _strength(index)
             sky = dipole.simulate(
-                blank, amplitude=amplitude, lon_deg=230, lat_deg=-20, lmax=32, alpha=alpha, seed=index
+                blank,
+                amplitude=amplitude,
+                lon_deg=230,
+                lat_deg=-20,
+                lmax=32,
+                alpha=alpha,
+                seed=index,
             )
             (ln_bayes, length), found = battery.measure(sky.data), dipole.infer(sky, settings)
             assert found.bayes_factors is not None
             pairs[f"{name}: ln B"].append((ln_bayes, found.bayes_factors.ln_values[0]))
-            pairs[f"{name}: \\|q\\|"].append((length, float(np.linalg.norm(found.vector.mean(axis=(0, 1))))))
+            pairs[f"{name}: \\|q\\|"].append(
+                (length, float(np.linalg.norm(found.vector.mean(axis=(0, 1)))))
+            )
 
 
 def _bianchi(blank: pycore.Observation, pairs: Pairs) -> None:
     for name, vary in ("fixed spectrum", False), ("amplitude free", True):
-        settings = bianchi.BianchiSettings(lmax=20, handedness=("left",), vary_amplitude=vary, tolerance=0.03)
+        settings = bianchi.BianchiSettings(
+            lmax=20, handedness=("left",), vary_amplitude=vary, tolerance=0.03
+        )
         battery = Battery(blank, requests_of(bianchi=settings), seed=0)
         for index in range(SKIES):
-            shape = {"omega_m": 0.5, "omega_lambda": 0.3, "x": 0.7, "alpha_deg": 30 * index, "beta_deg": 40}
+            shape = {
+                "omega_m": 0.5,
+                "omega_lambda": 0.3,
+                "x": 0.7,
+                "alpha_deg": 30 * index,
+                "beta_deg": 40,
+            }
             pattern = bianchi.Pattern(handedness="left", vorticity=1e-9 * _strength(index), **shape)
             sky = bianchi.plant(pycore.simulate(blank, seed=index), pattern)
             found = bianchi.infer(sky, settings).models["fixed_decoupled"].patterns["left"]
-            pairs[f"pattern, {name}: ln B"].append((battery.measure(sky.data)[0], found.ln_bayes_factor))
+            pairs[f"pattern, {name}: ln B"].append(
+                (battery.measure(sky.data)[0], found.ln_bayes_factor)
+            )
 
 
 def report() -> str:
@@ -75,9 +100,17 @@ def report() -> str:
     rows = []
     for name, values in pairs.items():
         (fast, full), digits = np.transpose(values), 3 if "q" in name.rpartition(":")[2] else 2
-        misses = [f"{np.mean(part):+.{digits}f} ± {np.std(part):.{digits}f}" for part in np.split(fast - full, 2)]
+        misses = [
+            f"{np.mean(part):+.{digits}f} ± {np.std(part):.{digits}f}"
+            for part in np.split(fast - full, 2)
+        ]
         rows.append(
-            [name, f"{full.min():.{digits}f} to {full.max():.{digits}f}", *misses, f"{spearmanr(fast, full)[0]:.2f}"]
+            [
+                name,
+                f"{full.min():.{digits}f} to {full.max():.{digits}f}",
+                *misses,
+                f"{spearmanr(fast, full)[0]:.2f}",
+            ]
         )
     return section(
         "Calibration: the stand-ins",

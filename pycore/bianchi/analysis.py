@@ -47,11 +47,17 @@ def _cost(sky: Observation, request: BianchiRequest) -> Cost:
     section, high_lmax = request.settings, request.high_l.lmax if request.high_l else 0
     nside, modes = min(sky.nside, section.nside), (section.lmax + 1) ** 2
     above = f"a high-l likelihood to l = {high_lmax}" if high_lmax else "no high-l likelihood"
-    camb = sum({"open_coupled": 130, "flat_decoupled": 60}.get(name, 0) for name in section.model) * (1 + high_lmax / 2000)
+    camb = sum(
+        {"open_coupled": 130, "flat_decoupled": 60}.get(name, 0) for name in section.model
+    ) * (1 + high_lmax / 2000)
     evidence = 1.5 + 8 * (modes / 1089) ** 2 * (not sky.is_full_and_even)
     if section.integrator == "multinest":
         evidence *= 3
-    solves = 0 if sky.is_full_and_even or section.mask_method == "noisy" else 5 * modes * iteration_seconds(nside)
+    solves = (
+        0
+        if sky.is_full_and_even or section.mask_method == "noisy"
+        else 5 * modes * iteration_seconds(nside)
+    )
     return Cost(
         f"Bianchi: {', '.join(section.model)}; {' and '.join(section.handedness)}; to l = {section.lmax} at "
         f"Nside {nside}; {above}; {section.integrator}",
@@ -70,7 +76,14 @@ def _statistics(observation: Observation, request: BianchiRequest, seed: int) ->
     seen = pipeline.seen_by_likelihood(observation, settings)
     likelihood = compress(seen, settings.model_copy(update={"mask_method": "exact"}), seed)
     return [
-        BianchiStatistic(seen.workspace.inverse, likelihood, settings, hand, coupled=coupled, has_high_l=request.high_l is not None)
+        BianchiStatistic(
+            seen.workspace.inverse,
+            likelihood,
+            settings,
+            hand,
+            coupled=coupled,
+            has_high_l=request.high_l is not None,
+        )
         for coupled in sorted({family == "open_coupled" for family in settings.model})
         for hand in settings.handedness
     ]
@@ -93,5 +106,9 @@ ANALYSIS = Analysis(
         cost=lambda sky, request: StatisticCost(0.0, (0.15,) * len(request.settings.handedness)),
         injection_limits=lambda request: ((0, HIGHEST_VORTICITY), SPIRAL_LIMITS),
     ),
-    planting=Planting(key="pattern", annotation=Pattern | None, plant=lambda sky, pattern, seed: plant(sky, pattern)),
+    planting=Planting(
+        key="pattern",
+        annotation=Pattern | None,
+        plant=lambda sky, pattern, seed: plant(sky, pattern),
+    ),
 )

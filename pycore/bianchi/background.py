@@ -52,10 +52,14 @@ class Background:
         if self.spectra is None or not inside.any():
             return Cosmologies(inside, parameters, None, ln_density[inside], np.zeros(inside.sum()))
         spectra = self.spectra(cube[inside], parameters)
-        return Cosmologies(inside, parameters, spectra, ln_density[inside], self.ln_likelihood(spectra))
+        return Cosmologies(
+            inside, parameters, spectra, ln_density[inside], self.ln_likelihood(spectra)
+        )
 
     def ln_likelihood(self, spectra: Real) -> Real:
-        return self.low_l.without_pattern(spectra) + (0.0 if self.high_l is None else self.high_l(spectra))
+        return self.low_l.without_pattern(spectra) + (
+            0.0 if self.high_l is None else self.high_l(spectra)
+        )
 
     def integrand(self, cube: Real) -> tuple[Real, Real]:
         """Each row holds ln L."""
@@ -80,8 +84,15 @@ class Background:
         def loosened(cube: Real) -> tuple[Real, Real]:
             found = self.at(cube)
             of_map = 0.0 if found.spectra is None else self.low_l.without_pattern(found.spectra)
-            return found.spread(found.ln_likelihood - (1 - MAP_POWER) * of_map + found.ln_density, -np.inf), cube
+            return found.spread(
+                found.ln_likelihood - (1 - MAP_POWER) * of_map + found.ln_density, -np.inf
+            ), cube
 
         axes = self.space.dimensions
         loose = integrate(loosened, Uniform(axes), 0.03, rng)
-        return np.vstack([rng.choice(each.cube[:, :axes], REACH_POINTS, p=each.weights) for each in (posterior, loose)])
+        return np.vstack(
+            [
+                rng.choice(each.cube[:, :axes], REACH_POINTS, p=each.weights)
+                for each in (posterior, loose)
+            ]
+        )

@@ -14,7 +14,9 @@ STARTS, STEP = 4, 1e-5
 OUTSIDE_COST = 30.0
 
 
-def find_peak(ln_likelihood: Callable[[Real], Real], posterior: Integral, periodic: Sequence[int] = ()) -> Real:
+def find_peak(
+    ln_likelihood: Callable[[Real], Real], posterior: Integral, periodic: Sequence[int] = ()
+) -> Real:
     """Climbs from the best few samples that lie apart, since the highest sample need not be on the highest peak."""
     order = np.argsort(-posterior.rows[:, 0])[:200]
     top, values = posterior.cube[order], posterior.rows[order, 0]
@@ -33,12 +35,19 @@ def find_peak(ln_likelihood: Callable[[Real], Real], posterior: Integral, period
             best[:] = found[0], point
         if not np.isfinite(found[0]):
             return OUTSIDE_COST, np.zeros(point.size)
-        return values[0] - found[0], np.nan_to_num((found[0] - found[1:]) * scale / steps, posinf=0, neginf=0)
+        return values[0] - found[0], np.nan_to_num(
+            (found[0] - found[1:]) * scale / steps, posinf=0, neginf=0
+        )
 
     for _ in range(STARTS):
         bounds = list(zip(low / scale, high / scale, strict=True))
         minimize(
-            cost, top[0] / scale, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 150, "ftol": 1e-6}
+            cost,
+            top[0] / scale,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=bounds,
+            options={"maxfun": 150, "ftol": 1e-6},
         )
         top = top[np.abs((top - top[0]) / scale).max(axis=1) > 2]
         if not len(top):

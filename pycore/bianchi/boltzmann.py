@@ -43,7 +43,10 @@ def spectra(parameters: Columns, lmax: int, *, label: str) -> Real:
 
 def _cached_spectrum(call: dict[str, float]) -> Real:
     folder = Path(os.environ.get("PYCORE_CACHE") or user_cache_path("pycore"))
-    path = folder / f"camb-{hashlib.sha256(json.dumps([metadata.version('camb'), call]).encode()).hexdigest()[:32]}.npy"
+    path = (
+        folder
+        / f"camb-{hashlib.sha256(json.dumps([metadata.version('camb'), call]).encode()).hexdigest()[:32]}.npy"
+    )
     with contextlib.suppress(OSError, ValueError, EOFError):
         return np.load(path)
     spectrum = _run_camb(call)
@@ -65,6 +68,9 @@ def _run_camb(call: dict[str, float]) -> Real:
     }
     try:
         results = camb.get_results(camb.set_params(**options))
-    except (camb.CAMBError, camb.CAMBValueError):  # with very few baryons, it can miss the end of recombination
+    except (
+        camb.CAMBError,
+        camb.CAMBValueError,
+    ):  # with very few baryons, it can miss the end of recombination
         return np.full(lmax + 1, np.nan)
     return results.get_lensed_scalar_cls(lmax, CMB_unit="muK", raw_cl=True)[:, 0].copy()

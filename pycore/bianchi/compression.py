@@ -24,17 +24,23 @@ SOLVE_ACCURACIES = (1e-3, 1e-5, 1e-7)
 PROBES = 4
 
 
-def compress(
-    observation: Observation, settings: BianchiSettings, seed: int
-) -> Likelihood:
+def compress(observation: Observation, settings: BianchiSettings, seed: int) -> Likelihood:
     basis = LowMultipoles(observation.workspace.instrument, settings.lmax)
     if settings.mask_method == "noisy" and observation.f_sky < 1:
         return with_noisy_mask(observation, basis, settings.mask_noise_uK, seed)
     weights = observation.isotropic_weights()[: settings.lmax + 1] * basis.spectrum
-    if observation.is_full_and_even and (aliased := _aliased_share(observation, settings.lmax)) <= ALLOWED_ERROR / 2:
-        found = modes.from_alm(harmonics.analyse(observation.data, settings.lmax), observation.frame)
+    if (
+        observation.is_full_and_even
+        and (aliased := _aliased_share(observation, settings.lmax)) <= ALLOWED_ERROR / 2
+    ):
+        found = modes.from_alm(
+            harmonics.analyse(observation.data, settings.lmax), observation.frame
+        )
         return DiagonalLikelihood(
-            basis.spectrum, weights[modes.degrees(basis.lmax)] * found / basis.window, weights, aliased
+            basis.spectrum,
+            weights[modes.degrees(basis.lmax)] * found / basis.window,
+            weights,
+            aliased,
         )
     inverse = observation.workspace.inverse
     probes = _Probes(basis, inverse)
@@ -49,7 +55,9 @@ def compress(
         dense = probes.judged(DenseLikelihood(basis.spectrum, filtered, precision))
         if dense.relative_error <= ALLOWED_ERROR:
             return dense
-    raise ConvergenceError("the masked likelihood of the pattern did not converge: the noise may be set too low")
+    raise ConvergenceError(
+        "the masked likelihood of the pattern did not converge: the noise may be set too low"
+    )
 
 
 class _Probes:
@@ -57,7 +65,9 @@ class _Probes:
 
     def __init__(self, basis: LowMultipoles, inverse: InverseCovariance) -> None:
         rng, ell = stream(0, "bianchi probes"), np.arange(basis.lmax + 1)
-        whitened: Complex = np.exp(2j * np.pi * rng.random((PROBES, ell.size))) * (ell >= 2) / np.sqrt(ell + 1)
+        whitened: Complex = (
+            np.exp(2j * np.pi * rng.random((PROBES, ell.size))) * (ell >= 2) / np.sqrt(ell + 1)
+        )
         self.values = whitened * np.sqrt(basis.spectrum)
         self.angles = 2 * np.pi * rng.random(PROBES), np.arccos(np.linspace(0, 0.9, PROBES))
         patterns = template.rotate(whitened, *self.angles)[:, 0]
@@ -73,14 +83,20 @@ class _Probes:
 
     def judged(self, likelihood: Likelihood) -> Likelihood:
         ratios = likelihood.fit(self.values, *self.angles, None).information[:, 0, 0] / self.norms
-        return replace(likelihood, relative_error=ranks.from_root(float(np.sqrt(np.mean((ratios - 1) ** 2)))))
+        return replace(
+            likelihood, relative_error=ranks.from_root(float(np.sqrt(np.mean((ratios - 1) ** 2))))
+        )
 
 
 def _aliased_share(observation: Observation, lmax: int) -> float:
     """A bound on the share of a multipole's variance that the pixels fold down from finer scales."""
     if 2 * lmax > observation.nside:
         return 1.0
-    signal, noise = observation.signal_spectrum, observation.typical_white_variance * observation.pixel_area
-    return float(signal[3 * observation.nside - lmax :].max(initial=0.0) / (signal[2 : lmax + 1].min() + noise))
-
-
+    signal, noise = (
+        observation.signal_spectrum,
+        observation.typical_white_variance * observation.pixel_area,
+    )
+    return float(
+        signal[3 * observation.nside - lmax :].max(initial=0.0)
+        / (signal[2 : lmax + 1].min() + noise)
+    )

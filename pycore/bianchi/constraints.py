@@ -57,7 +57,10 @@ def is_detected(found: PatternResult) -> bool:
 
 def reaches_highest_vorticity(posterior: Posterior, priors: Priors) -> bool:
     low, high = priors.vorticity
-    return bool(posterior.weights[posterior.samples["vorticity"] > high - (high - low) / 20].sum() > CLEAR_SHARE)
+    return bool(
+        posterior.weights[posterior.samples["vorticity"] > high - (high - low) / 20].sum()
+        > CLEAR_SHARE
+    )
 
 
 def vorticity_kind(found: PatternResult, priors: Priors) -> VorticityKind:

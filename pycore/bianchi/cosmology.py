@@ -47,12 +47,16 @@ class WholePrior:
     def place(self, cube: Real) -> Placed:
         parameters = self._parameters(cube)
         return Placed(
-            parameters, np.where(self._has_matter(parameters, len(cube)), -np.log(self._valid_share), -np.inf)
+            parameters,
+            np.where(self._has_matter(parameters, len(cube)), -np.log(self._valid_share), -np.inf),
         )
 
     def ln_prior(self, parameters: Columns) -> Real:
         """Per unit of each parameter, and of ln A_s."""
-        inside, ln_volume = self._has_matter(parameters, len(parameters["a_s"])), np.log(self._valid_share)
+        inside, ln_volume = (
+            self._has_matter(parameters, len(parameters["a_s"])),
+            np.log(self._valid_share),
+        )
         for name in self.names:
             low, high = getattr(self.priors, name)
             inside &= (low <= parameters[name]) & (parameters[name] <= high)
@@ -61,7 +65,9 @@ class WholePrior:
 
     def features(self, cube: Real, parameters: Columns) -> Real:
         """Coordinates of order 1 in which ln C_ℓ is smooth. They are shrunk where it is almost linear."""
-        logs = np.log([parameters["omega_b_h2"], parameters["omega_c_h2"], matter_density(parameters)]).T
+        logs = np.log(
+            [parameters["omega_b_h2"], parameters["omega_c_h2"], matter_density(parameters)]
+        ).T
         return np.hstack([cube[:, :3] * [0.1, 0.1, 0.05], logs / [4, 3, 2], 0.7 * cube[:, 6:]])
 
     def _parameters(self, cube: Real) -> Columns:
@@ -73,7 +79,11 @@ class WholePrior:
         }
 
     def _has_matter(self, parameters: Columns, count: int) -> Flags:
-        return matter_density(parameters) >= LEAST_MATTER if len(self.names) > 1 else np.ones(count, bool)
+        return (
+            matter_density(parameters) >= LEAST_MATTER
+            if len(self.names) > 1
+            else np.ones(count, bool)
+        )
 
     @cached_property
     def _valid_share(self) -> float:
@@ -123,7 +133,15 @@ class AcousticBox:
         else:
             matter, slope = _solve(ln_shift, np.tile([0.25, 0.0], (len(cube), 1)), unknown=0)
             curvature = np.zeros(len(cube))
-        values = np.exp(ln_damped + 2 * tau), index, tau, baryons, cold, 1 - matter - curvature, curvature
+        values = (
+            np.exp(ln_damped + 2 * tau),
+            index,
+            tau,
+            baryons,
+            cold,
+            1 - matter - curvature,
+            curvature,
+        )
         parameters = dict(zip(self.names, values[: 6 + is_open], strict=True))
         return Placed(parameters, self.whole.ln_prior(parameters) + np.log(volume / slope))
 
@@ -137,12 +155,20 @@ class AcousticBox:
     def around(self, cube: Real, weights: Real) -> Self:
         """The box that fits a posterior. If this one has cut the posterior off, the new one is no smaller."""
         cube = cube[:, : self.dimensions]
-        coordinates, free, root = self._coordinates(cube), np.c_[np.ones(len(cube)), 2 * cube[:, 5:] - 1], weights**0.5
+        coordinates, free, root = (
+            self._coordinates(cube),
+            np.c_[np.ones(len(cube)), 2 * cube[:, 5:] - 1],
+            weights**0.5,
+        )
         trend = np.linalg.lstsq(root[:, None] * free, root[:, None] * coordinates)[0]
         reach = BOX_SIGMAS * root * (coordinates - free @ trend).T
         if self.edge_share(cube, weights) > 0.02:
             reach = np.hstack([reach, self.axes[:, :5]])
-        return replace(self, centre=trend[0], axes=np.hstack([np.linalg.cholesky(reach @ reach.T), trend[1:].T]))
+        return replace(
+            self,
+            centre=trend[0],
+            axes=np.hstack([np.linalg.cholesky(reach @ reach.T), trend[1:].T]),
+        )
 
     def _coordinates(self, cube: Real) -> Real:
         return self.centre + np.einsum("ij,nj->ni", self.axes, 2 * cube - 1)
@@ -169,7 +195,9 @@ def _solve(ln_shift: Real, densities: Real, unknown: int) -> tuple[Real, Real]:
     for _ in range(8):
         here, beyond = _ln_shift(np.array([densities, densities + step]))
         slope, miss, last = (beyond - here) / 1e-6, ln_shift - here, densities[:, unknown].copy()
-        densities[:, unknown] = np.clip(last + miss / slope, np.maximum(last / 3 * (1 - unknown), limits[0]), limits[1])
+        densities[:, unknown] = np.clip(
+            last + miss / slope, np.maximum(last / 3 * (1 - unknown), limits[0]), limits[1]
+        )
         if np.abs(densities[:, unknown] - last).max() < 1e-7:
             break
     return densities[:, unknown], np.where(np.abs(miss) < 1e-5, np.abs(slope), np.inf)

@@ -34,7 +34,9 @@ class Emulator:
         self._mean = logs.mean(axis=0)
         self._components = np.linalg.svd(logs - self._mean, full_matrices=False)[2][:COMPONENTS]
         features = space.features(cube, space.place(cube).parameters)
-        self._amounts = RBFInterpolator(features, (logs - self._mean) @ self._components.T, kernel="quintic", degree=2)
+        self._amounts = RBFInterpolator(
+            features, (logs - self._mean) @ self._components.T, kernel="quintic", degree=2
+        )
 
     def __call__(self, cube: Real, parameters: Columns) -> Real:
         spectra = np.zeros((len(cube), self._mean.size + 2))
@@ -73,10 +75,18 @@ def train(start: Background, lmax: int, target: Target, seed: int) -> Trained:
         background = replace(start, space=space, spectra=Emulator(space, cube, spectra))
         rng = stream(seed, f"emulator {name}", attempt)
         posterior = ranks.on_root(functools.partial(target.posterior, background, rng))
-        if isinstance(space, AcousticBox) and space.edge_share(posterior.cube, posterior.weights) > ALLOWED_EDGE_SHARE:
-            log.info("Bianchi: the %s posterior reaches the edge of the emulator's box, which moves", name)
+        if (
+            isinstance(space, AcousticBox)
+            and space.edge_share(posterior.cube, posterior.weights) > ALLOWED_EDGE_SHARE
+        ):
+            log.info(
+                "Bianchi: the %s posterior reaches the edge of the emulator's box, which moves",
+                name,
+            )
         else:
-            fresh, exact = from_camb(_draws(posterior, CHECKED_POINTS, stream(seed, f"emulator check {name}", attempt)))
+            fresh, exact = from_camb(
+                _draws(posterior, CHECKED_POINTS, stream(seed, f"emulator check {name}", attempt))
+            )
             error = ranks.from_root(_rms_miss(target, background, fresh, exact))
             log.info("Bianchi: the %s emulator misses CAMB by %.2f rms in ln L", name, error)
             if error <= ALLOWED_ERROR:
@@ -84,7 +94,9 @@ def train(start: Background, lmax: int, target: Target, seed: int) -> Trained:
             if not isinstance(space, AcousticBox) or _fills(space, posterior):
                 rng = stream(seed, f"emulator points {name}", attempt)
                 more, more_spectra = from_camb(_draws(posterior, 3 * CHECKED_POINTS, rng))
-                cube, first = np.unique(np.vstack([cube, fresh[:, :axes], more[:, :axes]]), axis=0, return_index=True)
+                cube, first = np.unique(
+                    np.vstack([cube, fresh[:, :axes], more[:, :axes]]), axis=0, return_index=True
+                )
                 spectra = np.vstack([spectra, exact, more_spectra])[first]
                 continue
         assert isinstance(space, AcousticBox)
@@ -98,7 +110,13 @@ def train(start: Background, lmax: int, target: Target, seed: int) -> Trained:
 
 def _rms_miss(target: Target, background: Background, cube: Real, exact_spectra: Real) -> float:
     exact = replace(background, spectra=lambda *_: exact_spectra)
-    return float(np.sqrt(np.mean((target.ln_likelihood(background, cube) - target.ln_likelihood(exact, cube)) ** 2)))
+    return float(
+        np.sqrt(
+            np.mean(
+                (target.ln_likelihood(background, cube) - target.ln_likelihood(exact, cube)) ** 2
+            )
+        )
+    )
 
 
 def _design(space: Space) -> Real:
@@ -110,7 +128,9 @@ def _design(space: Space) -> Real:
     with np.errstate(divide="ignore"):
         cube = cube[np.isfinite(space.place(cube).ln_density)][:count]
     if len(cube) < count:
-        raise InputError("the priors leave out nearly all of the cosmologies that fit the CMB's acoustic peaks")
+        raise InputError(
+            "the priors leave out nearly all of the cosmologies that fit the CMB's acoustic peaks"
+        )
     return cube
 
 

@@ -34,7 +34,12 @@ class Prepared:
 
 
 def prepare(
-    family: Family, spectrum: Real, low_l: Likelihood, high_l: HighL | None, settings: BianchiSettings, seed: int
+    family: Family,
+    spectrum: Real,
+    low_l: Likelihood,
+    high_l: HighL | None,
+    settings: BianchiSettings,
+    seed: int,
 ) -> Prepared:
     """`spectrum` is the observation's. Every rank calls it."""
     if family == "fixed_decoupled" and not settings.vary_amplitude:
@@ -50,16 +55,22 @@ def prepare(
             return parameters["a_s"][:, None] * unit_spectrum
 
         background = Background(WholePrior(settings.priors, NAMES[:1]), scaled, low_l, above)
-        posterior = ranks.on_root(lambda: WithoutPattern().posterior(background, stream(seed, family, 0)))
+        posterior = ranks.on_root(
+            lambda: WithoutPattern().posterior(background, stream(seed, family, 0))
+        )
         rough = Prepared(background, posterior)
     else:
         whole = WholePrior(settings.priors, NAMES if family == "open_coupled" else NAMES[:-1])
         space = AcousticBox.usual(whole) if lmax >= FEWEST_ACOUSTIC_MULTIPOLES else whole
-        train = functools.partial(emulator.train, Background(space, None, low_l, above), lmax, seed=seed)
+        train = functools.partial(
+            emulator.train, Background(space, None, low_l, above), lmax, seed=seed
+        )
         rough = Prepared(*train(WithoutPattern()), train)
 
     centred = _centred(rough, seed)
-    posterior = ranks.on_root(lambda: centred.background.integrate(settings.tolerance, stream(seed, family, 2)))
+    posterior = ranks.on_root(
+        lambda: centred.background.integrate(settings.tolerance, stream(seed, family, 2))
+    )
     return replace(centred, posterior=posterior)
 
 
@@ -73,9 +84,14 @@ def _centred(prepared: Prepared, seed: int) -> Prepared:
     """With the map's likelihood expanded about the posterior's mean spectrum."""
     background, posterior = prepared.background, prepared.posterior
     cosmologies = posterior.cube[:, : background.space.dimensions]
-    spectra = background.at(stream(seed, "mean spectrum").choice(cosmologies, 256, p=posterior.weights)).spectra
+    spectra = background.at(
+        stream(seed, "mean spectrum").choice(cosmologies, 256, p=posterior.weights)
+    ).spectra
     assert spectra is not None
-    return replace(prepared, background=replace(background, low_l=background.low_l.centred(spectra.mean(axis=0))))
+    return replace(
+        prepared,
+        background=replace(background, low_l=background.low_l.centred(spectra.mean(axis=0))),
+    )
 
 
 def relative_likelihood(high_l: HighL, spectrum: Real, lmax: int) -> SpectrumLikelihood:

@@ -29,11 +29,17 @@ def follow(task: Task, first: PatternResult | None) -> PatternResult:
 
 def _with_own_emulator(task: Task) -> PatternResult:
     """The fit with an emulator, and a box, that are made for the pattern's posterior."""
-    log.info("Bianchi: the %s-handed pattern moves the cosmology, so the emulator follows it", task.hand)
+    log.info(
+        "Bianchi: the %s-handed pattern moves the cosmology, so the emulator follows it", task.hand
+    )
     moved = families.retrained(task.prepared, WithPattern(task.settings, task.hand), task.seed)
     found = ranks.on_root(replace(task, prepared=moved).fit)
     # The two evidences no longer share an emulator, so its errors no longer cancel.
-    errors = [found.ln_bayes_factor_error, task.prepared.emulator_error or 0.0, moved.emulator_error or 0.0]
+    errors = [
+        found.ln_bayes_factor_error,
+        task.prepared.emulator_error or 0.0,
+        moved.emulator_error or 0.0,
+    ]
     return replace(found, ln_bayes_factor_error=float(np.linalg.norm(errors)))
 
 
@@ -42,7 +48,10 @@ def _widened(task: Task, found: PatternResult, *, strayed: bool) -> Widened | No
     widened, priors = None, task.settings.priors
     while (wider := _wider_priors(found, priors)) != priors:
         priors = wider
-        log.info("Bianchi: the %s-handed pattern reaches an end of its prior, so a wider one is tried", task.hand)
+        log.info(
+            "Bianchi: the %s-handed pattern reaches an end of its prior, so a wider one is tried",
+            task.hand,
+        )
         options = {"priors": priors, "integrator": "quadrature", "tolerance": ROUGH_TOLERANCE}
         attempt = replace(task, settings=task.settings.model_copy(update=options))
         try:
@@ -67,7 +76,9 @@ def _wider_priors(found: PatternResult, priors: Priors) -> Priors:
     return priors.model_copy(update=ranges)
 
 
-def _wider_range(priors: Priors, name: str, constraint: constraints.Constraint) -> tuple[float, float]:
+def _wider_range(
+    priors: Priors, name: str, constraint: constraints.Constraint
+) -> tuple[float, float]:
     (low, high), (lowest, highest) = getattr(priors, name), LIMITS[name]
     if constraint == "piled_high":
         return low, min(GROWTH[name] * high, highest)

@@ -34,9 +34,13 @@ class Bandpowers:
         windows, values = self.windows[kept], self.values[kept]
         if self.covariance.ndim == 1:
             weights = 1 / self.covariance[kept]
-            return lambda spectra: -np.einsum("nb,b", ((windows @ spectra.T).T - values) ** 2, weights) / 2
+            return lambda spectra: (
+                -np.einsum("nb,b", ((windows @ spectra.T).T - values) ** 2, weights) / 2
+            )
         whitener = scipy.linalg.inv(scipy.linalg.cholesky(self.covariance[np.ix_(kept, kept)]))
-        return lambda spectra: -np.sum(product((windows @ spectra.T).T - values, whitener) ** 2, axis=1) / 2
+        return lambda spectra: (
+            -np.sum(product((windows @ spectra.T).T - values, whitener) ** 2, axis=1) / 2
+        )
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,9 @@ class FunctionLikelihood:
             except PycoreError:
                 raise
             except Exception as error:
-                raise InputError(f"the high-l function raised {type(error).__name__}: {error}") from error
+                raise InputError(
+                    f"the high-l function raised {type(error).__name__}: {error}"
+                ) from error
             if np.isnan(value) or value == np.inf:
                 raise InputError(f"the high-l function returned {value}")
             return value

@@ -42,10 +42,19 @@ def read_wmap(path: str | Path) -> Bandpowers:
     with reading(Path(path), "the WMAP spectrum"):
         table = read_text_table(Path(path)).T
         if len(table) not in (3, 5, 7):
-            raise InputError("it needs the columns l, D_l and its error, or WMAP's own 5 or 7 columns")
+            raise InputError(
+                "it needs the columns l, D_l and its error, or WMAP's own 5 or 7 columns"
+            )
         first, last, values, errors = table[1:5] if len(table) == 7 else (table[0], *table[:3])
-        if np.any(first % 1) or np.any(last < first) or np.any(first[1:] != last[:-1] + 1) or not first[0] >= 2:
-            raise InputError("its multipoles must follow one another, with no gaps, from 2 or above")
+        if (
+            np.any(first % 1)
+            or np.any(last < first)
+            or np.any(first[1:] != last[:-1] + 1)
+            or not first[0] >= 2
+        ):
+            raise InputError(
+                "its multipoles must follow one another, with no gaps, from 2 or above"
+            )
         if last[-1] > 4000 or not np.all(np.isfinite(values) & (errors > 0) & np.isfinite(errors)):
             raise InputError("it must end by l = 4000, with finite values and positive errors")
         bands = [np.arange(int(low), int(high) + 1) for low, high in zip(first, last, strict=True)]
@@ -64,14 +73,23 @@ def read_plik_lite(folder: str | Path, calibration_sd: float = PLANCK_CALIBRATIO
     firsts, lasts = (column(name)[used].astype(int) for name in ("blmin.dat", "blmax.dat"))
     weights, values = column("bweight.dat"), column("cl_cmb_plik_v22.dat", 1)[used]
     with reading(folder, "the plik-lite folder"):
-        if not firsts.size == lasts.size == values.size == PLIK_TT_BANDS or weights.size <= lasts.max():
+        if (
+            not firsts.size == lasts.size == values.size == PLIK_TT_BANDS
+            or weights.size <= lasts.max()
+        ):
             raise InputError(f"its tables do not hold {PLIK_TT_BANDS} bands")
         with FortranFile(folder / "c_matrix_plik_v22.dat") as file:
             triangle = np.tril(file.read_reals(float).reshape(PLIK_BANDS, PLIK_BANDS))[used, used]
-        covariance = triangle + np.tril(triangle, -1).T + (2 * calibration_sd) ** 2 * np.outer(values, values)
+        covariance = (
+            triangle
+            + np.tril(triangle, -1).T
+            + (2 * calibration_sd) ** 2 * np.outer(values, values)
+        )
         scipy.linalg.cholesky(covariance)
         bands = [np.arange(low, high + 1) for low, high in zip(firsts, lasts, strict=True)]
-        windows = _windows([band + PLIK_FIRST_L for band in bands], (weights[band] for band in bands))
+        windows = _windows(
+            [band + PLIK_FIRST_L for band in bands], (weights[band] for band in bands)
+        )
         return _checked(Bandpowers(windows, values, covariance))
 
 
@@ -83,7 +101,11 @@ def _windows(bands: list[np.ndarray], weights: Iterable[Real]) -> csr_array:
 def _checked(bands: Bandpowers) -> Bandpowers:
     """A wrong unit would only show after minutes of CAMB."""
     usual = bands.windows @ builtin_spectrum("planck2018")[: bands.lmax + 1]
-    weights = usual / (bands.covariance if bands.covariance.ndim == 1 else bands.covariance.diagonal())
+    weights = usual / (
+        bands.covariance if bands.covariance.ndim == 1 else bands.covariance.diagonal()
+    )
     if not 0.2 < (level := weights @ bands.values / (weights @ usual)) < 5:
-        raise InputError(f"its power is {level:.2g} times the CMB's: it must be the TT spectrum, in uK^2")
+        raise InputError(
+            f"its power is {level:.2g} times the CMB's: it must be the TT spectrum, in uK^2"
+        )
     return bands

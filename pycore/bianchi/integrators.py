@@ -39,14 +39,20 @@ def by_quadrature(
     return model, _with_amplitudes(model, Sampled(integral), rng)
 
 
-def by_multinest(model: PatternModel, cosmology: Integral, rng: np.random.Generator) -> tuple[PatternModel, Sampled]:
+def by_multinest(
+    model: PatternModel, cosmology: Integral, rng: np.random.Generator
+) -> tuple[PatternModel, Sampled]:
     """As `by_quadrature`, whose draws here only choose the coordinates that MultiNest works in."""
     model, pilot = _scouted(model, cosmology, PILOT_TOLERANCE, rng)
-    sampled = nested(functools.partial(_marginal, model, rng), pilot, model.settings.live_points, rng)
+    sampled = nested(
+        functools.partial(_marginal, model, rng), pilot, model.settings.live_points, rng
+    )
     return model, _with_amplitudes(model, sampled, rng)
 
 
-def nested(integrand: Integrand, pilot: Integral, live_points: int, rng: np.random.Generator) -> Sampled:
+def nested(
+    integrand: Integrand, pilot: Integral, live_points: int, rng: np.random.Generator
+) -> Sampled:
     """The pilot's integral again, by MultiNest, with the pilot's proposal in the place of the prior.
 
     In the prior's own coordinates a pattern's contours are hundreds of thin islands. Ellipsoids cut off their shores,
@@ -69,7 +75,9 @@ def nested(integrand: Integrand, pilot: Integral, live_points: int, rng: np.rand
         least_volume=LEAST_VOLUME,
     )
     cube, rows = np.hsplit(run.derived, [dimensions])
-    return Sampled(Integral(run.ln_evidence, run.error, cube, rows, run.weights, pilot.proposal), run)
+    return Sampled(
+        Integral(run.ln_evidence, run.error, cube, rows, run.weights, pilot.proposal), run
+    )
 
 
 def _scouted(
@@ -87,9 +95,13 @@ def _scouted(
 def _marginal(model: PatternModel, rng: np.random.Generator, cube: Real) -> tuple[Real, Real]:
     """The integrand with γ and w integrated out. Each row holds what is needed to draw them."""
     found, fit = model.fit(cube)
-    marginal = amplitude.marginalise(fit, model.settings.priors.vorticity, rng.random((len(fit.q), 2)))
+    marginal = amplitude.marginalise(
+        fit, model.settings.priors.vorticity, rng.random((len(fit.q), 2))
+    )
     rows = np.column_stack([found.ln_likelihood, marginal.gamma, marginal.q, marginal.information])
-    return found.spread(found.ln_density + found.ln_likelihood + marginal.ln_ratio, -np.inf), found.spread(rows, 0)
+    return found.spread(
+        found.ln_density + found.ln_likelihood + marginal.ln_ratio, -np.inf
+    ), found.spread(rows, 0)
 
 
 def _with_amplitudes(model: PatternModel, sampled: Sampled, rng: np.random.Generator) -> Sampled:

@@ -50,7 +50,9 @@ class _Whitened:
         return values / np.sqrt(self.spectrum)
 
     def ratios(self, spectra: Real) -> Real:
-        return np.where(np.arange(self.lmax + 1) < 2, 1.0, spectra[..., : self.lmax + 1] / self.spectrum)
+        return np.where(
+            np.arange(self.lmax + 1) < 2, 1.0, spectra[..., : self.lmax + 1] / self.spectrum
+        )
 
 
 class DiagonalLikelihood(_Whitened):
@@ -68,11 +70,18 @@ class DiagonalLikelihood(_Whitened):
     def without_pattern(self, spectra: Real) -> Real:
         change = self.ratios(spectra) - 1
         growth, counts = 1 + self.precision * change, 2 * np.arange(self.lmax + 1) + 1
-        return self.ln_offset + np.sum(self._power * change / growth - counts * np.log(growth), axis=-1) / 2
+        return (
+            self.ln_offset
+            + np.sum(self._power * change / growth - counts * np.log(growth), axis=-1) / 2
+        )
 
     def fit(self, values: Complex, alpha: Real, beta: Real, spectra: Real | None) -> Fit:
         values = self.whiten(values)
-        weighted = values if spectra is None else values / (1 + self.precision * (self.ratios(spectra) - 1))
+        weighted = (
+            values
+            if spectra is None
+            else values / (1 + self.precision * (self.ratios(spectra) - 1))
+        )
         norms = 2 * np.einsum("nl,l", (values.conj() * weighted).real, self.precision)
         q = np.einsum("nkm,m->nk", template.rotate(weighted, alpha, beta), self.filtered)
         return Fit(q, norms[:, None, None] * np.eye(2))
@@ -112,9 +121,13 @@ class DenseLikelihood(_Whitened):
     def _ln_determinant(self, ratios: Real) -> Real:
         """Exact for a change of amplitude, and to second order in the rest. Only half-hidden modes add more."""
         (values, shares), logs = self._eigenmodes, np.log(ratios)
-        level = np.average(logs, axis=1, weights=np.abs(self._curvature.diagonal()) + 1e-12, keepdims=True)
+        level = np.average(
+            logs, axis=1, weights=np.abs(self._curvature.diagonal()) + 1e-12, keepdims=True
+        )
         growth, rest = 1 + values * np.expm1(level), logs - level
-        slopes = product(values * np.exp(level) / growth, shares) + product(rest, self._curvature) / 2
+        slopes = (
+            product(values * np.exp(level) / growth, shares) + product(rest, self._curvature) / 2
+        )
         return np.log(growth).sum(axis=1) + np.einsum("nl,nl->n", rest, slopes)
 
     def without_pattern(self, spectra: Real) -> Real:
@@ -145,7 +158,9 @@ class DenseLikelihood(_Whitened):
         result = np.zeros((len(values), alpha.size))
         for ell in range(2, size):
             block = slice(ell**2, (ell + 1) ** 2)
-            images = product(basis[..., block].reshape(2 * alpha.size, -1), self.precision[block]).reshape(basis.shape)
+            images = product(
+                basis[..., block].reshape(2 * alpha.size, -1), self.precision[block]
+            ).reshape(basis.shape)
             even = modes.sum_by_degree(np.einsum("nkm,nkm->nm", images, basis))
             odd = modes.sum_by_degree(images[:, 0] * basis[:, 1] - images[:, 1] * basis[:, 0])
             pairs = values[:, ell, None] * values.conj()
@@ -157,15 +172,25 @@ class DenseLikelihood(_Whitened):
         ratios = self.ratios(spectrum)
         change, root = (ratios - 1)[self._degrees], np.sqrt(ratios)[self._degrees]
         factors = scipy.linalg.lu_factor(np.eye(change.size) + self.precision * change)
-        filtered, precision = (scipy.linalg.lu_solve(factors, each) for each in (self.filtered, self.precision))
-        gain = np.sum(self.filtered * change * filtered) - np.log(np.abs(factors[0].diagonal())).sum()
+        filtered, precision = (
+            scipy.linalg.lu_solve(factors, each) for each in (self.filtered, self.precision)
+        )
+        gain = (
+            np.sum(self.filtered * change * filtered) - np.log(np.abs(factors[0].diagonal())).sum()
+        )
         precision = np.ascontiguousarray(root[:, None] * (precision + precision.T) / 2 * root)
         return type(self)(
-            self.spectrum * ratios, root * filtered, precision, self.relative_error, float(self.ln_offset + gain / 2)
+            self.spectrum * ratios,
+            root * filtered,
+            precision,
+            self.relative_error,
+            float(self.ln_offset + gain / 2),
         )
 
     def _multiply(self, vectors: Real) -> Real:
-        return product(vectors.reshape(-1, vectors.shape[-1]), self.precision).reshape(vectors.shape)
+        return product(vectors.reshape(-1, vectors.shape[-1]), self.precision).reshape(
+            vectors.shape
+        )
 
     def _gram(self, vectors: Real, ratios: Real) -> Real:
         """v·P′·v′ for each row's vectors and spectrum, where P′ = P (1 + ΔS P)⁻¹.
@@ -173,19 +198,27 @@ class DenseLikelihood(_Whitened):
         The estimate's error is of second order in the residual, so near the reference one product is enough.
         """
         gram, rows = np.empty((*vectors.shape[:2], vectors.shape[1])), np.arange(len(vectors))
-        change, lowest, highest = (ratios - 1)[:, None, self._degrees], ratios.min(axis=1), ratios.max(axis=1)
+        change, lowest, highest = (
+            (ratios - 1)[:, None, self._degrees],
+            ratios.min(axis=1),
+            ratios.max(axis=1),
+        )
         guess = vectors / (1 + change)
         for _ in range(MAX_ITERATIONS):
             images = self._multiply(guess)
             residual = vectors - guess - change * images
             gram[rows] = np.einsum("nim,njm->nij", images, vectors + residual)
             bound = np.einsum("nim,nim->ni", residual, residual) / lowest[rows, None]
-            rough = np.any(bound > GRAM_ERROR + GRAM_RELATIVE_ERROR * np.einsum("nii->ni", gram[rows]), axis=1)
+            rough = np.any(
+                bound > GRAM_ERROR + GRAM_RELATIVE_ERROR * np.einsum("nii->ni", gram[rows]), axis=1
+            )
             if not rough.any():
                 return (gram + gram.swapaxes(1, 2)) / 2
             rows, vectors, change = rows[rough], vectors[rough], change[rough]
             guess = guess[rough] + 2 / (lowest + highest)[rows, None, None] * residual[rough]
-        raise ConvergenceError("a spectrum lies too far from sky.spectrum for the masked likelihood")
+        raise ConvergenceError(
+            "a spectrum lies too far from sky.spectrum for the masked likelihood"
+        )
 
 
 Likelihood = DiagonalLikelihood | DenseLikelihood

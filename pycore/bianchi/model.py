@@ -54,13 +54,19 @@ class PatternModel:
         priors = self.settings.priors
         if self.coupled or priors.normalise_densities:
             return 0.0
-        return float(np.log(self._matter_table[1][-1] / (np.ptp(priors.omega_m) * np.ptp(priors.omega_lambda))))
+        return float(
+            np.log(
+                self._matter_table[1][-1] / (np.ptp(priors.omega_m) * np.ptp(priors.omega_lambda))
+            )
+        )
 
     def shapes(self, cube: Real, cosmology: Columns) -> Real:
         """Rows of Ω_m, Ω_k and x, from the axes that follow the cosmology's."""
         priors = self.settings.priors
         if self.coupled:
-            return np.c_[matter_density(cosmology), cosmology["lcdm_omega_k"], between(priors.x, cube[:, 0])]
+            return np.c_[
+                matter_density(cosmology), cosmology["lcdm_omega_k"], between(priors.x, cube[:, 0])
+            ]
         nodes, areas = self._matter_table
         matter = np.interp(cube[:, 0] * areas[-1], areas, nodes)
         highest = np.minimum(priors.omega_lambda[1], 1 - matter)
@@ -68,7 +74,9 @@ class PatternModel:
         return np.c_[matter, np.maximum(curvature, 0.0), between(priors.x, cube[:, 2])]
 
     def coefficients(self, shapes: Real) -> Complex:
-        return template.coefficients(shapes, self.hand, self.settings.lmax, self.settings.emission_redshift)
+        return template.coefficients(
+            shapes, self.hand, self.settings.lmax, self.settings.emission_redshift
+        )
 
     def angles(self, alpha_share: Real, beta_share: Real) -> tuple[Real, Real]:
         return 2 * np.pi * ((alpha_share + self.alpha_start) % 1), np.arccos(1 - 2 * beta_share)
@@ -79,12 +87,17 @@ class PatternModel:
         if not found.inside.any():
             return found, Fit(np.empty((0, 2)), np.empty((0, 2, 2)))
         values = self.coefficients(self.shapes(own, found.parameters))
-        return found, self.background.low_l.fit(values, *self.angles(own[:, alpha], own[:, alpha + 1]), found.spectra)
+        return found, self.background.low_l.fit(
+            values, *self.angles(own[:, alpha], own[:, alpha + 1]), found.spectra
+        )
 
     def ln_likelihood(self, cube: Real) -> tuple[Real, Real]:
         """For points with γ and w: ln L, and the pattern's part of it."""
         found, fit = self.fit(cube)
-        gamma, vorticity = cube[found.inside, -2:-1], between(self.settings.priors.vorticity, cube[found.inside, -1])
+        gamma, vorticity = (
+            cube[found.inside, -2:-1],
+            between(self.settings.priors.vorticity, cube[found.inside, -1]),
+        )
         q, information = amplitude.along(fit, 2 * np.pi * gamma)
         gain = vorticity * q[:, 0] - vorticity**2 * information[:, 0] / 2
         return found.spread(found.ln_likelihood + gain, -np.inf), found.spread(gain, -np.inf)

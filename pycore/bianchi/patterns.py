@@ -14,8 +14,12 @@ def pattern_alm(pattern: Pattern, lmax: int, frame: str = "galactic") -> Complex
     """In µK and healpy's order, with the dipole and with no beam."""
     if not 1 <= lmax <= template.MAX_L:
         raise InputError(f"a pattern's lmax must be 1 to {template.MAX_L}, not {lmax}")
-    shape = np.array([[pattern.omega_m, max(1 - pattern.omega_m - pattern.omega_lambda, 0.0), pattern.x]])
-    values = pattern.vorticity * template.coefficients(shape, pattern.handedness, lmax, pattern.emission_redshift)
+    shape = np.array(
+        [[pattern.omega_m, max(1 - pattern.omega_m - pattern.omega_lambda, 0.0), pattern.x]]
+    )
+    values = pattern.vorticity * template.coefficients(
+        shape, pattern.handedness, lmax, pattern.emission_redshift
+    )
     alpha, beta, gamma = np.radians([[pattern.alpha_deg], [pattern.beta_deg], [pattern.gamma_deg]])
     return modes.to_alm(template.rotate(values * np.exp(-1j * gamma), alpha, beta)[0, 0], frame)
 

@@ -27,15 +27,21 @@ def seen_by_likelihood(observation: Observation, settings: BianchiSettings) -> O
     return preparation.prepared(observation, settings.nside, settings.lmax)
 
 
-def check_request(observation: Observation, settings: BianchiSettings, high_l: HighL | None) -> None:
+def check_request(
+    observation: Observation, settings: BianchiSettings, high_l: HighL | None
+) -> None:
     seen = seen_by_likelihood(observation, settings)
     nside = seen.nside
     if settings.lmax > (highest := min(seen.lmax, 3 * nside - 1)):
-        raise InputError(f"the pattern's lmax is {settings.lmax}, but this map holds the CMB only to l = {highest}")
+        raise InputError(
+            f"the pattern's lmax is {settings.lmax}, but this map holds the CMB only to l = {highest}"
+        )
     if np.any(observation.spectrum[2 : settings.lmax + 1] <= 0):
         raise InputError(f"the spectrum must be positive up to l = {settings.lmax}")
     if settings.mask_method == "noisy" and settings.lmax > 2 * nside:
-        raise InputError(f"mask_method: noisy needs lmax to be at most 2 Nside, which is {2 * nside}")
+        raise InputError(
+            f"mask_method: noisy needs lmax to be at most 2 Nside, which is {2 * nside}"
+        )
     if "fixed_decoupled" in settings.model and settings.vary_amplitude:
         families.spectrum_amplitude(observation.spectrum, settings)
     if high_l is not None:
@@ -45,15 +51,23 @@ def check_request(observation: Observation, settings: BianchiSettings, high_l: H
 
 
 def infer(
-    observation: Observation, settings: BianchiSettings | None = None, *, high_l: HighL | None = None, seed: int = 0
+    observation: Observation,
+    settings: BianchiSettings | None = None,
+    *,
+    high_l: HighL | None = None,
+    seed: int = 0,
 ) -> BianchiResult:
     """Bayes factors and posteriors. Under MPI every rank calls it, and gets the result."""
     settings = settings or BianchiSettings()
-    with public_call("bianchi", observation=observation, settings=settings, high_l=high_l, seed=seed):
+    with public_call(
+        "bianchi", observation=observation, settings=settings, high_l=high_l, seed=seed
+    ):
         return _infer(observation, settings, high_l, seed)
 
 
-def _infer(observation: Observation, settings: BianchiSettings, high_l: HighL | None, seed: int) -> BianchiResult:
+def _infer(
+    observation: Observation, settings: BianchiSettings, high_l: HighL | None, seed: int
+) -> BianchiResult:
     check_request(observation, settings, high_l)
     seen = seen_by_likelihood(observation, settings)
     log.info("Bianchi: filtering the whole sky")
@@ -69,7 +83,9 @@ def _infer(observation: Observation, settings: BianchiSettings, high_l: HighL | 
         return remembered(key, lambda: fitting.without_pattern(prepared[family], settings, rng))
 
     def first_fit(task: Task) -> PatternResult | None:
-        return remembered(f"{task.family}-{task.hand}-first-{settings.effort}", task.fit_unless_strayed)
+        return remembered(
+            f"{task.family}-{task.hand}-first-{settings.effort}", task.fit_unless_strayed
+        )
 
     bases = ranks.map_tasks(alone, settings.model, label="Bianchi: models without a pattern")
     models = {
@@ -82,8 +98,12 @@ def _infer(observation: Observation, settings: BianchiSettings, high_l: HighL | 
         for hand in settings.handedness
     ]
     for task, first in zip(
-        tasks, ranks.map_tasks(first_fit, tasks, label="Bianchi: models with a pattern"), strict=True
+        tasks,
+        ranks.map_tasks(first_fit, tasks, label="Bianchi: models with a pattern"),
+        strict=True,
     ):
         key = f"{task.family}-{task.hand}-followed-{settings.effort}"
-        models[task.family].patterns[task.hand] = remembered_by_all(key, functools.partial(follow, task, first))
+        models[task.family].patterns[task.hand] = remembered_by_all(
+            key, functools.partial(follow, task, first)
+        )
     return BianchiResult(settings, seen.nside, models, has_high_l=high_l is not None)

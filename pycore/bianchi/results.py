@@ -29,13 +29,17 @@ class Posterior:
     def mean(self, name: str) -> float:
         """For α and γ it is the circular mean, from 0° to 360°."""
         if name in PERIODIC:
-            return float(np.angle(self.weights @ np.exp(1j * np.radians(self.samples[name])), deg=True) % 360)
+            return float(
+                np.angle(self.weights @ np.exp(1j * np.radians(self.samples[name])), deg=True) % 360
+            )
         return float(np.average(self.samples[name], weights=self.weights))
 
     def sd(self, name: str) -> float:
         """For α and γ, each sample's distance from the mean is taken the shorter way round."""
         mean = self.mean(name)
-        return float(np.sqrt(np.average((self.samples_around(name, mean) - mean) ** 2, weights=self.weights)))
+        return float(
+            np.sqrt(np.average((self.samples_around(name, mean) - mean) ** 2, weights=self.weights))
+        )
 
     def quantile(self, name: str, share: float) -> float:
         """For α and γ it lies within 180° of the mean, and so may be under 0° or over 360°."""

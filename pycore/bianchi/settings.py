@@ -119,8 +119,12 @@ class BianchiSettings(Settings):
 
     FREE_ON_RESUME = frozenset({"tolerance", "live_points"})
 
-    model: Annotated[tuple[Family, ...], _listed(FAMILIES), AfterValidator(_distinct)] = ("fixed_decoupled",)
-    handedness: Annotated[tuple[Hand, ...], _listed(("left", "right")), AfterValidator(_distinct)] = ("left", "right")
+    model: Annotated[tuple[Family, ...], _listed(FAMILIES), AfterValidator(_distinct)] = (
+        "fixed_decoupled",
+    )
+    handedness: Annotated[
+        tuple[Hand, ...], _listed(("left", "right")), AfterValidator(_distinct)
+    ] = ("left", "right")
     vary_amplitude: bool = True
     spectrum_a_s: Annotated[Number, Field(ge=1e-10, le=1e-7)] | None = None
     lmax: Annotated[Count, Field(ge=3, le=64)] = 32

@@ -38,9 +38,14 @@ class BianchiStatistic(InjectableStatistic):
     ) -> None:
         families = [name for name in settings.model if (name == "open_coupled") == coupled]
         # A high-ℓ likelihood pins the amplitude. Without one, the map's own low multipoles set it.
-        self._scaled = not has_high_l and (settings.vary_amplitude or families != ["fixed_decoupled"])
+        self._scaled = not has_high_l and (
+            settings.vary_amplitude or families != ["fixed_decoupled"]
+        )
         space = WholePrior(settings.priors, NAMES if coupled else ())
-        self.inverse, self._model = inverse, PatternModel(Background(space, None, likelihood, None), settings, hand)
+        self.inverse, self._model = (
+            inverse,
+            PatternModel(Background(space, None, likelihood, None), settings, hand),
+        )
         cube = qmc.Sobol(self._model.dimensions - 4, rng=stream(0, "pattern shapes")).random(SHAPES)
         cosmology, own = space.place(cube[:, : space.dimensions]), cube[:, space.dimensions :]
         used = np.isfinite(cosmology.ln_density)
@@ -66,7 +71,9 @@ class BianchiStatistic(InjectableStatistic):
             ),
         )
         self.instrument = inverse.instrument
-        self.amplitudes = Axis("vorticity", between(settings.priors.vorticity, np.array([0.25, 0.5, 0.75, 1.0])))
+        self.amplitudes = Axis(
+            "vorticity", between(settings.priors.vorticity, np.array([0.25, 0.5, 0.75, 1.0]))
+        )
         self.sizes = Axis("x", between(settings.priors.x, np.array([0.1, 0.4, 0.8])).round(3))
 
     def measure(self, sky: SkyView) -> Real:
@@ -77,11 +84,22 @@ class BianchiStatistic(InjectableStatistic):
         """The densities and the orientation come from the prior."""
         model, settings = self._model, self._model.settings
         cube = rng.random((64, model.dimensions))
-        allowed = np.isfinite(model.background.space.place(cube[:, : model.cosmic_dimensions]).ln_density)
+        allowed = np.isfinite(
+            model.background.space.place(cube[:, : model.cosmic_dimensions]).ln_density
+        )
         drawn = model.parameters(cube[allowed])
-        values = {name: float(drawn[name][0]) for name in PATTERN_NAMES} | {"x": size, "vorticity": UNIT_VORTICITY}
-        pattern = Pattern(handedness=model.hand, emission_redshift=settings.emission_redshift, **values)
-        return Signal(pattern_map(self.inverse.instrument, pattern, settings.lmax) / UNIT_VORTICITY, size, np.empty(0))
+        values = {name: float(drawn[name][0]) for name in PATTERN_NAMES} | {
+            "x": size,
+            "vorticity": UNIT_VORTICITY,
+        }
+        pattern = Pattern(
+            handedness=model.hand, emission_redshift=settings.emission_redshift, **values
+        )
+        return Signal(
+            pattern_map(self.inverse.instrument, pattern, settings.lmax) / UNIT_VORTICITY,
+            size,
+            np.empty(0),
+        )
 
     def draw_truth(self, rng: np.random.Generator) -> tuple[float, float]:
         priors = self._model.settings.priors
@@ -95,9 +113,15 @@ class BianchiStatistic(InjectableStatistic):
 
     def _ln_mean(self, filtered: Complex, highest: float | None) -> float:
         likelihood = self._model.background.low_l
-        whitened = harmonics.scale(harmonics.truncate(filtered, likelihood.lmax), np.sqrt(likelihood.spectrum))
+        whitened = harmonics.scale(
+            harmonics.truncate(filtered, likelihood.lmax), np.sqrt(likelihood.spectrum)
+        )
         y = modes.from_alm(whitened, self.inverse.instrument.frame)
-        ln_ratios = self._grid.ln_ratios(y, highest, float(y @ y) / likelihood.seen_modes if self._scaled else 1.0)
+        ln_ratios = self._grid.ln_ratios(
+            y, highest, float(y @ y) / likelihood.seen_modes if self._scaled else 1.0
+        )
         ln_ratios -= (top := ln_ratios.max())
-        by_shape = np.einsum("so,o", np.exp(np.maximum(ln_ratios, -60, out=ln_ratios), out=ln_ratios), self._areas)
+        by_shape = np.einsum(
+            "so,o", np.exp(np.maximum(ln_ratios, -60, out=ln_ratios), out=ln_ratios), self._areas
+        )
         return float(top + np.log(by_shape @ self._shape_weights))

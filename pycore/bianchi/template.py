@@ -20,13 +20,18 @@ def _panel_rule() -> Real:
     """The rows of bianchi.h's `panel_rule`."""
     nodes, weights = legendre.leggauss(kernel.NODES)
     lagrange = np.linalg.inv(legendre.legvander(nodes, kernel.NODES - 1))
-    return np.vstack([nodes + 1, weights, legendre.legval(nodes, legendre.legint(lagrange, lbnd=-1))]) / 2
+    return (
+        np.vstack([nodes + 1, weights, legendre.legval(nodes, legendre.legint(lagrange, lbnd=-1))])
+        / 2
+    )
 
 
 def coefficients(shapes: Real, hand: Hand, lmax: int, redshift: float) -> Complex:
     """a_ℓ1 from ℓ = 0, in µK for unit vorticity, for each row Ω_m, Ω_k, x. No other order is present."""
     values = np.empty((len(shapes), lmax + 1), complex)
-    kernel.fill_coefficients(_panel_rule(), np.ascontiguousarray(shapes, float), redshift, values, thread_count())
+    kernel.fill_coefficients(
+        _panel_rule(), np.ascontiguousarray(shapes, float), redshift, values, thread_count()
+    )
     values *= MEAN_TEMPERATURE_UK
     return values if hand == "right" else -values.conj()
 

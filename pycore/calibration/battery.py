@@ -38,7 +38,9 @@ class Battery:
         for name, part, request in calibrated_parts(requests):
             with checkpoint.within(name):
                 self.statistics += part.statistics(observation, request, seed)
-        self.descriptions = [each for statistic in self.statistics for each in statistic.descriptions]
+        self.descriptions = [
+            each for statistic in self.statistics for each in statistic.descriptions
+        ]
         names = [description.name for description in self.descriptions]
         if len(set(names)) < len(names):
             raise ValueError(f"two statistics share a name: {', '.join(names)}")

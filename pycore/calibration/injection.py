@@ -48,7 +48,9 @@ def recover(
     )
 
 
-def _on_the_grid(statistic: InjectableStatistic, sky: NullSky, amplitudes: Real, sizes: Real) -> Real:
+def _on_the_grid(
+    statistic: InjectableStatistic, sky: NullSky, amplitudes: Real, sizes: Real
+) -> Real:
     """[size, amplitude]: the statistic, with one signal of each size planted in this sky."""
     rows = []
     for size in sizes:

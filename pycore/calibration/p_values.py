@@ -17,7 +17,9 @@ def share_interval(count: int, total: int) -> tuple[float, float]:
 
 def p_value(value: float, null_values: Real) -> PValue:
     count = int(np.sum(null_values >= value))
-    return PValue((count + 1) / (null_values.size + 1), share_interval(count, null_values.size), count)
+    return PValue(
+        (count + 1) / (null_values.size + 1), share_interval(count, null_values.size), count
+    )
 
 
 def joint_p_value(values: Real, null_values: Real) -> PValue:
@@ -36,7 +38,10 @@ def joint_p_value(values: Real, null_values: Real) -> PValue:
     # The data's smallest p-value rests on few skies, so its own interval is carried through too.
     lowest, highest = np.multiply(share_interval(int(best[0]) - 1, skies), skies + 1)
     low, high = share_interval(count, skies)
-    interval = min(low, float(np.mean(best[1:] <= lowest))), max(high, float(np.mean(best[1:] <= highest)))
+    interval = (
+        min(low, float(np.mean(best[1:] <= lowest))),
+        max(high, float(np.mean(best[1:] <= highest))),
+    )
     return PValue((count + 1) / (skies + 1), interval, count)
 
 

@@ -77,7 +77,9 @@ def calibrate_requests(
     observation: Observation, settings: CalibrationSettings, requests: Mapping[str, Any], seed: int
 ) -> CalibrationResult:
     """`calibrate`, for requests by their analyses' names."""
-    with public_call(CALIBRATION, observation=observation, settings=settings, seed=seed, **requests):
+    with public_call(
+        CALIBRATION, observation=observation, settings=settings, seed=seed, **requests
+    ):
         check_request(observation, settings, requests)
         log.info("Calibration: the work that all skies share")
         battery = Battery(screened(observation), requests, seed)

@@ -181,5 +181,7 @@ class NotConverged(ConvergenceError):
 
     def __init__(self, name: str, result: Any) -> None:
         reasons = "; ".join(shortfalls_of(result))
-        super().__init__(f"the {name} analysis did not converge: {reasons}. {result.remedy}".strip())
+        super().__init__(
+            f"the {name} analysis did not converge: {reasons}. {result.remedy}".strip()
+        )
         self.result = result

@@ -20,7 +20,9 @@ def _cost(sky: Observation, settings: DipoleSettings) -> Cost:
     nside = analysis_nside(sky, settings)
     draws = min(max(2 * settings.target_ess, 800), settings.max_draws)
     sweeps = settings.chains * settings.warmup + draws + 400 + settings.null_skies
-    if settings.sampler == "gibbs" and marginal.is_needed(View(degrade(sky, nside), settings), settings):
+    if settings.sampler == "gibbs" and marginal.is_needed(
+        View(degrade(sky, nside), settings), settings
+    ):
         sweeps *= MARGINAL_MOVE_COST
     trajectories = 4e-6 * settings.lmax**2 * (settings.model == "power_law")
     return Cost(

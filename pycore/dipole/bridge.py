@@ -29,7 +29,9 @@ class Proposal:
     def __init__(self, positions: Real, dimensions: int) -> None:
         self._dimensions = dimensions
         used = positions[:, :dimensions]
-        self._fit = multivariate_t(used.mean(axis=0), np.cov(used.T) + 0.05 * np.eye(dimensions), df=6)
+        self._fit = multivariate_t(
+            used.mean(axis=0), np.cov(used.T) + 0.05 * np.eye(dimensions), df=6
+        )
 
     def draw(self, rng: np.random.Generator) -> Real:
         position = np.zeros(4)
@@ -43,7 +45,9 @@ class Proposal:
 
     def ln_density(self, positions: Real) -> Real:
         squared = np.sum(positions[..., :3] ** 2, axis=-1)
-        near = -squared / (2 * NEAR_ZERO_WIDTH**2) - np.log((2 * np.pi) ** 1.5 * NEAR_ZERO_WIDTH * squared)
+        near = -squared / (2 * NEAR_ZERO_WIDTH**2) - np.log(
+            (2 * np.pi) ** 1.5 * NEAR_ZERO_WIDTH * squared
+        )
         near += logistic.logpdf(positions[..., 3 : self._dimensions]).sum(axis=-1)
         fitted = self._fit.logpdf(positions[..., : self._dimensions])
         return np.logaddexp(np.log(NEAR_ZERO_SHARE) + near, np.log(1 - NEAR_ZERO_SHARE) + fitted)
@@ -69,12 +73,18 @@ def bayes_factors(records: list[Record], proposal: Proposal, pivot: float) -> Ba
         ln_density = -record.energies
         ln_density[..., 1:] += proposal.ln_density(record.position)[..., None]
         ln_densities.append((ln_density - ln_density[..., 1:2]).reshape(chains * draws, -1))
-        ln_reach = np.log(ball_radius(pivot, record.alpha) / np.linalg.norm(record.vector, axis=-1)).ravel()
-        ln_priors.append(np.c_[0 * ln_reach, np.log(2 / 3) + ln_reach, np.log(1 / 3) + 2 * ln_reach])
+        ln_reach = np.log(
+            ball_radius(pivot, record.alpha) / np.linalg.norm(record.vector, axis=-1)
+        ).ravel()
+        ln_priors.append(
+            np.c_[0 * ln_reach, np.log(2 / 3) + ln_reach, np.log(1 / 3) + 2 * ln_reach]
+        )
         states.append(np.full(chains * draws, state))
         stretch = np.arange(draws) * BLOCKS_PER_CHAIN // draws
         blocks.append(((np.arange(chains)[:, None] * BLOCKS_PER_CHAIN + stretch) % BLOCKS).ravel())
-    ln_density, ln_prior, state_of, block_of = map(np.concatenate, (ln_densities, ln_priors, states, blocks))
+    ln_density, ln_prior, state_of, block_of = map(
+        np.concatenate, (ln_densities, ln_priors, states, blocks)
+    )
 
     def estimate(used: np.ndarray, guess: Real) -> tuple[Real, Real]:
         counts = np.bincount(state_of[used])
@@ -83,10 +93,14 @@ def bayes_factors(records: list[Record], proposal: Proposal, pivot: float) -> Ba
         return logsumexp(ln_weights[:, None] + ln_prior[used], axis=0) - ln_z[1], ln_z
 
     # A start for the search: each state's typical density, which differs from ln Z by an entropy of order 1.
-    guess = np.array([np.median(ln_density[state_of == state, state]) for state in range(len(records))])
+    guess = np.array(
+        [np.median(ln_density[state_of == state, state]) for state in range(len(records))]
+    )
     values, ln_z = estimate(block_of >= 0, guess)
     left_out = np.array([estimate(block_of != block, ln_z)[0] for block in np.unique(block_of)])
-    return BayesFactors(tuple(values.tolist()), tuple(np.sqrt((len(left_out) - 1) * left_out.var(axis=0)).tolist()))
+    return BayesFactors(
+        tuple(values.tolist()), tuple(np.sqrt((len(left_out) - 1) * left_out.var(axis=0)).tolist())
+    )
 
 
 def _normalisations(ln_density: Real, counts: np.ndarray, guess: Real) -> Real:
@@ -104,9 +118,15 @@ def _normalisations(ln_density: Real, counts: np.ndarray, guess: Real) -> Real:
 
     def curvature(ln_z: Real) -> Real:
         share = shares(ln_z)[1]
-        return np.diag(share.sum(axis=0)) - np.einsum("ni,nj->ij", share, share) + 1e-6 * np.eye(counts.size)
+        return (
+            np.diag(share.sum(axis=0))
+            - np.einsum("ni,nj->ij", share, share)
+            + 1e-6 * np.eye(counts.size)
+        )
 
-    found = minimize(cost, guess, jac=True, hess=curvature, method="trust-exact", options={"gtol": 1e-4})
+    found = minimize(
+        cost, guess, jac=True, hess=curvature, method="trust-exact", options={"gtol": 1e-4}
+    )
     if np.abs(found.jac).max() > 0.01:
         raise ConvergenceError("the bridge to v = 0 could not be solved")
     return found.x

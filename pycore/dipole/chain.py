@@ -59,8 +59,12 @@ class Problem:
         self.spectrum_prior = SpectrumPrior(self.model.fiducial, settings)
         self.view = View(observation, settings)
         lmax = min(PROBE_LMAX, settings.lmax)
-        hidden = np.argsort(observation.mask[child_pixels(observation.nside, 2)].mean(axis=1), kind="stable")[:4]
-        points = [harmonics.radial_alm(np.ones(lmax + 1), where) for where in pixel_directions(2, hidden)]
+        hidden = np.argsort(
+            observation.mask[child_pixels(observation.nside, 2)].mean(axis=1), kind="stable"
+        )[:4]
+        points = [
+            harmonics.radial_alm(np.ones(lmax + 1), where) for where in pixel_directions(2, hidden)
+        ]
         self._probes = np.conj(points) * harmonics.multiplicities(lmax)
         self._probed = np.flatnonzero(self.model.degrees <= lmax)
 
@@ -71,14 +75,25 @@ class Problem:
         """Wider than a posterior, so that R-hat can tell whether the chains have met."""
         position, spectrum = np.zeros(4), self.model.fiducial.copy()
         position[: self.settings.dimensions] = 3 * rng.standard_normal(self.settings.dimensions)
-        while np.linalg.norm((start := self.parameters(position)).vector) * self.modulated.shape(start.alpha)[2] > 0.45:
+        while (
+            np.linalg.norm((start := self.parameters(position)).vector)
+            * self.modulated.shape(start.alpha)[2]
+            > 0.45
+        ):
             position[:3] *= 0.8
         if self.settings.spectrum == "sampled":
-            scatter, prior = np.exp(0.3 * rng.standard_normal(self.settings.lmax - 1)), self.spectrum_prior
-            spectrum[self.sampled] = np.clip(spectrum[self.sampled] * scatter, prior.low, prior.high)
+            scatter, prior = (
+                np.exp(0.3 * rng.standard_normal(self.settings.lmax - 1)),
+                self.spectrum_prior,
+            )
+            spectrum[self.sampled] = np.clip(
+                spectrum[self.sampled] * scatter, prior.low, prior.high
+            )
         return Chain(position, spectrum, Tuning(step))
 
-    def record(self, chain: Chain, alm: Complex, power: Real, acceptance: float, rungs: list[Parameters]) -> Record:
+    def record(
+        self, chain: Chain, alm: Complex, power: Real, acceptance: float, rungs: list[Parameters]
+    ) -> Record:
         self.modulated.condition_on(alm[self.model.low], chain.spectrum)
         parameters, ln_prior = self.modulated.locate(chain.position)
         energies = [self.modulated.energy(each) for each in (parameters, *rungs)]
@@ -99,7 +114,9 @@ class Sampler(Protocol):
     def warm_up(self, rng: np.random.Generator) -> tuple[Chain, Real]:
         """A tuned chain, and the positions from the later part of its warm-up."""
 
-    def advance(self, chain: Chain, rungs: list[Parameters], rng: np.random.Generator) -> Record: ...
+    def advance(
+        self, chain: Chain, rungs: list[Parameters], rng: np.random.Generator
+    ) -> Record: ...
 
 
 def stack(records: list[Record]) -> Record:

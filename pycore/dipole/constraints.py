@@ -56,7 +56,9 @@ def amplitude(result: DipoleResult) -> Estimate:
     square. The error is the rms distance of the draws' lengths from that estimate.
     """
     lengths, chi_squared = result.amplitude.ravel(), _chi_squared_from_zero(result)
-    value = float(np.linalg.norm(result.vector.mean(axis=(0, 1))) * np.sqrt(1 - 3 / max(chi_squared, 3)))
+    value = float(
+        np.linalg.norm(result.vector.mean(axis=(0, 1))) * np.sqrt(1 - 3 / max(chi_squared, 3))
+    )
     error = float(np.sqrt(np.mean((lengths - value) ** 2)))
     lower, highest_tenth, upper = np.quantile(lengths, [0.05, 0.9, 0.95]).tolist()
     is_pressed = _on_surface(result)[lengths >= highest_tenth].mean() > PRESSED_SHARE
@@ -75,7 +77,9 @@ def index(result: DipoleResult) -> Estimate:
     if not amplitude(result).is_detection:
         return Estimate("unconstrained")
     # The ball shrinks as α falls, so its surface is a lower end too.
-    kind = _kind(at_low=_reaches(draws, low) or is_piled_on_surface(result), at_high=_reaches(draws, high))
+    kind = _kind(
+        at_low=_reaches(draws, low) or is_piled_on_surface(result), at_high=_reaches(draws, high)
+    )
     lower, upper = np.quantile(draws, [0.05, 0.95]).tolist()
     return {
         "measured": Estimate(kind, float(draws.mean()), float(draws.std()), lower, upper),
@@ -93,7 +97,9 @@ def spectrum_kinds(result: DipoleResult) -> dict[int, Kind]:
     ln_draws = np.log(np.concatenate(result.spectrum)[:, 2:-1]).T
     return {
         ell: _kind(at_low=_reaches(draws, low), at_high=_reaches(draws, high))
-        for ell, (draws, low, high) in enumerate(zip(ln_draws, np.log(prior.low), np.log(prior.high), strict=True), 2)
+        for ell, (draws, low, high) in enumerate(
+            zip(ln_draws, np.log(prior.low), np.log(prior.high), strict=True), 2
+        )
     }
 
 
@@ -134,14 +140,18 @@ def prior_amplitude_density(settings: DipoleSettings, amplitudes: Real) -> Real:
 def _chi_squared_from_zero(result: DipoleResult) -> float:
     """Each draw is in units of a whole sky's error at its index, so that a loose index hides no modulation."""
     modes = 2 * np.arange(result.settings.lmax + 2) + 1
-    scaled = np.concatenate(result.vector * np.sqrt(np.sum(modes * result.shapes**2, axis=-1, keepdims=True)))
+    scaled = np.concatenate(
+        result.vector * np.sqrt(np.sum(modes * result.shapes**2, axis=-1, keepdims=True))
+    )
     mean = scaled.mean(axis=0)
     return float(mean @ np.linalg.lstsq(np.cov(scaled.T), mean)[0])
 
 
 def _prior_radii(settings: DipoleSettings) -> tuple[Real, Real]:
     """The largest amplitude on a grid of indices, and each index's share of the prior."""
-    radii = np.array([prior_radius(settings, alpha) for alpha in np.linspace(*settings.indices, INDICES)])
+    radii = np.array(
+        [prior_radius(settings, alpha) for alpha in np.linspace(*settings.indices, INDICES)]
+    )
     weights = radii**3 if settings.prior == "flat" else np.ones(INDICES)
     return radii, weights / weights.sum()
 
@@ -152,7 +162,10 @@ def _prior_share_below(settings: DipoleSettings, length: float) -> float:
 
 
 def _on_surface(result: DipoleResult) -> Flags:
-    alphas, ln_radii = np.linspace(*result.settings.indices, INDICES), np.log(_prior_radii(result.settings)[0])
+    alphas, ln_radii = (
+        np.linspace(*result.settings.indices, INDICES),
+        np.log(_prior_radii(result.settings)[0]),
+    )
     radii = np.exp(np.interp(result.alpha.ravel(), alphas, ln_radii))
     return (result.amplitude.ravel() / radii) ** 3 > 1 - SURFACE_VOLUME
 

@@ -34,7 +34,9 @@ def second_order_correction(spectrum: Real, amplitudes: Real) -> Real:
     """Δ_ℓ for ℓ ≤ lmax: the share by which modulation by A(ℓ) raises the power, averaged over m."""
     ell, moved = np.arange(2, spectrum.shape[-1] - 1), amplitudes**2 * spectrum / 3
     correction = np.zeros_like(moved[..., :-1])
-    correction[..., 2:] = (ell * moved[..., 1:-2] + (ell + 1) * moved[..., 3:]) / ((2 * ell + 1) * spectrum[..., 2:-1])
+    correction[..., 2:] = (ell * moved[..., 1:-2] + (ell + 1) * moved[..., 3:]) / (
+        (2 * ell + 1) * spectrum[..., 2:-1]
+    )
     return correction
 
 
@@ -46,7 +48,13 @@ def forecast_sd(observation: Observation, shape: Real) -> float:
 def information(spectrum: Real, weights: Real, shape: Real) -> float:
     """Fisher's, on a component of v, for a full sky with these isotropic weights."""
     size = shape.size
-    pairs = np.arange(1, size) / 3 * coupling(spectrum[:size], shape) ** 2 * weights[: size - 1] * weights[1:size]
+    pairs = (
+        np.arange(1, size)
+        / 3
+        * coupling(spectrum[:size], shape) ** 2
+        * weights[: size - 1]
+        * weights[1:size]
+    )
     return float(pairs.sum())
 
 

@@ -26,7 +26,9 @@ def score(model: SkyModel, filtered: Complex, alpha: float) -> Real:
     lmax = model.modulated.lmax + 1
     filtered = harmonics.truncate(filtered, lmax)
     wiener = harmonics.scale(filtered, model.fiducial)
-    changes = [model.modulated.modulate(wiener, Parameters(axis, alpha)) - wiener for axis in np.eye(3)]
+    changes = [
+        model.modulated.modulate(wiener, Parameters(axis, alpha)) - wiener for axis in np.eye(3)
+    ]
     return np.sum(harmonics.multiplicities(lmax) * (filtered.conj() * changes).real, axis=1)
 
 
@@ -38,9 +40,19 @@ def quadratic_estimate(problem: Problem, alpha: float, *, seed: int) -> Quadrati
         return score(model, problem.inverse.filter(pixels, accuracy=DRAW_ACCURACY), alpha)
 
     skies = problem.settings.null_skies
-    scores = np.array(NullSkies(problem.inverse.instrument, seed, "dipole null").each(lambda sky: score_of(sky.pixels), skies, key=f"null-{alpha:.9f}", label="Dipole: null skies for the quadratic estimate"))
+    scores = np.array(
+        NullSkies(problem.inverse.instrument, seed, "dipole null").each(
+            lambda sky: score_of(sky.pixels),
+            skies,
+            key=f"null-{alpha:.9f}",
+            label="Dipole: null skies for the quadratic estimate",
+        )
+    )
     # The inverse of a sample covariance is too large by (n - 1)/(n - 5) in three dimensions.
-    inverse_fisher, mean = np.linalg.inv(np.cov(scores.T)) * (skies - 5) / (skies - 1), scores.mean(axis=0)
+    inverse_fisher, mean = (
+        np.linalg.inv(np.cov(scores.T)) * (skies - 5) / (skies - 1),
+        scores.mean(axis=0),
+    )
     return QuadraticEstimate(
         (score_of(model.observation.data) - mean) @ inverse_fisher, (scores - mean) @ inverse_fisher
     )

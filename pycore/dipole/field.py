@@ -26,7 +26,9 @@ class SkyModel:
         self.transfer = observation.transfer[self.degrees]
         self.fiducial = observation.spectrum[: observation.lmax + 1]
 
-    def draw_sky(self, spectrum: Real, parameters: Parameters, rng: np.random.Generator) -> tuple[Real, Complex]:
+    def draw_sky(
+        self, spectrum: Real, parameters: Parameters, rng: np.random.Generator
+    ) -> tuple[Real, Complex]:
         """A map that is zero where masked, and the modulated coefficients in it."""
         alm = harmonics.draw_alm(spectrum, rng)
         alm[self.low] = self.modulated.modulate(alm[self.low], parameters)
@@ -38,7 +40,9 @@ class SkyModel:
 
         def multiply(alm: Complex) -> Complex:
             result = variances * alm
-            low = variances[self.low] * self.modulated.modulate(alm[self.low], parameters, transposed=True)
+            low = variances[self.low] * self.modulated.modulate(
+                alm[self.low], parameters, transposed=True
+            )
             result[self.low] = self.modulated.modulate(low, parameters)
             return result
 
@@ -50,18 +54,26 @@ class SkyModel:
         return lambda alm: self.transfer * covariance(self.transfer * alm)
 
     def draw_given_data(
-        self, inverse: InverseCovariance, spectrum: Real, parameters: Parameters, rng: np.random.Generator
+        self,
+        inverse: InverseCovariance,
+        spectrum: Real,
+        parameters: Parameters,
+        rng: np.random.Generator,
     ) -> Complex:
         """An exact draw, whatever the last one was: a fresh sky, plus the Wiener filter of the data less its map."""
         pixels, alm = self.draw_sky(spectrum, parameters, rng)
         signal = self.observed_covariance(spectrum, parameters)
-        filtered = inverse.filter(self.observation.data - pixels, accuracy=DRAW_ACCURACY, signal=signal)
+        filtered = inverse.filter(
+            self.observation.data - pixels, accuracy=DRAW_ACCURACY, signal=signal
+        )
         return alm + self.covariance(spectrum, parameters)(filtered)
 
 
 def require_resolved(observation: Observation, lmax: int) -> None:
     highest = min(observation.lmax - 1, 3 * observation.nside - 1)
     if lmax > highest:
-        raise InputError(f"the modulation's lmax is {lmax}, but this map holds the CMB only to l = {highest}")
+        raise InputError(
+            f"the modulation's lmax is {lmax}, but this map holds the CMB only to l = {highest}"
+        )
     if np.any(observation.spectrum[2 : lmax + 2] <= 0):
         raise InputError(f"the spectrum must be positive up to l = {lmax + 1}")

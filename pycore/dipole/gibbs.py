@@ -25,7 +25,9 @@ class GibbsSampler:
     def __init__(self, problem: Problem) -> None:
         self.problem, self._is_power_law = problem, problem.settings.model == "power_law"
         # The paper's sampler comes here only for its rungs, whose records must be of the same kind as its own.
-        is_wanted = problem.settings.sampler == "gibbs" and marginal.is_needed(problem.view, problem.settings)
+        is_wanted = problem.settings.sampler == "gibbs" and marginal.is_needed(
+            problem.view, problem.settings
+        )
         self._marginal = marginal.MarginalMove(problem) if is_wanted else None
         self._rescaling = Rescaling(problem) if problem.settings.spectrum == "sampled" else None
 
@@ -54,24 +56,35 @@ class GibbsSampler:
             self._marginal.move(chain, rng)
         record = self.problem.record(chain, *self._sweep(chain, rng, None), rungs)
         if self._marginal and rungs:
-            return record._replace(energies=self._marginal.bridge_energies(chain, chain.position, rungs, rng))
+            return record._replace(
+                energies=self._marginal.bridge_energies(chain, chain.position, rungs, rng)
+            )
         return record
 
-    def advance_at(self, chain: Chain, fixed: Parameters, rng: np.random.Generator) -> tuple[Complex, Real]:
+    def advance_at(
+        self, chain: Chain, fixed: Parameters, rng: np.random.Generator
+    ) -> tuple[Complex, Real]:
         """A sweep with the modulation held fixed. Returns the field and its unmodulated power."""
         if self._marginal and self.problem.settings.spectrum == "sampled":
             marginal.MarginalMove(self.problem, fixed).move(chain, rng)
         return self._draw_field(chain, fixed, rng), self._update_spectrum(chain, fixed, rng)
 
     def record_at(
-        self, chain: Chain, fixed: Parameters, position: Real, rungs: list[Parameters], rng: np.random.Generator
+        self,
+        chain: Chain,
+        fixed: Parameters,
+        position: Real,
+        rungs: list[Parameters],
+        rng: np.random.Generator,
     ) -> Record:
         """The same sweep, recorded for the bridge beside a position that has no part in it."""
         alm, power = self.advance_at(chain, fixed, rng)
         chain.position = position
         record = self.problem.record(chain, alm, power, 1.0, rungs)
         if self._marginal:
-            energies = marginal.MarginalMove(self.problem, fixed).bridge_energies(chain, position, rungs, rng)
+            energies = marginal.MarginalMove(self.problem, fixed).bridge_energies(
+                chain, position, rungs, rng
+            )
             return record._replace(energies=energies)
         return record
 
@@ -96,7 +109,9 @@ class GibbsSampler:
         power = self._update_spectrum(chain, problem.parameters(chain.position), rng)
         return alm, power, float(np.mean(acceptances or 1.0))
 
-    def _draw_field(self, chain: Chain, parameters: Parameters, rng: np.random.Generator) -> Complex:
+    def _draw_field(
+        self, chain: Chain, parameters: Parameters, rng: np.random.Generator
+    ) -> Complex:
         model = self.problem.model
         alm = model.draw_given_data(self.problem.inverse, chain.spectrum, parameters, rng)
         if self._rescaling and self._rescaling.multipoles.size:
@@ -106,22 +121,33 @@ class GibbsSampler:
 
     def _move(self, state: State, chain: Chain, rng: np.random.Generator) -> tuple[State, float]:
         settings, tuning = self.problem.settings, chain.tuning
-        momentum, inverse_mass = np.linalg.cholesky(tuning.mass) @ rng.standard_normal(4), inv(tuning.mass)
+        momentum, inverse_mass = (
+            np.linalg.cholesky(tuning.mass) @ rng.standard_normal(4),
+            inv(tuning.mass),
+        )
         momentum[settings.dimensions :] = 0.0
         end, end_momentum = self.problem.modulated.trajectory(
             state, momentum, inverse_mass, *tuning.trajectory(rng), forest_ruth=settings.forest_ruth
         )
-        kinetic_change = (end_momentum @ inverse_mass @ end_momentum - momentum @ inverse_mass @ momentum) / 2
+        kinetic_change = (
+            end_momentum @ inverse_mass @ end_momentum - momentum @ inverse_mass @ momentum
+        ) / 2
         acceptance = acceptance_probability(end.energy - state.energy + kinetic_change)
         return end if rng.random() < acceptance else state, acceptance
 
     def _jump(self, state: State, rng: np.random.Generator) -> State:
-        end = self.problem.modulated.state(state.position + np.array([0, 0, 0, rng.normal(0, INDEX_JUMP_SD)]))
+        end = self.problem.modulated.state(
+            state.position + np.array([0, 0, 0, rng.normal(0, INDEX_JUMP_SD)])
+        )
         return end if rng.random() < acceptance_probability(end.energy - state.energy) else state
 
-    def _update_spectrum(self, chain: Chain, parameters: Parameters, rng: np.random.Generator) -> Real:
+    def _update_spectrum(
+        self, chain: Chain, parameters: Parameters, rng: np.random.Generator
+    ) -> Real:
         problem = self.problem
         power = problem.modulated.power(parameters)
         if problem.settings.spectrum == "sampled":
-            chain.spectrum[problem.sampled] = problem.spectrum_prior.draw(power[problem.sampled], rng)
+            chain.spectrum[problem.sampled] = problem.spectrum_prior.draw(
+                power[problem.sampled], rng
+            )
         return power

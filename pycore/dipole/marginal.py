@@ -39,7 +39,11 @@ class MarginalMove:
     """With `fixed` parameters it moves the spectrum alone."""
 
     def __init__(self, problem: Problem, fixed: Parameters | None = None) -> None:
-        self._problem, self._model, self.coordinates = problem, problem.model, Coordinates(problem, fixed)
+        self._problem, self._model, self.coordinates = (
+            problem,
+            problem.model,
+            Coordinates(problem, fixed),
+        )
         self._degrees = self._model.degrees[self._model.low]
         self._multiplicities = harmonics.multiplicities(problem.settings.lmax + 1)
 
@@ -81,7 +85,9 @@ class MarginalMove:
         """Minus the logarithm of the density at fixed φ, up to a constant."""
         place, modulated = self.coordinates.place(point), self._problem.modulated
         modulated.condition_on(auxiliary, place.spectrum)
-        if not np.isfinite(modulated.energy(place.parameters)):  # a flat prior ends where I + M is singular
+        if not np.isfinite(
+            modulated.energy(place.parameters)
+        ):  # a flat prior ends where I + M is singular
             return np.inf, np.zeros(point.size)
         energy, filtered = self._energy(place, auxiliary)
 
@@ -94,11 +100,17 @@ class MarginalMove:
             return float(terms(near).sum() - near.ln_prior)
 
         position = point[: self.coordinates.dimensions]
-        by_position = approx_fprime(position, tangent_energy, DIFFERENCE_STEP) if position.size else position
-        ln_stretch, by_spectrum = self.coordinates.spectrum_terms(place, terms(place)[self._problem.sampled])
+        by_position = (
+            approx_fprime(position, tangent_energy, DIFFERENCE_STEP) if position.size else position
+        )
+        ln_stretch, by_spectrum = self.coordinates.spectrum_terms(
+            place, terms(place)[self._problem.sampled]
+        )
         return energy + ln_stretch, np.concatenate([by_position, by_spectrum])
 
-    def bridge_energies(self, chain: Chain, position: Real, rungs: list[Parameters], rng: np.random.Generator) -> Real:
+    def bridge_energies(
+        self, chain: Chain, position: Real, rungs: list[Parameters], rng: np.random.Generator
+    ) -> Real:
         """A record's energies, with φ and the seen logits in place of the field and the spectrum.
 
         They tell modulations apart far less sharply than a field does, so fewer rungs and draws are needed.
@@ -107,13 +119,18 @@ class MarginalMove:
         here = coordinates.place(coordinates.point(chain))
         auxiliary = self.draw_auxiliary(here, rng)
         modulations = [self._problem.modulated.locate(position), *((rung, 0.0) for rung in rungs)]
-        places = [coordinates.place_with(position, *modulation, here.seen_logits) for modulation in modulations]
+        places = [
+            coordinates.place_with(position, *modulation, here.seen_logits)
+            for modulation in modulations
+        ]
         return np.array([self._energy(place, auxiliary)[0] for place in places])
 
     def _energy(self, place: Place, auxiliary: Complex) -> tuple[float, Complex]:
         """½ dᵀC⁻¹d + ½ φᵀCφ less the logarithm of the prior, and the coefficients of C⁻¹d."""
         chi_squared, filtered = self._solve(self._model.observation.data, place)
-        return float(chi_squared + self._variances(auxiliary, place).sum()) / 2 - place.ln_prior, filtered
+        return float(
+            chi_squared + self._variances(auxiliary, place).sum()
+        ) / 2 - place.ln_prior, filtered
 
     def _solve(self, pixels: Real, place: Place) -> tuple[float, Complex]:
         """pixelsᵀ C⁻¹ pixels, and the low coefficients of C⁻¹ pixels through the beam.

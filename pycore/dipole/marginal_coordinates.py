@@ -51,15 +51,21 @@ class Coordinates:
         hiding = view.noise + LEAKAGE * (1 - view.f_sky) * problem.model.fiducial[problem.sampled]
         self._knee = np.log(hiding / np.sqrt(self._prior.low * self._prior.high))
         self._least_stretch = np.sqrt(PRIOR_CURVATURE + (self._slope / WIDEST_LN_STEP) ** 2)
-        self._more_stretch = np.maximum(self._slope * np.sqrt(view.f_sky * view.modes) - self._least_stretch, 0.0)
+        self._more_stretch = np.maximum(
+            self._slope * np.sqrt(view.f_sky * view.modes) - self._least_stretch, 0.0
+        )
 
     def point(self, chain: Chain) -> Real:
         free = chain.position[: self.dimensions]
         if not self._is_sampled:
             return free.copy()
-        shares = np.log(chain.spectrum[self._problem.sampled] / self._prior.low) / self._prior.ln_range
+        shares = (
+            np.log(chain.spectrum[self._problem.sampled] / self._prior.low) / self._prior.ln_range
+        )
         logits = logit(np.clip(shares, NEAREST_TO_BOUND, 1 - NEAREST_TO_BOUND))
-        return np.concatenate([free, self._stretched(logits + self._shift(self._modulation(chain.position)[0]))])
+        return np.concatenate(
+            [free, self._stretched(logits + self._shift(self._modulation(chain.position)[0]))]
+        )
 
     def place(self, point: Real) -> Place:
         free, stretched = np.split(point, [self.dimensions])
@@ -70,14 +76,18 @@ class Coordinates:
         position[: self.dimensions] = free
         return self.place_with(position, *self._modulation(position), seen_logits)
 
-    def place_with(self, position: Real, parameters: Parameters, ln_prior: float, seen_logits: Real) -> Place:
+    def place_with(
+        self, position: Real, parameters: Parameters, ln_prior: float, seen_logits: Real
+    ) -> Place:
         """`ln_prior` is the modulation's own."""
         spectrum, logits = self._problem.model.fiducial.copy(), seen_logits
         if self._is_sampled:
             logits = seen_logits - self._shift(parameters)
             ln_ratios = self._prior.ln_range * expit(logits)
             spectrum[self._problem.sampled] = self._prior.low * np.exp(ln_ratios)
-            ln_prior += np.sum(self._prior.exponent * ln_ratios + log_expit(logits) + log_expit(-logits))
+            ln_prior += np.sum(
+                self._prior.exponent * ln_ratios + log_expit(logits) + log_expit(-logits)
+            )
         return Place(position, parameters, spectrum, seen_logits, logits, ln_prior)
 
     def spectrum_terms(self, place: Place, by_ln_spectrum: Real) -> tuple[float, Real]:

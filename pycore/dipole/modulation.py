@@ -35,7 +35,9 @@ ISOTROPIC = Parameters(np.zeros(3), 0.0)
 def shape(lmax: int, pivot: float, alpha: float | Real) -> Real:
     """f(ℓ) for ℓ ≤ lmax + 1, along the last axis."""
     ell = np.arange(lmax + 2)
-    return ((ell >= 2) & (ell <= lmax)) * (np.maximum(ell, 1) / pivot) ** np.asarray(alpha)[..., None]
+    return ((ell >= 2) & (ell <= lmax)) * (np.maximum(ell, 1) / pivot) ** np.asarray(alpha)[
+        ..., None
+    ]
 
 
 def ball_radius(pivot: float, alpha: float | Real) -> Real:
@@ -69,10 +71,19 @@ class ModulatedField:
             self._last_shape = alpha, shape(self.lmax, self._pivot, alpha)
         return self._last_shape[1]
 
-    def modulate(self, field: Complex, parameters: Parameters, *, transposed: bool = False) -> Complex:
+    def modulate(
+        self, field: Complex, parameters: Parameters, *, transposed: bool = False
+    ) -> Complex:
         """(I + M) field, with no monopole or dipole."""
         result = np.empty(self.size, complex)
-        self._kernel.apply(parameters.vector, self.shape(parameters.alpha), transposed, field, result, thread_count())
+        self._kernel.apply(
+            parameters.vector,
+            self.shape(parameters.alpha),
+            transposed,
+            field,
+            result,
+            thread_count(),
+        )
         return result
 
     def condition_on(self, field: Complex | None, spectrum: Real) -> None:
@@ -83,16 +94,22 @@ class ModulatedField:
 
     def energy(self, parameters: Parameters) -> float:
         """−ln p(field | spectrum, parameters), less its term in the spectrum alone."""
-        return self._kernel.energy(parameters.vector, self.shape(parameters.alpha), False, thread_count())[0]
+        return self._kernel.energy(
+            parameters.vector, self.shape(parameters.alpha), False, thread_count()
+        )[0]
 
     def energy_and_gradient(self, parameters: Parameters) -> tuple[float, Real]:
-        value, gradient = self._kernel.energy(parameters.vector, self.shape(parameters.alpha), True, thread_count())
+        value, gradient = self._kernel.energy(
+            parameters.vector, self.shape(parameters.alpha), True, thread_count()
+        )
         return value, np.array(gradient)
 
     def power(self, parameters: Parameters) -> Real:
         """Σ_m |s_ℓm|² of the unmodulated field."""
         if not np.isfinite(self.energy(parameters)):
-            raise ConvergenceError("the modulation could not be undone: its amplitude is too near to 1")
+            raise ConvergenceError(
+                "the modulation could not be undone: its amplitude is too near to 1"
+            )
         return self._power.copy()
 
     def field_gradient_and_power(self) -> tuple[Complex, Real]:
@@ -111,10 +128,25 @@ class ModulatedField:
         return State(position, energy, np.array(gradient))
 
     def trajectory(
-        self, start: State, momentum: Real, inverse_mass: Real, step: float, steps: int, *, forest_ruth: bool
+        self,
+        start: State,
+        momentum: Real,
+        inverse_mass: Real,
+        step: float,
+        steps: int,
+        *,
+        forest_ruth: bool,
     ) -> tuple[State, Real]:
         position, momentum = start.position.copy(), momentum.copy()
         energy, gradient = self._kernel.run(
-            inverse_mass, step, steps, forest_ruth, position, momentum, start.energy, start.gradient, thread_count()
+            inverse_mass,
+            step,
+            steps,
+            forest_ruth,
+            position,
+            momentum,
+            start.energy,
+            start.gradient,
+            thread_count(),
         )
         return State(position, energy, np.array(gradient)), momentum

@@ -27,7 +27,9 @@ def analysed_observation(observation: Observation, settings: DipoleSettings) -> 
     return prepared(observation, analysis_nside(observation, settings), settings.lmax + 1)
 
 
-def infer(observation: Observation, settings: DipoleSettings | None = None, *, seed: int = 0) -> DipoleResult:
+def infer(
+    observation: Observation, settings: DipoleSettings | None = None, *, seed: int = 0
+) -> DipoleResult:
     """The joint posterior, or NotConverged. Under MPI every rank calls it, and gets the result."""
     settings = settings or DipoleSettings()
     with public_call("dipole", observation=observation, settings=settings, seed=seed):
@@ -53,7 +55,9 @@ def _infer(observation: Observation, settings: DipoleSettings, seed: int) -> Dip
         alpha = float(record.alpha.mean())
         forecast = forecast_sd(analysed, problem.modulated.shape(alpha))
         estimate = quadratic_estimate(problem, alpha, seed=seed)
-        quadratic = QuadraticEstimate(estimate.vector @ to_galactic, estimate.null_vectors @ to_galactic)
+        quadratic = QuadraticEstimate(
+            estimate.vector @ to_galactic, estimate.null_vectors @ to_galactic
+        )
 
     result = DipoleResult(
         settings=settings,

@@ -31,10 +31,14 @@ class Rescaling:
         self._weights = 1 / observation.white_variance
         self._dipole = DipoleFit(observation.nside, self._weights)
 
-    def move(self, alm: Complex, spectrum: Real, parameters: Parameters, rng: np.random.Generator) -> None:
+    def move(
+        self, alm: Complex, spectrum: Real, parameters: Parameters, rng: np.random.Generator
+    ) -> None:
         """Changes the modulated field and the spectrum in place."""
         model, modulated = self._problem.model, self._problem.modulated
-        strength = float(np.linalg.norm(parameters.vector) * modulated.shape(parameters.alpha).max())
+        strength = float(
+            np.linalg.norm(parameters.vector) * modulated.shape(parameters.alpha).max()
+        )
         if strength > STRONGEST:
             return
         observation, degrees = model.observation, model.degrees[model.low]
@@ -45,7 +49,9 @@ class Rescaling:
 
         for ell in rng.permutation(self.multipoles)[:MOST_MULTIPOLES]:
             part = modulated.modulate(np.where(degrees == ell, unmodulated, 0), parameters)
-            template = self._dipole.removed(harmonics.synthesise(model.transfer[model.low] * part, observation.nside))
+            template = self._dipole.removed(
+                harmonics.synthesise(model.transfer[model.low] * part, observation.nside)
+            )
             weighted = self._weights * template
             q, information = np.sum(weighted * residual), np.sum(weighted * template)
             scale = self._draw_scale(ell, float(spectrum[ell]), q, information, rng)
@@ -53,7 +59,9 @@ class Rescaling:
             alm[model.low] += (scale - 1) * part
             residual -= (scale - 1) * template
 
-    def _draw_scale(self, ell: int, power: float, q: float, information: float, rng: np.random.Generator) -> float:
+    def _draw_scale(
+        self, ell: int, power: float, q: float, information: float, rng: np.random.Generator
+    ) -> float:
         """By Metropolis steps from 1. A change c of the scale adds cq − c²F/2 to ln L."""
         prior = self._problem.spectrum_prior
         scale, ln_density = 1.0, 0.0
@@ -62,7 +70,11 @@ class Rescaling:
             trial = scale * factor
             if not prior.low[ell - 2] <= power * trial**2 <= prior.high[ell - 2]:
                 continue
-            ln_trial = (trial - 1) * q - (trial - 1) ** 2 * information / 2 + 2 * prior.exponent * np.log(trial)
+            ln_trial = (
+                (trial - 1) * q
+                - (trial - 1) ** 2 * information / 2
+                + 2 * prior.exponent * np.log(trial)
+            )
             if ln_density - ln_trial < allowed_fall:
                 scale, ln_density = trial, ln_trial
         return scale

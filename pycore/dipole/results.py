@@ -52,7 +52,11 @@ class DipoleResult(Result):
     @cached_property
     def spectrum_convergence(self) -> Convergence | None:
         """At the worst of the C_ℓ, where they are sampled."""
-        return Convergence.of(self.spectrum[..., 2:-1]) if self.settings.spectrum == "sampled" else None
+        return (
+            Convergence.of(self.spectrum[..., 2:-1])
+            if self.settings.spectrum == "sampled"
+            else None
+        )
 
     @property
     def amplitude(self) -> Real:

@@ -57,7 +57,9 @@ class Schedule:
     def __init__(self, problem: Problem, seed: int) -> None:
         self.problem, self.settings, self.seed = problem, problem.settings, seed
         self.gibbs = GibbsSampler(problem)
-        self.sampler: Sampler = self.gibbs if self.settings.sampler == "gibbs" else JointSampler(problem)
+        self.sampler: Sampler = (
+            self.gibbs if self.settings.sampler == "gibbs" else JointSampler(problem)
+        )
         self.chains: dict[tuple[int, int], Chain] = {}
         self.records: dict[int, Record] = {}
         self.rungs: list[Parameters] = []
@@ -87,7 +89,8 @@ class Schedule:
         settings = self.settings
         warmed = ranks.map_tasks(
             lambda index: remembered(
-                f"warm-up-{index}", lambda: self.sampler.warm_up(stream(self.seed, "dipole warm-up", index))
+                f"warm-up-{index}",
+                lambda: self.sampler.warm_up(stream(self.seed, "dipole warm-up", index)),
             ),
             range(settings.chains),
             label="Dipole: chains to warm up",
@@ -97,7 +100,9 @@ class Schedule:
             positions = np.concatenate([positions for _, positions in warmed])
             self.proposal = Proposal(positions, settings.dimensions)
             centre = self.problem.parameters(positions.mean(axis=0))
-            self.rungs = ranks.on_root(lambda: remembered("rungs", lambda: self._place_rungs(centre)))
+            self.rungs = ranks.on_root(
+                lambda: remembered("rungs", lambda: self._place_rungs(centre))
+            )
 
     def advance(self, lengths: dict[int, int]) -> None:
         """Add so many draws, a multiple of BLOCK, to each chain of each state."""
@@ -110,9 +115,13 @@ class Schedule:
         )
         self.chains |= {key: chain for key, (chain, _) in zip(keys, results, strict=True)}
         for state in lengths:
-            new = stack([record for key, (_, record) in zip(keys, results, strict=True) if key[0] == state])
+            new = stack(
+                [record for key, (_, record) in zip(keys, results, strict=True) if key[0] == state]
+            )
             old = self.records.get(state)
-            self.records[state] = Record(*map(np.hstack, zip(old, new, strict=True))) if old else new
+            self.records[state] = (
+                Record(*map(np.hstack, zip(old, new, strict=True))) if old else new
+            )
 
     def _extend(self, state: int, index: int, length: int) -> tuple[Chain, Record]:
         chain, records = self.chains.get((state, index), self.chains[POSTERIOR, index]), []
@@ -126,11 +135,16 @@ class Schedule:
     def _draw_block(self, start: Chain, state: int, index: int, block: int) -> tuple[Chain, Record]:
         chain, rng = copy.deepcopy(start), stream(self.seed, "dipole", state + 1, index, block)
         if state == POSTERIOR:
-            return chain, stack([self.sampler.advance(chain, self.rungs, rng) for _ in range(BLOCK)])
+            return chain, stack(
+                [self.sampler.advance(chain, self.rungs, rng) for _ in range(BLOCK)]
+            )
         if block == 0:
             self._settle(chain, self.rungs[state], rng)
         rung = self.rungs[state]
-        records = [self.gibbs.record_at(chain, rung, self.proposal.draw(rng), self.rungs, rng) for _ in range(BLOCK)]
+        records = [
+            self.gibbs.record_at(chain, rung, self.proposal.draw(rng), self.rungs, rng)
+            for _ in range(BLOCK)
+        ]
         return chain, stack(records)
 
     def _settle(self, chain: Chain, rung: Parameters, rng: np.random.Generator) -> None:
@@ -146,14 +160,20 @@ class Schedule:
         self._settle(chain, ISOTROPIC, rng)
         ln_ratios = []
         for _ in range(SCOUTING_DRAWS):
-            record = self.gibbs.record_at(chain, ISOTROPIC, chain.position, [ISOTROPIC, centre], rng)
+            record = self.gibbs.record_at(
+                chain, ISOTROPIC, chain.position, [ISOTROPIC, centre], rng
+            )
             ln_ratios.append(np.diff(record.energies[1:]))
         gaps = round(float(np.std(ln_ratios)) / RUNG_SPREAD)
-        return [Parameters(share * centre.vector, centre.alpha) for share in np.linspace(0, 1, gaps + 1)]
+        return [
+            Parameters(share * centre.vector, centre.alpha) for share in np.linspace(0, 1, gaps + 1)
+        ]
 
     def _assess(self) -> Outcome:
         settings, record = self.settings, self.records[POSTERIOR]
-        watched = np.concatenate([record.vector, record.alpha[..., None]], axis=-1)[..., : settings.dimensions]
+        watched = np.concatenate([record.vector, record.alpha[..., None]], axis=-1)[
+            ..., : settings.dimensions
+        ]
         parameters, field = (
             Convergence.of(watched if settings.dimensions else record.spectrum),
             Convergence.of(record.probes),
@@ -164,23 +184,31 @@ class Schedule:
             f"the effective sample size is {parameters.ess:.0f}, under {settings.target_ess}": parameters.ess
             < settings.target_ess,
             f"R-hat is {parameters.rhat:.3f}, over {MAX_RHAT}": parameters.rhat > MAX_RHAT,
-            f"R-hat of the field under the mask is {field.rhat:.3f}, over {MAX_RHAT}": field.rhat > MAX_RHAT,
+            f"R-hat of the field under the mask is {field.rhat:.3f}, over {MAX_RHAT}": field.rhat
+            > MAX_RHAT,
         }
         if bayes:
             error = bayes.errors[0]
-            checks[f"the error of ln B is {error:.2f}, over {MAX_LN_BAYES_ERROR}"] = not error <= MAX_LN_BAYES_ERROR
+            checks[f"the error of ln B is {error:.2f}, over {MAX_LN_BAYES_ERROR}"] = (
+                not error <= MAX_LN_BAYES_ERROR
+            )
         shortfalls = [text for text, failed in checks.items() if failed]
         spectrum, rung_ess = None, {}
         if settings.dimensions and settings.spectrum == "sampled":
             spectrum = Convergence.of(record.spectrum)
             shortfalls += spectrum_shortfalls(spectrum, settings.chains, settings.lmax - 1)
-            rung_ess = {state: Convergence.of(self.records[state].spectrum).ess for state in range(len(self.rungs))}
+            rung_ess = {
+                state: Convergence.of(self.records[state].spectrum).ess
+                for state in range(len(self.rungs))
+            }
         if (least := min(rung_ess.values(), default=np.inf)) < LEAST_RUNG_ESS:
             shortfalls.append(
                 f"a rung of the bridge has an effective sample size of {least:.0f}, under {LEAST_RUNG_ESS}"
             )
         rung_draws = sum(each.alpha.size for each in states[1:])
-        return Outcome(record, parameters, field, spectrum, bayes, rung_ess, rung_draws, tuple(shortfalls))
+        return Outcome(
+            record, parameters, field, spectrum, bayes, rung_ess, rung_draws, tuple(shortfalls)
+        )
 
     def _next_lengths(self, outcome: Outcome) -> dict[int, int]:
         """What each error calls for if it falls as the root of the draws, but at most twice as many again."""
@@ -188,8 +216,12 @@ class Schedule:
         growth = dict.fromkeys(have, 0.0)
         growth |= {state: _growth(ess, LEAST_RUNG_ESS) for state, ess in outcome.rung_ess.items()}
         growth[POSTERIOR] = _growth(outcome.parameters.ess, self.settings.target_ess)
-        if outcome.spectrum and spectrum_shortfalls(outcome.spectrum, self.settings.chains, self.settings.lmax - 1):
-            growth[POSTERIOR] = max(growth[POSTERIOR], _growth(outcome.spectrum.ess, LEAST_SPECTRUM_ESS), 0.25)
+        if outcome.spectrum and spectrum_shortfalls(
+            outcome.spectrum, self.settings.chains, self.settings.lmax - 1
+        ):
+            growth[POSTERIOR] = max(
+                growth[POSTERIOR], _growth(outcome.spectrum.ess, LEAST_SPECTRUM_ESS), 0.25
+            )
         if max(outcome.parameters.rhat, outcome.masked_field.rhat) > MAX_RHAT:
             growth[POSTERIOR] = max(growth[POSTERIOR], 0.25)
         if outcome.bayes and (excess := (outcome.bayes.errors[0] / AIMED_LN_BAYES_ERROR) ** 2) > 1:
@@ -197,14 +229,18 @@ class Schedule:
                 growth[state] = max(growth[state], 1.1 * excess - 1)
             if have[POSTERIOR] < 2 * have[0]:
                 growth[POSTERIOR] = max(growth[POSTERIOR], 1.1 * excess - 1)
-        return {state: int(min(share, 2) * have[state]) for state, share in growth.items() if share > 0}
+        return {
+            state: int(min(share, 2) * have[state]) for state, share in growth.items() if share > 0
+        }
 
     def _within_limit(self, lengths: dict[int, int]) -> dict[int, int]:
         """Each state has `max_draws` of its own."""
         allowed = {}
         for state, length in lengths.items():
             room = self.settings.max_draws // self.settings.chains - self._length(state)
-            if blocks := min(max(-(-length // BLOCK), 1), max(room // BLOCK, not self._length(state))):
+            if blocks := min(
+                max(-(-length // BLOCK), 1), max(room // BLOCK, not self._length(state))
+            ):
                 allowed[state] = blocks * BLOCK
         return allowed
 

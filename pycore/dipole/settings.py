@@ -59,7 +59,9 @@ class DipoleSettings(Settings):
     @property
     def question(self) -> dict[str, Any]:
         """The keys that say what is asked, and not how hard to work."""
-        return self.model_dump(exclude={"sampler", "integrator", "chains", "warmup", *self.FREE_ON_RESUME})
+        return self.model_dump(
+            exclude={"sampler", "integrator", "chains", "warmup", *self.FREE_ON_RESUME}
+        )
 
     @property
     def spectrum_factors(self) -> tuple[float, float]:
@@ -77,7 +79,9 @@ class DipoleSettings(Settings):
 
     @property
     def forest_ruth(self) -> bool:
-        return self.integrator == "forest_ruth" or (self.integrator is None and self.sampler == "paper")
+        return self.integrator == "forest_ruth" or (
+            self.integrator is None and self.sampler == "paper"
+        )
 
 
 class PlantedModulation(Settings):
@@ -87,5 +91,3 @@ class PlantedModulation(Settings):
     lmax: Multipole
     alpha: Index = 0.0
     pivot: Pivot = 16.0
-
-

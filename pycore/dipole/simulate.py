@@ -24,4 +24,6 @@ def simulate(
     """The sky that `pycore.simulate` draws from this seed, modulated by amplitude × (ℓ/pivot)^alpha up to lmax."""
     model = SkyModel(observation, DipoleSettings(lmax=lmax, pivot=pivot))
     vector = np.asarray(amplitude * from_galactic(lon_deg, lat_deg, observation.frame))
-    return observation.with_data(model.draw_sky(model.fiducial, Parameters(vector, alpha), stream(seed, "sky"))[0])
+    return observation.with_data(
+        model.draw_sky(model.fiducial, Parameters(vector, alpha), stream(seed, "sky"))[0]
+    )

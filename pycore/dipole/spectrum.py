@@ -46,13 +46,18 @@ class SpectrumPrior:
         """
         peaks = []
         thinned = powers[:: max(len(powers) // 1000, 1)]
-        for order, low, high, power, draws in zip(self.orders, self.low, self.high, thinned.T, spectra.T, strict=True):
+        for order, low, high, power, draws in zip(
+            self.orders, self.low, self.high, thinned.T, spectra.T, strict=True
+        ):
             start, end = power / (2 * high), power / (2 * low)
             mass = np.maximum(
-                gammainc(order, end) - gammainc(order, start), gammaincc(order, start) - gammaincc(order, end)
+                gammainc(order, end) - gammainc(order, start),
+                gammaincc(order, start) - gammaincc(order, end),
             )
             grid = np.geomspace(draws.min(), np.quantile(draws, 0.999), 400)[:, None]
-            ln_density = order * np.log(power / grid) - power / (2 * grid) - np.log(np.maximum(mass, TINY))
+            ln_density = (
+                order * np.log(power / grid) - power / (2 * grid) - np.log(np.maximum(mass, TINY))
+            )
             ln_density -= self.exponent * np.log(grid)
             peaks.append(grid[np.argmax(logsumexp(ln_density, axis=1)), 0])
         return np.array(peaks)

@@ -38,10 +38,18 @@ LENGTH_METHOD = (
 class DipoleStatistic(InjectableStatistic):
     def __init__(self, inverse: InverseCovariance, settings: DipoleSettings, seed: int) -> None:
         """Under MPI every rank calls it."""
-        self.inverse, self._settings, self._model = inverse, settings, SkyModel(inverse.instrument, settings)
+        self.inverse, self._settings, self._model = (
+            inverse,
+            settings,
+            SkyModel(inverse.instrument, settings),
+        )
         shares = (np.arange(INDICES) + 0.5) / INDICES
         is_power_law = settings.model == "power_law"
-        self._alphas = settings.alpha_range[0] + np.ptp(settings.alpha_range) * shares if is_power_law else np.zeros(1)
+        self._alphas = (
+            settings.alpha_range[0] + np.ptp(settings.alpha_range) * shares
+            if is_power_law
+            else np.zeros(1)
+        )
         self._middle = self._alphas.size // 2
         ours, better = self._training_skies(seed)
         self._power = _power(ours).mean(axis=0)
@@ -51,10 +59,29 @@ class DipoleStatistic(InjectableStatistic):
 
         at_index = f", at the index {self._alphas[self._middle]:g}" if is_power_law else ""
         method, keys = BAYES_METHOD.format(SPECTRA[settings.spectrum]), ("dipole.ln_bayes_factor",)
-        bayes = Description("dipole", "dipole", "dipole modulation", "ln B", method, keys, scope=words.scope(settings), question=settings.question)
-        method, keys = LENGTH_METHOD.format(at_index, SPECTRA[settings.spectrum]), ("dipole.mean_vector.amplitude",)
+        bayes = Description(
+            "dipole",
+            "dipole",
+            "dipole modulation",
+            "ln B",
+            method,
+            keys,
+            scope=words.scope(settings),
+            question=settings.question,
+        )
+        method, keys = (
+            LENGTH_METHOD.format(at_index, SPECTRA[settings.spectrum]),
+            ("dipole.mean_vector.amplitude",),
+        )
         length = Description(
-            "dipole_amplitude", "dipole", "the length of the modulation's quadratic estimate", "|q|", method, keys, scope=words.scope(settings), question=settings.question
+            "dipole_amplitude",
+            "dipole",
+            "the length of the modulation's quadratic estimate",
+            "|q|",
+            method,
+            keys,
+            scope=words.scope(settings),
+            question=settings.question,
         )
         self.descriptions = (bayes, length) if settings.prior == "ball" else (length,)
         sd = np.sqrt(self._covariance[self._middle].trace() / 3)
@@ -66,16 +93,25 @@ class DipoleStatistic(InjectableStatistic):
     def measure(self, sky: SkyView) -> Real:
         filtered = sky.filtered(self.inverse)
         scores, vectors = self._estimate(filtered)
-        ln_ratios = np.array(list(map(ln_mean_in_ball, scores + self._tilt, self._fisher, self._radii)))
-        values = logsumexp(ln_ratios) - np.log(ln_ratios.size), np.linalg.norm(vectors[self._middle])
+        ln_ratios = np.array(
+            list(map(ln_mean_in_ball, scores + self._tilt, self._fisher, self._radii))
+        )
+        values = (
+            logsumexp(ln_ratios) - np.log(ln_ratios.size),
+            np.linalg.norm(vectors[self._middle]),
+        )
         return np.array(values[-len(self.descriptions) :])
 
     def signal(self, cmb: Complex, size: float, rng: np.random.Generator) -> Signal:
         model, direction = self._model, random_direction(rng)
         low = (cmb[model.low] / model.transfer[model.low]) * (model.degrees[model.low] <= size)
-        change = model.modulated.modulate(low, Parameters(direction, self._alphas[self._middle])) - low
+        change = (
+            model.modulated.modulate(low, Parameters(direction, self._alphas[self._middle])) - low
+        )
         return Signal(
-            harmonics.synthesise(change * model.transfer[model.low], model.observation.nside), size, direction
+            harmonics.synthesise(change * model.transfer[model.low], model.observation.nside),
+            size,
+            direction,
         )
 
     def draw_truth(self, rng: np.random.Generator) -> tuple[float, float]:
@@ -97,7 +133,10 @@ class DipoleStatistic(InjectableStatistic):
         settings = self._settings
         if settings.spectrum_prior == "log_uniform":
             return np.zeros(3)
-        view, shapes = View(self.inverse.instrument, settings), shape(settings.lmax, settings.pivot, self._alphas)
+        view, shapes = (
+            View(self.inverse.instrument, settings),
+            shape(settings.lmax, settings.pivot, self._alphas),
+        )
         return -2 * np.outer(shapes[:, 2:-1] @ view.measured_share, view.centre)
 
     def _scores(self, filtered: Complex, expected_power: Real) -> Real:
@@ -130,13 +169,20 @@ class DipoleStatistic(InjectableStatistic):
         seen, settings, scores = self.inverse.instrument, self._settings, []
         for skies in views:
             power = _power(skies).mean(axis=0)
-            scores.append(np.stack([self._scores(sky.astype(complex), power) for sky in skies], axis=1))
+            scores.append(
+                np.stack([self._scores(sky.astype(complex), power) for sky in skies], axis=1)
+            )
         ours, better = scores
         means, fishers = [], []
         for alpha, own, remainder in zip(self._alphas, ours, better - ours, strict=True):
             kept, lost = np.cov(own.T), np.cov(remainder.T)
-            weight, root = lost.trace() / (kept + lost).trace(), fractional_matrix_power(kept + lost, -0.5).real
-            best = derived.information(seen.spectrum, best_weights(seen), shape(settings.lmax, settings.pivot, alpha))
+            weight, root = (
+                lost.trace() / (kept + lost).trace(),
+                fractional_matrix_power(kept + lost, -0.5).real,
+            )
+            best = derived.information(
+                seen.spectrum, best_weights(seen), shape(settings.lmax, settings.pivot, alpha)
+            )
             means.append(weight * own.mean(axis=0) - (1 - weight) * remainder.mean(axis=0))
             fishers.append(best * root @ kept @ root)
         return np.array(means), np.array(fishers)
@@ -146,7 +192,9 @@ def _power(alm: Complex) -> Real:
     """Σ_m |a_ℓm|², along the last axis."""
     lmax = harmonics.band_limit(np.atleast_2d(alm)[0])
     degrees, weights = harmonics.degrees_and_orders(lmax)[0], harmonics.multiplicities(lmax)
-    return np.apply_along_axis(lambda each: np.bincount(degrees, weights * np.abs(each) ** 2), -1, alm)
+    return np.apply_along_axis(
+        lambda each: np.bincount(degrees, weights * np.abs(each) ** 2), -1, alm
+    )
 
 
 def ln_mean_in_ball(slope: Real, fisher: Real, radius: float) -> float:
@@ -164,7 +212,11 @@ def ln_mean_in_ball(slope: Real, fisher: Real, radius: float) -> float:
         return float(rate**-order + np.sum(widths**order * (0.5 + order * squares * widths)))
 
     rate = brentq(lambda each: moment(1, each) - 1, 1.0, 4 + 2 * np.sqrt(squares.sum()))
-    peak = rate - np.log(rate) + np.sum(squares / (rate + curvatures) + np.log(np.pi / (rate + curvatures)) / 2)
+    peak = (
+        rate
+        - np.log(rate)
+        + np.sum(squares / (rate + curvatures) + np.log(np.pi / (rate + curvatures)) / 2)
+    )
     second, third, fourth = moment(2, rate), 2 * moment(3, rate), 6 * moment(4, rate)
     correction = fourth / (8 * second**2) - 5 * third**2 / (24 * second**3)
     return float(peak + correction - np.log(2 * np.pi * second) / 2 - np.log(4 * np.pi / 3))

@@ -28,7 +28,11 @@ class Tuning:
 
     def adapt_step(self, acceptance: float) -> None:
         self.adaptations += 1
-        self.step = min(self.step * np.exp((acceptance - self.target_acceptance) * 2 / np.sqrt(self.adaptations)), 1.0)
+        self.step = min(
+            self.step
+            * np.exp((acceptance - self.target_acceptance) * 2 / np.sqrt(self.adaptations)),
+            1.0,
+        )
 
     def adapt_mass(self, gradients: Real) -> None:
         """The gradient's covariance is the mean curvature at a fixed field, which is what a trajectory feels."""

@@ -14,7 +14,11 @@ class View:
     """Arrays by multipole run from ℓ = 2 to lmax."""
 
     def __init__(self, observation: Observation, settings: DipoleSettings) -> None:
-        self._settings, self.f_sky, ell = settings, observation.f_sky, np.arange(2, settings.lmax + 1)
+        self._settings, self.f_sky, ell = (
+            settings,
+            observation.f_sky,
+            np.arange(2, settings.lmax + 1),
+        )
         directions = pixel_directions(observation.nside, np.flatnonzero(observation.mask))
         self.centre = directions.mean(axis=0)
         """The mean direction of the kept pixels. Its length is 0 for a whole sky, ½ for a half, and 1 for a spot."""
@@ -34,7 +38,10 @@ class View:
 
     def ln_gain(self, vector: Real, weights: Real) -> Real:
         """The logarithm of the factor by which a modulation with f(ℓ) = weights raises the kept sky's power."""
-        return np.log((1 + weights * (vector @ self.centre)) ** 2 + weights**2 * (vector @ self._spread @ vector))
+        return np.log(
+            (1 + weights * (vector @ self.centre)) ** 2
+            + weights**2 * (vector @ self._spread @ vector)
+        )
 
     def spectrum_share(self) -> float:
         """Of a whole sky's information on ln C_ℓ, the least share that the data and the prior hold."""
@@ -45,8 +52,17 @@ class View:
         """The same for v, along its worst direction, with the spectrum following it as far as it is free."""
         settings, alpha = self._settings, max(self._settings.indices)
         weights = 2 * shape(settings.lmax, settings.pivot, alpha)[2:-1] ** 2
-        along_centre, held = np.outer(self.centre, self.centre), self._seen * (1 - self.measured_share)
+        along_centre, held = (
+            np.outer(self.centre, self.centre),
+            self._seen * (1 - self.measured_share),
+        )
         from_data = weights @ self._seen * self._spread + weights @ held * along_centre
-        from_field = weights @ self.modes * (np.eye(3) / 3 + self.measured_share.mean() * along_centre)
+        from_field = (
+            weights @ self.modes * (np.eye(3) / 3 + self.measured_share.mean() * along_centre)
+        )
         from_prior = 5 / prior_radius(settings, alpha) ** 2 * np.eye(3)
-        return float(np.linalg.eigvals(np.linalg.solve(from_field + from_prior, from_data + from_prior)).real.min())
+        return float(
+            np.linalg.eigvals(
+                np.linalg.solve(from_field + from_prior, from_data + from_prior)
+            ).real.min()
+        )

@@ -46,7 +46,9 @@ def spectrum_shortfalls(spectrum: Convergence, chains: int, multipoles: int) -> 
     """The ways in which the worst of the sampled C_ℓ has not converged."""
     shortfalls = []
     if spectrum.ess < LEAST_SPECTRUM_ESS:
-        shortfalls.append(f"the effective sample size of C_l is {spectrum.ess:.0f}, under {LEAST_SPECTRUM_ESS}")
+        shortfalls.append(
+            f"the effective sample size of C_l is {spectrum.ess:.0f}, under {LEAST_SPECTRUM_ESS}"
+        )
     if spectrum.rhat > (limit := spectrum_rhat_limit(chains, multipoles)):
         shortfalls.append(f"R-hat of C_l is {spectrum.rhat:.3f}, over {limit:.3f}")
     return shortfalls

@@ -39,7 +39,9 @@ def effective_size(ln_weights: Real) -> float:
     return float(1 / np.sum(softmax(ln_weights) ** 2))
 
 
-def integrate(integrand: Integrand, first: Proposal, tolerance: float, rng: np.random.Generator) -> Integral:
+def integrate(
+    integrand: Integrand, first: Proposal, tolerance: float, rng: np.random.Generator
+) -> Integral:
     """Only draws from the last proposal count, so the adaptation adds nothing to the error."""
     proposal, adaptations, batches = first, 0, []
     for _ in range(MOST_DRAWS // BATCH):
@@ -52,20 +54,33 @@ def integrate(integrand: Integrand, first: Proposal, tolerance: float, rng: np.r
         effective = effective_size(ln_weights)
         error = np.sqrt(max(1 / effective - 1 / ln_weights.size, 0.0))
         done = error <= tolerance and effective >= FEWEST_EFFECTIVE
-        efficient = effective >= max(WANTED_EFFICIENCY * RELAXATION**adaptations, LEAST_EFFICIENCY) * ln_weights.size
+        efficient = (
+            effective
+            >= max(WANTED_EFFICIENCY * RELAXATION**adaptations, LEAST_EFFICIENCY) * ln_weights.size
+        )
         if not done and (efficient or len(batches) <= adaptations // QUICK_ADAPTATIONS):
             continue
         cube, rows = (np.concatenate([batch[part] for batch in batches]) for part in (1, 2))
         if done:
             weights = softmax(ln_weights)
             ln_value, used = logsumexp(ln_weights) - np.log(ln_weights.size), weights > 1e-15
-            return Integral(float(ln_value), float(error), cube[used], rows[used], weights[used], proposal)
-        if effective < FEWEST_TO_WEIGH:  # the weights favour the proposal's tails, so climb the integrand itself
+            return Integral(
+                float(ln_value), float(error), cube[used], rows[used], weights[used], proposal
+            )
+        if (
+            effective < FEWEST_TO_WEIGH
+        ):  # the weights favour the proposal's tails, so climb the integrand itself
             ln_weights += proposal.ln_density(cube) - np.sum(ndtri(cube) ** 2, axis=1) / 2
         weights = _tempered(ln_weights, (100 + 30 * first.dimensions) * np.sqrt(len(batches)))
-        fitted, adaptations, batches = fit_mixture(first, cube, weights, FIRST_SHARE, rng), adaptations + 1, []
+        fitted, adaptations, batches = (
+            fit_mixture(first, cube, weights, FIRST_SHARE, rng),
+            adaptations + 1,
+            [],
+        )
         proposal = fitted.widened() if effective >= FEWEST_TO_WIDEN else fitted
-    raise ConvergenceError(f"a Bianchi evidence did not reach an error of {tolerance} in {MOST_DRAWS} draws")
+    raise ConvergenceError(
+        f"a Bianchi evidence did not reach an error of {tolerance} in {MOST_DRAWS} draws"
+    )
 
 
 def weigh(integrand: Integrand, proposal: Proposal, uniforms: Real) -> tuple[Real, Real, Real]:
@@ -74,7 +89,11 @@ def weigh(integrand: Integrand, proposal: Proposal, uniforms: Real) -> tuple[Rea
     cube = np.clip(drawn, EDGE, 1 - EDGE)
     parts = [integrand(cube[start : start + CHUNK]) for start in range(0, len(cube), CHUNK)]
     ln_values, rows = (np.concatenate(each) for each in zip(*parts, strict=True))
-    return np.where(np.all(cube == drawn, axis=1), ln_values - proposal.ln_density(cube), -np.inf), cube, rows
+    return (
+        np.where(np.all(cube == drawn, axis=1), ln_values - proposal.ln_density(cube), -np.inf),
+        cube,
+        rows,
+    )
 
 
 def _tempered(ln_weights: Real, effective: float) -> Real:
@@ -84,5 +103,11 @@ def _tempered(ln_weights: Real, effective: float) -> Real:
     def excess(ln_power: float) -> float:
         return effective_size(np.exp(ln_power) * ln_weights) - effective
 
-    ln_power = 0.0 if excess(0.0) >= 0 else lowest if excess(lowest) <= 0 else brentq(excess, lowest, 0.0, xtol=1e-10)
+    ln_power = (
+        0.0
+        if excess(0.0) >= 0
+        else lowest
+        if excess(lowest) <= 0
+        else brentq(excess, lowest, 0.0, xtol=1e-10)
+    )
     return softmax(np.exp(ln_power) * ln_weights)

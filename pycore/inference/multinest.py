@@ -41,12 +41,16 @@ class NestedRun:
 
     def scaled(self, ln_factor: float) -> Self:
         """The run for a likelihood that many times higher."""
-        return replace(self, ln_evidence=self.ln_evidence + ln_factor, contours=self.contours + ln_factor)
+        return replace(
+            self, ln_evidence=self.ln_evidence + ln_factor, contours=self.contours + ln_factor
+        )
 
 
 @functools.cache
 def require_multinest() -> Any:
-    os.environ.setdefault("GFORTRAN_UNBUFFERED_PRECONNECTED", "y")  # or its banners would outlast the silencing
+    os.environ.setdefault(
+        "GFORTRAN_UNBUFFERED_PRECONNECTED", "y"
+    )  # or its banners would outlast the silencing
     # With mpi4py hidden, pymultinest neither starts MPI nor asks for the MPI build of the library.
     hidden = {name: sys.modules.get(name) for name in ("mpi4py", "mpi4py.MPI")}
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
@@ -102,7 +106,9 @@ def run_multinest(
                     raise ConvergenceError(f"the likelihood given to MultiNest was {value}")
                 zeros_in_a_row = 0 if value > LN_ZERO else zeros_in_a_row + 1
                 if zeros_in_a_row > MOST_ZEROS_IN_A_ROW:
-                    raise ConvergenceError("the likelihood given to MultiNest was zero nearly everywhere")
+                    raise ConvergenceError(
+                        "the likelihood given to MultiNest was zero nearly everywhere"
+                    )
                 for index, extra in enumerate(extras, start=dimensions):
                     cube[index] = extra
                 # Nested sampling measures a plateau's volume only if its points have an order.
@@ -111,7 +117,9 @@ def run_multinest(
                 failures.append(error)
         return 1e9
 
-    def keep(_count: int, _live_count: int, _parameters: int, _live: Real, samples: Real, *_: Any) -> None:
+    def keep(
+        _count: int, _live_count: int, _parameters: int, _live: Real, samples: Real, *_: Any
+    ) -> None:
         nonlocal points
         points = samples[:, :-1].copy()  # MultiNest frees the array. Its last column holds weights.
 
@@ -166,7 +174,10 @@ def _weighted(points: Real, live_points: int, dimensions: int) -> NestedRun:
 @contextlib.contextmanager
 def _caught(failures: list[BaseException]) -> Iterator[None]:
     """ctypes drops whatever a signal's handler raises within a callback."""
-    usual, sys.unraisablehook = sys.unraisablehook, lambda lost: failures.append(lost.exc_value or lost.exc_type())
+    usual, sys.unraisablehook = (
+        sys.unraisablehook,
+        lambda lost: failures.append(lost.exc_value or lost.exc_type()),
+    )
     try:
         yield
     finally:

@@ -49,7 +49,9 @@ class Product:
 
     def carry(self, uniforms: Real) -> Real:
         split = self.first.dimensions
-        return np.hstack([self.first.carry(uniforms[:, :split]), self.second.carry(uniforms[:, split:])])
+        return np.hstack(
+            [self.first.carry(uniforms[:, :split]), self.second.carry(uniforms[:, split:])]
+        )
 
     def ln_density(self, cube: Real) -> Real:
         split = self.first.dimensions
@@ -77,8 +79,13 @@ class Histogram:
         return cube
 
     def ln_density(self, cube: Real) -> Real:
-        cells = [np.searchsorted(edges[1:-1], values) for edges, values in zip(self._edges, cube.T, strict=True)]
-        volumes = np.prod([np.diff(edges)[index] for edges, index in zip(self._edges, cells, strict=True)], axis=0)
+        cells = [
+            np.searchsorted(edges[1:-1], values)
+            for edges, values in zip(self._edges, cube.T, strict=True)
+        ]
+        volumes = np.prod(
+            [np.diff(edges)[index] for edges, index in zip(self._edges, cells, strict=True)], axis=0
+        )
         return np.log(self._masses[tuple(cells)] / (volumes * self._cumulative[-1]))
 
 
@@ -97,7 +104,9 @@ class Student:
         """A Gaussian point keeps its direction, and moves to the same quantile of Student's radius."""
         normals = _scores(uniforms)
         squares = np.sum(normals**2, axis=1, keepdims=True)
-        stretched = self.dimensions / fdtri(FREEDOM, self.dimensions, chdtrc(self.dimensions, squares))
+        stretched = self.dimensions / fdtri(
+            FREEDOM, self.dimensions, chdtrc(self.dimensions, squares)
+        )
         steps = normals * np.sqrt(stretched / squares)
         return ndtr(self.mean + np.einsum("ij,nj->ni", self.root, steps))
 
@@ -106,7 +115,11 @@ class Student:
 
     def ln_density_of_scores(self, scores: Real) -> Real:
         steps = np.einsum("ij,nj->ni", self._whitener, scores - self.mean)
-        falls = (FREEDOM + self.dimensions) / 2 * np.log1p(np.einsum("ni,ni->n", steps, steps) / FREEDOM)
+        falls = (
+            (FREEDOM + self.dimensions)
+            / 2
+            * np.log1p(np.einsum("ni,ni->n", steps, steps) / FREEDOM)
+        )
         return self._ln_peak - falls + np.einsum("ni,ni->n", scores, scores) / 2
 
     @cached_property
@@ -117,7 +130,11 @@ class Student:
     def _ln_peak(self) -> float:
         """Over the peak of a unit Gaussian."""
         ln_gammas = gammaln((FREEDOM + self.dimensions) / 2) - gammaln(FREEDOM / 2)
-        return ln_gammas - self.dimensions / 2 * np.log(FREEDOM / 2) - np.log(self.root.diagonal()).sum()
+        return (
+            ln_gammas
+            - self.dimensions / 2 * np.log(FREEDOM / 2)
+            - np.log(self.root.diagonal()).sum()
+        )
 
 
 @dataclass(frozen=True)
@@ -146,12 +163,18 @@ class Mixture:
 
     def widened(self) -> "Mixture":
         """A peak against a face of the cube has a long tail in normal scores, which wider copies cover."""
-        wide, fitted = [Student(each.mean, WIDENING * each.root) for each in self.students], self.shares[1:]
+        wide, fitted = (
+            [Student(each.mean, WIDENING * each.root) for each in self.students],
+            self.shares[1:],
+        )
         shares = np.r_[self.shares[0], (1 - WIDE_SHARE) * fitted, WIDE_SHARE * fitted]
         return Mixture(self.base, [*self.students, *wide], shares)
 
     def ln_terms(self, ln_base: Real, scores: Real) -> Real:
-        return np.log(self.shares)[:, None] + [ln_base, *(each.ln_density_of_scores(scores) for each in self.students)]
+        return np.log(self.shares)[:, None] + [
+            ln_base,
+            *(each.ln_density_of_scores(scores) for each in self.students),
+        ]
 
 
 def fit_mixture(
@@ -159,23 +182,33 @@ def fit_mixture(
 ) -> Mixture:
     """Expectation–maximisation on weighted points (Cappé et al. 2008). Only the base's share changes."""
     picks = np.searchsorted(
-        np.cumsum(weights), (np.arange(FITTED_POINTS) + rng.random()) / FITTED_POINTS * weights.sum()
+        np.cumsum(weights),
+        (np.arange(FITTED_POINTS) + rng.random()) / FITTED_POINTS * weights.sum(),
     )
     picks, repeats = np.unique(picks, return_counts=True)
-    scores, ln_base, weights = _scores(cube[picks]), base.ln_density(cube[picks]), repeats / FITTED_POINTS
+    scores, ln_base, weights = (
+        _scores(cube[picks]),
+        base.ln_density(cube[picks]),
+        repeats / FITTED_POINTS,
+    )
     dimensions, effective = cube.shape[1], 1 / np.sum(weights**2)
     count = int(np.clip(effective / (8 * dimensions + 16), 1, MOST_COMPONENTS))
 
     overall = _fit_student(scores, weights, np.eye(dimensions), 1e-9)
     spread = overall.root @ overall.root.T
-    students = [Student(mean, 0.7 * overall.root) for mean in rng.choice(scores, count, replace=False, p=weights)]
+    students = [
+        Student(mean, 0.7 * overall.root)
+        for mean in rng.choice(scores, count, replace=False, p=weights)
+    ]
     mixture = Mixture(base, students, np.full(count + 1, 1 / (count + 1)))
     for _ in range(EM_STEPS):
         terms = mixture.ln_terms(ln_base, scores)
         owned = weights * np.exp(terms - np.logaddexp.reduce(terms))
         # A component with few points would collapse onto them.
         kept = [row for row in owned[1:] if row.sum() * effective > dimensions + 2] or [weights]
-        students = [_fit_student(scores, row, spread, 0.05 / (row.sum() * effective)) for row in kept]
+        students = [
+            _fit_student(scores, row, spread, 0.05 / (row.sum() * effective)) for row in kept
+        ]
         shares = np.array([max(owned[0].sum(), 1e-3), *(row.sum() for row in kept)])
         mixture = Mixture(base, students, shares / shares.sum())
     shares = (1 - least_base_share) * mixture.shares
@@ -187,7 +220,9 @@ def _fit_student(scores: Real, weights: Real, floor: Real, floor_share: float) -
     """Its scale is the points' covariance, so it is a little wider than they are."""
     mean = np.einsum("n,ni", weights, scores) / weights.sum()
     offsets = (scores - mean) * np.sqrt(weights / weights.sum())[:, None]
-    return Student(mean, np.linalg.cholesky(np.einsum("ni,nj", offsets, offsets) + floor_share * floor))
+    return Student(
+        mean, np.linalg.cholesky(np.einsum("ni,nj", offsets, offsets) + floor_share * floor)
+    )
 
 
 def _choose(bounds: Real, uniforms: Real) -> tuple[Indices, Real]:

@@ -45,7 +45,9 @@ class Config(_WithSections):
     def _has_an_analysis(self) -> Self:
         if not self.sections:
             *others, last = ANALYSES
-            raise ValueError(f"it asks for no analysis: add a {', '.join(others)} or {last} section")
+            raise ValueError(
+                f"it asks for no analysis: add a {', '.join(others)} or {last} section"
+            )
         return self
 
 
@@ -75,4 +77,6 @@ def _require_small(text: bytes) -> None:
             sizes[anchor] = count - before
         count += sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
         if len(opened) > MAX_DEPTH or count > MAX_VALUES:
-            raise InputError(f"it is past the limit of {MAX_DEPTH} levels of nesting and {MAX_VALUES} values")
+            raise InputError(
+                f"it is past the limit of {MAX_DEPTH} levels of nesting and {MAX_VALUES} values"
+            )

@@ -48,7 +48,12 @@ class Table:
 
     def cards(self, *keys: str) -> list[str]:
         """Those that say something, the table's own first. WMAP puts some in the primary header."""
-        found = [header[key] for header in (self.hdu.header, self.primary_header) for key in keys if key in header]
+        found = [
+            header[key]
+            for header in (self.hdu.header, self.primary_header)
+            for key in keys
+            if key in header
+        ]
         return [text for value in found if (text := str(value).strip()).upper() not in SILENT]
 
     def card(self, *keys: str) -> str:
@@ -61,7 +66,10 @@ class Table:
     def values(self, name: str, most: int) -> np.ndarray:
         """As the file holds them. The header alone shows whether there are more than `most`."""
         header = self.hdu.header
-        if self.size(name) > most or header["NAXIS2"] * header["NAXIS1"] > most * MAX_ROW_BYTES_PER_VALUE:
+        if (
+            self.size(name) > most
+            or header["NAXIS2"] * header["NAXIS1"] > most * MAX_ROW_BYTES_PER_VALUE
+        ):
             raise InputError(f"column {name} is past the limit of {most} values")
         try:
             values = self.hdu.data.field(self.column_names.index(name))
@@ -99,22 +107,41 @@ def open_tables(path: Path) -> Iterator[list[Table]]:
                     if isinstance(hdu, fits.BinTableHDU | fits.TableHDU) and len(hdu.columns)
                 ]
                 if not tables:
-                    raise InputError("it holds an image or nothing, not a table such as healpy writes")
+                    raise InputError(
+                        "it holds an image or nothing, not a table such as healpy writes"
+                    )
                 yield tables
-        except (OSError, fits.VerifyError, KeyError, TypeError, AssertionError, zlib.error) as error:
+        except (
+            OSError,
+            fits.VerifyError,
+            KeyError,
+            TypeError,
+            AssertionError,
+            zlib.error,
+        ) as error:
             if opening.startswith(b"\x93NUMPY"):
-                raise InputError("it is a NumPy array, not a FITS file: save it with healpy.write_map") from None
+                raise InputError(
+                    "it is a NumPy array, not a FITS file: save it with healpy.write_map"
+                ) from None
             if opening.startswith((b"SIMPLE", b"\x1f\x8b")):
-                raise InputError(f"it is not a valid FITS file ({' '.join(str(error).split())})") from None
-            raise InputError(f"it is not a FITS file: it begins with {opening.decode('latin-1')!a}") from None
+                raise InputError(
+                    f"it is not a valid FITS file ({' '.join(str(error).split())})"
+                ) from None
+            raise InputError(
+                f"it is not a FITS file: it begins with {opening.decode('latin-1')!a}"
+            ) from None
 
 
-def named_table(tables: Sequence[Table], field: int | str | None) -> tuple[Table | None, int | str | None]:
+def named_table(
+    tables: Sequence[Table], field: int | str | None
+) -> tuple[Table | None, int | str | None]:
     """Splits a field of the form TABLE or TABLE/COLUMN. Each part is a name or a number."""
     if not isinstance(field, str) or any(field.upper() in table.column_names for table in tables):
         return None, field
     wanted, slash, column = field.upper().partition("/")
-    found = [table for table in tables if wanted == table.name or (slash and wanted == str(table.number))]
+    found = [
+        table for table in tables if wanted == table.name or (slash and wanted == str(table.number))
+    ]
     if len(found) != 1:
         return None, field
     return found[0], int(column) if column.isdigit() else column or None
@@ -132,7 +159,12 @@ def listing(tables: Sequence[Table]) -> str:
     if len(tables) == 1:
         return ", ".join(tables[0].column_names)
     names = [table.name for table in tables]
-    labels = [table.name if table.name and names.count(table.name) == 1 else table.number for table in tables]
+    labels = [
+        table.name if table.name and names.count(table.name) == 1 else table.number
+        for table in tables
+    ]
     return ", ".join(
-        f"{label}/{column}" for label, table in zip(labels, tables, strict=True) for column in table.column_names
+        f"{label}/{column}"
+        for label, table in zip(labels, tables, strict=True)
+        for column in table.column_names
     )

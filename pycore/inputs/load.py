@@ -39,7 +39,11 @@ def load_sky(sky: SkySettings, *, seed: int) -> tuple[Observation, str]:
     variance = _noise_variance(sky, frame, data.size, map_is_uK=factor == 1.0)
     if plan is not None:
         cut = galactic_mask(
-            plan.nside, cut_deg=plan.galactic_cut_deg, holes=plan.holes, hole_radius_deg=plan.hole_radius_deg, seed=seed
+            plan.nside,
+            cut_deg=plan.galactic_cut_deg,
+            holes=plan.holes,
+            hole_radius_deg=plan.hole_radius_deg,
+            seed=seed,
         )
         mask = cut if mask is None else cut & resample_mask(mask, plan.nside)
         if plan.noise_contrast != 1:
@@ -50,7 +54,9 @@ def load_sky(sky: SkySettings, *, seed: int) -> tuple[Observation, str]:
         beam=None if sky.beam.file is None else read_beam(sky.beam.file, sky.beam.field),
         noise_variance_uK2=variance,
         mask=mask,
-        spectrum=read_spectrum(sky.spectrum, sky.spectrum_field) if isinstance(sky.spectrum, Path) else sky.spectrum,
+        spectrum=read_spectrum(sky.spectrum, sky.spectrum_field)
+        if isinstance(sky.spectrum, Path)
+        else sky.spectrum,
         pixel_window=sky.pixel_window,
         frame=frame,
         check_power=sky.check_power,
@@ -66,23 +72,37 @@ def _temperature_factor(column: MapColumn, given: str | None) -> float:
     unit = parse_unit(text)
     if unit is None:
         problem = f"the unit {text!r} is not known" if text else "its header gives no unit"
-        raise InputError(f"{problem}; set sky.unit to K, mK or uK, or to dT/T if the map is dimensionless")
+        raise InputError(
+            f"{problem}; set sky.unit to K, mK or uK, or to dT/T if the map is dimensionless"
+        )
     if unit.power != 1:
-        raise InputError(f"column {column.name} is in {text!r}, which is no temperature; choose another with sky.field")
+        raise InputError(
+            f"column {column.name} is in {text!r}, which is no temperature; choose another with sky.field"
+        )
     return unit.microkelvin
 
 
 def _read_mask(path: Path, sky: SkySettings, frame: Frame) -> Flags:
     with reading(path, "the mask"):
         same_file = path == sky.map
-        usual_names = ("TMASK", "MASK") if same_file else ("TMASK", "MASK", "TEMPERATURE", "I_STOKES", "N_OBS")
+        usual_names = (
+            ("TMASK", "MASK")
+            if same_file
+            else ("TMASK", "MASK", "TEMPERATURE", "I_STOKES", "N_OBS")
+        )
         column = read_column(
-            path, sky.mask_field, key="sky.mask_field", usual_names=usual_names, **_ordering(path, sky)
+            path,
+            sky.mask_field,
+            key="sky.mask_field",
+            usual_names=usual_names,
+            **_ordering(path, sky),
         )
         own_frame = sky.mask_frame or (frame if same_file else column.frame("sky.mask_frame"))
         # Most masks come from archives, and are Galactic whatever the map is.
         if own_frame is None and frame != "galactic":
-            raise InputError(f"its header names no frame, and the map is {frame}; set sky.mask_frame to the mask's own")
+            raise InputError(
+                f"its header names no frame, and the map is {frame}; set sky.mask_frame to the mask's own"
+            )
         return rotate_mask(keep_flags(column.values), own_frame or frame, frame)
 
 
@@ -97,7 +117,13 @@ def _noise_variance(sky: SkySettings, frame: Frame, npix: int, *, map_is_uK: boo
         return pixel_variance(npix, rms=noise.rms_uK, cl=noise.cl_uK2, variance=None)
     with reading(path, "the noise map"):
         usual_names = HITS_COLUMNS if noise.hits_map else VARIANCE_COLUMNS
-        column = read_column(path, noise.field, key="sky.noise.field", usual_names=usual_names, **_ordering(path, sky))
+        column = read_column(
+            path,
+            noise.field,
+            key="sky.noise.field",
+            usual_names=usual_names,
+            **_ordering(path, sky),
+        )
         require_nside_of_map(column.values, npix)
         if path != sky.map:
             _require_frame_of_map(column, frame, sky.frame)
@@ -108,6 +134,8 @@ def _require_frame_of_map(column: MapColumn, frame: Frame, given: Frame | None) 
     """A noise map is made with its map, so sky.frame stands in for a header that does not say."""
     own_frame = frame_named(column.frame_cards) or given or column.frame("sky.frame")
     if own_frame is None and frame != "galactic":
-        raise InputError(f"its header names no frame, and the map is {frame}; if both are, set sky.frame: {frame}")
+        raise InputError(
+            f"its header names no frame, and the map is {frame}; if both are, set sky.frame: {frame}"
+        )
     if own_frame not in (None, frame):
         raise InputError(f"it is in the {own_frame} frame, and the map in the {frame}: rotate it")

@@ -62,7 +62,9 @@ def read_column(
     `ordering` overrides the header, and `fallback_ordering` stands in for a silent one.
     """
     with open_tables(path) as tables:
-        table, name = _choose([each for each in tables if _is_map(each)] or tables[:1], field, usual_names, key)
+        table, name = _choose(
+            [each for each in tables if _is_map(each)] or tables[:1], field, usual_names, key
+        )
         values = _whole_sky(table, name)
         order = ordering or ordering_named(table.card("ORDERING")) or fallback_ordering
         if order is None:
@@ -85,7 +87,9 @@ def _is_map(table: Table) -> bool:
 def _is_partial(table: Table) -> bool:
     """Whether the first column numbers the pixels. Some programs mark a whole sky as EXPLICIT, with no such column."""
     first, *others = table.column_names
-    is_marked = table.card("INDXSCHM").upper() == "EXPLICIT" or table.card("OBJECT").upper() == "PARTIAL"
+    is_marked = (
+        table.card("INDXSCHM").upper() == "EXPLICIT" or table.card("OBJECT").upper() == "PARTIAL"
+    )
     holds_integers = table.column(first).dtype.base.kind in "iu"
     return bool(others) and (first in PIXEL_NUMBERS or (is_marked and holds_integers))
 
@@ -94,11 +98,15 @@ def _map_columns(table: Table) -> list[str]:
     if table.card("ORDERING").upper() == "NUNIQ":
         raise InputError("it is a multi-order map; flatten it to one Nside")
     if {"INDEX", "REAL", "IMAG"} <= {name.partition("=")[0] for name in table.column_names}:
-        raise InputError("it holds harmonic coefficients a_lm, not a map: make one with healpy.alm2map")
+        raise InputError(
+            "it holds harmonic coefficients a_lm, not a map: make one with healpy.alm2map"
+        )
     return table.column_names[1:] if _is_partial(table) else table.column_names
 
 
-def _choose(tables: list[Table], field: int | str | None, usual_names: tuple[str, ...], key: str) -> tuple[Table, str]:
+def _choose(
+    tables: list[Table], field: int | str | None, usual_names: tuple[str, ...], key: str
+) -> tuple[Table, str]:
     named, column = named_table(tables, field)
     searched = [named] if named else tables
     choices = [(table, name) for table in searched for name in _map_columns(table)]
@@ -107,7 +115,11 @@ def _choose(tables: list[Table], field: int | str | None, usual_names: tuple[str
     elif column is None and usual_names and len(choices) > 1:
         found = [(table, name) for usual in usual_names for table, name in choices if name == usual]
         if len(found) > 1:  # WMAP's masks are in one of two columns, and the other is filler
-            found = [(table, name) for table, name in found if np.ptp(table.values(name, MAX_PIXELS) * 1.0)] or found
+            found = [
+                (table, name)
+                for table, name in found
+                if np.ptp(table.values(name, MAX_PIXELS) * 1.0)
+            ] or found
     else:
         found = [(table, name) for table, name in choices if table is searched[0]][column or 0 :]
     if not found:
@@ -125,7 +137,9 @@ def _whole_sky(table: Table, name: str) -> Real:
     if _is_partial(table):
         values = _fill_sky(table.values(table.column_names[0], MAX_PIXELS), values, nside)
     if nside and values.size != 12 * nside**2:
-        raise InputError(f"its header says Nside {nside}, but it holds {values.size} pixels: it may be cut short")
+        raise InputError(
+            f"its header says Nside {nside}, but it holds {values.size} pixels: it may be cut short"
+        )
     pixels = as_map(values, f"column {name}")
     table.blank_missing(name, pixels)
     return pixels
@@ -133,7 +147,9 @@ def _whole_sky(table: Table, name: str) -> Real:
 
 def _fill_sky(numbers: np.ndarray, values: np.ndarray, nside: int) -> Real:
     if nside <= 0 or numbers.size != values.size or np.any(numbers != np.round(numbers)):
-        raise InputError("a partial-sky file needs an NSIDE card and a first column of pixel numbers")
+        raise InputError(
+            "a partial-sky file needs an NSIDE card and a first column of pixel numbers"
+        )
     whole = np.full(12 * nside**2, np.nan)
     if np.any((numbers < 0) | (numbers >= whole.size)):
         raise InputError(f"its pixel numbers do not fit Nside {nside}")

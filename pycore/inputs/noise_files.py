@@ -30,9 +30,16 @@ SET_THE_UNIT = (
 
 def noise_map_variance(column: MapColumn, noise: NoiseSettings, *, map_is_uK: bool) -> Real:
     """Signs are kept, and zero becomes zero or infinity, for `Observation.from_arrays` to judge."""
-    unit = _hits_unit(column, noise.sigma0_uK) if noise.sigma0_uK else _variance_unit(column, noise.unit, map_is_uK)
+    unit = (
+        _hits_unit(column, noise.sigma0_uK)
+        if noise.sigma0_uK
+        else _variance_unit(column, noise.unit, map_is_uK)
+    )
     with np.errstate(divide="ignore", over="ignore"):
-        return np.copysign(np.abs(column.values) ** (2 / unit.power), column.values) * unit.microkelvin**2
+        return (
+            np.copysign(np.abs(column.values) ** (2 / unit.power), column.values)
+            * unit.microkelvin**2
+        )
 
 
 def _hits_unit(column: MapColumn, sigma0_uK: float) -> Unit:
@@ -51,14 +58,18 @@ def _hits_unit(column: MapColumn, sigma0_uK: float) -> Unit:
 def _variance_unit(column: MapColumn, given: str | None, map_is_uK: bool) -> Unit:
     """The config's word counts first, then the header's unit, then the column's name."""
     if not given and column.name in HITS_COLUMNS:
-        raise InputError(f"column {column.name} holds hits: give it as sky.noise.hits_map, with sigma0_uK")
+        raise InputError(
+            f"column {column.name} holds hits: give it as sky.noise.hits_map, with sigma0_uK"
+        )
     named = _power_named(column.name)
     if text := given or column.unit:
         unit = parse_unit(text)
         if unit is None:
             raise InputError(f"the unit {text!r} is not known; {SET_THE_UNIT}")
         if not given and named not in (None, unit.power):
-            raise InputError(f"column {column.name} has the unit {text!r}, that of {KINDS[unit.power]}; {SET_THE_UNIT}")
+            raise InputError(
+                f"column {column.name} has the unit {text!r}, that of {KINDS[unit.power]}; {SET_THE_UNIT}"
+            )
         return unit
 
     unit = Unit(1.0, named or 2)
@@ -70,4 +81,6 @@ def _variance_unit(column: MapColumn, given: str | None, map_is_uK: bool) -> Uni
 
 
 def _power_named(name: str) -> int | None:
-    return next((power for pattern, power in POWERS_BY_NAME.items() if re.search(pattern, name)), None)
+    return next(
+        (power for pattern, power in POWERS_BY_NAME.items() if re.search(pattern, name)), None
+    )

@@ -39,11 +39,15 @@ def _as_input_error() -> Iterator[None]:
         yield
     except ValidationError as error:
         faults = [
-            (".".join(str(part) for part in each["loc"] if "[" not in str(part)), each) for each in error.errors()
+            (".".join(str(part) for part in each["loc"] if "[" not in str(part)), each)
+            for each in error.errors()
         ]
         key, fault = faults[0]
         # A key that takes one of several types has a fault for each. Ours says the most.
-        fault = next((each for place, each in faults if place == key and each["type"] == "value_error"), fault)
+        fault = next(
+            (each for place, each in faults if place == key and each["type"] == "value_error"),
+            fault,
+        )
         message = fault["msg"].removeprefix("Value error, ")
         if fault["type"] not in ("missing", "value_error"):
             message += " ".join(f", not {fault['input']!r:.60}".split())
@@ -87,7 +91,11 @@ class Settings(BaseModel, metaclass=_RaisesInputError):
                 nearest = difflib.get_close_matches(str(key), cls.model_fields, n=1)
                 hint = f"did you mean {nearest[0]!r}?" if nearest else known
                 raise ValueError(f"unknown key {key!r}; {hint}")
-        return {key: value for key, value in given.items() if not _is_left_out(value, cls.model_fields[key])}
+        return {
+            key: value
+            for key, value in given.items()
+            if not _is_left_out(value, cls.model_fields[key])
+        }
 
     def narrowed_to(self, base: type[Base]) -> Base:
         """Only the keys of a base class, as an instance of that."""
@@ -102,18 +110,26 @@ def _is_left_out(value: Any, field: FieldInfo) -> bool:
     """A key with no value takes its default, and so does `none` where the default is to have none."""
     if value is None:
         return NoneType not in get_args(field.annotation) and not field.is_required()
-    return isinstance(value, str) and value.strip().lower() in WORDS_FOR_NOTHING and field.default in (None, ())
+    return (
+        isinstance(value, str)
+        and value.strip().lower() in WORDS_FOR_NOTHING
+        and field.default in (None, ())
+    )
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     """Variables and ~ are expanded as a shell would."""
     text = Template(str(path))
     if unset := [name for name in text.get_identifiers() if not os.environ.get(name)]:
-        raise ValueError(f"the variable ${unset[0]} in {str(path)!r} is not set; export it, or write $$ for a dollar")
+        raise ValueError(
+            f"the variable ${unset[0]} in {str(path)!r} is not set; export it, or write $$ for a dollar"
+        )
     try:
         expanded = Path(text.safe_substitute(os.environ)).expanduser()
     except RuntimeError:
-        raise ValueError(f"{str(path)!r} starts in the home folder of a user who is not known") from None
+        raise ValueError(
+            f"{str(path)!r} starts in the home folder of a user who is not known"
+        ) from None
     return (info.context or {}).get("folder", Path()) / expanded
 
 

@@ -37,10 +37,14 @@ class Wanted(NamedTuple):
 
 
 SPECTRUM = Wanted(
-    ("TT", "TEMPERATURE", "CL_TT", "DL_TT", "CLTT", "DLTT"), "sky.spectrum_field", "name a built-in spectrum"
+    ("TT", "TEMPERATURE", "CL_TT", "DL_TT", "CLTT", "DLTT"),
+    "sky.spectrum_field",
+    "name a built-in spectrum",
 )
 # Planck's CMB maps carry their beam in a second table, under one of the first two names.
-BEAM = Wanted(("INT_BEAM", "BEAMWINDOW", "TT_2_TT"), "sky.beam.field", "give the beam as sky.beam.fwhm_arcmin")
+BEAM = Wanted(
+    ("INT_BEAM", "BEAMWINDOW", "TT_2_TT"), "sky.beam.field", "give the beam as sky.beam.fwhm_arcmin"
+)
 
 
 class Series(NamedTuple):
@@ -56,7 +60,9 @@ def read_spectrum(path: Path, field: int | str | None = None) -> Real:
     """C_ℓ in µK². The level shows whether the file holds C_ℓ or D_ℓ, and in which unit: these lie far apart."""
     with reading(path, "the spectrum"):
         if not path.suffix and not path.exists():
-            raise InputError(f"there is no such file, and the built-in spectra are {', '.join(BUILTIN_SPECTRA)}")
+            raise InputError(
+                f"there is no such file, and the built-in spectra are {', '.join(BUILTIN_SPECTRA)}"
+            )
         values, _, has_multipoles = _read_series(path, field, SPECTRUM)
         if values.size <= MIN_SPECTRUM_LMAX:
             raise InputError(f"it ends at l = {values.size - 1}")
@@ -115,7 +121,9 @@ def _read_series(path: Path, field: int | str | None, wanted: Wanted) -> Series:
     return Series(values, name, ell is not None)
 
 
-def _text_columns(path: Path, field: int | str | None, wanted: Wanted) -> tuple[Real | None, Real, str]:
+def _text_columns(
+    path: Path, field: int | str | None, wanted: Wanted
+) -> tuple[Real | None, Real, str]:
     """The multipoles, if it has them; the values; and their name."""
     rows, title = read_titled_table(path)
     if len(rows) < 4:
@@ -134,29 +142,39 @@ def _text_columns(path: Path, field: int | str | None, wanted: Wanted) -> tuple[
     index = _column_index(names, field, wanted.usual_names)
     if index is None:
         advice = (
-            "of values beside l" if field is None else f"{field!r}; set {wanted.key} to a title, or a number from 0"
+            "of values beside l"
+            if field is None
+            else f"{field!r}; set {wanted.key} to a title, or a number from 0"
         )
         raise InputError(f"it has no column {advice}")
     return ell, columns[index], names[index]
 
 
-def _fits_columns(path: Path, field: int | str | None, wanted: Wanted) -> tuple[Real | None, Real, str]:
+def _fits_columns(
+    path: Path, field: int | str | None, wanted: Wanted
+) -> tuple[Real | None, Real, str]:
     """The multipoles, if it has them; the values; and their name."""
     with open_tables(path) as everything:
         table, field = _choose_table(everything, field, wanted)
         names = [name for name in table.column_names if name not in MULTIPOLE_COLUMNS]
         index = _column_index(names, field, wanted.usual_names)
         if index is None:
-            raise InputError(f"it has no column {field!r}; set {wanted.key} to one of {listing(everything)}")
+            raise InputError(
+                f"it has no column {field!r}; set {wanted.key} to one of {listing(everything)}"
+            )
         values = table.values(names[index], MAX_ROWS).astype(float)
         if not values.any():
             raise InputError(f"its column {names[index]} is empty; {wanted.alternative}")
         table.blank_missing(names[index], values)
-        counted = [table.values(name, MAX_ROWS) for name in table.column_names if name in MULTIPOLE_COLUMNS]
+        counted = [
+            table.values(name, MAX_ROWS) for name in table.column_names if name in MULTIPOLE_COLUMNS
+        ]
         return counted[0].astype(float) if counted else None, values, names[index]
 
 
-def _choose_table(everything: list[Table], field: int | str | None, wanted: Wanted) -> tuple[Table, int | str | None]:
+def _choose_table(
+    everything: list[Table], field: int | str | None, wanted: Wanted
+) -> tuple[Table, int | str | None]:
     """And what is left of the field, which chooses among its columns."""
     tables = [table for table in everything if "ORDERING" not in table.hdu.header]
     if not tables:
@@ -171,7 +189,9 @@ def _choose_table(everything: list[Table], field: int | str | None, wanted: Want
     return found[0], field
 
 
-def _column_index(names: list[str], field: int | str | None, usual_names: tuple[str, ...]) -> int | None:
+def _column_index(
+    names: list[str], field: int | str | None, usual_names: tuple[str, ...]
+) -> int | None:
     """With no field: the first column with a usual name, or else the first of all."""
     if isinstance(field, str):
         return names.index(field.upper()) if field.upper() in names else None

@@ -27,18 +27,27 @@ def parse_unit(unit: str) -> Unit | None:
     """None if the text names no power of a temperature. Units that need more than a factor are refused."""
     text = unicodedata.normalize("NFKC", unit).lower().replace("μ", "u").replace("−", "-")
     if re.search("rj|antenna|rayleigh", text):
-        raise InputError(f"{unit!r} is a Rayleigh-Jeans unit; convert the map to thermodynamic (CMB) temperature")
+        raise InputError(
+            f"{unit!r} is a Rayleigh-Jeans unit; convert the map to thermodynamic (CMB) temperature"
+        )
     if re.search("jy|/ ?sr", text):
-        raise InputError(f"{unit!r} is an intensity; convert the map to thermodynamic (CMB) temperature")
+        raise InputError(
+            f"{unit!r} is an intensity; convert the map to thermodynamic (CMB) temperature"
+        )
     if "arcmin" in text:
-        raise InputError(f"{unit!r} is a depth; divide it by the side of a pixel in arcminutes, which gives the rms")
+        raise InputError(
+            f"{unit!r} is a depth; divide it by the side of a pixel in arcminutes, which gives the rms"
+        )
 
     text = re.sub(r"-?(thermo(dynamic)?|cmb)|[\s_,()\[\]^*{}$\\]", "", text)
     text = re.sub("kelvins?", "k", text)
     parts = re.fullmatch(r"(?P<over>1?/)?(?P<name>.*?)(?P<power>-?[12])?", text)
     assert parts is not None
     # A minus sign is dropped from the name with the hyphens, so 10^6 K must not pass for 10^-6 K.
-    if re.match(r"(10|1e)\d", parts["name"]) or (name := parts["name"].replace("-", "")) not in MICROKELVIN:
+    if (
+        re.match(r"(10|1e)\d", parts["name"])
+        or (name := parts["name"].replace("-", "")) not in MICROKELVIN
+    ):
         return None
     power = int(parts["power"] or 1)
     return Unit(MICROKELVIN[name], -power if parts["over"] else power)

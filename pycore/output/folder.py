@@ -19,26 +19,39 @@ SUMMARY = "summary.json"
 LEDGER = ".pycore-files"
 
 
-def check_folder(folder: Path, mode: Mode, planned: Iterable[str] = (), inputs: Collection[Path] = ()) -> None:
+def check_folder(
+    folder: Path, mode: Mode, planned: Iterable[str] = (), inputs: Collection[Path] = ()
+) -> None:
     """Refuse a folder in which a run that reads `inputs` cannot write files of the `planned` names."""
     with writing(folder):
         for path in folder / CHECKPOINT, folder:
-            existing = next(each for each in (path, *path.absolute().parents) if os.path.lexists(each))
+            existing = next(
+                each for each in (path, *path.absolute().parents) if os.path.lexists(each)
+            )
             if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
-                raise InputError(f"the output cannot be written: {existing} is not a writable folder")
+                raise InputError(
+                    f"the output cannot be written: {existing} is not a writable folder"
+                )
         if not folder.exists():
             return
-        names = {path.name for path in folder.iterdir() if not path.name.startswith(UNFINISHED)} - {LOCK, CHECKPOINT}
+        names = {path.name for path in folder.iterdir() if not path.name.startswith(UNFINISHED)} - {
+            LOCK,
+            CHECKPOINT,
+        }
         if problem := obstacle(folder, [SUMMARY, *planned], inputs):
             raise InputError(f"{problem}: move it, or choose another output folder")
         if mode == "force":
             return
         holds_run = bool(read_manifests(folder))
     if holds_run and mode == "new":
-        raise InputError(f"the output folder {folder} holds a run: --resume continues it, and --force replaces it")
+        raise InputError(
+            f"the output folder {folder} holds a run: --resume continues it, and --force replaces it"
+        )
     if names and not holds_run:
         problem = "has no checkpoint to resume" if mode == "resume" else "is not empty"
-        raise InputError(f"the output folder {folder} {problem}: choose another, or pass --force to replace results")
+        raise InputError(
+            f"the output folder {folder} {problem}: choose another, or pass --force to replace results"
+        )
 
 
 def obstacle(folder: Path, names: Iterable[str], inputs: Collection[Path]) -> str | None:
@@ -46,7 +59,9 @@ def obstacle(folder: Path, names: Iterable[str], inputs: Collection[Path]) -> st
     own = own_files(folder)
     for name in sorted(names):
         if _is_among(folder / name, inputs):
-            return f"{folder / name} is an input of this run, and even --force will not write over it"
+            return (
+                f"{folder / name} is an input of this run, and even --force will not write over it"
+            )
         if name not in own and os.path.lexists(folder / name):
             return f"{folder / name} is not pycore's, and is in the way"
     return None
@@ -55,7 +70,12 @@ def obstacle(folder: Path, names: Iterable[str], inputs: Collection[Path]) -> st
 class OutputFolder:
     """A folder that this process has locked. Only rank 0 makes one."""
 
-    def __init__(self, path: Path, on_lost: Callable[[], object] = lambda: None, inputs: Collection[Path] = ()) -> None:
+    def __init__(
+        self,
+        path: Path,
+        on_lost: Callable[[], object] = lambda: None,
+        inputs: Collection[Path] = (),
+    ) -> None:
         self.path = path.absolute()
         self._inputs = inputs
         with writing(path):

@@ -44,7 +44,9 @@ class Lock:
 
     def _beat(self, count: int) -> None:
         with suppress(OSError):  # a full disk is reported by whoever saves work
-            os.pwrite(self._file.fileno(), f"{socket.gethostname()} {os.getpid()} {count}\n".encode(), 0)
+            os.pwrite(
+                self._file.fileno(), f"{socket.gethostname()} {os.getpid()} {count}\n".encode(), 0
+            )
             os.fsync(self._file.fileno())
 
     def _keep_beating(self, on_lost: Callable[[], object]) -> None:
@@ -64,7 +66,9 @@ class Lock:
                 time.sleep(BEAT_SECONDS / 4)
                 if (now := self._path.read_bytes()) != first:
                     holder = " process ".join(now.decode(errors="replace").split()[:2])
-                    raise InputError(f"another run ({holder}) is using the output folder {self._path.parent}")
+                    raise InputError(
+                        f"another run ({holder}) is using the output folder {self._path.parent}"
+                    )
             self._path.unlink()
 
 

@@ -52,7 +52,9 @@ class Manifest(BaseModel):
         given = _values(config.model_dump(exclude_unset=True))
         defaults = {key: value for key, value in _values(fixed).items() if key not in given}
         run = f"run{uuid.uuid4().hex[:8]}"
-        return cls(format_version=FORMAT_VERSION, run=run, fixed=fixed, defaults=defaults, code=code)
+        return cls(
+            format_version=FORMAT_VERSION, run=run, fixed=fixed, defaults=defaults, code=code
+        )
 
 
 class Resumption(NamedTuple):
@@ -69,11 +71,16 @@ def resume(folder: Path, wanted: Manifest) -> Resumption:
     allowed = [each for each in comparisons if each.changed_key is None]
     if not allowed:
         key = comparisons[0].changed_key
-        raise InputError(f"{key} differs from the run in {folder}, so it cannot resume; --force starts afresh")
+        raise InputError(
+            f"{key} differs from the run in {folder}, so it cannot resume; --force starts afresh"
+        )
     for earlier, _, notes in allowed:
         if earlier.code == wanted.code and not notes:
             # A dropped analysis keeps its pieces, so its settings stay too.
-            merged = {"fixed": earlier.fixed | wanted.fixed, "defaults": earlier.defaults | wanted.defaults}
+            merged = {
+                "fixed": earlier.fixed | wanted.fixed,
+                "defaults": earlier.defaults | wanted.defaults,
+            }
             return Resumption(earlier.model_copy(update=merged), [])
     again = (
         f"The pieces in {folder / CHECKPOINT} come from other code, so they are computed again. "
@@ -85,7 +92,9 @@ def resume(folder: Path, wanted: Manifest) -> Resumption:
 def read_manifests(folder: Path) -> list[Manifest]:
     """The newest first. One that cannot be read is an error only if there is no other."""
     checkpoint = folder / CHECKPOINT
-    pending = sorted(checkpoint.glob(PENDING_MANIFEST.format("*")), key=lambda path: -path.stat().st_mtime_ns)
+    pending = sorted(
+        checkpoint.glob(PENDING_MANIFEST.format("*")), key=lambda path: -path.stat().st_mtime_ns
+    )
     manifests, errors = [], []
     for path in *pending, *checkpoint.glob(MANIFEST):
         try:
@@ -103,8 +112,17 @@ def _read(path: Path) -> Manifest:
             tree = json.loads(path.read_bytes())
             require_known_format(tree["format_version"])
             return Manifest.model_validate(tree)
-        except (json.JSONDecodeError, UnicodeDecodeError, RecursionError, KeyError, TypeError, ValidationError):
-            raise InputError("it is empty or damaged, so the run cannot resume; --force starts afresh") from None
+        except (
+            json.JSONDecodeError,
+            UnicodeDecodeError,
+            RecursionError,
+            KeyError,
+            TypeError,
+            ValidationError,
+        ):
+            raise InputError(
+                "it is empty or damaged, so the run cannot resume; --force starts afresh"
+            ) from None
 
 
 class _Comparison(NamedTuple):
@@ -123,7 +141,9 @@ def _compare(earlier: Manifest, wanted: Manifest) -> _Comparison:
         if f"{key}.".startswith(tuple(f"{section}." for section in (*added_or_dropped, *notes))):
             continue
         if key not in then:
-            former = f", and worked as {BEFORE_THE_KEY[key]!r} does" if key in BEFORE_THE_KEY else ""
+            former = (
+                f", and worked as {BEFORE_THE_KEY[key]!r} does" if key in BEFORE_THE_KEY else ""
+            )
             notes[key] = f"{key} is {now[key]!r}. The earlier run had no such key{former}."
         elif key not in now:
             notes[key] = f"{key} was {then[key]!r} in the earlier run, and is no longer a key."
@@ -131,7 +151,9 @@ def _compare(earlier: Manifest, wanted: Manifest) -> _Comparison:
             was_default = (key, then[key]) in earlier.defaults.items()
             if not (was_default and key in wanted.defaults):
                 return _Comparison(earlier, key, [])
-            notes[key] = f"The default of {key} was {then[key]!r} in the earlier run, and is now {now[key]!r}."
+            notes[key] = (
+                f"The default of {key} was {then[key]!r} in the earlier run, and is now {now[key]!r}."
+            )
     return _Comparison(earlier, None, list(notes.values()))
 
 

@@ -27,7 +27,12 @@ def versions() -> dict[str, str]:
 def code_identity() -> dict[str, str]:
     """What computes a run's pieces. The version stays the same between commits, so the code is hashed too."""
     packages = Path(__file__).parent.parent, Path(pycore_kernels.__file__).parent
-    files = [path for package in packages for path in sorted(package.rglob("[!.]*")) if path.suffix in CODE_SUFFIXES]
+    files = [
+        path
+        for package in packages
+        for path in sorted(package.rglob("[!.]*"))
+        if path.suffix in CODE_SUFFIXES
+    ]
     releases = {name: metadata.version(name) for name in (DISTRIBUTION, *NUMERICAL_LIBRARIES)}
     return releases | {"sha256": _joint_sha256(files)}
 
@@ -67,7 +72,9 @@ class InputFiles:
     def require_unchanged(self) -> None:
         for key, path in self.paths.items():
             if _state(path) != self._states[key]:
-                raise InputError(f"{key}, {path}, changed while it was being read: run again once it is whole")
+                raise InputError(
+                    f"{key}, {path}, changed while it was being read: run again once it is whole"
+                )
 
 
 def _files_of(path: Path) -> list[Path]:

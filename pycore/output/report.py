@@ -60,13 +60,17 @@ def render(run: Run, summary: Mapping[str, Any], images: Sequence[Image]) -> str
     plain = json.loads(json.dumps(summary))
     sections = _sections(run, images)
     citations = [each for part in sections for each in PRESENTATIONS[part.name].citations]
-    return _environment().get_template("report.html").render(
-        summary=plain,
-        answer=verdict.answer(plain),
-        rows=verdict.rows(plain),
-        sections=sections,
-        citations=[*citations, *SHARED_CITATIONS],
-        images={image.name: base64.b64encode(image.png).decode() for image in images},
+    return (
+        _environment()
+        .get_template("report.html")
+        .render(
+            summary=plain,
+            answer=verdict.answer(plain),
+            rows=verdict.rows(plain),
+            sections=sections,
+            citations=[*citations, *SHARED_CITATIONS],
+            images={image.name: base64.b64encode(image.png).decode() for image in images},
+        )
     )
 
 

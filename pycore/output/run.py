@@ -47,7 +47,9 @@ class Run:
 
     def __getattr__(self, name: str) -> Any:
         if name not in PRESENTATIONS:
-            raise AttributeError(f"a Run has no {name!r}; its results are {', '.join(PRESENTATIONS)}")
+            raise AttributeError(
+                f"a Run has no {name!r}; its results are {', '.join(PRESENTATIONS)}"
+            )
         return self.results.get(name)
 
     def __dir__(self) -> list[str]:

@@ -83,10 +83,14 @@ class RunFolder(OutputFolder):
         replaces_another_run = self._manifest.name != MANIFEST and bool(_analyses(self.path))
         if problem := obstacle(self.path, own_files(staging), self._inputs):
             self._set_aside(staging)
-            raise InputError(f"{problem}, so the results are in {self.results_path}: use them, or move it and --resume")
+            raise InputError(
+                f"{problem}, so the results are in {self.results_path}: use them, or move it and --resume"
+            )
         if not is_whole and (replaces_another_run or lost):
             self._set_aside(staging)
-            self.notes.append(f"These results are not whole, so the earlier ones stay in {self.path}.")
+            self.notes.append(
+                f"These results are not whole, so the earlier ones stay in {self.path}."
+            )
             return
         if lost and self._request.mode == "resume":
             kept = self._copy_earlier_results()
@@ -119,7 +123,9 @@ class RunFolder(OutputFolder):
                 path.unlink(missing_ok=True)
         aside = self.path / SET_ASIDE
         if aside.is_dir() and _analyses(aside) <= _analyses(self.path):
-            for name in sorted(self._removable(aside), key=lambda name: name == SUMMARY):  # it lists the others
+            for name in sorted(
+                self._removable(aside), key=lambda name: name == SUMMARY
+            ):  # it lists the others
                 (aside / name).unlink()
             with suppress(OSError):  # it holds files of the user's
                 aside.rmdir()

@@ -23,8 +23,12 @@ def figures(observation: Observation) -> Iterator[tuple[str, Figure]]:
 def map_figure(observation: Observation) -> Figure:
     figure = Figure(figsize=(9, 4.8), layout="constrained")
     axes = figure.subplots(subplot_kw={"projection": "mollweide"})
-    draw_map(axes, np.where(observation.mask, without_dipole(observation), np.nan), observation.frame)
-    masked = "no mask" if observation.f_sky == 1 else f"the mask, in grey, keeps {observation.f_sky:.1%}"
+    draw_map(
+        axes, np.where(observation.mask, without_dipole(observation), np.nan), observation.frame
+    )
+    masked = (
+        "no mask" if observation.f_sky == 1 else f"the mask, in grey, keeps {observation.f_sky:.1%}"
+    )
     axes.set_title(f"The map less its monopole and dipole; {masked}")
     return figure
 

@@ -46,7 +46,9 @@ def rows(summary: Tree) -> list[Row]:
 def answer(summary: Tree) -> Answer:
     """What the run says of the map, with all that limits it."""
     table = rows(summary)
-    judged = [(row.ln_bayes_factor, row.anomaly) for row in table if row.ln_bayes_factor is not None]
+    judged = [
+        (row.ln_bayes_factor, row.anomaly) for row in table if row.ln_bayes_factor is not None
+    ]
     favoured = [
         jeffreys_verdict(ln_bayes_factor, anomaly)
         for ln_bayes_factor, anomaly in sorted(judged, reverse=True)

@@ -18,7 +18,9 @@ COUNTS_BY_NUMBER = {
 
 def may_have_other_ranks() -> bool:
     """False only where MPI need not start, as on a login node."""
-    uncounted = any(name in os.environ and not _values(*counts) for name, counts in COUNTS_BY_NUMBER.items())
+    uncounted = any(
+        name in os.environ and not _values(*counts) for name, counts in COUNTS_BY_NUMBER.items()
+    )
     return uncounted or known_ranks() > 1
 
 
@@ -40,7 +42,11 @@ def why_unconnected() -> str:
 def _counts() -> dict[str, int]:
     """The least number of ranks that each variable implies."""
     # Under an mpirun, Slurm's tasks are its daemons, or the shell that it was typed in.
-    counts = _values("PMI_SIZE", *MPIRUN_COUNTS) if _values(*MPIRUN_COUNTS) else _values(SLURM_TASKS, "PMI_SIZE")
+    counts = (
+        _values("PMI_SIZE", *MPIRUN_COUNTS)
+        if _values(*MPIRUN_COUNTS)
+        else _values(SLURM_TASKS, "PMI_SIZE")
+    )
     return counts | {name: number + 1 for name, number in _values(*COUNTS_BY_NUMBER).items()}
 
 

@@ -34,7 +34,10 @@ class _Numbers:
     not_finite: bytes
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, _Numbers) or (self.shape, self.not_finite) != (other.shape, other.not_finite):
+        if not isinstance(other, _Numbers) or (self.shape, self.not_finite) != (
+            other.shape,
+            other.not_finite,
+        ):
             return False
         scales = np.maximum(self.scales, SMALLEST_SCALE * self.scales.max(initial=0.0))
         return bool(np.all(np.abs(self.sums - other.sums) <= ROUNDING * scales))

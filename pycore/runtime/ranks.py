@@ -42,10 +42,14 @@ def _all_ranks() -> Any:
             raise InputError(launcher.why_unconnected())
         return None
     if MPI.Query_thread() < MPI.THREAD_SERIALIZED:
-        raise InputError("this MPI lacks MPI_THREAD_SERIALIZED, which lets rank 0 hand out tasks while it works")
+        raise InputError(
+            "this MPI lacks MPI_THREAD_SERIALIZED, which lets rank 0 hand out tasks while it works"
+        )
     world = MPI.COMM_WORLD.Dup()
     cores = threads.usable_cores()
-    rivals = sum(bool(cores & other) for other in world.Split_type(MPI.COMM_TYPE_SHARED).allgather(cores))
+    rivals = sum(
+        bool(cores & other) for other in world.Split_type(MPI.COMM_TYPE_SHARED).allgather(cores)
+    )
     threads.share_cores(rivals)
     return world
 
@@ -82,7 +86,10 @@ def require_alike(**inputs: Any) -> None:
         return
     own = likeness.sketch(inputs)
     if not _completes(arrival := world.Ibarrier(), SILENT_WAIT_SECONDS):
-        log.warning("pycore: rank %d is waiting for the others: every rank must make this call", world.Get_rank())
+        log.warning(
+            "pycore: rank %d is waiting for the others: every rank must make this call",
+            world.Get_rank(),
+        )
         arrival.Wait()
     unlike = likeness.first_unlike(world.bcast(own), own)
     for rank, name in enumerate(world.allgather(unlike)):

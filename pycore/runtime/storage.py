@@ -97,7 +97,9 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
             "fields": {name: _encode(getattr(value, name), arrays) for name in _fields(kind)},
         }
     if isinstance(value, Mapping):
-        return {"items": [[_encode(key, arrays), _encode(each, arrays)] for key, each in value.items()]}
+        return {
+            "items": [[_encode(key, arrays), _encode(each, arrays)] for key, each in value.items()]
+        }
     if type(value) in (list, tuple):
         return {type(value).__name__: [_encode(each, arrays) for each in value]}
     raise TypeError(f"a {type(value).__name__} cannot be stored")

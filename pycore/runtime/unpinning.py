@@ -30,10 +30,14 @@ def _unpin() -> bool:
     """Whether the process had lost cores."""
     if not hasattr(os, "sched_setaffinity") or BINDING_VARIABLES.isdisjoint(os.environ):
         return False
-    os.environ["OMP_PROC_BIND"] = "false"  # for the runtimes yet to load; it overrules the other two
+    os.environ["OMP_PROC_BIND"] = (
+        "false"  # for the runtimes yet to load; it overrules the other two
+    )
     left = os.sched_getaffinity(0)
     cores = left | _cores_of_loaded_runtimes()
-    for thread in Path("/proc/self/task").iterdir():  # those started since then share the main thread's core
+    for thread in Path(
+        "/proc/self/task"
+    ).iterdir():  # those started since then share the main thread's core
         with suppress(ProcessLookupError):
             if os.sched_getaffinity(int(thread.name)) == left:
                 os.sched_setaffinity(int(thread.name), cores)

@@ -28,5 +28,7 @@ def nside_for_beam(observation: Observation, pixels_per_beam: float) -> int:
 
 def without_dipole(observation: Observation) -> Real:
     """The map in µK, less the monopole and dipole that fit its kept pixels best, and zero where masked."""
-    fit = DipoleFit(observation.nside, 1 / (observation.signal_variance + observation.white_variance))
+    fit = DipoleFit(
+        observation.nside, 1 / (observation.signal_variance + observation.white_variance)
+    )
     return np.where(observation.mask, fit.removed(observation.data), 0.0)

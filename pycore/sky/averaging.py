@@ -19,7 +19,12 @@ def child_pixels(fine_nside: int, nside: int) -> Indices:
     count, base = (fine_nside // nside) ** 2, ducc0.healpix.Healpix_Base(fine_nside, "NEST")
     parents = healpy.ring2nest(nside, np.arange(12 * nside**2))
     parts = np.array_split(parents, 1 + parents.size * count // CHUNK)
-    return np.vstack([base.nest2ring(part[:, None] * count + np.arange(count)).astype(np.int32) for part in parts])
+    return np.vstack(
+        [
+            base.nest2ring(part[:, None] * count + np.arange(count)).astype(np.int32)
+            for part in parts
+        ]
+    )
 
 
 def averaged_pixels(instrument: Instrument, pixels: Real, nside: int) -> Real:
@@ -65,6 +70,8 @@ def _sampling_variance(instrument: Instrument, beam: Real, kept: Flags, nside: i
     x, y, _ = healpy.pix2xyf(cells, np.arange(cells**2), nest=True)
     angles = np.hypot(x[:, None] - x, y[:, None] - y) * healpy.nside2resol(nside * cells)
     lmax = instrument.lmax
-    power = instrument.spectrum[: lmax + 1] * (beam * windows.pixel_window(nside * cells, lmax)) ** 2
+    power = (
+        instrument.spectrum[: lmax + 1] * (beam * windows.pixel_window(nside * cells, lmax)) ** 2
+    )
     covariance = np.polynomial.legendre.legval(np.cos(angles), mode_density(lmax) * power)
     return np.sum(contrast @ covariance * contrast, axis=1)

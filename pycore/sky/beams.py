@@ -22,7 +22,9 @@ def checked_beam(fwhm_arcmin: float | None, beam: ArrayLike | None, lmax: int) -
     if fwhm_arcmin is not None and beam is None:
         fwhm = as_numbers(fwhm_arcmin, "fwhm_arcmin")
         if fwhm.ndim or not 0 <= fwhm <= MAX_FWHM_ARCMIN:
-            raise InputError(f"the beam's fwhm_arcmin must be one number from 0 to {MAX_FWHM_ARCMIN:g}")
+            raise InputError(
+                f"the beam's fwhm_arcmin must be one number from 0 to {MAX_FWHM_ARCMIN:g}"
+            )
         return gaussian_beam(float(fwhm), lmax)
     if beam is not None and fwhm_arcmin is None:
         return normalised_beam(as_numbers(beam, "the beam"))[: lmax + 1]
@@ -58,4 +60,6 @@ def _require_start_at_zero(bl: Real) -> None:
         ell = first + np.arange(3)
         widths = np.log(bl[:3]) / (ell * (ell + 1))
         if np.allclose(widths, widths[0], rtol=0.02, atol=0):
-            raise InputError(f"the beam starts at l = {first}, not at l = 0: put a 1 in front for each missing l")
+            raise InputError(
+                f"the beam starts at l = {first}, not at l = 0: put a 1 in front for each missing l"
+            )

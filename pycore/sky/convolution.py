@@ -23,7 +23,9 @@ def convolve_to_maps(alm: Complex, filters: Real, nside: int) -> Real:
     step, starts = min(2 * nside, RINGS_PER_TASK), geometry["ringstart"].tolist()
 
     def fill_rings(first: int) -> None:
-        theta, phi0, nphi = (geometry[key][first : first + step] for key in ("theta", "phi0", "nphi"))
+        theta, phi0, nphi = (
+            geometry[key][first : first + step] for key in ("theta", "phi0", "nphi")
+        )
         spectra = np.empty((2, step, int(nphi.max()) // 2 + 1, len(filters)), complex)
         both = spectra.reshape(-1, *spectra.shape[2:])
         filter_bank.fill_spectra(alm, recurrence, filters, lmax, theta, phi0, nphi, True, both, 1)
@@ -31,7 +33,9 @@ def convolve_to_maps(alm: Complex, filters: Real, nside: int) -> Real:
             for side, ring in enumerate((first + index, 4 * nside - 2 - first - index)):
                 # ducc0 puts one filter in each vector lane, which its own transforms of single rings cannot.
                 values = maps[:, starts[ring] : starts[ring] + length].T
-                ducc0.fft.c2r(spectra[side, index, : length // 2 + 1], (0,), length, False, out=values)
+                ducc0.fft.c2r(
+                    spectra[side, index, : length // 2 + 1], (0,), length, False, out=values
+                )
 
     # Both calls release the GIL.
     with ThreadPoolExecutor(thread_count()) as pool:
@@ -47,10 +51,14 @@ def convolve_to_cap(alm: Complex, filters: Real, radii: Real, azimuths: Real) ->
     orders = np.arange(mmax + 2)
     spectra = np.empty((radii.size, orders.size, len(filters)), complex)
     rings = radii, np.zeros(radii.size), np.full(radii.size, 2 * mmax + 2, np.uintp)
-    filter_bank.fill_spectra(alm, _recurrence(lmax), filters, mmax, *rings, False, spectra, thread_count())
+    filter_bank.fill_spectra(
+        alm, _recurrence(lmax), filters, mmax, *rings, False, spectra, thread_count()
+    )
     rows = np.ascontiguousarray(spectra.transpose(2, 0, 1)).view(float).reshape(-1, 2 * orders.size)
     waves = np.where(orders, 2.0, 1.0) * np.exp(-1j * np.outer(azimuths, orders))
-    return blas.dgemm(1.0, waves.view(float).T, rows.T, trans_a=True).T.reshape(len(filters), radii.size, -1)
+    return blas.dgemm(1.0, waves.view(float).T, rows.T, trans_a=True).T.reshape(
+        len(filters), radii.size, -1
+    )
 
 
 @functools.lru_cache(maxsize=4)
@@ -61,5 +69,7 @@ def _recurrence(lmax: int) -> Real:
     above = ell > m
     table[above, 0] = np.sqrt((4.0 * ell[above] ** 2 - 1) / (ell[above] ** 2 - m[above] ** 2))
     table[above, 1] = 1 / table[above, 0]
-    table[~above, 0] = np.cumprod([1 / np.sqrt(4 * np.pi), *-np.sqrt(1 + 0.5 / np.arange(1, lmax + 1))])
+    table[~above, 0] = np.cumprod(
+        [1 / np.sqrt(4 * np.pi), *-np.sqrt(1 + 0.5 / np.arange(1, lmax + 1))]
+    )
     return table

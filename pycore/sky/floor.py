@@ -67,7 +67,9 @@ def with_low_floor(observation: Observation, lmax: int) -> Observation:
             f"floor to lie below it: lower lmax to {np.count_nonzero(allowed >= lowest) - 2} or less"
         )
     # What lay far below the old floor, such as the errors of averaging pixels, may not be below the new one.
-    return with_measured_noise(replace(observation, noise=observation.noise.with_floor_scaled(wanted / floor)))
+    return with_measured_noise(
+        replace(observation, noise=observation.noise.with_floor_scaled(wanted / floor))
+    )
 
 
 def _highest_floors(observation: Observation) -> Real:
@@ -76,7 +78,9 @@ def _highest_floors(observation: Observation) -> Real:
     power = held.signal_spectrum[2:] / held.pixel_area + held.typical_white_variance
     modes = observation.f_sky * (2 * np.arange(2, held.lmax + 1) + 1)
     by_multipole = MULTIPOLE_BIAS * np.sqrt(2 / modes) * power
-    bias_per_floor = _one_sidedness(observation) * np.cumsum(modes / power) / np.sqrt(2 * np.cumsum(modes))
+    bias_per_floor = (
+        _one_sidedness(observation) * np.cumsum(modes / power) / np.sqrt(2 * np.cumsum(modes))
+    )
     floors = 1 / np.maximum(1 / by_multipole, bias_per_floor / MODULATION_BIAS)
     return np.minimum.accumulate(np.r_[np.inf, np.inf, floors])
 

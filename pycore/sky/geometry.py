@@ -40,7 +40,9 @@ def nested_to_ring(values: Real) -> Real:
 
 
 def separation(first: Real, second: Real) -> Real:
-    return np.arctan2(np.linalg.norm(np.cross(first, second), axis=-1), np.sum(first * second, axis=-1))
+    return np.arctan2(
+        np.linalg.norm(np.cross(first, second), axis=-1), np.sum(first * second, axis=-1)
+    )
 
 
 def offset(centre: Real, radius: ArrayLike, azimuth: ArrayLike) -> Real:
@@ -49,7 +51,9 @@ def offset(centre: Real, radius: ArrayLike, azimuth: ArrayLike) -> Real:
     east = np.array([-np.sin(phi), np.cos(phi), 0.0])
     south = np.cross(east, centre)
     radius, azimuth = np.asarray(radius)[..., None], np.asarray(azimuth)[..., None]
-    return np.cos(radius) * centre + np.sin(radius) * (np.cos(azimuth) * south + np.sin(azimuth) * east)
+    return np.cos(radius) * centre + np.sin(radius) * (
+        np.cos(azimuth) * south + np.sin(azimuth) * east
+    )
 
 
 def random_direction(rng: np.random.Generator) -> Real:

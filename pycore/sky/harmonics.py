@@ -33,20 +33,30 @@ def _threads(lmax: int) -> int:
 def synthesise(alm: Complex, nside: int) -> Real:
     """Y alm: the field's values at the pixel centres."""
     lmax = band_limit(alm)
-    return ducc0.sht.synthesis(alm=alm[None], lmax=lmax, spin=0, nthreads=_threads(lmax), **ring_geometry(nside))[0]
+    return ducc0.sht.synthesis(
+        alm=alm[None], lmax=lmax, spin=0, nthreads=_threads(lmax), **ring_geometry(nside)
+    )[0]
 
 
 def synthesise_adjoint(pixels: Real, lmax: int) -> Complex:
     """Yᵀ pixels, with no quadrature weight."""
     geometry = ring_geometry(healpy.npix2nside(pixels.size))
-    return ducc0.sht.adjoint_synthesis(map=pixels[None], lmax=lmax, spin=0, nthreads=_threads(lmax), **geometry)[0]
+    return ducc0.sht.adjoint_synthesis(
+        map=pixels[None], lmax=lmax, spin=0, nthreads=_threads(lmax), **geometry
+    )[0]
 
 
 def analyse(pixels: Real, lmax: int) -> Complex:
     """The least-squares coefficients of a map, for lmax up to 2 Nside."""
     geometry = ring_geometry(healpy.npix2nside(pixels.size))
     return ducc0.sht.pseudo_analysis(
-        map=pixels[None], lmax=lmax, spin=0, nthreads=thread_count(), maxiter=20, epsilon=1e-8, **geometry
+        map=pixels[None],
+        lmax=lmax,
+        spin=0,
+        nthreads=thread_count(),
+        maxiter=20,
+        epsilon=1e-8,
+        **geometry,
     )[0][0]
 
 
@@ -76,16 +86,24 @@ def to_real(alm: Complex) -> Real:
 
 def centre_on(alm: Complex, direction: Real) -> Complex:
     """The coefficients in the frame of `geometry.offset`, whose pole is `direction`."""
-    theta, phi = np.arctan2(np.hypot(direction[0], direction[1]), direction[2]), np.arctan2(direction[1], direction[0])
+    theta, phi = (
+        np.arctan2(np.hypot(direction[0], direction[1]), direction[2]),
+        np.arctan2(direction[1], direction[0]),
+    )
     return ducc0.sht.rotate_alm(alm, band_limit(alm), -phi, -theta, 0.0, nthreads=thread_count())
 
 
 def radial_alm(window: Real, direction: Real) -> Complex:
     """The coefficients of Σ (2ℓ+1)/4π window_ℓ P_ℓ(direction·n)."""
     lmax = window.size - 1
-    theta, phi = np.arctan2(np.hypot(direction[0], direction[1]), direction[2]), np.arctan2(direction[1], direction[0])
+    theta, phi = (
+        np.arctan2(np.hypot(direction[0], direction[1]), direction[2]),
+        np.arctan2(direction[1], direction[0]),
+    )
     phases = np.exp(-1j * phi * np.arange(lmax + 1))[None, None]
-    point = ducc0.sht.leg2alm(leg=phases, lmax=lmax, theta=np.array([theta]), nthreads=thread_count())[0]
+    point = ducc0.sht.leg2alm(
+        leg=phases, lmax=lmax, theta=np.array([theta]), nthreads=thread_count()
+    )[0]
     return scale(point, window)
 
 
@@ -113,5 +131,7 @@ def legendre_series(window: Real, theta: Real) -> Real:
 
 def legendre_moments(weights: Real, theta: Real, lmax: int) -> Real:
     """Σ weights P_ℓ(cos θ), for each ℓ."""
-    alm = ducc0.sht.leg2alm(leg=weights.astype(complex)[None, :, None], lmax=lmax, theta=theta, **_ORDER_ZERO)
+    alm = ducc0.sht.leg2alm(
+        leg=weights.astype(complex)[None, :, None], lmax=lmax, theta=theta, **_ORDER_ZERO
+    )
     return alm[0].real / np.sqrt(mode_density(lmax))

@@ -156,7 +156,11 @@ class Instrument:
     @cached_property
     def _variance_from(self) -> Real:
         """The CMB's variance in a pixel from each multipole upwards, ending in a zero."""
-        terms = mode_density(self.beam.size - 1) * self.spectrum[: self.beam.size] * self._whole_transfer**2
+        terms = (
+            mode_density(self.beam.size - 1)
+            * self.spectrum[: self.beam.size]
+            * self._whole_transfer**2
+        )
         return np.append(np.cumsum(terms[::-1])[::-1], 0.0)
 
     def require_long_tables(self) -> None:

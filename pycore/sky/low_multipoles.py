@@ -60,7 +60,9 @@ class LowMultipoles:
         def column(index: int) -> Real:
             degree = modes.degrees(self.lmax)[index]
             tightening = min(degree / EASY_MULTIPOLE, 1) ** 3
-            solution, _ = inverse.solve_for_norm(self.unit_map(index), accuracy=accuracy * tightening)
+            solution, _ = inverse.solve_for_norm(
+                self.unit_map(index), accuracy=accuracy * tightening
+            )
             return self.adjoint(solution)
 
         rough = self.matrix(f"precision-{accuracy:g}", column)

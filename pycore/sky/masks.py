@@ -40,7 +40,11 @@ def require_not_inverted(keep: Flags, frame: str) -> None:
     nside = min(healpy.npix2nside(keep.size), 64)
     directions = np.array(healpy.pix2vec(nside, np.arange(12 * nside**2)))
     heights = np.abs(directions[2])
-    kept = keep[healpy.vec2pix(healpy.npix2nside(keep.size), *frame_rotation("galactic", frame) @ directions)]
+    kept = keep[
+        healpy.vec2pix(
+            healpy.npix2nside(keep.size), *frame_rotation("galactic", frame) @ directions
+        )
+    ]
     plane, poles = heights < np.sin(np.radians(PLANE_DEG)), heights > np.sin(np.radians(POLES_DEG))
     if kept[plane].mean() > MOST and kept[poles].mean() < LITTLE:
         raise InputError(

@@ -22,7 +22,9 @@ def sum_by_degree(values: Real, axis: int = -1) -> Real:
 def to_alm(modes: Real, frame: str = "galactic") -> Complex:
     lmax = round(modes.size**0.5) - 1
     ell, m = harmonics.degrees_and_orders(lmax)
-    alm = (modes[ell**2 + m] + 1j * (m > 0) * modes[ell**2 + ell + m]) / np.sqrt(harmonics.multiplicities(lmax))
+    alm = (modes[ell**2 + m] + 1j * (m > 0) * modes[ell**2 + ell + m]) / np.sqrt(
+        harmonics.multiplicities(lmax)
+    )
     return _in_frame(alm, "galactic", frame)
 
 

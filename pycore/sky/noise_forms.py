@@ -13,7 +13,9 @@ MIN_RMS_UK, MAX_RMS_UK = 1e-5, 1e8
 RANGE = f"must be positive, with an rms of {MIN_RMS_UK:g} to {MAX_RMS_UK:g} uK in a pixel"
 
 
-def pixel_variance(npix: int, *, rms: ArrayLike | None, cl: float | None, variance: ArrayLike | None) -> Real:
+def pixel_variance(
+    npix: int, *, rms: ArrayLike | None, cl: float | None, variance: ArrayLike | None
+) -> Real:
     """µK², from the one form that is given. A negative rms gives a negative variance."""
     forms = {"rms_uK": rms, "cl_uK2": cl, "variance_uK2": variance}
     given = [(name, form) for name, form in forms.items() if form is not None]
@@ -59,5 +61,7 @@ def observed(variance: Real, keep: Flags) -> Flags:
     if keep.any() and not seen.any():
         raise InputError(f"the noise map leaves no pixel: the noise {RANGE}")
     if (least := variance.min(where=seen, initial=np.inf)) < MIN_RMS_UK**2:
-        raise InputError(f"the noise map's rms falls to {np.sqrt(least):.2g} uK, but it {RANGE}: check its unit")
+        raise InputError(
+            f"the noise map's rms falls to {np.sqrt(least):.2g} uK, but it {RANGE}: check its unit"
+        )
     return seen

@@ -86,21 +86,27 @@ class Observation(Instrument):
         if frame not in list(FRAME_CODES):
             raise InputError(f"the frame is {frame!r}, not one of {', '.join(FRAME_CODES)}")
         data = as_map(data_uK, "the map")
-        variance = noise_forms.pixel_variance(data.size, rms=noise_rms_uK, cl=noise_cl_uK2, variance=noise_variance_uK2)
+        variance = noise_forms.pixel_variance(
+            data.size, rms=noise_rms_uK, cl=noise_cl_uK2, variance=noise_variance_uK2
+        )
         flags = None if mask is None else keep_flags(as_map(mask, "the mask"))
         if check_power and flags is not None:
             require_ring_order(flags, np.ones_like(flags), "the mask", CORRECT_THE_CARD)
             require_not_inverted(flags, frame)
         keep = _kept_pixels(data, variance, flags)
         if check_power:
-            require_ring_order(data, keep, "the map", "set sky.ordering, or give an array in RING order")
+            require_ring_order(
+                data, keep, "the map", "set sky.ordering, or give an array in RING order"
+            )
             require_ring_order(variance, keep, "the noise map", CORRECT_THE_CARD)
         data[~keep], variance[~keep] = 0.0, np.inf
         data, variance = read_only(data), read_only(variance)  # which spares them a second copy
 
         cl = checked_spectrum(spectrum)
         bl = checked_beam(fwhm_arcmin, beam, cl.size - 1)
-        observation = cls(keep, WhiteNoise(variance), bl, cl, pixel_window, frame, data, check_power, check_noise)
+        observation = cls(
+            keep, WhiteNoise(variance), bl, cl, pixel_window, frame, data, check_power, check_noise
+        )
         observation.require_long_tables()
         return observation
 
@@ -147,5 +153,7 @@ def _kept_pixels(data: Real, variance: Real, flags: Flags | None) -> Flags:
         for value in fill_values(data[keep]):
             keep &= data != value
     if keep.sum() < MIN_KEPT_PIXELS:
-        raise InputError(f"the mask and missing values leave only {keep.sum()} pixels (in a mask, 1 keeps a pixel)")
+        raise InputError(
+            f"the mask and missing values leave only {keep.sum()} pixels (in a mask, 1 keeps a pixel)"
+        )
     return keep

@@ -36,7 +36,9 @@ def as_numbers(values: ArrayLike, name: str) -> Real:
         with np.errstate(invalid="ignore"):  # a signalling NaN
             numbers = np.asarray(np.ma.getdata(values)).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError):
-        raise InputError(f"{name} must hold real numbers, not {type(values).__name__} {values!r:.30}") from None
+        raise InputError(
+            f"{name} must hold real numbers, not {type(values).__name__} {values!r:.30}"
+        ) from None
     numbers[np.ma.getmask(values)] = np.nan
     return numbers
 
@@ -44,7 +46,11 @@ def as_numbers(values: ArrayLike, name: str) -> Real:
 def as_map(values: ArrayLike, name: str) -> Real:
     """A checked copy, with NaN for UNSEEN, however it was scaled, and for infinities."""
     pixels = as_numbers(values, name)
-    if pixels.ndim != 1 or not healpy.isnpixok(pixels.size) or not healpy.isnsideok(_nside(pixels), nest=True):
+    if (
+        pixels.ndim != 1
+        or not healpy.isnpixok(pixels.size)
+        or not healpy.isnsideok(_nside(pixels), nest=True)
+    ):
         raise InputError(
             f"{name} has shape {pixels.shape}: it is no HEALPix map, of 12 Nside² pixels with Nside a power of 2"
         )
@@ -66,7 +72,11 @@ def fill_values(kept_values: Real) -> list[float]:
     step = 1 + int(FILL_SHARE * ranked.size)
     marks = ranked[::step]
     common = marks[1:][marks[1:] == marks[:-1]]
-    return [value for value in {0.0, float(ranked[0]), float(ranked[-1]), *common.tolist()} if _is_fill(value, ranked)]
+    return [
+        value
+        for value in {0.0, float(ranked[0]), float(ranked[-1]), *common.tolist()}
+        if _is_fill(value, ranked)
+    ]
 
 
 def _is_fill(value: float, ranked: Real) -> bool:
@@ -75,7 +85,9 @@ def _is_fill(value: float, ranked: Real) -> bool:
     if not count:
         return False
     around = np.r_[ranked[max(start - RANK_WINDOW, 0) : start], ranked[end : end + RANK_WINDOW]]
-    usual_count = np.mean(np.searchsorted(ranked, around, side="right") - np.searchsorted(ranked, around))
+    usual_count = np.mean(
+        np.searchsorted(ranked, around, side="right") - np.searchsorted(ranked, around)
+    )
     is_too_common = count > FILL_FACTOR * usual_count + FILL_SIGMAS * np.sqrt(usual_count)
     gap = np.abs(around - value).min()
 
@@ -85,7 +97,9 @@ def _is_fill(value: float, ranked: Real) -> bool:
         is_detached = gap > DETACHED * spread > 0
         return bool(is_too_common or (is_detached and (count > usual_count or value.is_integer())))
     if is_too_common and usual_count - 1 > LOST_SHARE * ranked.size:
-        if count / ranked.size < gap / ranked.std():  # rounding so coarse that this much of the sky falls in one step
+        if (
+            count / ranked.size < gap / ranked.std()
+        ):  # rounding so coarse that this much of the sky falls in one step
             return False
         raise InputError(
             f"{count} pixels of the map hold exactly {f'{value:g} uK' if value else 'zero'}, as if it was multiplied "
@@ -98,7 +112,11 @@ def _is_fill(value: float, ranked: Real) -> bool:
 def require_ring_order(values: np.ndarray, usable: Flags, name: str, advice: str) -> None:
     """Skies, masks and noise levels all change little from a pixel to the next, but only in their own ordering."""
     nside, rng = _nside(values), np.random.default_rng(0)
-    pixels = np.arange(values.size) if values.size <= SAMPLED_PIXELS else rng.integers(values.size, size=SAMPLED_PIXELS)
+    pixels = (
+        np.arange(values.size)
+        if values.size <= SAMPLED_PIXELS
+        else rng.integers(values.size, size=SAMPLED_PIXELS)
+    )
     # The south-west and north-west neighbours always exist, and so each shared side is met once.
     pairs = np.array([np.tile(pixels, 2), healpy.get_all_neighbours(nside, pixels)[[0, 2]].ravel()])
     # A thin cut in latitude would look like a scrambled patch, so rings of one value are left out.
@@ -109,7 +127,9 @@ def require_ring_order(values: np.ndarray, usable: Flags, name: str, advice: str
     for reorder in healpy.ring2nest, healpy.nest2ring:
         other, other_steps = _roughness(values, usable, reorder(nside, pairs))
         if other_steps and other < SMOOTHER * roughness:
-            raise InputError(f"{name} looks scrambled, and is far smoother in the other ordering: {advice}. {OVERRIDE}")
+            raise InputError(
+                f"{name} looks scrambled, and is far smoother in the other ordering: {advice}. {OVERRIDE}"
+            )
 
 
 def _in_uneven_ring(values: np.ndarray) -> Flags:
@@ -124,7 +144,9 @@ def _roughness(values: np.ndarray, usable: Flags, pairs: Indices) -> tuple[float
     if not steps:
         return 0.0, 0
     mean = np.mean(first + second) / 2
-    return float(np.abs(first - second).sum() / (np.abs(first - mean) + np.abs(second - mean)).sum()), steps
+    return float(
+        np.abs(first - second).sum() / (np.abs(first - mean) + np.abs(second - mean)).sum()
+    ), steps
 
 
 def _nside(values: np.ndarray) -> int:

@@ -27,19 +27,27 @@ def draw_sky(instrument: Instrument, rng: np.random.Generator) -> tuple[Real, Co
 def noisy_map(instrument: Instrument, smoothed_alm: Complex, rng: np.random.Generator) -> Real:
     """The coefficients' map with a draw of the covariance's noise, and zero where masked."""
     noise = instrument.effective_noise.draw(rng)
-    return np.where(instrument.mask, harmonics.synthesise(smoothed_alm, instrument.nside) + noise, 0.0)
+    return np.where(
+        instrument.mask, harmonics.synthesise(smoothed_alm, instrument.nside) + noise, 0.0
+    )
 
 
-def galactic_mask(nside: int, *, cut_deg: float, holes: int = 0, hole_radius_deg: float = 0.6, seed: int = 0) -> Flags:
+def galactic_mask(
+    nside: int, *, cut_deg: float, holes: int = 0, hole_radius_deg: float = 0.6, seed: int = 0
+) -> Flags:
     """Masks |b| < cut_deg, and discs at random places as for point sources."""
     keep = np.abs(healpy.pix2vec(nside, np.arange(12 * nside**2))[2]) >= np.sin(np.radians(cut_deg))
     for centre in stream(seed, "holes").standard_normal((holes, 3)):
-        keep[healpy.query_disc(nside, centre / np.linalg.norm(centre), np.radians(hole_radius_deg))] = False
+        keep[
+            healpy.query_disc(nside, centre / np.linalg.norm(centre), np.radians(hole_radius_deg))
+        ] = False
     return keep
 
 
 def scan_variance(nside: int, *, contrast: float) -> Real:
     """A relative noise variance of mean 1, `contrast` times lower at the ecliptic poles than on the ecliptic."""
-    height = frame_rotation("galactic", "ecliptic")[2] @ np.array(healpy.pix2vec(nside, np.arange(12 * nside**2)))
+    height = frame_rotation("galactic", "ecliptic")[2] @ np.array(
+        healpy.pix2vec(nside, np.arange(12 * nside**2))
+    )
     variance = 1 / (1 + (contrast - 1) * height**4)
     return variance / variance.mean()

@@ -19,7 +19,9 @@ def pixel_window(nside: int, lmax: int) -> Real:
     resolved = min(lmax, 6 * nside)
     power = legendre_moments(weights, angles, resolved)
     # Far below the pixel scale only the pixel's edge has power, which falls as ℓ⁻³.
-    return np.sqrt(np.concatenate([power, power[-1] * (resolved / np.arange(resolved + 1, lmax + 1)) ** 3]))
+    return np.sqrt(
+        np.concatenate([power, power[-1] * (resolved / np.arange(resolved + 1, lmax + 1)) ** 3])
+    )
 
 
 @functools.cache
@@ -34,13 +36,18 @@ def _pair_angles(nside: int) -> tuple[Real, Real]:
 
     totals, moments = np.zeros(bins), np.zeros(bins)
     for face, count in (0, 8), (4, 4):  # polar and equatorial faces
-        points = np.stack(healpy.pix2vec(finest, healpy.xyf2pix(finest, x, y, face, nest=True), nest=True), axis=-1)
+        points = np.stack(
+            healpy.pix2vec(finest, healpy.xyf2pix(finest, x, y, face, nest=True), nest=True),
+            axis=-1,
+        )
         points = points.reshape(-1, point_weights.size, 3)
         points -= points[:, :1]  # small vectors keep the digits of small chords
         gram = points @ points.swapaxes(1, 2)
         lengths = np.einsum("pii->pi", gram)
         chord2 = np.maximum(lengths[:, :, None] + lengths[:, None, :] - 2 * gram, 0.0)
-        weights = np.broadcast_to(count * np.outer(point_weights, point_weights), chord2.shape).ravel()
+        weights = np.broadcast_to(
+            count * np.outer(point_weights, point_weights), chord2.shape
+        ).ravel()
         index = (np.sqrt(chord2.ravel()) * (bins * nside / 2.5)).astype(int)
         totals += np.bincount(index, weights, bins)
         moments += np.bincount(index, weights * chord2.ravel(), bins)

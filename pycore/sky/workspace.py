@@ -85,7 +85,9 @@ def shared_pieces(
     # A rank that has worked alone may hold pieces that the others lack.
     held_by_each = ranks.from_each(set(pieces))
     missing = [batch for batch in batches if not all(batch in held for held in held_by_each)]
-    for batch, piece in zip(missing, ranks.map_tasks(remembered, missing, label=label), strict=True):
+    for batch, piece in zip(
+        missing, ranks.map_tasks(remembered, missing, label=label), strict=True
+    ):
         pieces[batch] = _frozen(piece)
     return [pieces[batch] for batch in batches]
 

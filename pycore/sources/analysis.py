@@ -42,18 +42,29 @@ def _load(section: SourcesSection) -> SearchRequest:
     if section.candidates is not None:
         listed = read_candidates(section.candidates, builtin)
         candidates = {name: listed[name] for name in section.models}
-    confirm_with = None if section.confirm_with is None else load_sky(section.confirm_with, seed=0)[0]
+    confirm_with = (
+        None if section.confirm_with is None else load_sky(section.confirm_with, seed=0)[0]
+    )
     models = [builtin[name] for name in section.models]
     return SearchRequest(models, section.narrowed_to(SearchSettings), candidates, confirm_with)
 
 
 def _check(observation: Observation, request: SearchRequest) -> None:
-    pipeline.check_request(observation, request.models, request.settings, request.candidates, request.confirm_with)
+    pipeline.check_request(
+        observation, request.models, request.settings, request.candidates, request.confirm_with
+    )
 
 
 def _run(observation: Observation, request: SearchRequest, seed: int) -> SearchResult:
     def search() -> SearchResult:
-        return pipeline.search(observation, request.models, settings=request.settings, candidates=request.candidates, confirm_with=request.confirm_with, seed=seed)
+        return pipeline.search(
+            observation,
+            request.models,
+            settings=request.settings,
+            candidates=request.candidates,
+            confirm_with=request.confirm_with,
+            seed=seed,
+        )
 
     return SearchResult(checkpoint.remembered_by_all("result", search))
 
@@ -62,16 +73,26 @@ def _cost(sky: Observation, request: SearchRequest) -> Cost:
     section, listed, nside = request.settings, request.candidates, min(sky.nside, FINEST_NSIDE)
     count = 15 * len(request.models) if listed is None else sum(map(len, listed.values()))
     work = "a blind search" if listed is None else f"{count} listed candidates"
-    null_skies = 0 if listed else section.variance_skies + (section.recalibrate.skies if section.recalibrate else 0)
+    null_skies = (
+        0
+        if listed
+        else section.variance_skies + (section.recalibrate.skies if section.recalibrate else 0)
+    )
     null_skies = section.information_skies if section.method == "whole_sky" else null_skies
-    null_skies = min(null_skies, 8) if sky.is_full_and_even and not section.recalibrate else null_skies
+    null_skies = (
+        min(null_skies, 8) if sky.is_full_and_even and not section.recalibrate else null_skies
+    )
     each = (
         (0.4 if sky.is_full_and_even else 1.5)
         + 15 * iteration_seconds(nside)
         + 5 * (section.method == "paper")
         + 10 * (section.integrator == "multinest")
     )
-    census = 0 if listed else len(request.models) * (3 + 400 * iteration_seconds(min(nside, USUAL_NSIDE)))
+    census = (
+        0
+        if listed
+        else len(request.models) * (3 + 400 * iteration_seconds(min(nside, USUAL_NSIDE)))
+    )
     names = " and ".join(model.name for model in request.models)
     return Cost(
         f"Sources: {names}; {work}; {section.method} method, {section.integrator}",
@@ -80,7 +101,9 @@ def _cost(sky: Observation, request: SearchRequest) -> Cost:
     )
 
 
-def _calibrated_request(models: Sequence[SourceModel], source_settings: SearchSettings | None = None) -> SearchRequest:
+def _calibrated_request(
+    models: Sequence[SourceModel], source_settings: SearchSettings | None = None
+) -> SearchRequest:
     return SearchRequest(models, source_settings or SearchSettings())
 
 
@@ -92,7 +115,9 @@ def _check_statistics(observation: Observation, request: SearchRequest) -> None:
 
 def _statistics(observation: Observation, request: SearchRequest, seed: int) -> list[Statistic]:
     inverse = Resolutions(observation).coarse_inverse
-    grids = build_grids(inverse, request.models, skies=request.settings.information_skies, seed=seed)
+    grids = build_grids(
+        inverse, request.models, skies=request.settings.information_skies, seed=seed
+    )
     return [SourceStatistic(inverse, grid) for grid in grids]
 
 
@@ -103,7 +128,10 @@ def _statistic_cost(sky: Observation, request: SearchRequest) -> StatisticCost:
 
 def _plant(observation: Observation, wanted: Sequence[PlantedSource], seed: int) -> Observation:
     models = _builtin_models(edge=True)
-    return plant(observation, [Source(models[each.model], **each.model_dump(exclude={"model"})) for each in wanted])
+    return plant(
+        observation,
+        [Source(models[each.model], **each.model_dump(exclude={"model"})) for each in wanted],
+    )
 
 
 def _builtin_models(*, edge: bool) -> dict[str, SourceModel]:

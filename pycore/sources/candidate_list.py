@@ -15,15 +15,27 @@ MAX_MEGABYTES, MAX_CANDIDATES = 10, 10_000
 def read_candidates(path: Path, known_models: Collection[str]) -> dict[str, list[Limits]]:
     """Each model's limits, in the file's order. Lines above the header, blank lines and # comments are skipped."""
     with reading(path, "the candidate list"):
-        lines = list(enumerate(read_at_most(path, MAX_MEGABYTES).decode("utf-8-sig").splitlines(), start=1))
-        lines = [(number, line) for number, line in lines if line.strip(" \t,;") and not line.lstrip().startswith("#")]
-        start = next((index for index, (_, line) in enumerate(lines) if "lon_deg" in line.lower()), None)
+        lines = list(
+            enumerate(read_at_most(path, MAX_MEGABYTES).decode("utf-8-sig").splitlines(), start=1)
+        )
+        lines = [
+            (number, line)
+            for number, line in lines
+            if line.strip(" \t,;") and not line.lstrip().startswith("#")
+        ]
+        start = next(
+            (index for index, (_, line) in enumerate(lines) if "lon_deg" in line.lower()), None
+        )
         if start is None:
             raise InputError(f"no header with the columns {', '.join(COLUMNS)}")
         if len(lines) - start > MAX_CANDIDATES + 1:
             raise InputError(f"it is past the limit of {MAX_CANDIDATES} candidates")
-        delimiter = max(",;\t", key=lines[start][1].count) if set(",;\t") & set(lines[start][1]) else " "
-        rows = csv.reader((line for _, line in lines[start:]), delimiter=delimiter, skipinitialspace=True)
+        delimiter = (
+            max(",;\t", key=lines[start][1].count) if set(",;\t") & set(lines[start][1]) else " "
+        )
+        rows = csv.reader(
+            (line for _, line in lines[start:]), delimiter=delimiter, skipinitialspace=True
+        )
         header = [name.strip().lower() for name in next(rows)]
         if wrong := [name for name in COLUMNS if header.count(name) != 1]:
             raise InputError(f"the header must name {', '.join(wrong)} once")
@@ -35,7 +47,9 @@ def read_candidates(path: Path, known_models: Collection[str]) -> dict[str, list
                     raise InputError(f"{len(row)} values for {len(header)} columns")
                 cells = dict(zip(header, row, strict=False))
                 if (model := cells["model"].strip().lower()) not in listed:
-                    raise InputError(f"the model {cells['model']!r} is not one of {', '.join(known_models)}")
+                    raise InputError(
+                        f"the model {cells['model']!r} is not one of {', '.join(known_models)}"
+                    )
                 listed[model].append(Limits(*(_number(name, cells[name]) for name in NUMBERS)))
             except InputError as error:
                 raise InputError(f"line {lines[start + rows.line_num - 1][0]}: {error}") from None

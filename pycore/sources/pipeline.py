@@ -76,7 +76,14 @@ def search(
     return SearchResult({name: replace(each, settings=settings) for name, each in results.items()})
 
 
-def _search(observation: Observation, models: Sequence[SourceModel], settings: SearchSettings, candidates: Mapping[str, Sequence[Limits]] | None, confirm_with: Observation | None, seed: int) -> dict[str, ModelResult]:
+def _search(
+    observation: Observation,
+    models: Sequence[SourceModel],
+    settings: SearchSettings,
+    candidates: Mapping[str, Sequence[Limits]] | None,
+    confirm_with: Observation | None,
+    seed: int,
+) -> dict[str, ModelResult]:
     check_request(observation, models, settings, candidates, confirm_with)
     observation, confirm_with = screened(observation), confirm_with and screened(confirm_with)
     log.info("Filtering the whole sky")
@@ -84,10 +91,15 @@ def _search(observation: Observation, models: Sequence[SourceModel], settings: S
     filtered = FilteredSky.of(run.sky.observation, run.sky.inverse)
     if candidates is None:
         return run.blind(filtered, confirm_with)
-    tasks = [[_Task(model, SearchRegion(limits), filtered) for limits in _listed(model, candidates)] for model in models]
+    tasks = [
+        [_Task(model, SearchRegion(limits), filtered) for limits in _listed(model, candidates)]
+        for model in models
+    ]
     measured = run.measure(tasks, label="Listed candidates")
     return {
-        model.name: ModelResult(model, tuple(found), (), _levels(model), run.paper_population(model, found))
+        model.name: ModelResult(
+            model, tuple(found), (), _levels(model), run.paper_population(model, found)
+        )
         for model, found in zip(models, measured, strict=True)
     }
 
@@ -111,12 +123,18 @@ def check_request(
         require_multinest()
     if candidates is not None:
         if confirm_with is not None or settings.recalibrate is not None:
-            raise InputError("confirm_with and recalibrate belong to detection, which a list of candidates skips")
+            raise InputError(
+                "confirm_with and recalibrate belong to detection, which a list of candidates skips"
+            )
         if unknown := set(candidates) - set(names):
-            raise InputError(f"candidates are listed for {min(unknown)!r}, which is not among the models")
+            raise InputError(
+                f"candidates are listed for {min(unknown)!r}, which is not among the models"
+            )
         for model in models:
             if not _listed(model, candidates):
-                raise InputError(f"no {model.name} is listed: list one, or leave {model.name} out of the models")
+                raise InputError(
+                    f"no {model.name} is listed: list one, or leave {model.name} out of the models"
+                )
 
 
 def _listed(model: SourceModel, candidates: Mapping[str, Sequence[Limits]]) -> list[Limits]:
@@ -124,7 +142,11 @@ def _listed(model: SourceModel, candidates: Mapping[str, Sequence[Limits]]) -> l
     for number, limits in enumerate(candidates.get(model.name, ()), start=1):
         try:
             if (within := limits.within_prior(model)) is None:
-                raise InputError("its sizes lie outside the prior, {:g} to {:g} deg".format(*model.size_range_deg))
+                raise InputError(
+                    "its sizes lie outside the prior, {:g} to {:g} deg".format(
+                        *model.size_range_deg
+                    )
+                )
             first_edges(within.bands()[0])
         except InputError as error:
             raise InputError(f"{model.name} candidate {number}: {error}") from None
@@ -144,7 +166,9 @@ class _Task:
 
     def cost(self) -> float:
         """Each band has its own patches, and their nodes grow with the disc."""
-        return sum(1 + min(band.radius_deg / band.size_min_deg, 2) for band in self.region.limits.bands())
+        return sum(
+            1 + min(band.radius_deg / band.size_min_deg, 2) for band in self.region.limits.bands()
+        )
 
 
 @dataclass
@@ -181,7 +205,14 @@ class _Run:
             number, task = numbered
             rng = stream(self.seed, "evidence", number)
             place = f"{task.region.limits.lon_deg:.3f}-{task.region.limits.lat_deg:.3f}"
-            arguments = task.filtered, task.model, task.region, self.settings, rng, grids.get(task.model.name)
+            arguments = (
+                task.filtered,
+                task.model,
+                task.region,
+                self.settings,
+                rng,
+                grids.get(task.model.name),
+            )
             return checkpoint.remembered(
                 f"evidence-{number}-{task.model.name}-{place}",
                 lambda: evaluate(self.sky, *arguments),
@@ -189,28 +220,44 @@ class _Run:
 
         tasks = list(enumerate((task for group in groups for task in group), start=self.measured))
         self.measured += len(tasks)
-        results = iter(ranks.map_tasks(run_task, tasks, label=label, cost=lambda numbered: numbered[1].cost()))
+        results = iter(
+            ranks.map_tasks(run_task, tasks, label=label, cost=lambda numbered: numbered[1].cost())
+        )
         return [[next(results) for _ in group] for group in groups]
 
     def blind(self, fine: FilteredSky, confirm_with: Observation | None) -> dict[str, ModelResult]:
         sky = self.sky
-        coarse = fine if sky.inverse is sky.coarse_inverse else FilteredSky.of(sky.coarse, sky.coarse_inverse)
+        coarse = (
+            fine
+            if sky.inverse is sky.coarse_inverse
+            else FilteredSky.of(sky.coarse, sky.coarse_inverse)
+        )
         min_share, levels = self.settings.min_unmasked_share, dict[str, dict[float, float]]()
         detectors: list[Detector] = []
         if self.by_grid:
-            detectors += [PeakDetector(grid, min_share, self.settings.ln_peak_floor) for grid in self.grids.values()]
+            detectors += [
+                PeakDetector(grid, min_share, self.settings.ln_peak_floor)
+                for grid in self.grids.values()
+            ]
         else:
             for bank, thresholds in self._filters(sky.coarse_inverse, self.shares):
                 detectors.append(ThresholdDetector(bank, thresholds, min_share))
-                levels[bank.model.name] = dict(zip(bank.sizes_deg.tolist(), thresholds.tolist(), strict=True))
+                levels[bank.model.name] = dict(
+                    zip(bank.sizes_deg.tolist(), thresholds.tolist(), strict=True)
+                )
         searches = [
             BlindSearch(sky, detector, fine, coarse, confirm=confirm)
             for detector, confirm in zip(detectors, self._confirmations(confirm_with), strict=True)
         ]
 
-        def measure(choose: Callable[[BlindSearch], list[SearchRegion]], label: str) -> list[list[Candidate]]:
+        def measure(
+            choose: Callable[[BlindSearch], list[SearchRegion]], label: str
+        ) -> list[list[Candidate]]:
             tasks = [
-                [_Task(each.model, region, each.residual) for region in ranks.from_root(choose(each))]
+                [
+                    _Task(each.model, region, each.residual)
+                    for region in ranks.from_root(choose(each))
+                ]
                 for each in searches
             ]
             return self.measure(tasks, label=label)
@@ -235,10 +282,23 @@ class _Run:
             model, (found, dropped) = each.model, each.finish(weak)
             anywhere = None
             if self.by_grid:
-                anywhere = one_source(sky, self.grids[model.name], coarse.alm, unsubtracted.get(model.name, weak))
-            population, used_levels = self.paper_population(model, found), levels.get(model.name, {})
+                anywhere = one_source(
+                    sky, self.grids[model.name], coarse.alm, unsubtracted.get(model.name, weak)
+                )
+            population, used_levels = (
+                self.paper_population(model, found),
+                levels.get(model.name, {}),
+            )
             results.append(
-                ModelResult(model, tuple(found), tuple(dropped), used_levels, population, anywhere, blind=True)
+                ModelResult(
+                    model,
+                    tuple(found),
+                    tuple(dropped),
+                    used_levels,
+                    population,
+                    anywhere,
+                    blind=True,
+                )
             )
         censuses = [ONE_MAP] * len(results) if confirm_with else self._censuses(results, fine)
         return {
@@ -248,14 +308,20 @@ class _Run:
 
     def paper_population(self, model: SourceModel, candidates: Sequence[Candidate]) -> Population:
         return infer_population(
-            [c.ln_evidence_ratio + (0.0 if c.ln_magnitude_ratio is None else c.ln_magnitude_ratio) for c in candidates],
+            [
+                c.ln_evidence_ratio
+                + (0.0 if c.ln_magnitude_ratio is None else c.ln_magnitude_ratio)
+                for c in candidates
+            ],
             [c.ln_evidence_ratio_error for c in candidates],
             f_sky=self.sky.f_sky,
             expected_number_max=self.settings.expected_number_max,
             amplitudes=magnitudes(model) if model.shared_amplitude else None,
         )
 
-    def _censuses(self, results: Sequence[ModelResult], filtered: FilteredSky) -> list[Census | str]:
+    def _censuses(
+        self, results: Sequence[ModelResult], filtered: FilteredSky
+    ) -> list[Census | str]:
         """For each model, its census or why it has none."""
         grids = self.grids
 
@@ -264,36 +330,58 @@ class _Run:
                 return EDGE
             rng = stream(self.seed, f"census of {name}")
             try:
-                return take_census(self.sky, grids[name], filtered.alm, self.settings, rng, result.candidates)
+                return take_census(
+                    self.sky, grids[name], filtered.alm, self.settings, rng, result.candidates
+                )
             except ConvergenceError as error:  # the candidates are still worth having
                 return f"There is no verdict on the population, since {error}."
 
         return ranks.map_tasks(
-            lambda result: checkpoint.remembered(f"census-{result.model.name}", lambda: count(result)),
+            lambda result: checkpoint.remembered(
+                f"census-{result.model.name}", lambda: count(result)
+            ),
             results,
             label="Populations",
         )
 
-    def _filters(self, inverse: InverseCovariance, shares: Sequence[ShareMaps]) -> list[tuple[FilterBank, Real]]:
+    def _filters(
+        self, inverse: InverseCovariance, shares: Sequence[ShareMaps]
+    ) -> list[tuple[FilterBank, Real]]:
         settings, models = self.settings, self.models
-        banks = [filter_bank(inverse.instrument, *each) for each in zip(models, shares, strict=True)]
+        banks = [
+            filter_bank(inverse.instrument, *each) for each in zip(models, shares, strict=True)
+        ]
         if settings.recalibrate is None:
-            thresholds = [np.array([model.thresholds[size] for size in sorted(model.thresholds)]) for model in models]
+            thresholds = [
+                np.array([model.thresholds[size] for size in sorted(model.thresholds)])
+                for model in models
+            ]
         else:
             min_share = settings.min_unmasked_share
-            thresholds = recalibrate(inverse, banks, settings.recalibrate, min_share=min_share, seed=self.seed)
+            thresholds = recalibrate(
+                inverse, banks, settings.recalibrate, min_share=min_share, seed=self.seed
+            )
         return list(zip(banks, thresholds, strict=True))
 
-    def _confirmations(self, observation: Observation | None) -> list[Callable[[Limits, float], bool]]:
+    def _confirmations(
+        self, observation: Observation | None
+    ) -> list[Callable[[Limits, float], bool]]:
         if observation is None:
             return [lambda limits, sign: True] * len(self.models)
         second = Resolutions(observation)
         inverse = second.coarse_inverse
         filtered = FilteredSky.of(second.coarse, inverse).alm
         with checkpoint.within("second-map"):
-            shares = measure_shares(inverse, self.models, skies=self.settings.variance_skies, seed=self.seed)
+            shares = measure_shares(
+                inverse, self.models, skies=self.settings.variance_skies, seed=self.seed
+            )
             filters = self._filters(inverse, shares)
         return [
-            functools.partial(is_confirmed, bank=bank, significance=bank.significance(filtered), thresholds=thresholds)
+            functools.partial(
+                is_confirmed,
+                bank=bank,
+                significance=bank.significance(filtered),
+                thresholds=thresholds,
+            )
             for bank, thresholds in filters
         ]

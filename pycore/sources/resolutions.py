@@ -48,21 +48,34 @@ class Resolutions:
         return [functools.partial(self._information, inverse, model) for inverse in inverses]
 
     def _information(
-        self, inverse: InverseCovariance, model: SourceModel, size_deg: float, direction: Real, accuracy: float
+        self,
+        inverse: InverseCovariance,
+        model: SourceModel,
+        size_deg: float,
+        direction: Real,
+        accuracy: float,
     ) -> tuple[Real, Real]:
         """The isotropic F at full resolution, times the exact share of it at the resolution of `inverse`."""
         whole, seen = template_windows(model, [size_deg], self.lmax)[0], inverse.instrument
-        root = np.linalg.cholesky(isotropic_information(whole, self.observation.isotropic_weights()))
+        root = np.linalg.cholesky(
+            isotropic_information(whole, self.observation.isotropic_weights())
+        )
         windows = whole[:, : seen.lmax + 1]
         # In a basis that would be orthonormal on the full sky, no digits cancel in the cross term.
-        basis = np.linalg.solve(np.linalg.cholesky(isotropic_information(windows, seen.isotropic_weights())), windows)
+        basis = np.linalg.solve(
+            np.linalg.cholesky(isotropic_information(windows, seen.isotropic_weights())), windows
+        )
         maps = np.array([template_map(seen, window, direction) for window in basis])
         if seen.noise.floor is not None:
             accuracy = min(accuracy, (VARIANCE_MARGIN * accuracy) ** 2)
-        solutions, norms = zip(*(inverse.solve_for_norm(each, accuracy=accuracy) for each in maps), strict=True)
+        solutions, norms = zip(
+            *(inverse.solve_for_norm(each, accuracy=accuracy) for each in maps), strict=True
+        )
         share = np.diag(norms)
         if len(basis) == 2:
-            share[0, 1] = share[1, 0] = (inverse.norm(maps.sum(axis=0), accuracy=accuracy) - share.trace()) / 2
+            share[0, 1] = share[1, 0] = (
+                inverse.norm(maps.sum(axis=0), accuracy=accuracy) - share.trace()
+            ) / 2
             share = _positive(share)
         if seen.noise.floor is None:
             return root @ share @ root.T, np.eye(len(basis))

@@ -183,7 +183,9 @@ class ModelResult:
     @staticmethod
     def upgraded(fields: dict[str, Any], version: int) -> dict[str, Any]:
         """Format 1 did not record whether a search was blind, so only what a list cannot give shows it."""
-        return fields | {"blind": bool(fields["dropped"] or fields.get("one_source") or not fields["candidates"])}
+        return fields | {
+            "blind": bool(fields["dropped"] or fields.get("one_source") or not fields["candidates"])
+        }
 
 
 class SearchResult(Result, dict[str, ModelResult]):

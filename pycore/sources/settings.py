@@ -56,7 +56,10 @@ class SearchSettings(Settings):
 class SourcesSection(SearchSettings):
     """The settings, and the keys that stand for arguments of `search`."""
 
-    models: Annotated[tuple[Literal["bubble", "texture"], ...], Field(min_length=1)] = ("bubble", "texture")
+    models: Annotated[tuple[Literal["bubble", "texture"], ...], Field(min_length=1)] = (
+        "bubble",
+        "texture",
+    )
     bubble_edge: bool = False
     candidates: ConfigPath | None = None
     confirm_with: SkySettings | None = None
@@ -66,9 +69,13 @@ class SourcesSection(SearchSettings):
         if len(set(self.models)) < len(self.models):
             raise ValueError("models names a model twice")
         if self.confirm_with and self.confirm_with.simulate:
-            raise ValueError("confirm_with needs a map: a second simulation would not show the same sky")
+            raise ValueError(
+                "confirm_with needs a map: a second simulation would not show the same sky"
+            )
         if self.candidates and (self.confirm_with or self.recalibrate):
-            raise ValueError("confirm_with and recalibrate belong to detection, which a list of candidates skips")
+            raise ValueError(
+                "confirm_with and recalibrate belong to detection, which a list of candidates skips"
+            )
         return self
 
 
@@ -79,5 +86,3 @@ class PlantedSource(Settings):
     size_deg: Annotated[Number, Field(ge=0.01, le=90)]
     amplitude: Annotated[Number, Field(ge=-0.01, le=0.01)]
     edge_amplitude: Annotated[Number, Field(ge=-0.01, le=0.01)] = 0.0
-
-

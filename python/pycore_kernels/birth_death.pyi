@@ -26,5 +26,12 @@ class Table:
     ) -> None: ...
     def add(self, state: _State, node: int, amplitude: float) -> None: ...
     def run(
-        self, state: _State, ln_odds: _Real, start: float, end: float, steps: int, seed: int, tallies: _Real
+        self,
+        state: _State,
+        ln_odds: _Real,
+        start: float,
+        end: float,
+        steps: int,
+        seed: int,
+        tallies: _Real,
     ) -> None: ...

@@ -12,5 +12,10 @@ def build(
     threads: int,
 ) -> bool: ...
 def apply(
-    columns: NDArray[np.int32], weights: NDArray[np.float32], vector: _Real, scratch: _Real, result: _Real, threads: int
+    columns: NDArray[np.int32],
+    weights: NDArray[np.float32],
+    vector: _Real,
+    scratch: _Real,
+    result: _Real,
+    threads: int,
 ) -> None: ...

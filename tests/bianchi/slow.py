@@ -16,7 +16,9 @@ def profile(omega_m, omega_k, x, cosines, redshift=1100, nodes=400):
         return (omega_m * np.exp(t) + omega_k + (1 - omega_m - omega_k) * np.exp(-2 * t)) ** -0.5
 
     times, weights = reference.gauss(0, duration, nodes)
-    eta = solve_ivp(rate, (0, duration), [0], "DOP853", [*times, duration], rtol=1e-13, atol=1e-13).y[0][:, None]
+    eta = solve_ivp(
+        rate, (0, duration), [0], "DOP853", [*times, duration], rtol=1e-13, atol=1e-13
+    ).y[0][:, None]
     c = cosines(q * eta[-1, 0])
     ln_d = np.log1p((1 + c) * np.expm1(q * eta) / 2 + (1 - c) * np.expm1(-q * eta) / 2)
     wave = np.exp(-ln_d - 1j * (ln_d / q if q else eta * c) / x)
@@ -36,9 +38,16 @@ def coefficients(omega_m, omega_k, x, lmax, nodes=400):
 
     values, rho = profile(omega_m, omega_k, x, cosines, nodes=nodes)
     weights = weights * (rho * np.exp(rho * u) / np.sinh(rho) if rho else 1)
-    moments, ell = (weights * values) @ legendre.legvander(cosines(rho), lmax + 1) / 2, np.arange(1, lmax + 1)
+    moments, ell = (
+        (weights * values) @ legendre.legvander(cosines(rho), lmax + 1) / 2,
+        np.arange(1, lmax + 1),
+    )
     return np.r_[
-        0, -(1 + 1j) * 2.725e6 * np.sqrt(np.pi * ell * (ell + 1) / (2 * ell + 1)) * (moments[:-2] - moments[2:])
+        0,
+        -(1 + 1j)
+        * 2.725e6
+        * np.sqrt(np.pi * ell * (ell + 1) / (2 * ell + 1))
+        * (moments[:-2] - moments[2:]),
     ]
 
 
@@ -52,18 +61,29 @@ def rotated_alm(values, alpha, beta, gamma):
 
 def pattern_pixels(observation, values, alpha, beta, gamma):
     """On the kept pixels of a Galactic map."""
-    alm = healpy.almxfl(rotated_alm(values, alpha, beta, gamma), observation.transfer[: len(values)])
+    alm = healpy.almxfl(
+        rotated_alm(values, alpha, beta, gamma), observation.transfer[: len(values)]
+    )
     return healpy.alm2map(alm, observation.nside)[observation.mask]
 
 
 def ln_likelihood(observation, low_spectrum, pattern=0.0):
     """With `low_spectrum` in place of the first C_ℓ, and the monopole and dipole projected out."""
     vectors, spectrum = reference.directions(observation), observation.signal_spectrum
-    spectrum[2 : len(low_spectrum)] = (low_spectrum * observation.transfer[: len(low_spectrum)] ** 2)[2:]
-    covariance = reference.series(spectrum, vectors @ vectors.T) + np.diag(observation.white_variance[observation.mask])
+    spectrum[2 : len(low_spectrum)] = (
+        low_spectrum * observation.transfer[: len(low_spectrum)] ** 2
+    )[2:]
+    covariance = reference.series(spectrum, vectors @ vectors.T) + np.diag(
+        observation.white_variance[observation.mask]
+    )
     basis = np.linalg.qr(np.c_[np.ones(len(vectors)), vectors], mode="complete")[0][:, 4:]
-    covariance, residual = basis.T @ covariance @ basis, basis.T @ (observation.data[observation.mask] - pattern)
-    return -(residual @ np.linalg.solve(covariance, residual) + np.linalg.slogdet(covariance)[1]) / 2
+    covariance, residual = (
+        basis.T @ covariance @ basis,
+        basis.T @ (observation.data[observation.mask] - pattern),
+    )
+    return (
+        -(residual @ np.linalg.solve(covariance, residual) + np.linalg.slogdet(covariance)[1]) / 2
+    )
 
 
 def unit_alm(lmax, index):
@@ -78,16 +98,26 @@ def unit_alm(lmax, index):
 def ln_bayes_factor(observation, values, highest, spectra=(None,), ln_priors=0.0, steps=16):
     """On a grid in the angles and w, averaged over the rows of `values`, and over spectra if they are given."""
     lmax, vectors = values.shape[1] - 1, reference.directions(observation)
-    smoothed = [healpy.almxfl(unit_alm(lmax, i), observation.transfer[: lmax + 1]) for i in range((lmax + 1) ** 2)]
+    smoothed = [
+        healpy.almxfl(unit_alm(lmax, i), observation.transfer[: lmax + 1])
+        for i in range((lmax + 1) ** 2)
+    ]
     maps = np.array([healpy.alm2map(alm, observation.nside)[observation.mask] for alm in smoothed])
     to_modes = np.array([unit_alm(lmax, i).conj() for i in range(len(maps))]) * np.where(
         healpy.Alm.getlm(lmax)[1], 2, 1
     )
     cosines, weights = legendre.leggauss(steps)
-    angles = [(alpha, np.arccos(c)) for c in cosines for alpha in np.arange(2 * steps) * np.pi / steps]
+    angles = [
+        (alpha, np.arccos(c)) for c in cosines for alpha in np.arange(2 * steps) * np.pi / steps
+    ]
     units = np.vstack([np.eye(lmax + 1), 1j * np.eye(lmax + 1)])
-    bases = np.array([[rotated_alm(unit, *each, 0.0) for unit in units] for each in angles]) @ to_modes.T
-    turned = (values[:, None] * np.exp(-1j * np.pi * np.arange(steps) / steps)[:, None]).reshape(-1, lmax + 1)
+    bases = (
+        np.array([[rotated_alm(unit, *each, 0.0) for unit in units] for each in angles])
+        @ to_modes.T
+    )
+    turned = (values[:, None] * np.exp(-1j * np.pi * np.arange(steps) / steps)[:, None]).reshape(
+        -1, lmax + 1
+    )
     turned, (w, w_weights) = np.hstack([turned.real, turned.imag]), reference.gauss(0, highest, 8)
 
     ratios, ln_weights = [], []
@@ -100,7 +130,10 @@ def ln_bayes_factor(observation, values, highest, spectra=(None,), ln_priors=0.0
             reference.series(spectrum, vectors @ vectors.T) + noise, vectors
         )
         q = bases.real @ (weighted @ observation.data[observation.mask]) @ turned.T
-        information = np.sum(turned @ (bases.real @ (weighted @ maps.T) @ bases.real.swapaxes(1, 2)) * turned, axis=-1)
+        information = np.sum(
+            turned @ (bases.real @ (weighted @ maps.T) @ bases.real.swapaxes(1, 2)) * turned,
+            axis=-1,
+        )
         by_angle = sum(
             b * (np.cosh(a * q) * np.exp(-(a**2) * information / 2)).mean(axis=1)
             for a, b in zip(w, w_weights, strict=True)

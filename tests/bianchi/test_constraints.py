@@ -20,11 +20,15 @@ VISIBLE = {"x": (0.6, 1.0), "omega_m": (0.4, 0.6), "omega_lambda": (0.2, 0.4)}
 
 
 def posterior_of(**samples):
-    return Posterior(0.0, 0.0, samples, np.full(SHARES.size, 1 / SHARES.size), np.zeros(SHARES.size), {}, None)
+    return Posterior(
+        0.0, 0.0, samples, np.full(SHARES.size, 1 / SHARES.size), np.zeros(SHARES.size), {}, None
+    )
 
 
 def analysed(planted, priors, **changes):
-    sky = plant(make_sky(16, masked=False), PLANTED.model_copy(update={"vorticity": planted} | changes))
+    sky = plant(
+        make_sky(16, masked=False), PLANTED.model_copy(update={"vorticity": planted} | changes)
+    )
     return infer(sky, settings(lmax=10, tolerance=0.03, priors=priors))
 
 
@@ -59,8 +63,16 @@ def test_angles_across_the_seam_have_circular_moments_and_one_peak_in_the_figure
 def test_vorticity_past_the_prior_is_measured_without_it_and_given_no_limit(capsys):
     result = analysed(5e-9, Priors())
     found = tree(result)
-    assert (found["vorticity_kind"], found["estimates"]["vorticity"]["constraint"]) == ("piled", "piled_high")
-    assert found["vorticity_upper95"] is found["vorticity_interval95"] is left(result).vorticity_upper95 is None
+    assert (found["vorticity_kind"], found["estimates"]["vorticity"]["constraint"]) == (
+        "piled",
+        "piled_high",
+    )
+    assert (
+        found["vorticity_upper95"]
+        is found["vorticity_interval95"]
+        is left(result).vorticity_upper95
+        is None
+    )
     assert tables.model_table(result)["vorticity_upper95"].mask.all()
     low, high = found["widened"]["vorticity_interval95"]
     assert 2e-9 < low < 5e-9 < high < 8e-9
@@ -80,7 +92,9 @@ def test_detected_pattern_gets_an_interval():
 
 def test_wrong_hand_is_called_a_copy_of_the_right_one():
     sky = plant(make_sky(16, masked=False), PLANTED.model_copy(update={"vorticity": 3e-9}))
-    options = settings(lmax=10, tolerance=0.03, handedness="all", priors=Priors(vorticity=(0, 1e-8)))
+    options = settings(
+        lmax=10, tolerance=0.03, handedness="all", priors=Priors(vorticity=(0, 1e-8))
+    )
     summary = tables.summarise(infer(sky, options))
     assert summary["right"]["ln_bayes_factor"] > 5
     assert "left-handed pattern's ln B is higher" in summary["right"]["caveats"][-1]
@@ -89,7 +103,9 @@ def test_wrong_hand_is_called_a_copy_of_the_right_one():
 
 def test_spiral_past_its_prior_is_named_and_measured_without_it():
     # The densities are held, since others could mimic a longer spiral.
-    priors = Priors(vorticity=(0, 1e-8), x=(0.1, 0.6), omega_m=(0.499, 0.501), omega_lambda=(0.299, 0.301))
+    priors = Priors(
+        vorticity=(0, 1e-8), x=(0.1, 0.6), omega_m=(0.499, 0.501), omega_lambda=(0.299, 0.301)
+    )
     found = tree(analysed(3e-9, priors))
     assert "x is piled on its prior's end at 0.6" in " ".join(found["caveats"])
     estimate = found["widened"]["estimates"]["x"]
@@ -112,7 +128,9 @@ def test_isotropic_sky_gives_a_limit_only_if_the_data_set_it(priors, kind, words
 
 
 def test_amplitude_past_its_prior_is_a_caveat():
-    options = settings(lmax=10, tolerance=0.03, vary_amplitude=True, priors=Priors(a_s=(3e-9, 5e-9)))
+    options = settings(
+        lmax=10, tolerance=0.03, vary_amplitude=True, priors=Priors(a_s=(3e-9, 5e-9))
+    )
     found = tree(infer(make_sky(16, masked=False), options))
     assert found["estimates"]["a_s"]["constraint"] == "piled_low"
     assert "a_s is piled on its prior's end at 3e-09" in found["caveats"][0]
@@ -123,6 +141,10 @@ def test_stored_result_that_is_piled_gets_no_limit_either():
     assert tree(result)["vorticity_upper95"] == left(result).vorticity_upper95
     patterns = result.models["fixed_decoupled"].patterns
     samples = patterns["left"].posterior.samples
-    samples = samples | {"vorticity": 2e-9 - np.random.default_rng(0).exponential(1e-12, samples["x"].size)}
-    patterns["left"] = replace(patterns["left"], posterior=replace(patterns["left"].posterior, samples=samples))
+    samples = samples | {
+        "vorticity": 2e-9 - np.random.default_rng(0).exponential(1e-12, samples["x"].size)
+    }
+    patterns["left"] = replace(
+        patterns["left"], posterior=replace(patterns["left"].posterior, samples=samples)
+    )
     assert (tree(result)["vorticity_kind"], tree(result)["vorticity_upper95"]) == ("piled", None)

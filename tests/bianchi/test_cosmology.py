@@ -35,18 +35,29 @@ D_ELL = USUAL * ELL * (ELL + 1) / (2 * np.pi)
 
 def toy_spectra(parameters, lmax, step=1):
     """Each parameter has an effect of its own, so that the posterior is compact."""
-    ell, column = np.maximum(ELL[: lmax + 1 : step], 2), {name: values[:, None] for name, values in parameters.items()}
+    ell, column = (
+        np.maximum(ELL[: lmax + 1 : step], 2),
+        {name: values[:, None] for name, values in parameters.items()},
+    )
     shapes = [np.log(column["omega_b_h2"] / 0.0225), np.log(column["omega_c_h2"] / 0.116)]
     shapes += [np.log(matter_density(column) / 0.27), 10 * column.get("lcdm_omega_k", 0.01) - 0.1]
-    ripples = sum(np.sin(shape) * np.cos(ell * (index + 1) / 60) for index, shape in enumerate(shapes))
+    ripples = sum(
+        np.sin(shape) * np.cos(ell * (index + 1) / 60) for index, shape in enumerate(shapes)
+    )
     return (
-        USUAL[: lmax + 1 : step] * column["a_s"] / 2.1e-9 * (ell / 200) ** (column["n_s"] - 0.97) * np.exp(ripples / 2)
+        USUAL[: lmax + 1 : step]
+        * column["a_s"]
+        / 2.1e-9
+        * (ell / 200) ** (column["n_s"] - 0.97)
+        * np.exp(ripples / 2)
     )
 
 
 @pytest.mark.parametrize("names", [NAMES, NAMES[:-1]])
 def test_box_and_whole_prior_give_a_region_the_same_mass(names):
-    priors = Priors(a_s=(2.1e-9, 2.4e-9), n_s=(0.9, 1.0), omega_b_h2=(0.02, 0.025), omega_c_h2=(0.1, 0.13))
+    priors = Priors(
+        a_s=(2.1e-9, 2.4e-9), n_s=(0.9, 1.0), omega_b_h2=(0.02, 0.025), omega_c_h2=(0.1, 0.13)
+    )
     whole, rng = WholePrior(priors, names), np.random.default_rng(0)
     box = AcousticBox.usual(whole)
     box = AcousticBox(whole, box.centre, box.axes * np.array([6, 1, 1, 1, 1])[:, None])
@@ -54,7 +65,9 @@ def test_box_and_whole_prior_give_a_region_the_same_mass(names):
     for space in whole, box:
         with np.errstate(divide="ignore"):
             parameters, ln_density = space.place(rng.random((100_000, len(names))))
-        inside = (np.abs(matter_density(parameters) - 0.27) < 0.04) & (parameters.get("lcdm_omega_k", 0) < 0.03)
+        inside = (np.abs(matter_density(parameters) - 0.27) < 0.04) & (
+            parameters.get("lcdm_omega_k", 0) < 0.03
+        )
         masses.append(np.mean(inside * np.exp(ln_density)))
     assert masses[1] == pytest.approx(masses[0], rel=0.1)
 
@@ -62,26 +75,38 @@ def test_box_and_whole_prior_give_a_region_the_same_mass(names):
 @pytest.mark.parametrize("family", ["flat_decoupled", "open_coupled"])
 def test_emulated_evidence_matches_plain_sampling_of_the_prior(family, monkeypatch):
     def with_a_failure(parameters, lmax, label):
-        return toy_spectra(parameters, lmax) * np.where(np.arange(parameters["a_s"].size) == 3, np.nan, 1)[:, None]
+        return (
+            toy_spectra(parameters, lmax)
+            * np.where(np.arange(parameters["a_s"].size) == 3, np.nan, 1)[:, None]
+        )
 
     monkeypatch.setattr(boltzmann, "spectra", with_a_failure)
-    ranges = {"a_s": (1.9e-9, 2.3e-9), "omega_b_h2": (0.02, 0.025), "omega_c_h2": (0.1, 0.13), "n_s": (0.93, 1.0)}
+    ranges = {
+        "a_s": (1.9e-9, 2.3e-9),
+        "omega_b_h2": (0.02, 0.025),
+        "omega_c_h2": (0.1, 0.13),
+        "n_s": (0.93, 1.0),
+    }
     priors = Priors(**ranges, lcdm_omega_lambda=(0.66, 0.76), lcdm_omega_k=(0.001, 0.03))
     sky = make_sky(16, masked=False, fwhm_arcmin=1200, rms=1e3)
 
     def ln_likelihoods(spectra):
         return -np.sum(np.log(spectra[..., 1:] / USUAL[20:401:20]) ** 2, axis=-1) / (2 * 0.05**2)
 
-    settings = BianchiSettings(model=family, handedness="left", lmax=3, priors=priors, tolerance=0.03)
-    found = infer(sky, settings, high_l=FunctionLikelihood(lambda cl, lmin: ln_likelihoods(cl[::20]), 400)).models[
-        family
-    ]
+    settings = BianchiSettings(
+        model=family, handedness="left", lmax=3, priors=priors, tolerance=0.03
+    )
+    found = infer(
+        sky, settings, high_l=FunctionLikelihood(lambda cl, lmin: ln_likelihoods(cl[::20]), 400)
+    ).models[family]
     names, rng = NAMES if family == "open_coupled" else NAMES[:-1], np.random.default_rng(0)
     draws = {name: rng.uniform(*getattr(priors, name), 500_000) for name in names}
     draws["a_s"] = np.exp(rng.uniform(*np.log(priors.a_s), 500_000))
     values = ln_likelihoods(toy_spectra(draws, 400, step=20))
     # The map's own 12 modes tilt this by about a hundredth.
-    assert found.without_pattern.ln_evidence == pytest.approx(logsumexp(values, b=1 / values.size), abs=0.15)
+    assert found.without_pattern.ln_evidence == pytest.approx(
+        logsumexp(values, b=1 / values.size), abs=0.15
+    )
     assert found.without_pattern.mean("n_s") == pytest.approx(
         np.average(draws["n_s"], weights=np.exp(values)), abs=2e-3
     )
@@ -95,29 +120,49 @@ def test_box_follows_a_strong_coupled_pattern_and_keeps_the_whole_priors_evidenc
     def spectra(parameters, lmax, label=""):
         ell = np.maximum(ELL[: lmax + 1], 2)
         column = {name: values[:, None] for name, values in parameters.items()}
-        shapes = np.log(column["omega_b_h2"] / 0.0225), np.log(column["omega_c_h2"] / 0.116), acoustic(parameters)
+        shapes = (
+            np.log(column["omega_b_h2"] / 0.0225),
+            np.log(column["omega_c_h2"] / 0.116),
+            acoustic(parameters),
+        )
         ripples = sum(shape * np.cos(ell * (index + 1) / 60) for index, shape in enumerate(shapes))
-        return USUAL[: lmax + 1] * column["a_s"] / 2.1e-9 * (ell / 200) ** (column["n_s"] - 0.97) * np.exp(ripples)
+        return (
+            USUAL[: lmax + 1]
+            * column["a_s"]
+            / 2.1e-9
+            * (ell / 200) ** (column["n_s"] - 0.97)
+            * np.exp(ripples)
+        )
 
     def acoustic(parameters):
         baryons, cold = parameters["omega_b_h2"], parameters["omega_c_h2"]
         shift = cosmology._ln_shift(np.c_[matter_density(parameters), parameters["lcdm_omega_k"]])
-        return 10 * (0.25 * np.log(baryons + cold) - 0.08 * np.log(baryons) - shift + 0.747)[:, None]
+        return (
+            10 * (0.25 * np.log(baryons + cold) - 0.08 * np.log(baryons) - shift + 0.747)[:, None]
+        )
 
     monkeypatch.setattr(boltzmann, "spectra", spectra)
     bands = np.arange(40, 401, 20)
     high_l = Bandpowers(csr_array(np.eye(401)[bands]), USUAL[bands], (0.03 * USUAL[bands]) ** 2)
-    pattern = Pattern(handedness="left", omega_m=0.27, omega_lambda=0.72, x=0.5, vorticity=4e-9, beta_deg=60)
+    pattern = Pattern(
+        handedness="left", omega_m=0.27, omega_lambda=0.72, x=0.5, vorticity=4e-9, beta_deg=60
+    )
     sky = plant(make_sky(16, masked=False), pattern)
     priors = Priors(vorticity=(0, 1e-8))
-    settings = BianchiSettings(model="open_coupled", handedness="left", lmax=12, priors=priors, tolerance=0.03)
+    settings = BianchiSettings(
+        model="open_coupled", handedness="left", lmax=12, priors=priors, tolerance=0.03
+    )
     family = infer(sky, settings, high_l=high_l).models["open_coupled"]
     found = family.patterns["left"]
-    assert found.posterior.mean("n_s") - family.without_pattern.mean("n_s") > 6 * family.without_pattern.sd("n_s")
+    assert found.posterior.mean("n_s") - family.without_pattern.mean(
+        "n_s"
+    ) > 6 * family.without_pattern.sd("n_s")
 
     above = families.relative_likelihood(high_l, sky.spectrum, settings.lmax)
     low_l = compress(sky, settings, 0)
-    whole = Background(WholePrior(priors, NAMES), lambda cube, parameters: spectra(parameters, 400), low_l, above)
+    whole = Background(
+        WholePrior(priors, NAMES), lambda cube, parameters: spectra(parameters, 400), low_l, above
+    )
     exact = WithPattern(settings, "left").posterior(whole, np.random.default_rng(0))
     assert found.posterior.ln_evidence == pytest.approx(exact.ln_value, abs=0.15)
 
@@ -136,9 +181,18 @@ def test_wmap_tables_leave_out_the_low_multipoles(tmp_path):
     ell = np.arange(2, 42)
     np.savetxt(tmp_path / "each", np.c_[ell, D_ELL[ell] + 10, np.full((40, 3), 5.0)], header="WMAP")
     bands = ell.reshape(-1, 4)
-    columns = bands.mean(axis=1), bands[:, 0], bands[:, -1], D_ELL[bands].mean(axis=1) + 10, np.full((10, 3), 5.0)
+    columns = (
+        bands.mean(axis=1),
+        bands[:, 0],
+        bands[:, -1],
+        D_ELL[bands].mean(axis=1) + 10,
+        np.full((10, 3), 5.0),
+    )
     np.savetxt(tmp_path / "binned", np.column_stack(columns))
-    chi_squared = [-2 * read_wmap(tmp_path / name).above(32)(USUAL[None, :42])[0] for name in ("each", "binned")]
+    chi_squared = [
+        -2 * read_wmap(tmp_path / name).above(32)(USUAL[None, :42])[0]
+        for name in ("each", "binned")
+    ]
     assert chi_squared == pytest.approx([9 * 4, 2 * 4])
 
 
@@ -160,7 +214,11 @@ def test_bad_wmap_tables_are_refused(tmp_path, columns, cause):
 def test_plik_lite_matches_a_direct_sum_with_its_calibration(tmp_path):
     rng, firsts = np.random.default_rng(0), 5 * np.arange(613)
     binned = USUAL[30 : 30 + 5 * 613].reshape(-1, 5).mean(axis=1)
-    covariance = np.outer(binned, binned) * 1e-4 * 0.3 ** np.abs(np.subtract.outer(np.arange(613), np.arange(613)))
+    covariance = (
+        np.outer(binned, binned)
+        * 1e-4
+        * 0.3 ** np.abs(np.subtract.outer(np.arange(613), np.arange(613)))
+    )
     values = binned * (1 + 0.01 * rng.standard_normal(613))
     tables = {"blmin": firsts, "blmax": firsts + 4, "bweight": np.full(5 * 613, 0.2)}
     for name, table in (tables | {"cl_cmb_plik_v22": np.c_[firsts + 32, values, values]}).items():

@@ -27,12 +27,21 @@ from tests.skies import make_sky
 
 LMAX = 5
 PLANTED = Pattern(
-    handedness="left", omega_m=0.5, omega_lambda=0.3, x=0.8, vorticity=8e-10, alpha_deg=358, beta_deg=40, gamma_deg=70
+    handedness="left",
+    omega_m=0.5,
+    omega_lambda=0.3,
+    x=0.8,
+    vorticity=8e-10,
+    alpha_deg=358,
+    beta_deg=40,
+    gamma_deg=70,
 )
 
 
 def settings(**options):
-    return BianchiSettings(**{"lmax": LMAX, "handedness": "left", "vary_amplitude": False} | options)
+    return BianchiSettings(
+        **{"lmax": LMAX, "handedness": "left", "vary_amplitude": False} | options
+    )
 
 
 def left(result):
@@ -49,12 +58,18 @@ def test_importance_sampler_finds_two_narrow_peaks_with_an_honest_error():
     centres, width = np.array([[0.3, 0.6, 0.0, 0.5], [0.7, 0.2, 0.5, 0.52]]), 0.01
 
     def integrand(cube):
-        return np.logaddexp(*(-np.sum((cube - centres[:, None]) ** 2, axis=2) / (2 * width**2))), cube
+        return np.logaddexp(
+            *(-np.sum((cube - centres[:, None]) ** 2, axis=2) / (2 * width**2))
+        ), cube
 
     exact = np.log(1.5 * (2 * np.pi * width**2) ** 2)
-    found = [integrate(integrand, Uniform(4), 0.01, np.random.default_rng(seed)) for seed in range(6)]
+    found = [
+        integrate(integrand, Uniform(4), 0.01, np.random.default_rng(seed)) for seed in range(6)
+    ]
     assert np.sqrt(np.mean([((each.ln_value - exact) / each.error) ** 2 for each in found])) < 2
-    assert np.mean([each.weights @ (each.cube[:, 0] < 0.5) for each in found]) == pytest.approx(1 / 3, abs=0.01)
+    assert np.mean([each.weights @ (each.cube[:, 0] < 0.5) for each in found]) == pytest.approx(
+        1 / 3, abs=0.01
+    )
 
 
 @pytest.mark.parametrize(("peak", "width"), [(0.5, 1e4), (-0.3, 0.2), (0.6, 0.05), (3.0, 0.1)])
@@ -63,13 +78,23 @@ def test_vorticity_limit_matches_a_grid_and_has_an_honest_error(peak, width):
 
     def samples():
         information = (high * width * rng.uniform(0.5, 2, 300)) ** -2
-        return high * (peak + 0.1 * rng.standard_normal(300)) * information, information, rng.exponential(size=300)
+        return (
+            high * (peak + 0.1 * rng.standard_normal(300)) * information,
+            information,
+            rng.exponential(size=300),
+        )
 
     (q, information, weights), edges = samples(), np.linspace(low, high, 20_001)
     middles = (edges[1:] + edges[:-1]) / 2
-    density = weights @ softmax(np.outer(q, middles) - np.outer(information, middles**2) / 2, axis=1) / weights.sum()
+    density = (
+        weights
+        @ softmax(np.outer(q, middles) - np.outer(information, middles**2) / 2, axis=1)
+        / weights.sum()
+    )
     exact = np.interp(0.95, np.append(0, np.cumsum(density)), edges)
-    assert upper_limit95(q, information, weights, limits)[0] == pytest.approx(exact, rel=1e-5, abs=0)
+    assert upper_limit95(q, information, weights, limits)[0] == pytest.approx(
+        exact, rel=1e-5, abs=0
+    )
     values, errors = np.array([upper_limit95(*samples(), limits) for _ in range(60)]).T
     assert values.std() == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.3, abs=1e-8 * high)
 
@@ -78,12 +103,17 @@ def test_vorticity_limit_matches_a_grid_and_has_an_honest_error(peak, width):
 def test_masked_bayes_factor_matches_brute_force(planted):
     sky = plant(make_sky(8), PLANTED) if planted else make_sky(8)
     found = left(infer(sky, settings()))
-    assert found.ln_bayes_factor == pytest.approx(slow.ln_bayes_factor(sky, prior_patterns(10), 1e-9), abs=0.05)
+    assert found.ln_bayes_factor == pytest.approx(
+        slow.ln_bayes_factor(sky, prior_patterns(10), 1e-9), abs=0.05
+    )
     assert found.ln_bayes_factor_error < 0.03
 
 
 def test_free_amplitude_matches_brute_force():
-    sky, (logs, weights) = plant(make_sky(8), PLANTED), reference.gauss(np.log(1e-9), np.log(5e-9), 12)
+    sky, (logs, weights) = (
+        plant(make_sky(8), PLANTED),
+        reference.gauss(np.log(1e-9), np.log(5e-9), 12),
+    )
     priors = Priors(omega_m=(0.499, 0.501), omega_lambda=(0.299, 0.301), x=(0.799, 0.801))
     found = left(infer(sky, settings(vary_amplitude=True, priors=priors)))
     values = template.coefficients(np.array([[0.5, 0.2, 0.8]]), "left", LMAX, 1100)
@@ -100,7 +130,12 @@ def test_strong_pattern_is_recovered_across_the_seam_and_in_another_frame():
     assert found.best_fit.beta_deg == pytest.approx(40, abs=2)
     assert found.posterior.mean("alpha_deg") == pytest.approx(358, abs=1.9)
     assert found.posterior.sd("alpha_deg") < 2
-    assert found.delta_chi_squared / 2 >= found.posterior.ln_likelihood.max() > found.ln_bayes_factor > 100
+    assert (
+        found.delta_chi_squared / 2
+        >= found.posterior.ln_likelihood.max()
+        > found.ln_bayes_factor
+        > 100
+    )
 
 
 def test_unseen_pattern_returns_the_prior():
@@ -109,8 +144,12 @@ def test_unseen_pattern_returns_the_prior():
     found, possible = left(result), 1 - 0.98**2 / 2 / 0.99**2
     assert found.ln_bayes_factor == pytest.approx(np.log(possible), abs=0.03)
     assert found.vorticity_upper95 == pytest.approx(result.prior_vorticity_upper95, rel=0.01, abs=0)
-    assert found.posterior.sd("beta_deg") == pytest.approx(np.degrees(np.sqrt(np.pi**2 / 4 - 2)), rel=0.02)
-    assert [found.posterior.mean(name) for name in ("omega_m", "omega_lambda")] == pytest.approx([1 / 3] * 2, abs=0.01)
+    assert found.posterior.sd("beta_deg") == pytest.approx(
+        np.degrees(np.sqrt(np.pi**2 / 4 - 2)), rel=0.02
+    )
+    assert [found.posterior.mean(name) for name in ("omega_m", "omega_lambda")] == pytest.approx(
+        [1 / 3] * 2, abs=0.01
+    )
 
 
 def test_high_multipoles_fix_the_amplitude():
@@ -120,7 +159,11 @@ def test_high_multipoles_fix_the_amplitude():
         first.add(lmin)
         return -(((cl[100] / sky.spectrum[100] - 1.1) / 0.002) ** 2) / 2
 
-    result = infer(sky, settings(vary_amplitude=True, tolerance=0.03), high_l=FunctionLikelihood(ln_likelihood, 100))
+    result = infer(
+        sky,
+        settings(vary_amplitude=True, tolerance=0.03),
+        high_l=FunctionLikelihood(ln_likelihood, 100),
+    )
     assert first == {LMAX + 1}
     assert left(result).posterior.mean("a_s") / 2.1005e-9 == pytest.approx(1.1, abs=3e-4)
 
@@ -144,10 +187,14 @@ def test_own_spectrum_needs_its_amplitude():
 def test_multinest_error_holds_on_null_and_planted_skies():
     pulls = []
     for seed, vorticity in enumerate([0, 0, 0, 0, 0, 3e-10, 4e-10, 5e-10, 6e-10, 8e-10]):
-        sky = plant(make_sky(16, masked=False, seed=seed), PLANTED.model_copy(update={"vorticity": vorticity}))
+        sky = plant(
+            make_sky(16, masked=False, seed=seed),
+            PLANTED.model_copy(update={"vorticity": vorticity}),
+        )
         options = {"lmax": 16, "vary_amplitude": seed % 2 == 1, "live_points": 200}
         ours, nested = (
-            left(infer(sky, settings(integrator=name, **options), seed=seed)) for name in ("quadrature", "multinest")
+            left(infer(sky, settings(integrator=name, **options), seed=seed))
+            for name in ("quadrature", "multinest")
         )
         error = np.hypot(ours.ln_bayes_factor_error, nested.ln_bayes_factor_error)
         pulls.append((nested.ln_bayes_factor - ours.ln_bayes_factor) / error)
@@ -160,10 +207,14 @@ def test_proposal_carries_uniform_points_to_its_own_density():
     rng = np.random.default_rng(0)
     edges = [np.array([0, 0.1, 0.5, 1]), np.array([0, 0.7, 1])]
     base = Product(Uniform(1), Histogram(edges, rng.uniform(0.1, 1, (3, 2))))
-    peak = Student(np.array([0.5, -0.5, 0.0]), np.array([[0.3, 0, 0], [0.2, 0.4, 0], [0, -0.1, 0.5]]))
+    peak = Student(
+        np.array([0.5, -0.5, 0.0]), np.array([[0.3, 0, 0], [0.2, 0.4, 0], [0, -0.1, 0.5]])
+    )
     proposal = Mixture(base, [peak], np.array([0.4, 0.6]))
     cube = proposal.carry(qmc.Sobol(3, seed=0).random_base2(15))
-    volumes = np.histogramdd(cube, 3, [(0, 1)] * 3, weights=np.exp(-proposal.ln_density(cube)) / len(cube))[0]
+    volumes = np.histogramdd(
+        cube, 3, [(0, 1)] * 3, weights=np.exp(-proposal.ln_density(cube)) / len(cube)
+    )[0]
     np.testing.assert_allclose(volumes, 1 / 27, rtol=0.05)
 
 
@@ -179,7 +230,9 @@ def test_importance_sampler_climbs_to_a_thin_bent_ridge_among_free_directions():
 def test_proposal_reaches_the_cosmology_that_a_strong_pattern_hides():
     sky = plant(make_sky(16, masked=False), PLANTED.model_copy(update={"vorticity": 1.5e-9}))
     options, rng = settings(vary_amplitude=True, tolerance=0.03), np.random.default_rng(0)
-    prepared = families.prepare("fixed_decoupled", sky.spectrum, compress(sky, options, 0), None, options, 0)
+    prepared = families.prepare(
+        "fixed_decoupled", sky.spectrum, compress(sky, options, 0), None, options, 0
+    )
     truth, posterior = np.log(2.1) / np.log(5), prepared.posterior
     assert posterior.weights[posterior.cube[:, 0] < truth].sum() < 1e-4
     assert np.mean(prepared.background.reach(posterior, rng) < truth) > 0.005

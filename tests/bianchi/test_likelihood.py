@@ -38,13 +38,17 @@ def test_masked_pattern_matches_dense_algebra(masked, strength):
     spectrum = tilted(sky, strength)
     pattern = slow.pattern_pixels(sky, VALUES[0], 0.7, 1.4, 2.0)
     exact = slow.ln_likelihood(sky, spectrum, pattern) - slow.ln_likelihood(sky, spectrum)
-    assert gain(likelihood, VALUES, 2.0, spectrum[None] if strength else None) == pytest.approx(exact, rel=2e-3)
+    assert gain(likelihood, VALUES, 2.0, spectrum[None] if strength else None) == pytest.approx(
+        exact, rel=2e-3
+    )
 
 
 def test_masked_spectrum_matches_dense_algebra(masked):
     sky, likelihood = masked
     near, far, beside_far = (tilted(sky, strength) for strength in (0.15, 1.0, 1.15))
-    exact = np.array([slow.ln_likelihood(sky, each) for each in (near, far, beside_far, tilted(sky, 0))])
+    exact = np.array(
+        [slow.ln_likelihood(sky, each) for each in (near, far, beside_far, tilted(sky, 0))]
+    )
     found = (
         *likelihood.without_pattern(near[None]),
         *likelihood.centred(far).without_pattern(np.array([far, beside_far])),
@@ -52,14 +56,19 @@ def test_masked_spectrum_matches_dense_algebra(masked):
     np.testing.assert_allclose(found, exact[:3] - exact[3], atol=0.01)
 
 
-@pytest.mark.parametrize(("fwhm", "lmax", "kind"), [(900, 4, DiagonalLikelihood), (500, 20, DenseLikelihood)])
+@pytest.mark.parametrize(
+    ("fwhm", "lmax", "kind"), [(900, 4, DiagonalLikelihood), (500, 20, DenseLikelihood)]
+)
 def test_full_sky_is_diagonal_only_if_that_is_right(fwhm, lmax, kind):
     sky = make_sky(8, masked=False, fwhm_arcmin=fwhm, pixel_window=False)
     sky = sky.with_data(sky.data + 2e3 * healpy.pix2vec(8, np.arange(768))[0] + 1e4)
     likelihood, spectrum = compress(sky, BianchiSettings(lmax=lmax), 0), tilted(sky, 0.15, lmax)
     values = 2e-9 * template.coefficients(np.array([[0.4, 0.4, 0.6]]), "left", lmax, 1100)
     exact = slow.ln_likelihood(sky, spectrum, slow.pattern_pixels(sky, values[0], 0.7, 1.4, 2.0))
-    found = gain(likelihood, values, 2.0, spectrum[None]) + likelihood.without_pattern(spectrum[None])[0]
+    found = (
+        gain(likelihood, values, 2.0, spectrum[None])
+        + likelihood.without_pattern(spectrum[None])[0]
+    )
     assert isinstance(likelihood, kind)
     assert found == pytest.approx(exact - slow.ln_likelihood(sky, tilted(sky, 0, lmax)), abs=0.03)
 
@@ -72,9 +81,13 @@ def test_mean_information_is_the_mean_over_gamma(masked):
 
 def test_noisy_mask_matches_its_equations():
     sky, noise = make_sky(8), 300.0
-    likelihood = compress(sky, BianchiSettings(lmax=LMAX, mask_method="noisy", mask_noise_uK=noise), 0)
+    likelihood = compress(
+        sky, BianchiSettings(lmax=LMAX, mask_method="noisy", mask_noise_uK=noise), 0
+    )
     ell = np.repeat(np.arange(LMAX + 1), 2 * np.arange(LMAX + 1) + 1)
-    harmonics = np.array([healpy.alm2map(slow.unit_alm(LMAX, index), 8) for index in range(4, ell.size)])
+    harmonics = np.array(
+        [healpy.alm2map(slow.unit_alm(LMAX, index), 8) for index in range(4, ell.size)]
+    )
     hidden = harmonics[:, ~sky.mask] * noise * sky.pixel_area
     signal = sky.signal_spectrum[ell[4:]]
     covariance = hidden @ hidden.T + np.diag(signal + sky.typical_white_variance * sky.pixel_area)
@@ -84,7 +97,8 @@ def test_noisy_mask_matches_its_equations():
 
 @pytest.mark.parametrize("limits", [(0, 1), (0.4, 1.5)])
 @pytest.mark.parametrize(
-    ("q", "information"), [(0, 0), (1e-4, 1e-8), (3, 4), (-40, 90), (300, 400), (90, 20), (-400, 60)]
+    ("q", "information"),
+    [(0, 0), (1e-4, 1e-8), (3, 4), (-40, 90), (300, 400), (90, 20), (-400, 60)],
 )
 def test_vorticity_integral_and_draws(q, information, limits):
     peak = max(w * q - w**2 * information / 2 for w in np.linspace(*limits, 1001))
@@ -92,11 +106,16 @@ def test_vorticity_integral_and_draws(q, information, limits):
     def area(end):
         return quad(lambda w: np.exp(w * q - w**2 * information / 2 - peak), limits[0], end)[0]
 
-    arrays, shares = (np.full(3, float(q)), np.full(3, float(information))), np.array([0.1, 0.5, 0.9])
+    arrays, shares = (
+        (np.full(3, float(q)), np.full(3, float(information))),
+        np.array([0.1, 0.5, 0.9]),
+    )
     exact = peak + np.log(area(limits[1]) / np.ptp(limits))
     np.testing.assert_allclose(ln_mean_ratio(*arrays, limits), exact, atol=1e-6)
     draws = draw_amplitude(*arrays, limits, shares)
-    np.testing.assert_allclose(np.sort([area(w) / area(limits[1]) for w in draws]), shares, atol=1e-4)
+    np.testing.assert_allclose(
+        np.sort([area(w) / area(limits[1]) for w in draws]), shares, atol=1e-4
+    )
 
 
 def test_gamma_is_integrated_and_drawn():

@@ -46,7 +46,13 @@ def test_any_shape_matches_quadrature_in_angle(matter, share, x):
 def test_map_is_the_temperature_formula(hand, kappa):
     theta, phi = healpy.pix2ang(4, np.arange(192))
     profile = slow.profile(0.4, 0.4, 0.6, lambda rho: np.cos(theta))[0]
-    exact = kappa * 2.725e6 * 1e-9 * np.sin(theta) * ((1 + 1j) * profile * np.exp(1j * kappa * phi)).real
+    exact = (
+        kappa
+        * 2.725e6
+        * 1e-9
+        * np.sin(theta)
+        * ((1 + 1j) * profile * np.exp(1j * kappa * phi)).real
+    )
     pattern = Pattern(handedness=hand, omega_m=0.4, omega_lambda=0.2, x=0.6, vorticity=1e-9)
     np.testing.assert_allclose(harmonics.synthesise(pattern_alm(pattern, 64), 4), exact, atol=1e-4)
 
@@ -56,7 +62,9 @@ def test_rotation_matches_healpy(alpha, beta, lmax):
     values = np.random.default_rng(lmax).standard_normal(2 * lmax + 2).view(complex)
     found = template.rotate(values[None], np.array([alpha]), np.array([beta]))[0]
     for real_modes, gamma in zip(found, (0, np.pi / 2), strict=True):
-        np.testing.assert_allclose(modes.to_alm(real_modes), slow.rotated_alm(values, alpha, beta, gamma), atol=1e-9)
+        np.testing.assert_allclose(
+            modes.to_alm(real_modes), slow.rotated_alm(values, alpha, beta, gamma), atol=1e-9
+        )
 
 
 @pytest.mark.parametrize("frame", ["galactic", "ecliptic"])
@@ -70,7 +78,9 @@ def test_real_modes_are_adjoint_to_coefficients(frame):
 @pytest.mark.parametrize("frame", ["galactic", "equatorial"])
 def test_spiral_is_centred_where_the_galactic_angles_say(frame):
     angles = {"alpha_deg": 41, "beta_deg": 28, "gamma_deg": 314}
-    pattern = Pattern(handedness="left", omega_m=0.03, omega_lambda=0.02, x=0.5, vorticity=1e-9, **angles)
+    pattern = Pattern(
+        handedness="left", omega_m=0.03, omega_lambda=0.02, x=0.5, vorticity=1e-9, **angles
+    )
     pixels = pattern_map(make_sky(32, masked=False, frame=frame), pattern)
     centre = np.array(healpy.pix2vec(32, np.arange(pixels.size))) @ pixels**4
     assert centre @ from_galactic(221, -62, frame) / np.linalg.norm(centre) > np.cos(np.radians(2))
@@ -78,6 +88,8 @@ def test_spiral_is_centred_where_the_galactic_angles_say(frame):
 
 def test_closed_universe_is_refused_but_rounding_is_not():
     flat = {"handedness": "left", "x": 0.5, "vorticity": 1e-9}
-    assert np.isfinite(pattern_alm(Pattern(omega_m=0.1 + 0.2, omega_lambda=0.7000000000000001, **flat), 8)).all()
+    assert np.isfinite(
+        pattern_alm(Pattern(omega_m=0.1 + 0.2, omega_lambda=0.7000000000000001, **flat), 8)
+    ).all()
     with pytest.raises(InputError, match="at most 1"):
         Pattern(omega_m=0.4, omega_lambda=0.7, **flat)

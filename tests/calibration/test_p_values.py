@@ -25,8 +25,12 @@ def test_each_sky_in_turn_as_the_data_gives_every_step_once(seed, skies, statist
 
 def test_joint_p_value_allows_for_independent_looks_but_not_for_repeated_ones():
     nulls, value = np.random.default_rng(0).standard_normal((20_000, 4)), norm.isf(0.02)
-    assert joint_p_value(np.array([value, 0, 0, 0]), nulls).value == pytest.approx(1 - 0.98**4, abs=0.01)
-    assert joint_p_value(np.full(4, value), nulls[:, [0] * 4]).value == pytest.approx(0.02, abs=0.003)
+    assert joint_p_value(np.array([value, 0, 0, 0]), nulls).value == pytest.approx(
+        1 - 0.98**4, abs=0.01
+    )
+    assert joint_p_value(np.full(4, value), nulls[:, [0] * 4]).value == pytest.approx(
+        0.02, abs=0.003
+    )
 
 
 def test_a_sky_far_beyond_all_others_gets_the_least_p_value():
@@ -36,9 +40,15 @@ def test_a_sky_far_beyond_all_others_gets_the_least_p_value():
 
 def test_intervals_hold_the_true_p_values():
     rng, value = np.random.default_rng(0), norm.isf(0.02)
-    found = [joint_p_value(np.array([value, 0, 0, 0]), rng.standard_normal((200, 4))) for _ in range(100)]
-    assert np.mean([each.interval95[0] <= 1 - 0.98**4 <= each.interval95[1] for each in found]) >= 0.95
-    assert p_value(6.5, np.arange(10.0)).interval95 == pytest.approx(tuple(binomtest(3, 10).proportion_ci()))
+    found = [
+        joint_p_value(np.array([value, 0, 0, 0]), rng.standard_normal((200, 4))) for _ in range(100)
+    ]
+    assert (
+        np.mean([each.interval95[0] <= 1 - 0.98**4 <= each.interval95[1] for each in found]) >= 0.95
+    )
+    assert p_value(6.5, np.arange(10.0)).interval95 == pytest.approx(
+        tuple(binomtest(3, 10).proportion_ci())
+    )
 
 
 @pytest.mark.parametrize(("skies", "false_alarm"), [(19, 0.05), (200, 0.05), (99, 0.3)])

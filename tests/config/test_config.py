@@ -35,14 +35,20 @@ def test_numbers_paths_and_defaults(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (SKY + "sources: {modles: [bubble]}", "sources: unknown key 'modles'; did you mean 'models'"),
+        (
+            SKY + "sources: {modles: [bubble]}",
+            "sources: unknown key 'modles'; did you mean 'models'",
+        ),
         (SKY + "sources: {models: [string]}", "sources.models.0: .*'bubble' or 'texture'"),
         (SKY + "sources: {tolerance: true}", "sources.tolerance: a number"),
         (SKY + "sources: {patch_radius_deg: 9}", "method: paper"),
         (SKY + "sources: {}\nseed: 1\nseed: 2", 'line 4: found duplicate key "seed"'),
         (SKY.replace("2e-2", "1, rms_uK: 2") + "sources: {}", "sky.noise: give exactly one"),
         (SKY, "no analysis"),
-        (SKY + "dipole:\ncalibrate: 200", "calibrate: keys with values are needed, not 200; the keys are skies"),
+        (
+            SKY + "dipole:\ncalibrate: 200",
+            "calibrate: keys with values are needed, not 200; the keys are skies",
+        ),
         (SKY + "dipole: {chains: 2}", "dipole.chains: .*4"),
         (SKY + "dipole: {model: none, spectrum: fixed}", "nothing to infer"),
         ("sky: [", "line 1"),
@@ -64,7 +70,10 @@ def test_mistakes_are_named(tmp_path, text, message):
         (lambda: SearchSettings(recalibrate={"skies": 0}), "recalibrate.skies: "),
         (lambda: BianchiSettings(priors={"x": (1, 0.1)}), "priors.x: "),
         (lambda: BianchiSettings(priors=Priors(tau=(0, 9))), "tau: "),
-        (lambda: CalibrationSettings(inject={"dipole": {"sizes": [-1]}}), "inject.dipole.sizes.0: "),
+        (
+            lambda: CalibrationSettings(inject={"dipole": {"sizes": [-1]}}),
+            "inject.dipole.sizes.0: ",
+        ),
         (lambda: NoiseSettings(), "give exactly one"),
     ],
 )
@@ -75,9 +84,16 @@ def test_settings_in_a_script_raise_input_error(make, message):
 
 @pytest.mark.parametrize("nothing", ["", "none", "None", "null", "~", "''"])
 def test_optional_keys_may_say_that_there_is_none(tmp_path, nothing):
-    keys = "".join(f"  {key}: {nothing}\n" for key in ("mask", "unit", "frame", "mask_field", "simulate"))
-    sky = "sky:\n  map: m.fits\n  beam: {fwhm_arcmin: 60}\n  noise: {cl_uK2: 2e-2}\n  spectrum:\n" + keys
-    assert load(tmp_path, f"{sky}sources:\n  candidates: {nothing}\n") == load(tmp_path, SKY + "sources:")
+    keys = "".join(
+        f"  {key}: {nothing}\n" for key in ("mask", "unit", "frame", "mask_field", "simulate")
+    )
+    sky = (
+        "sky:\n  map: m.fits\n  beam: {fwhm_arcmin: 60}\n  noise: {cl_uK2: 2e-2}\n  spectrum:\n"
+        + keys
+    )
+    assert load(tmp_path, f"{sky}sources:\n  candidates: {nothing}\n") == load(
+        tmp_path, SKY + "sources:"
+    )
 
 
 def test_none_turns_a_section_off_and_is_still_a_model(tmp_path):
@@ -88,7 +104,9 @@ def test_none_turns_a_section_off_and_is_still_a_model(tmp_path):
 @pytest.mark.parametrize("key", ["mask", "spectrum"])
 def test_variables_and_home_in_paths(tmp_path, monkeypatch, key):
     def path(text):
-        return getattr(load(tmp_path, SKY.replace("map:", f"{key}: '{text}', map:") + "sources:").sky, key)
+        return getattr(
+            load(tmp_path, SKY.replace("map:", f"{key}: '{text}', map:") + "sources:").sky, key
+        )
 
     monkeypatch.setenv("HOME", "/home/someone")
     monkeypatch.setenv("MAPS", "/data")
@@ -102,11 +120,16 @@ def test_variables_and_home_in_paths(tmp_path, monkeypatch, key):
 
 
 def test_other_spellings_of_a_choice(tmp_path):
-    sky = load(tmp_path, SKY.replace("map:", "frame: ICRS, ordering: NEST, spectrum: WMAP9, map:") + "sources:").sky
+    sky = load(
+        tmp_path,
+        SKY.replace("map:", "frame: ICRS, ordering: NEST, spectrum: WMAP9, map:") + "sources:",
+    ).sky
     assert (sky.frame, sky.ordering, sky.spectrum) == ("equatorial", "nested", "wmap9")
 
 
-@pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "examples").glob("*.yaml")), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "path", sorted((Path(__file__).parents[2] / "examples").glob("*.yaml")), ids=lambda p: p.name
+)
 def test_examples_are_valid(path):
     assert load_config(path).output.parent == path.parent
 
@@ -144,7 +167,9 @@ def test_bad_rows_are_named(tmp_path, row, message):
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
 
 
-@pytest.mark.parametrize("text", [LAUGHS, "seed: " + "[" * 9999, "seed: &a [*a]", "#" * 300_000], ids=range(4))
+@pytest.mark.parametrize(
+    "text", [LAUGHS, "seed: " + "[" * 9999, "seed: &a [*a]", "#" * 300_000], ids=range(4)
+)
 def test_config_past_a_limit_is_refused(tmp_path, text):
     with pytest.raises(InputError, match="past the limit"):
         load(tmp_path, text)
@@ -158,16 +183,29 @@ def test_too_many_candidates_are_refused(tmp_path):
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=2)
+    ),
     max_leaves=4,
 )
-SECTIONS = {"sky": SkySettings, "sources": SourcesSection, "dipole": DipoleSettings, "bianchi": BianchiSection}
+SECTIONS = {
+    "sky": SkySettings,
+    "sources": SourcesSection,
+    "dipole": DipoleSettings,
+    "bianchi": BianchiSection,
+}
 
 
 @settings(max_examples=300)
-@given(st.sampled_from([(name, key) for name, kind in SECTIONS.items() for key in kind.model_fields]), VALUES)
+@given(
+    st.sampled_from([(name, key) for name, kind in SECTIONS.items() for key in kind.model_fields]),
+    VALUES,
+)
 def test_any_value_is_taken_or_its_section_is_named(tmp_path_factory, place, value):
-    tree = {"sky": {"map": "m.fits", "beam": {"fwhm_arcmin": 60}, "noise": {"rms_uK": 2}}, "sources": {}}
+    tree = {
+        "sky": {"map": "m.fits", "beam": {"fwhm_arcmin": 60}, "noise": {"rms_uK": 2}},
+        "sources": {},
+    }
     tree.setdefault(place[0], {})[place[1]] = value
     try:
         assert getattr(load(tmp_path_factory.getbasetemp(), json.dumps(tree)), place[0]) is not None

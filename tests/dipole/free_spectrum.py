@@ -24,19 +24,32 @@ class FreeSpectrum:
     """Each ln C_ℓ is uniform from 0.01 to 100 times the given spectrum."""
 
     def __init__(self, observation, settings):
-        vectors, high, lmax = reference.directions(observation), observation.signal_spectrum, settings.lmax
+        vectors, high, lmax = (
+            reference.directions(observation),
+            observation.signal_spectrum,
+            settings.lmax,
+        )
         high[: lmax + 2] = 0
         kept = null_space(np.c_[np.ones(len(vectors)), vectors].T).T
-        noise = reference.series(high, vectors @ vectors.T) + np.diag(observation.white_variance[observation.mask])
-        self.degrees, self.directions = dense.labels(lmax + 1)[0], dense.direction_matrices(lmax + 1)
+        noise = reference.series(high, vectors @ vectors.T) + np.diag(
+            observation.white_variance[observation.mask]
+        )
+        self.degrees, self.directions = (
+            dense.labels(lmax + 1)[0],
+            dense.direction_matrices(lmax + 1),
+        )
         self.response = kept @ dense.basis(lmax + 1, vectors) * observation.transfer[self.degrees]
         self.noise, self.data = kept @ noise @ kept.T, kept @ observation.data[observation.mask]
         self.settings, self.spectrum = settings, observation.spectrum
 
     def ln_likelihoods(self, vector, alpha, ln_factors):
         lmax = self.settings.lmax
-        root = self.response @ dense.operator(self.directions, lmax, self.settings.pivot, vector, alpha)
-        columns = [root[:, self.degrees == ell] * np.sqrt(self.spectrum[ell]) for ell in range(2, lmax + 2)]
+        root = self.response @ dense.operator(
+            self.directions, lmax, self.settings.pivot, vector, alpha
+        )
+        columns = [
+            root[:, self.degrees == ell] * np.sqrt(self.spectrum[ell]) for ell in range(2, lmax + 2)
+        ]
         *free, held = (each @ each.T for each in columns)
         # The last row of this bordered matrix's Cholesky factor is the whitened data.
         bordered = np.zeros((len(ln_factors), self.data.size + 1, self.data.size + 1))
@@ -53,15 +66,28 @@ class FreeSpectrum:
             shape = size, SPECTRA_PER_VECTOR
             bins = np.stack([rng.choice(BINS, shape, p=each) for each in chances], axis=-1)
             ln_factors = np.log(100) * (2 * (bins + rng.random(bins.shape)) / BINS - 1)
-            alphas, vectors = rng.uniform(*self.settings.indices, size), rng.standard_normal((size, 3))
-            lengths = 0.5 * (self.settings.pivot / 2) ** alphas * np.cbrt(rng.random(size)) if modulated else 0.0
+            alphas, vectors = (
+                rng.uniform(*self.settings.indices, size),
+                rng.standard_normal((size, 3)),
+            )
+            lengths = (
+                0.5 * (self.settings.pivot / 2) ** alphas * np.cbrt(rng.random(size))
+                if modulated
+                else 0.0
+            )
             vectors *= (lengths / np.linalg.norm(vectors, axis=1))[:, None]
             ln_weights = np.array(list(map(self.ln_likelihoods, vectors, alphas, ln_factors)))
             ln_weights -= np.log(BINS * chances[np.arange(len(chances)), bins]).sum(axis=-1)
             weights = softmax(ln_weights).ravel()
-            fitted = np.array([np.bincount(each.ravel(), weights, BINS) for each in np.moveaxis(bins, -1, 0)])
+            fitted = np.array(
+                [np.bincount(each.ravel(), weights, BINS) for each in np.moveaxis(bins, -1, 0)]
+            )
             chances = 0.85 * fitted + 0.15 / BINS
-        return Weighted(np.repeat(vectors, SPECTRA_PER_VECTOR, axis=0), np.concatenate(ln_factors), ln_weights.ravel())
+        return Weighted(
+            np.repeat(vectors, SPECTRA_PER_VECTOR, axis=0),
+            np.concatenate(ln_factors),
+            ln_weights.ravel(),
+        )
 
     def posterior(self, count, rng):
         """Weighted draws of the modulated model, and ln B."""

@@ -27,8 +27,14 @@ def posterior(stored, mean, sd, *, alpha=None, seed=0):
     rng, size = np.random.default_rng(seed), 200_000 if np.max(sd) > 0.04 or alpha else 2000
     alphas = np.zeros(size) if alpha is None else rng.normal(*alpha, size)
     radii = 0.5 * 8 ** np.clip(alphas, -2, 0)
-    vectors = rng.uniform(-1, 1, (size, 3)) * radii[:, None] if np.isinf(sd).all() else rng.normal(mean, sd, (size, 3))
-    kept = np.flatnonzero((np.linalg.norm(vectors, axis=1) < radii) & (alphas >= -2) & (alphas <= 0))[: np.prod(DRAWS)]
+    vectors = (
+        rng.uniform(-1, 1, (size, 3)) * radii[:, None]
+        if np.isinf(sd).all()
+        else rng.normal(mean, sd, (size, 3))
+    )
+    kept = np.flatnonzero(
+        (np.linalg.norm(vectors, axis=1) < radii) & (alphas >= -2) & (alphas <= 0)
+    )[: np.prod(DRAWS)]
     spectrum = stored.fiducial_spectrum * np.exp(0.3 * rng.standard_normal((*DRAWS, 8)))
     return replace(
         stored,
@@ -49,7 +55,10 @@ def printed(result, capsys):
 def test_amplitude_is_honest_on_isotropic_skies_and_unbiased_on_modulated_ones(stored):
     noise = np.random.default_rng(1).normal(0, 0.02, (200, 3))
     null, found = (
-        [constraints.amplitude(posterior(stored, truth + each, 0.02, seed=seed)) for seed, each in enumerate(noise)]
+        [
+            constraints.amplitude(posterior(stored, truth + each, 0.02, seed=seed))
+            for seed, each in enumerate(noise)
+        ]
         for truth in (np.zeros(3), np.array([0, 0.12, 0]))
     )
     assert {each.kind for each in null + found} == {"measured"}
@@ -89,7 +98,10 @@ def test_the_prior_alone_measures_nothing(stored, capsys, alpha):
 def test_a_free_axis_leaves_the_other_two_measured(stored):
     result = posterior(stored, 0, [0.05, 0.05, 1])
     assert constraints.amplitude(result).kind == "unconstrained"
-    assert [abs(each.axis[2]) < 0.1 for each in constraints.measured_components(result)] == [True, True]
+    assert [abs(each.axis[2]) < 0.1 for each in constraints.measured_components(result)] == [
+        True,
+        True,
+    ]
 
 
 def test_a_free_axis_hides_no_modulation_across_it(stored):
@@ -101,7 +113,9 @@ def test_a_free_axis_hides_no_modulation_across_it(stored):
 def test_a_loose_index_hides_no_modulation(stored):
     result = posterior(stored, 0, 1e-4, alpha=(-1, 0.5))
     at_quadrupole = np.random.default_rng(0).normal([0.3, 0, 0], 0.03, result.vector.shape)
-    assert constraints.amplitude(replace(result, vector=at_quadrupole * 8 ** result.alpha[..., None])).is_detection
+    assert constraints.amplitude(
+        replace(result, vector=at_quadrupole * 8 ** result.alpha[..., None])
+    ).is_detection
 
 
 @pytest.mark.parametrize(
@@ -122,10 +136,20 @@ def test_an_index_on_an_end_of_its_prior_is_a_limit(stored, length, alpha, kind)
 
 def test_multipoles_on_their_bounds_are_named(stored):
     result, rng = posterior(stored, 0, 0.02), np.random.default_rng(0)
-    factors = [100 ** rng.uniform(-1, 1, DRAWS), 0.01 * np.exp(rng.exponential(0.3, DRAWS)), 100 * rng.power(9, DRAWS)]
+    factors = [
+        100 ** rng.uniform(-1, 1, DRAWS),
+        0.01 * np.exp(rng.exponential(0.3, DRAWS)),
+        100 * rng.power(9, DRAWS),
+    ]
     result.spectrum[..., 2:5] = stored.fiducial_spectrum[2:5] * np.dstack(factors)
     summary = json.loads(json.dumps(tables.summarise(result)))
-    assert summary["cl_kind"][2:] == ["unconstrained", "upper_limit", "lower_limit", "measured", "measured"]
+    assert summary["cl_kind"][2:] == [
+        "unconstrained",
+        "upper_limit",
+        "lower_limit",
+        "measured",
+        "measured",
+    ]
     assert len(summary["caveats"]) == 3
 
 
@@ -141,11 +165,16 @@ def test_chains_have_the_right_longitude_across_zero_and_the_priors_ranges(store
 def test_a_flat_prior_ends_where_the_modulation_is_singular():
     settings = DipoleSettings(lmax=9, prior="flat", model="power_law")
     modulated, edge = ModulatedField(settings), np.array([0, prior_radius(settings, -1.0), 0])
-    assert [np.isfinite(modulated.energy(Parameters(share * edge, -1.0))) for share in (0.999, 1.001)] == [True, False]
+    assert [
+        np.isfinite(modulated.energy(Parameters(share * edge, -1.0))) for share in (0.999, 1.001)
+    ] == [True, False]
 
 
 def test_format_1_had_the_uniform_prior(stored):
-    assert (stored.settings.spectrum_prior, DipoleSettings().spectrum_prior) == ("uniform", "log_uniform")
+    assert (stored.settings.spectrum_prior, DipoleSettings().spectrum_prior) == (
+        "uniform",
+        "log_uniform",
+    )
 
 
 def test_a_log_uniform_prior_cannot_start_at_zero():

@@ -30,7 +30,9 @@ def test_harmonic_dipole_is_the_transform_of_the_field():
 
 
 def test_second_order_correction_is_the_extra_power():
-    power = np.bincount(DEGREES, covariance(np.array([0.1, 0.2, -0.2])).diagonal())[2:7] / (2 * np.arange(2, 7) + 1)
+    power = np.bincount(DEGREES, covariance(np.array([0.1, 0.2, -0.2])).diagonal())[2:7] / (
+        2 * np.arange(2, 7) + 1
+    )
     correction = derived.second_order_correction(SPECTRUM, 0.3 * shape(6, 4, -0.7))
     np.testing.assert_allclose(correction[2:], power / SPECTRUM[2:7] - 1)
 
@@ -39,9 +41,13 @@ def test_biposh_coefficients_are_the_clebsch_gordan_sums():
     vector, ell = np.array([0, 0, 0.2]), 4
     degrees, orders = (each[dense.labels(7)[1] >= 2] for each in dense.labels(7)[1:])
     matrix, m = covariance(vector)[: degrees.size, : degrees.size], np.arange(ell + 1)
-    pairs = matrix[np.flatnonzero(degrees == ell), np.flatnonzero((degrees == ell + 1) & (orders <= ell))]
+    pairs = matrix[
+        np.flatnonzero(degrees == ell), np.flatnonzero((degrees == ell + 1) & (orders <= ell))
+    ]
     # ⟨ℓ m, ℓ+1 −m | 1 0⟩, and a_ℓ,−m = (−1)^m a*_ℓm.
-    clebsch = (-1.0) ** (ell - m) * np.sqrt(3 * ((ell + 1) ** 2 - m**2) / ((ell + 1) * (2 * ell + 1) * (2 * ell + 3)))
+    clebsch = (-1.0) ** (ell - m) * np.sqrt(
+        3 * ((ell + 1) ** 2 - m**2) / ((ell + 1) * (2 * ell + 1) * (2 * ell + 3))
+    )
     expected = np.sum(np.where(m, 2, 1) * (-1.0) ** m * clebsch * pairs)
     factor = derived.biposh_shape_factor(SPECTRUM, shape(6, 4, -0.7))[ell]
     assert factor * derived.harmonic_dipole(vector)[0].real == pytest.approx(expected)
@@ -73,7 +79,12 @@ def test_quadratic_estimate_recovers_a_modulation_with_the_forecast_error():
 
 def test_simulated_modulation_multiplies_the_sky():
     blank = make_sky(
-        16, masked=False, fwhm_arcmin=0, rms=1e-3, pixel_window=False, spectrum=np.r_[SPECTRUM, np.full(60, 1e-12)]
+        16,
+        masked=False,
+        fwhm_arcmin=0,
+        rms=1e-3,
+        pixel_window=False,
+        spectrum=np.r_[SPECTRUM, np.full(60, 1e-12)],
     )
     plain = pycore.simulate(blank, seed=3).data
     factor = 1 + 0.3 * from_galactic(70, 20) @ np.array(healpy.pix2vec(16, np.arange(3072)))

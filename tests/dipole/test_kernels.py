@@ -28,7 +28,9 @@ def loaded(lmax=LMAX, **settings):
 
 
 def differences(function, point, step=1e-5):
-    return np.array([function(point + step * axis) - function(point - step * axis) for axis in np.eye(4)]) / (2 * step)
+    return np.array(
+        [function(point + step * axis) - function(point - step * axis) for axis in np.eye(4)]
+    ) / (2 * step)
 
 
 @given(PARAMETERS)
@@ -48,7 +50,9 @@ def test_solve_determinant_and_field_gradient_equal_dense_algebra(parameters):
     gradient, power = modulated.field_gradient_and_power()
     np.testing.assert_allclose(power, np.bincount(DEGREES, unmodulated**2), rtol=1e-8)
     np.testing.assert_allclose(
-        dense.to_real(gradient), np.linalg.solve(matrix.T, unmodulated / SPECTRUM[DEGREES]), atol=1e-9
+        dense.to_real(gradient),
+        np.linalg.solve(matrix.T, unmodulated / SPECTRUM[DEGREES]),
+        atol=1e-9,
     )
 
 
@@ -83,9 +87,15 @@ def test_step_prior_is_normalised():
 @pytest.mark.parametrize(("forest_ruth", "order"), [(False, 2), (True, 4)])
 def test_trajectories_are_reversible_and_of_their_order(forest_ruth, order):
     modulated = loaded(model="power_law")[0]
-    start, momentum, errors = modulated.state(np.array([0.5, 1, -1, 0.2])), np.array([1, -0.5, 0.3, 0.8]), []
+    start, momentum, errors = (
+        modulated.state(np.array([0.5, 1, -1, 0.2])),
+        np.array([1, -0.5, 0.3, 0.8]),
+        [],
+    )
     for steps in 20, 40:
-        end, last = modulated.trajectory(start, momentum, np.eye(4), 1 / steps, steps, forest_ruth=forest_ruth)
+        end, last = modulated.trajectory(
+            start, momentum, np.eye(4), 1 / steps, steps, forest_ruth=forest_ruth
+        )
         errors.append(end.energy - start.energy + (last @ last - momentum @ momentum) / 2)
     assert np.log2(errors[0] / errors[1]) == pytest.approx(order, abs=0.1)
     back = modulated.trajectory(end, -last, np.eye(4), 1 / steps, steps, forest_ruth=forest_ruth)[0]

@@ -26,7 +26,10 @@ SETTINGS = DipoleSettings(lmax=8, warmup=30, max_draws=300, null_skies=20)
 def cap_sky(nside, seed, f_sky=0.35):
     heights = healpy.pix2vec(nside, np.arange(12 * nside**2))[2]
     blank = pycore.Observation.from_arrays(
-        np.zeros(heights.size), mask=heights > 1 - 2 * f_sky, fwhm_arcmin=4800 / nside, noise_rms_uK=3
+        np.zeros(heights.size),
+        mask=heights > 1 - 2 * f_sky,
+        fwhm_arcmin=4800 / nside,
+        noise_rms_uK=3,
     )
     return pycore.simulate(blank, seed=seed)
 
@@ -62,7 +65,9 @@ def test_one_sided_posterior_is_exact_and_mixes(sky, short_run, exact):
     draws = np.dstack([short_run.vector, np.log(short_run.spectrum[..., 2:9] / sky.spectrum[2:9])])
     # The exact share below each quartile of the draws. 50 effective draws and the reference's own noise give σ ≈ 0.07.
     for share in 0.25, 0.5, 0.75:
-        np.testing.assert_allclose(weights @ (nodes < np.quantile(draws, share, axis=(0, 1))), share, atol=0.2)
+        np.testing.assert_allclose(
+            weights @ (nodes < np.quantile(draws, share, axis=(0, 1))), share, atol=0.2
+        )
     assert short_run.convergence.ess > 60
 
 
@@ -73,12 +78,19 @@ def test_a_spectrum_that_has_not_converged_is_a_shortfall(short_run):
 
 def test_stand_in_follows_the_exact_bayes_factor_and_the_uniform_priors_bias(sky, exact):
     default, uniform = (
-        Battery(sky, requests_of(dipole=DipoleSettings(lmax=8, spectrum_prior=prior)), seed=0).measure(sky.data)[0]
+        Battery(
+            sky, requests_of(dipole=DipoleSettings(lmax=8, spectrum_prior=prior)), seed=0
+        ).measure(sky.data)[0]
         for prior in ("log_uniform", "uniform")
     )
     assert default == pytest.approx(exact[1], abs=0.5)
-    volumes = exact[0].ln_factors.sum(axis=1)  # ln of the uniform prior's density over the default's
-    pull = softmax(exact[0].ln_weights + volumes) @ exact[0].vectors - softmax(exact[0].ln_weights) @ exact[0].vectors
+    volumes = exact[0].ln_factors.sum(
+        axis=1
+    )  # ln of the uniform prior's density over the default's
+    pull = (
+        softmax(exact[0].ln_weights + volumes) @ exact[0].vectors
+        - softmax(exact[0].ln_weights) @ exact[0].vectors
+    )
     assert pull[2] < 0 < uniform - default
 
 
@@ -86,12 +98,16 @@ def test_stand_in_follows_the_exact_bayes_factor_and_the_uniform_priors_bias(sky
 @pytest.mark.parametrize("curvatures", [(1e-6, 1e-6, 1e-6), (150, 100, 0.5), (300, 300, 300)])
 def test_mean_in_ball_equals_quadrature(slope, curvatures):
     (radii, radial), (cosines, polar) = reference.gauss(0, 0.5, 40), reference.gauss(-1, 1, 40)
-    radius, cosine, phi = (each.ravel() for each in np.meshgrid(radii, cosines, np.arange(60) / 30, indexing="ij"))
+    radius, cosine, phi = (
+        each.ravel() for each in np.meshgrid(radii, cosines, np.arange(60) / 30, indexing="ij")
+    )
     points = healpy.ang2vec(np.arccos(cosine), np.pi * phi) * radius[:, None]
     weights = np.repeat(np.outer(radial * radii**2, polar), 60)
     expected = logsumexp(points @ slope - points**2 @ curvatures / 2, b=weights / weights.sum())
     turn = stats.special_ortho_group.rvs(3, random_state=0)
-    assert ln_mean_in_ball(turn @ slope, turn * curvatures @ turn.T, 0.5) == pytest.approx(expected, abs=0.03)
+    assert ln_mean_in_ball(turn @ slope, turn * curvatures @ turn.T, 0.5) == pytest.approx(
+        expected, abs=0.03
+    )
 
 
 @pytest.mark.parametrize(
@@ -111,10 +127,17 @@ def test_marginal_gradient_equals_finite_differences(sky, monkeypatch, options, 
     np.testing.assert_allclose(move.coordinates.place(point).spectrum, chain.spectrum)
     auxiliary = move.draw_auxiliary(move.coordinates.place(point), rng)
     ahead, behind = (
-        np.array([move.energy_and_gradient(point + step, auxiliary)[0] for step in size * np.eye(point.size)])
+        np.array(
+            [
+                move.energy_and_gradient(point + step, auxiliary)[0]
+                for step in size * np.eye(point.size)
+            ]
+        )
         for size in (1e-4, -1e-4)
     )
-    np.testing.assert_allclose(move.energy_and_gradient(point, auxiliary)[1], (ahead - behind) / 2e-4, atol=2e-3)
+    np.testing.assert_allclose(
+        move.energy_and_gradient(point, auxiliary)[1], (ahead - behind) / 2e-4, atol=2e-3
+    )
 
 
 def test_a_sky_with_no_information_gives_back_the_prior_quickly():
@@ -125,7 +148,9 @@ def test_a_sky_with_no_information_gives_back_the_prior_quickly():
     shares = np.log(100 * record.spectrum / blind.spectrum[2:9]) / np.log(1e4)
     assert Convergence.of(shares.reshape(2, 150, -1)).ess > 30
     assert stats.kstest(shares[::6].ravel(), "uniform").pvalue > 1e-3
-    assert stats.kstest((2 * np.linalg.norm(record.vector[::6], axis=1)) ** 3, "uniform").pvalue > 1e-3
+    assert (
+        stats.kstest((2 * np.linalg.norm(record.vector[::6], axis=1)) ** 3, "uniform").pvalue > 1e-3
+    )
 
 
 def test_a_galactic_mask_needs_no_marginal_move():

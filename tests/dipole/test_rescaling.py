@@ -28,7 +28,9 @@ def test_rescaling_alone_samples_the_exact_posterior(prior, exponent):
     axis = np.log(0.01) + np.log(1000) * (np.arange(30) + 0.5) / 30
     grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
     spectra = sky.spectrum[:5] * np.exp(np.pad(grid, ((0, 0), (2, 1))))
-    weights = softmax([likelihood(*parameters, each) for each in spectra] + exponent * grid.sum(axis=1))
+    weights = softmax(
+        [likelihood(*parameters, each) for each in spectra] + exponent * grid.sum(axis=1)
+    )
     mean = weights @ grid
     sd = np.sqrt(weights @ (grid - mean) ** 2)
     np.testing.assert_array_less(np.abs(np.mean(draws, axis=0) - mean), 0.2 * sd)

@@ -33,7 +33,9 @@ def assert_matches(result, nodes, weights, ln_factors):
     nodes = nodes[:, : draws.shape[-1]]
     mean = weights @ nodes
     sd = np.sqrt(weights @ (nodes - mean) ** 2)
-    np.testing.assert_array_less(np.abs(draws.mean(axis=(0, 1)) - mean), 4 * sd / np.sqrt(result.convergence.ess))
+    np.testing.assert_array_less(
+        np.abs(draws.mean(axis=(0, 1)) - mean), 4 * sd / np.sqrt(result.convergence.ess)
+    )
     np.testing.assert_allclose(draws.std(axis=(0, 1)), sd, rtol=0.12)
     bayes = result.bayes_factors
     np.testing.assert_array_less(np.abs(bayes.ln_values - ln_factors), 3.5 * np.array(bayes.errors))
@@ -41,14 +43,19 @@ def assert_matches(result, nodes, weights, ln_factors):
 
 
 def test_field_draws_have_the_exact_mean_and_covariance(sky, monkeypatch):
-    monkeypatch.setattr(field, "DRAW_ACCURACY", 1e-3)  # where the data pin the field, its σ is far under the prior's
+    monkeypatch.setattr(
+        field, "DRAW_ACCURACY", 1e-3
+    )  # where the data pin the field, its σ is far under the prior's
     problem, exact = Problem(sky, DipoleSettings(**QUICK)), dense.Likelihood(sky, 7, 4)
     parameters, rng = Parameters(np.array([0.2, -0.1, 0.2]), -0.5), np.random.default_rng(0)
     spectrum = problem.model.fiducial.copy()
     spectrum[2:8] *= [3, 0.3, 1, 2, 0.5, 1]
     root = exact.root(*parameters, spectrum)
     precision = np.linalg.inv(root @ root.T) + exact.precision
-    draws = [problem.model.draw_given_data(problem.inverse, spectrum, parameters, rng) for _ in range(1500)]
+    draws = [
+        problem.model.draw_given_data(problem.inverse, spectrum, parameters, rng)
+        for _ in range(1500)
+    ]
     draws = np.array([dense.to_real(alm[problem.model.low]) for alm in draws])
     whitened = (draws - np.linalg.solve(precision, exact.projected)) @ np.linalg.cholesky(precision)
     assert np.abs(whitened.mean(axis=0)).max() < 4.5 / np.sqrt(1500)
@@ -56,12 +63,21 @@ def test_field_draws_have_the_exact_mean_and_covariance(sky, monkeypatch):
 
 
 def test_field_draws_meet_their_accuracy(masked_sky, monkeypatch):
-    problem, parameters = Problem(masked_sky, DipoleSettings(lmax=16)), Parameters(np.array([0.2, 0, 0.1]), 0.0)
+    problem, parameters = (
+        Problem(masked_sky, DipoleSettings(lmax=16)),
+        Parameters(np.array([0.2, 0, 0.1]), 0.0),
+    )
     model, accuracy, draws = problem.model, field.DRAW_ACCURACY, []
     for each in accuracy, 1e-6:
         monkeypatch.setattr(field, "DRAW_ACCURACY", each)
-        draws.append(model.draw_given_data(problem.inverse, model.fiducial, parameters, np.random.default_rng(0)))
-    error = dense.to_real(draws[0] - draws[1]) / np.sqrt(model.fiducial[dense.labels(masked_sky.lmax)[0]])
+        draws.append(
+            model.draw_given_data(
+                problem.inverse, model.fiducial, parameters, np.random.default_rng(0)
+            )
+        )
+    error = dense.to_real(draws[0] - draws[1]) / np.sqrt(
+        model.fiducial[dense.labels(masked_sky.lmax)[0]]
+    )
     assert 0 < np.linalg.norm(error) < accuracy
 
 
@@ -74,7 +90,9 @@ def test_step_posterior_and_three_bayes_factors_are_exact(sky, integrator):
 def test_power_law_posterior_and_three_bayes_factors_are_exact(sky):
     result = infer(sky, DipoleSettings(**QUICK, spectrum="fixed", model="power_law"))
     alphas, weights = reference.gauss(-2, 0, 8)
-    assert_matches(result, *dense.Likelihood(sky, 7, 4).posterior(alphas, weights / 2, radial=7, polar=6))
+    assert_matches(
+        result, *dense.Likelihood(sky, 7, 4).posterior(alphas, weights / 2, radial=7, polar=6)
+    )
 
 
 def test_papers_sampler_is_exact_on_the_full_sky():
@@ -84,29 +102,43 @@ def test_papers_sampler_is_exact_on_the_full_sky():
 
 
 def test_sampled_spectrum_equals_importance_sampling_from_the_prior(sky):
-    settings = DipoleSettings(**{**QUICK, "lmax": 4}, spectrum_prior="uniform", spectrum_bounds=(0.4, 2.5))
+    settings = DipoleSettings(
+        **{**QUICK, "lmax": 4}, spectrum_prior="uniform", spectrum_bounds=(0.4, 2.5)
+    )
     result, exact, rng = infer(sky, settings), dense.Likelihood(sky, 4, 4), np.random.default_rng(0)
     directions, spectra = rng.standard_normal((12000, 3)), np.tile(sky.spectrum[:6], (12000, 1))
-    vectors = directions * (0.5 * np.cbrt(rng.random(12000)) / np.linalg.norm(directions, axis=1))[:, None]
+    vectors = (
+        directions
+        * (0.5 * np.cbrt(rng.random(12000)) / np.linalg.norm(directions, axis=1))[:, None]
+    )
     spectra[:, 2:5] *= rng.uniform(0.4, 2.5, (12000, 3))
     modulated, isotropic = (
-        np.array([exact(s * v, 0, cl) for v, cl in zip(vectors, spectra, strict=True)]) for s in (1, 0)
+        np.array([exact(s * v, 0, cl) for v, cl in zip(vectors, spectra, strict=True)])
+        for s in (1, 0)
     )
     mean = np.exp(modulated - logsumexp(modulated)) @ np.c_[vectors, spectra[:, 2:5]]
     draws = np.dstack([result.vector, result.spectrum[..., 2:5]])
-    np.testing.assert_array_less(np.abs(draws.mean(axis=(0, 1)) - mean), 0.17 * draws.std(axis=(0, 1)))
-    assert result.bayes_factors.ln_values[0] == pytest.approx(logsumexp(modulated) - logsumexp(isotropic), abs=0.25)
+    np.testing.assert_array_less(
+        np.abs(draws.mean(axis=(0, 1)) - mean), 0.17 * draws.std(axis=(0, 1))
+    )
+    assert result.bayes_factors.ln_values[0] == pytest.approx(
+        logsumexp(modulated) - logsumexp(isotropic), abs=0.25
+    )
 
 
 def test_bayes_factor_holds_when_zero_is_far_in_the_tail():
     blank = make_sky(8, fwhm_arcmin=400)
     sky = dipole.simulate(blank, amplitude=0.45, lon_deg=0, lat_deg=10, lmax=20, seed=0)
-    result = infer(sky, DipoleSettings(**{**QUICK, "lmax": 20, "target_ess": 200}, spectrum="fixed"))
+    result = infer(
+        sky, DipoleSettings(**{**QUICK, "lmax": 20, "target_ess": 200}, spectrum="fixed")
+    )
     exact, draws = dense.Likelihood(sky, 20), np.vstack(result.vector)
     proposal = stats.multivariate_t(draws.mean(axis=0), np.cov(draws.T), df=8, seed=0)
     points = proposal.rvs(400)
     inside = points[np.linalg.norm(points, axis=1) < 0.5]
-    ln_weights = [exact(point, 0) for point in inside] - proposal.logpdf(inside) - exact(np.zeros(3), 0)
+    ln_weights = (
+        [exact(point, 0) for point in inside] - proposal.logpdf(inside) - exact(np.zeros(3), 0)
+    )
     expected = logsumexp(ln_weights) + np.log(6 / np.pi / 400)
     assert expected > 12
     assert result.bayes_factors.ln_values[0] == pytest.approx(expected, abs=0.3)
@@ -122,15 +154,22 @@ def test_joint_gradient_equals_finite_differences(sky, prior):
     )
     point = sampler.point(chain)
     for direction in 1e-5 * np.sqrt(sampler._inverse_mass) * rng.standard_normal((5, point.size)):
-        change = sampler.energy_and_gradient(point + direction)[0] - sampler.energy_and_gradient(point - direction)[0]
-        assert change / 2 == pytest.approx(sampler.energy_and_gradient(point)[1] @ direction, rel=1e-5)
+        change = (
+            sampler.energy_and_gradient(point + direction)[0]
+            - sampler.energy_and_gradient(point - direction)[0]
+        )
+        assert change / 2 == pytest.approx(
+            sampler.energy_and_gradient(point)[1] @ direction, rel=1e-5
+        )
 
 
 def test_papers_sampler_says_that_it_has_not_mixed_under_a_mask():
     sky = pycore.Observation.from_arrays(
         np.zeros(768), mask=pycore.galactic_mask(8, cut_deg=30), fwhm_arcmin=900, noise_rms_uK=0.1
     )
-    settings = DipoleSettings(**{**QUICK, "target_ess": 50}, sampler="paper", prior="flat", max_draws=200)
+    settings = DipoleSettings(
+        **{**QUICK, "target_ess": 50}, sampler="paper", prior="flat", max_draws=200
+    )
     with pytest.raises(NotConverged, match="field under the mask") as caught:
         infer(pycore.simulate(sky, seed=0), settings)
     assert caught.value.result.alpha.shape == (4, 50)
@@ -140,12 +179,16 @@ def test_papers_sampler_says_that_it_has_not_mixed_under_a_mask():
 @pytest.mark.parametrize("bounds", [None, (0.5, 2), (20, 30), (0.01, 0.02), (0.001, 0.002)])
 def test_spectrum_draws_follow_the_bounded_inverse_gamma(name, power_of_c, bounds):
     power, rng = np.array([5.0, 7.0]), np.random.default_rng(0)
-    prior = SpectrumPrior(np.ones(4), DipoleSettings(lmax=3, spectrum_prior=name, spectrum_bounds=bounds))
+    prior = SpectrumPrior(
+        np.ones(4), DipoleSettings(lmax=3, spectrum_prior=name, spectrum_bounds=bounds)
+    )
     draws = np.array([prior.draw(power, rng) for _ in range(1000)])
     grid = np.geomspace(max(prior.low[1], 1e-3), min(prior.high[1], 1e5), 200_000)
     cumulative = np.cumsum(softmax(power_of_c * np.log(grid) - 3.5 / grid))
     assert stats.kstest(np.interp(draws[:, 1], grid, cumulative), "uniform").pvalue > 1e-3
-    np.testing.assert_allclose(prior.peaks(power[None], draws), np.clip(1, prior.low, prior.high), rtol=0.02)
+    np.testing.assert_allclose(
+        prior.peaks(power[None], draws), np.clip(1, prior.low, prior.high), rtol=0.02
+    )
 
 
 @pytest.mark.parametrize(("prior", "lost_modes"), [("log_uniform", 0), ("uniform", 2)])
@@ -162,8 +205,12 @@ def test_no_modulation_gives_the_skys_own_spectrum():
     sky = make_sky(8, masked=False, rms=0.01)
     result = infer(sky, DipoleSettings(model="none", lmax=8, target_ess=200, warmup=30))
     measured = pycore.sky.harmonics.analyse(sky.data, 16)
-    power = np.bincount(dense.labels(16)[0], dense.to_real(measured) ** 2)[2:9] / (2 * np.arange(2, 9) + 1)
-    np.testing.assert_allclose(result.spectrum_peaks[2:9], power / sky.transfer[2:9] ** 2, rtol=0.03)
+    power = np.bincount(dense.labels(16)[0], dense.to_real(measured) ** 2)[2:9] / (
+        2 * np.arange(2, 9) + 1
+    )
+    np.testing.assert_allclose(
+        result.spectrum_peaks[2:9], power / sky.transfer[2:9] ** 2, rtol=0.03
+    )
     assert result.bayes_factors is None
 
 
@@ -171,7 +218,10 @@ def test_vectors_are_galactic_in_any_frame():
     settings = DipoleSettings(**{**QUICK, "target_ess": 50}, spectrum="fixed", prior="flat")
     data = modulated_sky(masked=False).data
     galactic, ecliptic = (
-        infer(pycore.Observation.from_arrays(data, fwhm_arcmin=1200, noise_rms_uK=5, frame=frame), settings)
+        infer(
+            pycore.Observation.from_arrays(data, fwhm_arcmin=1200, noise_rms_uK=5, frame=frame),
+            settings,
+        )
         for frame in ("galactic", "ecliptic")
     )
     rotation = frame_rotation("ecliptic", "galactic")

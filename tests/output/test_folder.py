@@ -14,7 +14,9 @@ from pycore.sources.population.from_candidates import infer_population, magnitud
 
 
 def empty_result(model):
-    population = infer_population([], [], f_sky=0.8, amplitudes=magnitudes(model) if model.shared_amplitude else None)
+    population = infer_population(
+        [], [], f_sky=0.8, amplitudes=magnitudes(model) if model.shared_amplitude else None
+    )
     return {model.name: ModelResult(model, (), (), dict(model.thresholds), population)}
 
 
@@ -27,9 +29,15 @@ def test_force_replaces_only_what_a_run_wrote(tmp_path, masked_sky):
 
     write_results(tmp_path, masked_sky, sources=empty_result(bubble()), force=True)
     summary = json.loads((tmp_path / "summary.json").read_text())
-    assert {path.name for path in tmp_path.iterdir()} == {"mine.png", "summary.json", *summary["files"]}
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "mine.png",
+        "summary.json",
+        *summary["files"],
+    }
     assert not list(tmp_path.glob("texture*"))
-    assert summary["sources"]["bubble"]["ln_bayes_factor"] == pytest.approx(np.log((1 - np.exp(-8)) / 8), abs=1e-4)
+    assert summary["sources"]["bubble"]["ln_bayes_factor"] == pytest.approx(
+        np.log((1 - np.exp(-8)) / 8), abs=1e-4
+    )
     assert len(Table.read(tmp_path / "sources.ecsv")) == 0
 
 
@@ -40,7 +48,9 @@ def test_force_does_not_replace_a_users_file_of_the_same_name(tmp_path, masked_s
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_full_disk_keeps_what_was_there_and_leaves_nothing_half_written(tmp_path, masked_sky, monkeypatch):
+def test_full_disk_keeps_what_was_there_and_leaves_nothing_half_written(
+    tmp_path, masked_sky, monkeypatch
+):
     write_results(tmp_path, masked_sky)
     with checkpoint.kept_at(tmp_path / "run"):
         checkpoint.remembered("first", lambda: 1)
@@ -62,7 +72,11 @@ def test_full_disk_keeps_what_was_there_and_leaves_nothing_half_written(tmp_path
 
 
 def test_own_source_model_is_handed_back(tmp_path, masked_sky):
-    own = replace(bubble(), profile=lambda angle, size: np.exp(-((angle / size) ** 2)), thresholds={10: 3, 20: 3})
+    own = replace(
+        bubble(),
+        profile=lambda angle, size: np.exp(-((angle / size) ** 2)),
+        thresholds={10: 3, 20: 3},
+    )
     write_results(tmp_path, masked_sky, sources=empty_result(own))
     with pytest.raises(InputError, match="pass the model"):
         draw_figures(open_run(tmp_path), tmp_path / "again")
@@ -70,7 +84,13 @@ def test_own_source_model_is_handed_back(tmp_path, masked_sky):
 
 
 def test_a_scripts_settings_are_recorded_whatever_their_types(tmp_path, masked_sky):
-    settings = {"map": tmp_path, "dipole": DipoleSettings(lmax=20), "cuts": np.arange(2), "top": np.inf, "f": range(3)}
+    settings = {
+        "map": tmp_path,
+        "dipole": DipoleSettings(lmax=20),
+        "cuts": np.arange(2),
+        "top": np.inf,
+        "f": range(3),
+    }
     write_results(tmp_path, masked_sky, settings=settings)
     kept = open_run(tmp_path).summary["settings"]
     assert kept.pop("dipole")["lmax"] == 20

@@ -38,7 +38,9 @@ class Page(HTMLParser):
 def run():
     """With a record of what was calibrated, as a run has today."""
     run = pycore.open_run(STORED)
-    searched = Searched(run.observation.data_sha256, (bubble(),), run.dipole.settings, run.bianchi.settings)
+    searched = Searched(
+        run.observation.data_sha256, (bubble(),), run.dipole.settings, run.bianchi.settings
+    )
     return replace(run, calibration=replace(run.calibration, searched=searched))
 
 
@@ -52,7 +54,11 @@ def summary(run):
 
 
 def paired(summary):
-    return [row.anomaly for row in findings(summary) if row.statistic and row.ln_bayes_factor is not None]
+    return [
+        row.anomaly
+        for row in findings(summary)
+        if row.statistic and row.ln_bayes_factor is not None
+    ]
 
 
 def with_users_text(summary):
@@ -61,10 +67,20 @@ def with_users_text(summary):
 
 def test_sections_come_in_order_and_users_text_stays_text(summary):
     page = Page(render(with_users_text(summary), {}))
-    assert page.values("id") == ["map", "sources", "dipole", "bianchi", "inputs", "settings", "cite"]
+    assert page.values("id") == [
+        "map",
+        "sources",
+        "dipole",
+        "bianchi",
+        "inputs",
+        "settings",
+        "cite",
+    ]
     assert page.text.count(USERS_TEXT) == 3
     assert f"{summary['dipole']['ln_bayes_factor']:+.2f}" in page.text
-    assert all(each["method"] in page.text for each in summary["calibration"]["statistics"].values())
+    assert all(
+        each["method"] in page.text for each in summary["calibration"]["statistics"].values()
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,7 +98,10 @@ def test_headline_follows_the_joint_p_value(summary, exceeding, words):
 def test_report_says_what_was_tested(summary):
     text = Page(render(summary, {})).text
     assert "dipole modulation as a step to ℓ = 6, with the spectrum sampled" in text
-    assert "left-handed Bianchi VII_h patterns (fixed decoupled) to ℓ = 8, with a vorticity up to 2e-09" in text
+    assert (
+        "left-handed Bianchi VII_h patterns (fixed decoupled) to ℓ = 8, with a vorticity up to 2e-09"
+        in text
+    )
     assert "consistent with an isotropic" not in text
 
 
@@ -92,7 +111,9 @@ def test_p_value_stands_only_beside_its_own_search(run, summary):
     assert "one bubble anywhere" in [row.anomaly for row in findings(summary)]
 
     def with_calibrated(**changes):
-        searched = replace(run.calibration.searched, dipole=run.dipole.settings.model_copy(update=changes))
+        searched = replace(
+            run.calibration.searched, dipole=run.dipole.settings.model_copy(update=changes)
+        )
         return summary_of(replace(run, calibration=replace(run.calibration, searched=searched)))
 
     assert "dipole modulation" in paired(with_calibrated(target_ess=5000))
@@ -101,14 +122,21 @@ def test_p_value_stands_only_beside_its_own_search(run, summary):
 
 def test_calibration_of_another_map_is_refused(run, tmp_path):
     with pytest.raises(pycore.InputError, match="another map"):
-        pycore.write_results(tmp_path, run.observation.with_data(-run.observation.data), calibration=run.calibration)
+        pycore.write_results(
+            tmp_path, run.observation.with_data(-run.observation.data), calibration=run.calibration
+        )
 
 
-@pytest.mark.parametrize(("p", "ln_bayes", "explained"), [(0.01, -0.9, True), (0.01, 2.0, False), (0.4, -0.9, False)])
+@pytest.mark.parametrize(
+    ("p", "ln_bayes", "explained"), [(0.01, -0.9, True), (0.01, 2.0, False), (0.4, -0.9, False)]
+)
 def test_small_p_beside_a_negative_ln_b_is_explained(summary, p, ln_bayes, explained):
     summary["calibration"]["statistics"]["dipole"]["p_value"] = p
     summary["dipole"]["ln_bayes_factor"] = ln_bayes
-    assert any(note.startswith("For dipole modulation, p") for note in answer(summary).notes) == explained
+    assert (
+        any(note.startswith("For dipole modulation, p") for note in answer(summary).notes)
+        == explained
+    )
 
 
 def test_tests_that_tie_are_all_named(summary):
@@ -116,7 +144,10 @@ def test_tests_that_tie_are_all_named(summary):
     for each in others:
         each["exceeding"] = 3
     first["exceeding"] = last["exceeding"] = 0
-    assert f"tests for {first['title']} and {last['title']}, where none" in answer(summary).sentences[1]
+    assert (
+        f"tests for {first['title']} and {last['title']}, where none"
+        in answer(summary).sentences[1]
+    )
     first["exceeding"] = 1
     assert f"test for {last['title']}, where none" in answer(summary).sentences[1]
 
@@ -146,11 +177,18 @@ def test_chromium_shows_every_figure_and_fetches_nothing(tmp_path):
             injected: page.getElementById('own'),
             text: page.body.innerText})"></iframe>"""
     )
-    options = "--headless", "--no-sandbox", "--allow-file-access-from-files", "--disable-background-networking"
+    options = (
+        "--headless",
+        "--no-sandbox",
+        "--allow-file-access-from-files",
+        "--disable-background-networking",
+    )
     offline = "--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"
     command = ["chromium", *options, *offline, "--dump-dom", (tmp_path / "frame.html").as_uri()]
     seen = json.loads(
-        Page(subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout).text
+        Page(
+            subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+        ).text
     )
     assert len(seen["widths"]) == 2 + sum(name.endswith(".png") for name in run.summary["files"])
     assert min(seen["widths"]) > 300

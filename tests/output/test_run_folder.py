@@ -22,7 +22,18 @@ def manifest(code="today", **keys):
     return Manifest.of(config, {}, {"sha256": code})
 
 
-def run(folder, mode, label, wanted, *, analyses=BOTH, failed=False, converged=True, killed=False, meanwhile=str):
+def run(
+    folder,
+    mode,
+    label,
+    wanted,
+    *,
+    analyses=BOTH,
+    failed=False,
+    converged=True,
+    killed=False,
+    meanwhile=str,
+):
     """Returns the piece that the run used: its own label, or an earlier run's."""
     output = RunFolder(Request(folder, mode, ["report.html"], []), on_lost=str)
 
@@ -43,7 +54,11 @@ def run(folder, mode, label, wanted, *, analyses=BOTH, failed=False, converged=T
 
 
 def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        str(path.relative_to(folder)): path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
 
 
 def report(folder):
@@ -91,7 +106,13 @@ def test_a_run_replaces_its_own_partial_results_unless_an_analysis_would_be_lost
 
 def test_a_file_that_appears_in_the_way_loses_no_work(tmp_path):
     with pytest.raises(InputError, match="in the way, so the results are in"):
-        run(tmp_path, "new", "ours", manifest(), meanwhile=lambda: (tmp_path / "report.html").write_text("mine"))
+        run(
+            tmp_path,
+            "new",
+            "ours",
+            manifest(),
+            meanwhile=lambda: (tmp_path / "report.html").write_text("mine"),
+        )
     assert (report(tmp_path), report(tmp_path / "results-set-aside")) == ("mine", "ours")
     (tmp_path / "report.html").unlink()
     assert run(tmp_path, "resume", "again", manifest()) == "ours"
@@ -113,7 +134,9 @@ def test_keys_that_pycore_changed_are_told_and_strand_nothing(tmp_path):
     earlier.fixed["dipole"]["gone"] = {"inner": 1}
     earlier.fixed["dipole"]["warmup"] = earlier.defaults["dipole.warmup"] = 31
     run(tmp_path, "new", "old", earlier)
-    assert [note.split(" was")[0].split(" is")[0] for note in resume(tmp_path, manifest()).notes[1:]] == [
+    assert [
+        note.split(" was")[0].split(" is")[0] for note in resume(tmp_path, manifest()).notes[1:]
+    ] == [
         "dipole.prior",
         "The default of dipole.warmup",
         "dipole.gone",
@@ -141,7 +164,9 @@ def test_a_manifest_of_format_1_knows_its_defaults(tmp_path):
 
 def test_the_code_counts_by_its_content(tmp_path, monkeypatch):
     installed, package = provenance.code_identity(), Path(provenance.__file__).parent.parent
-    copy = shutil.copytree(package, tmp_path / "pycore", ignore=shutil.ignore_patterns("__pycache__"))
+    copy = shutil.copytree(
+        package, tmp_path / "pycore", ignore=shutil.ignore_patterns("__pycache__")
+    )
     monkeypatch.setattr(provenance, "__file__", str(copy / "output/provenance.py"))
     assert provenance.code_identity() == installed
     with (copy / "dipole/gibbs.py").open("a") as file:

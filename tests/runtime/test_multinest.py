@@ -17,8 +17,12 @@ def run(ln_likelihood, seed=0, **options):
 @pytest.mark.multinest
 def test_gaussian_evidence_and_moments():
     result = run(lambda x: (-np.sum((x - 0.4) ** 2) / (2 * 0.05**2), [1e-150 * x[0]]))
-    assert result.ln_evidence == pytest.approx(1.5 * np.log(2 * np.pi * 0.05**2), abs=3 * result.error)
-    assert result.error == pytest.approx(np.sqrt(-1.5 * np.log(2 * np.pi * np.e * 0.05**2) / 400), rel=0.1)
+    assert result.ln_evidence == pytest.approx(
+        1.5 * np.log(2 * np.pi * 0.05**2), abs=3 * result.error
+    )
+    assert result.error == pytest.approx(
+        np.sqrt(-1.5 * np.log(2 * np.pi * np.e * 0.05**2) / 400), rel=0.1
+    )
     np.testing.assert_allclose(result.weights @ result.cube, 0.4, atol=0.01)
     np.testing.assert_allclose(result.derived[:, 0], 1e-150 * result.cube[:, 0])
 
@@ -39,7 +43,10 @@ def test_error_holds_for_a_run_that_stops_early_and_a_prior_that_is_partly_impos
     def ln_likelihood(x):
         return np.log(2 * x[0]) if x[1] < possible else -np.inf, [0]
 
-    runs = [run(ln_likelihood, seed, live_points=100, efficiency=0.01, least_volume=0.1) for seed in range(100)]
+    runs = [
+        run(ln_likelihood, seed, live_points=100, efficiency=0.01, least_volume=0.1)
+        for seed in range(100)
+    ]
     pulls = np.array([(each.ln_evidence - np.log(possible)) / each.error for each in runs])
     assert abs(pulls.mean()) < 0.3
     assert pulls.std() == pytest.approx(1, abs=0.2)

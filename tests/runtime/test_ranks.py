@@ -16,7 +16,11 @@ PRELUDE = "import json, os, time; from pycore import InputError; from pycore.run
 
 def test_costliest_first_and_results_in_order():
     started = []
-    assert ranks.map_tasks(lambda x: started.append(x) or -x, [1, 3, 2], label="", cost=float) == [-1, -3, -2]
+    assert ranks.map_tasks(lambda x: started.append(x) or -x, [1, 3, 2], label="", cost=float) == [
+        -1,
+        -3,
+        -2,
+    ]
     assert started == [3, 2, 1]
 
 
@@ -33,7 +37,10 @@ def test_an_error_stops_the_remaining_tasks():
 
 
 def test_import_does_not_start_mpi(python):
-    assert python("-c", "import sys, pycore.run; sys.exit('mpi4py.MPI' in sys.modules)").returncode == 0
+    assert (
+        python("-c", "import sys, pycore.run; sys.exit('mpi4py.MPI' in sys.modules)").returncode
+        == 0
+    )
 
 
 def test_tasks_reach_a_free_rank_while_rank_zero_is_busy(python, tmp_path):
@@ -56,7 +63,9 @@ if not ranks.is_root():
 
 
 def test_a_failure_on_one_rank_ends_all(python):
-    script = "time.sleep(300) if ranks.is_root() else ranks.fail(lambda: print('once', flush=True), 3)"
+    script = (
+        "time.sleep(300) if ranks.is_root() else ranks.fail(lambda: print('once', flush=True), 3)"
+    )
     done = python("-c", PRELUDE + script, ranks=2)
     assert done.returncode != 0
     assert done.stdout.count("once") == 1
@@ -96,7 +105,12 @@ assert ranks.size() == 2
     assert done.returncode == 0, done.stderr
     for rank in 0, 1:
         run = open_run(tmp_path / str(rank))
-        assert run.summary["settings"]["lines"] == [None, "observation.data", "seed", "settings.lmax"]
+        assert run.summary["settings"]["lines"] == [
+            None,
+            "observation.data",
+            "seed",
+            "settings.lmax",
+        ]
         np.testing.assert_allclose(run.observation.data, make_sky(8, seed=rank).data)
 
 
@@ -105,7 +119,9 @@ def test_rounding_passes_and_the_smallest_real_difference_does_not():
     kept = np.flatnonzero(sky.mask)[500:502]
 
     def unlike(**changes):
-        return likeness.first_unlike(likeness.sketch({"sky": sky}), likeness.sketch({"sky": replace(sky, **changes)}))
+        return likeness.first_unlike(
+            likeness.sketch({"sky": sky}), likeness.sketch({"sky": replace(sky, **changes)})
+        )
 
     def edited(array, places, values):
         array = array.copy()
@@ -128,7 +144,9 @@ def launched(monkeypatch):
     def start(variables):
         asked = []
         world = SimpleNamespace(Get_size=lambda: asked.append(True) or 1)
-        monkeypatch.setitem(sys.modules, "mpi4py", SimpleNamespace(MPI=SimpleNamespace(COMM_WORLD=world)))
+        monkeypatch.setitem(
+            sys.modules, "mpi4py", SimpleNamespace(MPI=SimpleNamespace(COMM_WORLD=world))
+        )
         monkeypatch.setattr(os, "environ", dict(each.split("=") for each in variables.split()))
         ranks._all_ranks.__wrapped__()
         return bool(asked)
@@ -189,4 +207,6 @@ counts += [library["num_threads"] for library in threadpoolctl.threadpool_info()
 print({{*counts, ducc0.misc.thread_pool_size(), pycore.runtime.threads.thread_count()}})
 """
     environment = {key: value for key, value in os.environ.items() if "NUM_THREADS" not in key}
-    assert python("-c", script, env=environment | binding).stdout.strip() == str({len(os.sched_getaffinity(0))})
+    assert python("-c", script, env=environment | binding).stdout.strip() == str(
+        {len(os.sched_getaffinity(0))}
+    )

@@ -13,7 +13,9 @@ def cap(nside, height=0.2):
     return healpy.pix2vec(nside, np.arange(12 * nside**2))[2] > height
 
 
-def smoothed_sky(nside, fwhm_arcmin, *, seed, mask=None, noise_uK=0.0, masked_first=None, stated_uK=2.0):
+def smoothed_sky(
+    nside, fwhm_arcmin, *, seed, mask=None, noise_uK=0.0, masked_first=None, stated_uK=2.0
+):
     np.random.seed(seed)  # noqa: NPY002  (healpy draws from the global generator)
     alm = healpy.synalm(SPECTRUM[: 3 * nside])
     if masked_first is not None:

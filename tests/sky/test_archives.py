@@ -29,7 +29,9 @@ def table(cards, **columns):
 @pytest.mark.parametrize("mask_column", ["TEMPERATURE", "N_OBS"])
 def test_wmap(tmp_path, mask_column):
     primary, hits = (
-        fits.PrimaryHDU(header=fits.Header({"ORDERING": "NESTED", "NSIDE": 8, "SKYCOORD": "Galactic"})),
+        fits.PrimaryHDU(
+            header=fits.Header({"ORDERING": "NESTED", "NSIDE": 8, "SKYCOORD": "Galactic"})
+        ),
         9 + DATA**2,
     )
     columns = {"TEMPERATURE": (DATA / 1e3, "E", "mK,thermodynamic"), "N_OBS": (hits, "E", "counts")}
@@ -38,7 +40,9 @@ def test_wmap(tmp_path, mask_column):
     columns = {name: (KEEP * (name == mask_column), "E", "") for name in columns}
     fits.HDUList([primary, table({}, **columns)]).writeto(tmp_path / "mask.fits")
     sky = load(
-        tmp_path / "map.fits", mask=tmp_path / "mask.fits", noise={"hits_map": tmp_path / "map.fits", "sigma0_uK": 6549}
+        tmp_path / "map.fits",
+        mask=tmp_path / "mask.fits",
+        noise={"hits_map": tmp_path / "map.fits", "sigma0_uK": 6549},
     )
     np.testing.assert_allclose(sky.data, KEEP * DATA, rtol=1e-6)
     np.testing.assert_allclose(sky.noise.variance[KEEP], 6549**2 / hits[KEEP], rtol=1e-6)
@@ -46,12 +50,21 @@ def test_wmap(tmp_path, mask_column):
 
 def test_planck(tmp_path):
     path, beam = tmp_path / "smica.fits", healpy.gauss_beam(0.1, 4096)
-    stokes = {f"{name}_STOKES": (np.where(KEEP, DATA / 1e6, healpy.UNSEEN), "E", "K_CMB") for name in "IQU"}
+    stokes = {
+        f"{name}_STOKES": (np.where(KEEP, DATA / 1e6, healpy.UNSEEN), "E", "K_CMB")
+        for name in "IQU"
+    }
     maps = table(
-        {"ORDERING": "NESTED", "COORDSYS": "GALACTIC"}, **stokes, TMASK=(DATA < 40, "B", ""), PMASK=(KEEP, "B", "")
+        {"ORDERING": "NESTED", "COORDSYS": "GALACTIC"},
+        **stokes,
+        TMASK=(DATA < 40, "B", ""),
+        PMASK=(KEEP, "B", ""),
     )
     beams = fits.BinTableHDU.from_columns(
-        [fits.Column(name, "E", array=beam**power) for name, power in (("INT_BEAM", 1), ("POL_BEAM", 2))]
+        [
+            fits.Column(name, "E", array=beam**power)
+            for name, power in (("INT_BEAM", 1), ("POL_BEAM", 2))
+        ]
     )
     fits.HDUList([fits.PrimaryHDU(), maps, beams]).writeto(path)
     sky = load(path, mask=path, beam={"file": path})
@@ -77,8 +90,12 @@ def test_any_form_of_mask_hides_any_junk(tmp_path_factory, dtype, nside, nested,
         healpy.ud_grade(1.0 * KEEP, nside, order_out="NEST" if nested else "RING"),
     )
     healpy.write_map(folder / f"mask{suffix}", mask.astype(dtype), nest=nested, dtype=dtype)
-    healpy.write_map(folder / "map.fits", np.where(KEEP, DATA / 1e6, junk), column_units="K", dtype=np.float32)
-    np.testing.assert_allclose(load(folder / "map.fits", mask=folder / f"mask{suffix}").data, KEEP * DATA, rtol=1e-6)
+    healpy.write_map(
+        folder / "map.fits", np.where(KEEP, DATA / 1e6, junk), column_units="K", dtype=np.float32
+    )
+    np.testing.assert_allclose(
+        load(folder / "map.fits", mask=folder / f"mask{suffix}").data, KEEP * DATA, rtol=1e-6
+    )
 
 
 @given(st.integers(0, 14_000), st.binary(max_size=6), st.booleans())
@@ -101,10 +118,15 @@ def test_damaged_map_is_read_or_named(tmp_path_factory, place, noise, cut):
     unit=st.sampled_from([1, 1e-6, 1e-12]),
     is_dl=st.booleans(),
 )
-def test_any_form_of_spectrum_is_the_same(tmp_path_factory, start, delimiter, newline, title, form, unit, is_dl):
+def test_any_form_of_spectrum_is_the_same(
+    tmp_path_factory, start, delimiter, newline, title, form, unit, is_dl
+):
     path, values = tmp_path_factory.mktemp("forms") / "s.txt", unit * (DL if is_dl else CL)
     path.write_bytes(
-        (title + newline.join(f"{ell}{delimiter}{form.format(values[ell])}" for ell in ELL[start:])).encode()
+        (
+            title
+            + newline.join(f"{ell}{delimiter}{form.format(values[ell])}" for ell in ELL[start:])
+        ).encode()
     )
     np.testing.assert_allclose(read_spectrum(path), builtin_spectrum("wmap7")[:200], rtol=1e-7)
 

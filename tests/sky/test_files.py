@@ -16,7 +16,8 @@ DL = CL * ELL * (ELL + 1) / (2 * np.pi)
 
 def load(path, **keys):
     return load_observation(
-        SkySettings(**{"map": path, "beam": {"fwhm_arcmin": 900}, "noise": {"rms_uK": 3}, **keys}), seed=0
+        SkySettings(**{"map": path, "beam": {"fwhm_arcmin": 900}, "noise": {"rms_uK": 3}, **keys}),
+        seed=0,
     )
 
 
@@ -26,7 +27,8 @@ def write(path, values=DATA, unit="uK", **options):
 
 
 @pytest.mark.parametrize(
-    ("unit", "factor"), [("K_CMB", 1e-6), ("Kcmb", 1e-6), ("mK, thermodynamic", 1e-3), ("muK", 1), ("uK_CMB", 1)]
+    ("unit", "factor"),
+    [("K_CMB", 1e-6), ("Kcmb", 1e-6), ("mK, thermodynamic", 1e-3), ("muK", 1), ("uK_CMB", 1)],
 )
 def test_units_and_nested_order(tmp_path, unit, factor):
     path = write(tmp_path / "m.fits.gz", healpy.reorder(DATA * factor, r2n=True), unit, nest=True)
@@ -34,19 +36,25 @@ def test_units_and_nested_order(tmp_path, unit, factor):
 
 
 def test_config_overrides_the_header(tmp_path):
-    observation = load(write(tmp_path / "m.fits", DATA / 1000, coord="G"), unit="mK", frame="Ecliptic")
+    observation = load(
+        write(tmp_path / "m.fits", DATA / 1000, coord="G"), unit="mK", frame="Ecliptic"
+    )
     np.testing.assert_allclose(observation.data, DATA)
     assert observation.frame == "ecliptic"
 
 
 def test_partial_file_is_masked_where_absent(tmp_path):
-    observation = load(write(tmp_path / "m.fits", np.where(DATA > 0, DATA, healpy.UNSEEN), partial=True))
+    observation = load(
+        write(tmp_path / "m.fits", np.where(DATA > 0, DATA, healpy.UNSEEN), partial=True)
+    )
     np.testing.assert_array_equal(observation.mask, DATA > 0)
 
 
 def test_hits_and_variance_maps(tmp_path):
     hits = np.arange(768.0)
-    path = write(tmp_path / "m.fits", [DATA, hits], ["uK", "counts"], column_names=["TEMPERATURE", "N_OBS"])
+    path = write(
+        tmp_path / "m.fits", [DATA, hits], ["uK", "counts"], column_names=["TEMPERATURE", "N_OBS"]
+    )
     from_hits = load(path, noise={"hits_map": path, "sigma0_uK": 60})
     np.testing.assert_allclose(from_hits.noise.variance[1:], 3600 / hits[1:])
     assert not from_hits.mask[0]
@@ -56,7 +64,9 @@ def test_hits_and_variance_maps(tmp_path):
 
 def test_mask_is_brought_to_the_frame_of_the_map(tmp_path):
     north = 1.0 * (healpy.pix2vec(64, np.arange(12 * 64**2))[2] > 0)
-    observation = load(write(tmp_path / "m.fits", coord="C"), mask=write(tmp_path / "k.fits", north, "", coord="G"))
+    observation = load(
+        write(tmp_path / "m.fits", coord="C"), mask=write(tmp_path / "k.fits", north, "", coord="G")
+    )
     galactic_z = healpy.Rotator(coord="CG")(healpy.pix2vec(8, np.arange(768)))[2]
     assert observation.mask[galactic_z > 0.15].all()
     assert not observation.mask[galactic_z < 0].any()
@@ -81,10 +91,16 @@ def test_unusable_maps_are_named(tmp_path):
 
 
 @pytest.mark.parametrize("values", [DL, CL, CL * 1e-12])
-@pytest.mark.parametrize(("start", "delimiter", "title"), [(0, " ", "# l TT"), (2, ",", "l,TT"), (2, "\t", "")])
+@pytest.mark.parametrize(
+    ("start", "delimiter", "title"), [(0, " ", "# l TT"), (2, ",", "l,TT"), (2, "\t", "")]
+)
 def test_spectra_as_people_save_them(tmp_path, values, start, delimiter, title):
     np.savetxt(
-        tmp_path / "s.txt", np.c_[ELL, values, values * 0][start:], delimiter=delimiter, header=title, comments=""
+        tmp_path / "s.txt",
+        np.c_[ELL, values, values * 0][start:],
+        delimiter=delimiter,
+        header=title,
+        comments="",
     )
     np.testing.assert_allclose(read_spectrum(tmp_path / "s.txt"), CL)
 
@@ -98,7 +114,11 @@ def test_fits_spectrum_and_text_beam(tmp_path):
 
 @pytest.mark.parametrize(
     ("table", "message"),
-    [(DL[2:], "column of l"), (np.c_[ELL, DL][2::5], "steps of 1"), (np.c_[ELL, DL * 30], "factor")],
+    [
+        (DL[2:], "column of l"),
+        (np.c_[ELL, DL][2::5], "steps of 1"),
+        (np.c_[ELL, DL * 30], "factor"),
+    ],
 )
 def test_ambiguous_spectra_are_refused(tmp_path, table, message):
     np.savetxt(tmp_path / "s.txt", table)
@@ -116,11 +136,15 @@ def test_ambiguous_spectra_are_refused(tmp_path, table, message):
     ],
 )
 def test_damaged_row_is_named(tmp_path, first, last, message):
-    (tmp_path / "b.txt").write_text("\n".join(["2018 beam", first, *(f"{ell} 1" for ell in range(1, 9)), last]))
+    (tmp_path / "b.txt").write_text(
+        "\n".join(["2018 beam", first, *(f"{ell} 1" for ell in range(1, 9)), last])
+    )
     with pytest.raises(InputError, match=message):
         read_beam(tmp_path / "b.txt")
 
 
 def test_quotes_and_a_column_of_remarks_are_read(tmp_path):
-    (tmp_path / "b.csv").write_text('"l","B","note"\n"0","1","fine"\n"1","0.97",""\n"2","0.9","fine"\n"3","0.8",""\n')
+    (tmp_path / "b.csv").write_text(
+        '"l","B","note"\n"0","1","fine"\n"1","0.97",""\n"2","0.9","fine"\n"3","0.8",""\n'
+    )
     assert read_beam(tmp_path / "b.csv").tolist() == [1, 0.97, 0.9, 0.8]

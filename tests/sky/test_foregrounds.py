@@ -16,7 +16,9 @@ BUBBLE, TEXTURE = sources.bubble(edge=True), sources.texture()
 
 
 def with_points(sky, places, peak_uK):
-    alm = sum(harmonics.radial_alm(sky.transfer, from_galactic(*place, sky.frame)) for place in places)
+    alm = sum(
+        harmonics.radial_alm(sky.transfer, from_galactic(*place, sky.frame)) for place in places
+    )
     pixels = harmonics.synthesise(alm, sky.nside)
     return sky.with_data(sky.data + peak_uK * pixels / pixels.max())
 
@@ -28,9 +30,14 @@ def sky():
 
 @pytest.mark.parametrize("frame", ["galactic", "equatorial"])
 def test_clumps_on_the_plane_are_refused_and_located(sky, frame):
-    dirty = with_points(replace(sky, frame=frame), [(0, 0), (25, 1), (80, -1), (290, 0), (330, 0)], 500)
+    dirty = with_points(
+        replace(sky, frame=frame), [(0, 0), (25, 1), (80, -1), (290, 0), (330, 0)], 500
+    )
     dirty = with_points(dirty, [(80, -1)], 300)
-    with pytest.raises(pycore.InputError, match=r"foreground.*Galactic plane.*\(l, b\) = \((79|80|81), (-1|-2|\+0)\)"):
+    with pytest.raises(
+        pycore.InputError,
+        match=r"foreground.*Galactic plane.*\(l, b\) = \((79|80|81), (-1|-2|\+0)\)",
+    ):
         screened(dirty)
     assert "foreground" in screen(replace(dirty, check_power=False)).caveats[0]
 
@@ -45,7 +52,10 @@ def test_point_sources_are_refused_off_the_plane_and_a_faint_one_is_noted():
     with pytest.raises(pycore.InputError, match=r"as sharp as the beam.*\(280, -33\)"):
         screened(with_points(sharp, [(280, -33)], 3000))
     assert "(280, -33)" in screen(with_points(sharp, [(280, -33)], 600)).caveats[0]
-    small = [sources.Source(model, 100 * place, 40, 2, 5e-4) for place, model in enumerate((BUBBLE, TEXTURE))]
+    small = [
+        sources.Source(model, 100 * place, 40, 2, 5e-4)
+        for place, model in enumerate((BUBBLE, TEXTURE))
+    ]
     assert find_foreground(sources.plant(sharp, small)) is None
 
 
@@ -54,10 +64,15 @@ def test_point_sources_are_refused_off_the_plane_and_a_faint_one_is_noted():
     [
         lambda sky: sources.plant(sky, [sources.Source(TEXTURE, 10, 0, 5, 1e-3)]),
         lambda sky: sources.plant(sky, [sources.Source(BUBBLE, 10, 20, 20, 1e-3, 1e-3)]),
-        lambda sky: sources.plant(sky, [sources.Source(TEXTURE, 40 * i, 15 * i - 60, 4, 2e-4) for i in range(9)]),
+        lambda sky: sources.plant(
+            sky, [sources.Source(TEXTURE, 40 * i, 15 * i - 60, 4, 2e-4) for i in range(9)]
+        ),
         lambda sky: dipole.simulate(sky, amplitude=0.8, lon_deg=0, lat_deg=0, lmax=128, seed=0),
         lambda sky: bianchi.plant(
-            sky, bianchi.Pattern(handedness="left", omega_m=0.2, omega_lambda=0.1, x=0.6, vorticity=5e-9, beta_deg=90)
+            sky,
+            bianchi.Pattern(
+                handedness="left", omega_m=0.2, omega_lambda=0.1, x=0.6, vorticity=5e-9, beta_deg=90
+            ),
         ),
     ],
 )

@@ -28,11 +28,15 @@ def test_synthesis_and_its_adjoint():
 
 def test_draws_have_the_spectrum_in_every_order():
     rng = np.random.default_rng(0)
-    power = np.mean([np.abs(harmonics.draw_alm(np.full(4, 9.0), rng)) ** 2 for _ in range(4000)], axis=0)
+    power = np.mean(
+        [np.abs(harmonics.draw_alm(np.full(4, 9.0), rng)) ** 2 for _ in range(4000)], axis=0
+    )
     np.testing.assert_allclose(power, 9, rtol=0.1)
 
 
-@pytest.mark.parametrize(("nside", "lmax", "count"), [(1, 5, 1), (4, 30, 4), (32, 95, 5), (64, 128, 3)])
+@pytest.mark.parametrize(
+    ("nside", "lmax", "count"), [(1, 5, 1), (4, 30, 4), (32, 95, 5), (64, 128, 3)]
+)
 def test_bank_equals_healpy(nside, lmax, count):
     alm, filters = random_alm(lmax), np.random.default_rng(2).standard_normal((count, lmax + 1))
     expected = [healpy.alm2map(healpy.almxfl(alm, each), nside) for each in filters]
@@ -42,7 +46,9 @@ def test_bank_equals_healpy(nside, lmax, count):
 def test_bank_holds_at_its_highest_multipole():
     alm = random_alm(MAX_L)
     np.testing.assert_allclose(
-        convolve_to_maps(alm, np.ones((1, MAX_L + 1)), 16)[0], harmonics.synthesise(alm, 16), atol=1e-7
+        convolve_to_maps(alm, np.ones((1, MAX_L + 1)), 16)[0],
+        harmonics.synthesise(alm, 16),
+        atol=1e-7,
     )
 
 
@@ -59,7 +65,9 @@ def test_cap_about_any_centre_equals_direct_sum(centre, radius):
 def test_radial_alm_is_a_legendre_series():
     window, pole = np.linspace(1, 0, 20), from_galactic(70, 20)
     expected = reference.series(window, pole @ np.array(healpy.pix2vec(8, np.arange(768))))
-    np.testing.assert_allclose(harmonics.synthesise(harmonics.radial_alm(window, pole), 8), expected, atol=1e-12)
+    np.testing.assert_allclose(
+        harmonics.synthesise(harmonics.radial_alm(window, pole), 8), expected, atol=1e-12
+    )
 
 
 def test_pixel_window_equals_the_power_of_pixel_shapes():
@@ -67,8 +75,12 @@ def test_pixel_window_equals_the_power_of_pixel_shapes():
     parents = np.arange(12 * fine**2) // (fine // nside) ** 2
     shapes = (healpy.reorder(1.0 * (parents == pixel), n2r=True) for pixel in range(12 * nside**2))
     power = np.mean([healpy.anafast(shape, lmax=lmax, iter=0) for shape in shapes], axis=0)
-    np.testing.assert_allclose(windows.pixel_window(nside, lmax), np.sqrt(power / power[0]), rtol=1e-3)
+    np.testing.assert_allclose(
+        windows.pixel_window(nside, lmax), np.sqrt(power / power[0]), rtol=1e-3
+    )
 
 
 def test_pixel_window_scales_with_nside():
-    np.testing.assert_allclose(windows.pixel_window(2048, 4096)[::16], windows.pixel_window(128, 256), atol=1.5e-3)
+    np.testing.assert_allclose(
+        windows.pixel_window(2048, 4096)[::16], windows.pixel_window(128, 256), atol=1.5e-3
+    )

@@ -36,7 +36,10 @@ def text(path, *columns, title=""):
 @pytest.mark.parametrize(
     ("spellings", "meaning"),
     [
-        (["µK", "μK_CMB", r"$\mu$K", "micro-Kelvin", "uK-CMB", "10^-6 K", "1e-6 K", "[uK]"], (1, 1)),
+        (
+            ["µK", "μK_CMB", r"$\mu$K", "micro-Kelvin", "uK-CMB", "10^-6 K", "1e-6 K", "[uK]"],
+            (1, 1),
+        ),
         (["K_CMB^2", "(K_CMB)^2", "Kcmb2", "K**2", "K²", "K-CMB^2"], (1e6, 2)),
         (["mK^-2", "1/mK^2", "mK-2", "mK^{-2}", "mK⁻²", "1/(mK_CMB)^2"], (1e3, -2)),
         (["dT/T", "ΔT/T_CMB", "dimensionless"], (2.7255e6, 1)),
@@ -50,7 +53,11 @@ def test_units(spellings, meaning):
 @pytest.mark.parametrize("header", [0, 1])
 @pytest.mark.parametrize(
     ("card", "value", "frame"),
-    [("COORD", "C", "equatorial"), ("COORDSYS", "Equatorial (J2000)", "equatorial"), ("SKYCOORD", "ecl", "ecliptic")],
+    [
+        ("COORD", "C", "equatorial"),
+        ("COORDSYS", "Equatorial (J2000)", "equatorial"),
+        ("SKYCOORD", "ecl", "ecliptic"),
+    ],
 )
 def test_unit_and_frame_in_other_cards(tmp_path, header, card, value, frame):
     path = write(tmp_path / "m.fits", DATA / 1e3, "unknown")
@@ -70,7 +77,10 @@ def test_unclear_frame_must_be_given(tmp_path, cards):
 
 def test_mask_and_noise_with_no_frame_on_an_equatorial_map(tmp_path):
     path, north = write(tmp_path / "m.fits", coord="C"), 1.0 * (np.arange(DATA.size) < 400)
-    mask, noise = write(tmp_path / "k.fits", north, ""), {"variance_map": write(tmp_path / "v.fits", RMS, "uK")}
+    mask, noise = (
+        write(tmp_path / "k.fits", north, ""),
+        {"variance_map": write(tmp_path / "v.fits", RMS, "uK")},
+    )
     with pytest.raises(InputError, match=r"set sky\.mask_frame"):
         load(path, mask=mask, frame="equatorial")
     np.testing.assert_array_equal(load(path, mask=mask, mask_frame="equatorial").mask, north)
@@ -95,15 +105,25 @@ def test_mask_and_noise_with_no_frame_on_an_equatorial_map(tmp_path):
     ],
 )
 def test_noise_map_in_any_power(tmp_path, values, name, unit, given):
-    path, noise = write(tmp_path / "m.fits"), write(tmp_path / "n.fits", values, unit, column_names=[name])
+    path, noise = (
+        write(tmp_path / "m.fits"),
+        write(tmp_path / "n.fits", values, unit, column_names=[name]),
+    )
     if given:
         with pytest.raises(InputError, match=r"set sky\.noise\.unit"):
             load(path, noise={"variance_map": noise})
-    np.testing.assert_allclose(load(path, noise={"variance_map": noise, "unit": given}).noise.variance, RMS**2)
+    np.testing.assert_allclose(
+        load(path, noise={"variance_map": noise, "unit": given}).noise.variance, RMS**2
+    )
 
 
 def test_hits_and_variances_are_not_taken_for_each_other(tmp_path):
-    path = write(tmp_path / "m.fits", [DATA, RMS, RMS], ["uK", "", "uK^2"], column_names=["T", "HITS", "II_COV"])
+    path = write(
+        tmp_path / "m.fits",
+        [DATA, RMS, RMS],
+        ["uK", "", "uK^2"],
+        column_names=["T", "HITS", "II_COV"],
+    )
     with pytest.raises(InputError, match="holds hits"):
         load(path, noise={"variance_map": path, "field": 1})
     with pytest.raises(InputError, match="holds a variance"):
@@ -120,19 +140,29 @@ def test_several_maps_in_a_file(tmp_path):
     masks = tables(tmp_path / "k.fits", cards, A={"GAL40": DATA > 0}, B={"GAL60": DATA > -20})
     with pytest.raises(InputError, match=r"sky\.mask_field to one of A/GAL40, B/GAL60"):
         load(path, field="F100", mask=masks)
-    np.testing.assert_array_equal(load(path, field="F100", mask=masks, mask_field="GAL60").mask, DATA > -20)
+    np.testing.assert_array_equal(
+        load(path, field="F100", mask=masks, mask_field="GAL60").mask, DATA > -20
+    )
 
 
 def test_map_behind_another_table_and_before_its_polarisation(tmp_path):
     pixels = {"PIXEL": np.arange(500), "SIGNAL": DATA[:500]}
-    path = tables(tmp_path / "m.fits", {"NSIDE": 8}, INFO={"GHZ": [143]}, TEMPERATURE=pixels, Q_POLARISATION=pixels)
+    path = tables(
+        tmp_path / "m.fits",
+        {"NSIDE": 8},
+        INFO={"GHZ": [143]},
+        TEMPERATURE=pixels,
+        Q_POLARISATION=pixels,
+    )
     for extension in 2, 3:
         fits.setval(path, "ORDERING", value="RING", ext=extension)
     np.testing.assert_allclose(load(path, unit="uK").data, np.r_[DATA[:500], np.zeros(268)])
 
 
 def test_whole_map_marked_explicit(tmp_path):
-    fits.setval(path := write(tmp_path / "m.fits", [DATA, RMS, RMS]), "INDXSCHM", value="EXPLICIT", ext=1)
+    fits.setval(
+        path := write(tmp_path / "m.fits", [DATA, RMS, RMS]), "INDXSCHM", value="EXPLICIT", ext=1
+    )
     np.testing.assert_allclose(load(path).data, DATA)
 
 
@@ -141,7 +171,10 @@ def test_whole_map_marked_explicit(tmp_path):
     [
         (lambda path: healpy.write_alm(path, healpy.map2alm(DATA)), "alm2map"),
         (lambda path: np.save(path, DATA) or path.with_suffix(".fits.npy").rename(path), "NumPy"),
-        (lambda path: path.write_text("<!DOCTYPE html>\n" * 300), "not a FITS file: it begins with '<!DOCTYPE"),
+        (
+            lambda path: path.write_text("<!DOCTYPE html>\n" * 300),
+            "not a FITS file: it begins with '<!DOCTYPE",
+        ),
         (lambda path: write(path, unit="MJy/sr"), "intensity"),
         (lambda path: write(path, unit="K^2"), "no temperature"),
         (lambda path: write(path, extra_header=[("TEMPTYPE", "ANTENNA")]), "Rayleigh"),
@@ -165,7 +198,9 @@ def test_other_things_given_as_a_map(tmp_path, make, cause):
         lambda path: text(path, ELL, BEAM, BEAM**2, title="l B_l B_l^2"),
         lambda path: text(path, ELL, BEAM, title="B_l = exp(-l(l+1) sigma^2/2)"),
         lambda path: text(path, ELL[2:], BEAM[2:]),
-        lambda path: tables(path.with_suffix(".fits"), TT={"TT_2_TT": BEAM**2}, EE={"EE_2_EE": BEAM}),
+        lambda path: tables(
+            path.with_suffix(".fits"), TT={"TT_2_TT": BEAM**2}, EE={"EE_2_EE": BEAM}
+        ),
     ],
 )
 def test_beams_as_people_save_them(tmp_path, make):
@@ -180,11 +215,17 @@ def test_beams_as_people_save_them(tmp_path, make):
         (lambda path: text(path, BEAM[2:]), "starts at l = 2"),
         (lambda path: text(path, ELL, 1.1 * BEAM), "not normalised: it tends to 1.1 "),
         (lambda path: text(path, ELL, BEAM**2, title="l W_l"), "or its square"),
-        (lambda path: text(path, ELL, BEAM**2, title="the squared beam of our telescope"), "or its square"),
+        (
+            lambda path: text(path, ELL, BEAM**2, title="the squared beam of our telescope"),
+            "or its square",
+        ),
         (lambda path: path.write_text("1\n1\n1\n#N/A\n0.9\n0.8\n") and path, "gap near line 3"),
         (lambda path: text(path, [ELL], [BEAM]), "only 1 rows"),
         (lambda path: tables(path.with_suffix(".fits"), BEAM={"INT_BEAM": []}), "fwhm_arcmin"),
-        (lambda path: tables(path.with_suffix(".fits"), BEAM={"INT_BEAM": 0 * BEAM}), "fwhm_arcmin"),
+        (
+            lambda path: tables(path.with_suffix(".fits"), BEAM={"INT_BEAM": 0 * BEAM}),
+            "fwhm_arcmin",
+        ),
     ],
 )
 def test_unclear_beams_are_refused(tmp_path, make, cause):
@@ -197,7 +238,9 @@ def test_unclear_beams_are_refused(tmp_path, make, cause):
     [
         lambda path: text(path, CL),
         lambda path: text(path, DL, DL / 100, 0 * DL),
-        lambda path: text(path, ELL[2:], DL[2:] / 2.7255e6**2, DL[2:] * 1e-17, title="1:l 2:TT 3:EE"),
+        lambda path: text(
+            path, ELL[2:], DL[2:] / 2.7255e6**2, DL[2:] * 1e-17, title="1:l 2:TT 3:EE"
+        ),
         lambda path: text(path, ELL, CL / 2.7255e6**2),
         lambda path: text(path, DL / 1e5, DL, ELL, title="EE TT ell"),
         lambda path: text(path, ELL, 2 * DL, DL, title="L total TT [uK^2]"),

@@ -21,7 +21,9 @@ def observe(data, **keys):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("keep", [KEEP, ALL_BUT_THREE, ~KEEP])
-@pytest.mark.parametrize("fill", [0, -999, -999.9, 9999, -32768, 1e20, healpy.UNSEEN * 1e6, healpy.UNSEEN * 1e-12])
+@pytest.mark.parametrize(
+    "fill", [0, -999, -999.9, 9999, -32768, 1e20, healpy.UNSEEN * 1e6, healpy.UNSEEN * 1e-12]
+)
 def test_fill_values_are_masked(fill, keep, dtype):
     np.testing.assert_array_equal(observe(np.where(keep, SKY, fill).astype(dtype)).mask, keep)
 
@@ -39,7 +41,9 @@ def test_map_times_one_mask_and_given_another():
 def test_what_lies_under_the_mask_decides_nothing():
     real_value = SKY[KEEP][0]
     noise = np.where(KEEP, 5, np.linspace(-1, 1e-9, SKY.size))
-    np.testing.assert_array_equal(observe(np.where(KEEP, SKY, real_value), mask=KEEP, noise_rms_uK=noise).mask, KEEP)
+    np.testing.assert_array_equal(
+        observe(np.where(KEEP, SKY, real_value), mask=KEEP, noise_rms_uK=noise).mask, KEEP
+    )
 
 
 @pytest.mark.parametrize("step", [0.01, 0.1, 1, 10, 40, 100])
@@ -66,7 +70,10 @@ def test_bright_pixel_and_repeated_pixels_are_no_fill():
 def test_marks_in_the_noise_or_the_mask(tmp_path, mark):
     np.testing.assert_array_equal(observe(SKY, noise_rms_uK=np.where(KEEP, 5, mark)).mask, KEEP)
     np.testing.assert_array_equal(observe(SKY, mask=np.where(KEEP, 1, mark)).mask, KEEP)
-    noise = {"hits_map": write(tmp_path / "hits.fits", np.where(KEEP, 9.0, mark), ""), "sigma0_uK": 15}
+    noise = {
+        "hits_map": write(tmp_path / "hits.fits", np.where(KEEP, 9.0, mark), ""),
+        "sigma0_uK": 15,
+    }
     found = load(write(tmp_path / "m.fits", SKY), noise=noise)
     np.testing.assert_allclose(found.noise.variance, np.where(KEEP, 25, np.inf))
 

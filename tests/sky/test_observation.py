@@ -14,9 +14,15 @@ USUAL = {"fwhm_arcmin": 900, "noise_rms_uK": 3}
 
 
 def test_noise_forms_agree():
-    forms = {"noise_rms_uK": 3}, {"noise_variance_uK2": BLANK + 9}, {"noise_cl_uK2": 9 * 4 * np.pi / 768}
+    forms = (
+        {"noise_rms_uK": 3},
+        {"noise_variance_uK2": BLANK + 9},
+        {"noise_cl_uK2": 9 * 4 * np.pi / 768},
+    )
     for form in forms:
-        np.testing.assert_allclose(Observation.from_arrays(BLANK, fwhm_arcmin=900, **form).noise.variance, 9)
+        np.testing.assert_allclose(
+            Observation.from_arrays(BLANK, fwhm_arcmin=900, **form).noise.variance, 9
+        )
 
 
 def test_missing_values_are_masked_and_the_input_is_left_alone():
@@ -94,7 +100,9 @@ def test_wrong_unit_is_caught(masked_sky, factor):
 def test_degraded_sky_follows_its_own_model(pixel_window):
     coarse = degrade(make_sky(128, fwhm_arcmin=60, rms=30, pixel_window=pixel_window), 32)
     count = coarse.mask.sum()
-    assert InverseCovariance(coarse).norm(coarse.data, accuracy=1e-4) / count == pytest.approx(1, abs=0.05)
+    assert InverseCovariance(coarse).norm(coarse.data, accuracy=1e-4) / count == pytest.approx(
+        1, abs=0.05
+    )
 
 
 def test_partly_masked_pixels_get_the_variance_that_they_have():
@@ -103,17 +111,23 @@ def test_partly_masked_pixels_get_the_variance_that_they_have():
     holed = Observation.from_arrays(whole.data, mask=mask, fwhm_arcmin=125, noise_rms_uK=0.5)
     exact, partial = degrade(whole, 16), degrade(holed, 16)
     used = partial.mask & (partial.noise.variance > 1.01 * exact.noise.variance)
-    pulls = (partial.data - exact.data)[used] / np.sqrt(partial.noise.variance[used] - exact.noise.variance[used])
+    pulls = (partial.data - exact.data)[used] / np.sqrt(
+        partial.noise.variance[used] - exact.noise.variance[used]
+    )
     assert pulls.std() == pytest.approx(1, abs=0.1)
 
 
 def test_very_noisy_pixels_do_not_pass_for_a_wrong_unit():
     variance = np.where(np.arange(768) % 3, 4.0, 1e10)
-    sky = simulate(Observation.from_arrays(BLANK, fwhm_arcmin=900, noise_variance_uK2=variance), seed=0)
+    sky = simulate(
+        Observation.from_arrays(BLANK, fwhm_arcmin=900, noise_variance_uK2=variance), seed=0
+    )
     assert require_plausible_power(sky) is None
 
 
-@pytest.mark.parametrize("name", ["data", "mask", "noise_variance", "beam", "spectrum", "white_variance", "transfer"])
+@pytest.mark.parametrize(
+    "name", ["data", "mask", "noise_variance", "beam", "spectrum", "white_variance", "transfer"]
+)
 def test_arrays_cannot_be_edited(masked_sky, name):
     with pytest.raises(ValueError, match="read-only"):
         getattr(masked_sky, name)[5] = 0

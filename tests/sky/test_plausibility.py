@@ -11,7 +11,14 @@ from pycore.sky.checks.screening import screened
 from tests.skies import make_sky
 
 NSIDE, FWHM = 64, 100
-PATTERN = {"handedness": "left", "omega_m": 0.2, "omega_lambda": 0.3, "x": 0.6, "vorticity": 5e-9, "beta_deg": 80}
+PATTERN = {
+    "handedness": "left",
+    "omega_m": 0.2,
+    "omega_lambda": 0.3,
+    "x": 0.6,
+    "vorticity": 5e-9,
+    "beta_deg": 80,
+}
 
 
 @pytest.fixture(scope="module")
@@ -32,10 +39,14 @@ def test_model_is_the_mean_power_through_the_mask(sky):
 @pytest.mark.parametrize(
     "anomaly",
     [
-        lambda sky: sources.plant(sky, [sources.Source(sources.bubble(), 30, 20, size, 1e-4) for size in (8, 80)]),
+        lambda sky: sources.plant(
+            sky, [sources.Source(sources.bubble(), 30, 20, size, 1e-4) for size in (8, 80)]
+        ),
         lambda sky: dipole.simulate(sky, amplitude=0.5, lon_deg=0, lat_deg=90, lmax=128, seed=0),
         lambda sky: bianchi.plant(sky, bianchi.Pattern(**PATTERN)),
-        lambda sky: sky.with_data(make_sky(NSIDE, fwhm_arcmin=FWHM, rms=1e-3, spectrum="wmap7").data),
+        lambda sky: sky.with_data(
+            make_sky(NSIDE, fwhm_arcmin=FWHM, rms=1e-3, spectrum="wmap7").data
+        ),
     ],
 )
 def test_anomalies_and_a_noise_floor_pass(sky, anomaly):
@@ -50,12 +61,26 @@ def test_anomalies_and_a_noise_floor_pass(sky, anomaly):
         (lambda sky: sky.with_data(sky.data * 2.725), "calibration"),
         (lambda sky: sky.with_data(sky.data / 2.7255), "dimensionless, and was read as K"),
         (lambda sky: sky.with_data(sky.data / 2.7255e6), "dimensionless, and was read as uK"),
-        (lambda sky: replace(sky, spectrum=sky.spectrum * np.arange(sky.spectrum.size) ** 2 / 6), "not D_l"),
-        (lambda sky: make_sky(NSIDE, fwhm_arcmin=FWHM / 60, pixel_window=False).with_data(sky.data), "arcminutes"),
+        (
+            lambda sky: replace(sky, spectrum=sky.spectrum * np.arange(sky.spectrum.size) ** 2 / 6),
+            "not D_l",
+        ),
+        (
+            lambda sky: make_sky(NSIDE, fwhm_arcmin=FWHM / 60, pixel_window=False).with_data(
+                sky.data
+            ),
+            "arcminutes",
+        ),
         (lambda sky: make_sky(NSIDE, fwhm_arcmin=70).with_data(sky.data), "smoother"),
         (lambda sky: make_sky(NSIDE, fwhm_arcmin=130).with_data(sky.data), "beam too wide"),
-        (lambda sky: sky.with_data(make_sky(NSIDE, fwhm_arcmin=FWHM, rms=40).data), "noise too low"),
-        (lambda sky: make_sky(NSIDE, fwhm_arcmin=FWHM, rms=200).with_data(sky.data), "noise is too high"),
+        (
+            lambda sky: sky.with_data(make_sky(NSIDE, fwhm_arcmin=FWHM, rms=40).data),
+            "noise too low",
+        ),
+        (
+            lambda sky: make_sky(NSIDE, fwhm_arcmin=FWHM, rms=200).with_data(sky.data),
+            "noise is too high",
+        ),
     ],
 )
 def test_wrong_description_is_refused_with_its_cause(sky, told, cause):
@@ -78,7 +103,10 @@ def test_region_emptied_before_a_dipole_was_removed_is_refused():
 
 def test_galaxy_must_be_masked_unless_the_check_is_off(sky):
     latitude = healpy.pix2ang(NSIDE, np.arange(sky.data.size), lonlat=True)[1]
-    clean, galaxy = make_sky(NSIDE, fwhm_arcmin=FWHM, masked=False), 1500 * np.exp(-((latitude / 1.5) ** 2))
+    clean, galaxy = (
+        make_sky(NSIDE, fwhm_arcmin=FWHM, masked=False),
+        1500 * np.exp(-((latitude / 1.5) ** 2)),
+    )
     assert judged(sky.with_data(sky.data + galaxy)) == pytest.approx(judged(sky))
     with pytest.raises(pycore.InputError, match="foreground"):
         require_plausible_power(clean.with_data(clean.data + galaxy))

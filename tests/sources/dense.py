@@ -12,8 +12,12 @@ def whitened_templates(sky, profile, sizes_deg, centres):
     values, vectors = np.linalg.eigh(reference.precision(sky))
     root = vectors[:, 4:] * np.sqrt(values[4:])  # the first four are the monopole and dipole
     steps = np.linspace(0, np.pi, 6000)
-    places = np.rint(np.arccos(np.clip(centres @ reference.directions(sky).T, -1, 1)) / steps[1]).astype(int)
-    windows = [reference.window(profile, size, sky.lmax, steps=400) * sky.transfer for size in sizes_deg]
+    places = np.rint(
+        np.arccos(np.clip(centres @ reference.directions(sky).T, -1, 1)) / steps[1]
+    ).astype(int)
+    windows = [
+        reference.window(profile, size, sky.lmax, steps=400) * sky.transfer for size in sizes_deg
+    ]
     rows = [reference.series(window, np.cos(steps))[places] @ root for window in windows]
     return np.vstack(rows).astype(np.float32), sky.data[sky.mask] @ root
 
@@ -21,7 +25,9 @@ def whitened_templates(sky, profile, sizes_deg, centres):
 def summarise(numbers, likelihoods):
     """ln B and the 95% limit, from L(N̄) at even steps."""
     cumulative = np.append(0, np.cumsum((likelihoods[1:] + likelihoods[:-1]) / 2))
-    return np.log(cumulative[-1] / (numbers.size - 1)), np.interp(0.95, cumulative / cumulative[-1], numbers)
+    return np.log(cumulative[-1] / (numbers.size - 1)), np.interp(
+        0.95, cumulative / cumulative[-1], numbers
+    )
 
 
 def bubble_population(sky, size_range_deg, most, *, particles=6000):
@@ -46,14 +52,20 @@ def bubble_population(sky, size_range_deg, most, *, particles=6000):
     marks, mark_sums = 1 + alone / 100, np.zeros(particles)
     for count in range(int(most + 4 * np.sqrt(most))):
         nodes = rng.choice(prior.size, particles, p=proposal)
-        cumulative = ratios(q[nodes] - np.sum(sums * templates[nodes], axis=1), information[nodes]).cumsum(axis=1)
+        cumulative = ratios(
+            q[nodes] - np.sum(sums * templates[nodes], axis=1), information[nodes]
+        ).cumsum(axis=1)
         gains = cumulative[:, -1] / amplitudes.size * prior[nodes] / proposal[nodes]
         if count:
             gains *= (count + 1) / count * mark_sums / (mark_sums + marks[nodes])
         evidences.append(evidences[-1] * gains.mean())
-        drawn = amplitudes[np.sum(cumulative < rng.random((particles, 1)) * cumulative[:, -1:], axis=1)]
+        drawn = amplitudes[
+            np.sum(cumulative < rng.random((particles, 1)) * cumulative[:, -1:], axis=1)
+        ]
         sums += drawn[:, None] * templates[nodes]
-        kept = np.searchsorted(gains.cumsum() / gains.sum(), (np.arange(particles) + 0.5) / particles)
+        kept = np.searchsorted(
+            gains.cumsum() / gains.sum(), (np.arange(particles) + 0.5) / particles
+        )
         sums, mark_sums = sums[kept], (mark_sums + marks[nodes])[kept]
     numbers = np.linspace(0, most, 401)
     return summarise(numbers, poisson.pmf(np.arange(len(evidences)), numbers[:, None]) @ evidences)

@@ -26,7 +26,9 @@ from tests.skies import make_sky
 
 QUICK = SearchSettings(patch_memory_mb=4, variance_skies=32)
 ROUGH = QUICK.model_copy(update={"tolerance": 0.5})
-THREE_FILTERS = replace(bubble(), size_range_deg=(14.0, 16.0), thresholds={6: 4.0, 15: 3.5, 40: 3.0})
+THREE_FILTERS = replace(
+    bubble(), size_range_deg=(14.0, 16.0), thresholds={6: 4.0, 15: 3.5, 40: 3.0}
+)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +37,11 @@ def inverse(masked_sky):
 
 
 def make_bank(inverse):
-    return filter_bank(inverse.instrument, THREE_FILTERS, *measure_shares(inverse, [THREE_FILTERS], skies=96, seed=0))
+    return filter_bank(
+        inverse.instrument,
+        THREE_FILTERS,
+        *measure_shares(inverse, [THREE_FILTERS], skies=96, seed=0),
+    )
 
 
 @pytest.fixture(scope="module")
@@ -48,19 +54,27 @@ def favoured(result):
 
 
 def distance_deg(first, second):
-    return np.degrees(separation(*(from_galactic(each.lon_deg, each.lat_deg) for each in (first, second))))
+    return np.degrees(
+        separation(*(from_galactic(each.lon_deg, each.lat_deg) for each in (first, second)))
+    )
 
 
 @pytest.mark.parametrize("even_noise", [False, True])
 def test_significance_has_unit_variance_beside_the_mask(masked_sky, even_noise):
-    sky = replace(masked_sky, noise_variance=np.where(masked_sky.mask, 25.0, np.inf)) if even_noise else masked_sky
+    sky = (
+        replace(masked_sky, noise_variance=np.where(masked_sky.mask, 25.0, np.inf))
+        if even_noise
+        else masked_sky
+    )
     bank = make_bank(InverseCovariance(sky))
     centres, precision = (
         np.array(healpy.pix2vec(bank.nside, np.arange(0, 12 * bank.nside**2, 11))).T,
         reference.precision(sky),
     )
     for window, variance in zip(bank.windows, bank.variance[:, ::11], strict=True):
-        templates = reference.series(window * sky.transfer[: window.size], centres @ reference.directions(sky).T)
+        templates = reference.series(
+            window * sky.transfer[: window.size], centres @ reference.directions(sky).T
+        )
         exact = np.sum(templates @ precision * templates, axis=1)
         beside, clear = (exact > 0.25) & (exact < 0.97), exact > 0.98
         assert beside.sum() > 40
@@ -73,11 +87,18 @@ def test_significance_has_unit_variance_beside_the_mask(masked_sky, even_noise):
 
 
 def test_recalibrated_thresholds_give_the_false_alarms_asked_for(inverse, bank):
-    (thresholds,) = recalibrate(inverse, [bank], ThresholdSettings(skies=150), min_share=0.05, seed=0)
+    (thresholds,) = recalibrate(
+        inverse, [bank], ThresholdSettings(skies=150), min_share=0.05, seed=0
+    )
     rng, counts = np.random.default_rng(5), []
     for _ in range(150):
         maps = bank.significance(inverse.filter(draw_sky(inverse.instrument, rng)[0]))
-        counts.append([local_maxima(bank, index, maps[index], level).size for index, level in enumerate(thresholds)])
+        counts.append(
+            [
+                local_maxima(bank, index, maps[index], level).size
+                for index, level in enumerate(thresholds)
+            ]
+        )
     np.testing.assert_allclose(np.mean(counts, axis=0), 1, atol=0.4)
 
 
@@ -95,7 +116,9 @@ def test_each_planted_source_counts_once(sources, monkeypatch):
     def give_up(*arguments):
         raise ConvergenceError("the chain was cut short")
 
-    monkeypatch.setattr(pipeline, "take_census", give_up)  # which must cost the search its verdict, and nothing else
+    monkeypatch.setattr(
+        pipeline, "take_census", give_up
+    )  # which must cost the search its verdict, and nothing else
     model = sources[0].model
     result = search(plant(make_sky(32), sources), [model], settings=ROUGH)[model.name]
     assert result.population.no_verdict_reason.endswith("since the chain was cut short.")
@@ -112,7 +135,11 @@ def test_limits_grow_until_they_hold_the_peak(masked_sky):
     filtered, tight = FilteredSky.of(sky.inverse), Limits(100, 44, 2, 31, 34)
     fixed, grown, wide = (
         evaluate(sky, filtered, bubble(), proposal, QUICK, None).ln_evidence_ratio
-        for proposal in (SearchRegion(tight), SearchRegion(tight, 90), SearchRegion(Limits(100, 40, 25, 15, 60)))
+        for proposal in (
+            SearchRegion(tight),
+            SearchRegion(tight, 90),
+            SearchRegion(Limits(100, 40, 25, 15, 60)),
+        )
     )
     assert fixed < wide - 1
     assert grown == pytest.approx(wide, abs=0.1)
@@ -120,31 +147,52 @@ def test_limits_grow_until_they_hold_the_peak(masked_sky):
 
 def test_neighbour_is_averaged_over_the_subtracted_posterior():
     model = bubble()
-    sky = Resolutions(plant(make_sky(masked=False), [Source(model, 0, 0, 25, 8e-5), Source(model, 35, 0, 25, 5e-5)]))
+    sky = Resolutions(
+        plant(
+            make_sky(masked=False), [Source(model, 0, 0, 25, 8e-5), Source(model, 35, 0, 25, 5e-5)]
+        )
+    )
     filtered = FilteredSky.of(sky.inverse)
 
     def neighbour(pixels):
-        return evaluate(sky, filtered.less(pixels, sky.inverse), model, SearchRegion(Limits(35, 0, 6, 20, 30)), QUICK, None)
+        return evaluate(
+            sky,
+            filtered.less(pixels, sky.inverse),
+            model,
+            SearchRegion(Limits(35, 0, 6, 20, 30)),
+            QUICK,
+            None,
+        )
 
     strong = evaluate(sky, filtered, model, SearchRegion(Limits(0, 0, 9, 17, 35)), QUICK, None)
-    ours = allow_for_spread(sky, model, neighbour(mean_map(sky.observation, model, [strong])), [strong])
+    ours = allow_for_spread(
+        sky, model, neighbour(mean_map(sky.observation, model, [strong])), [strong]
+    )
     draws = [
         Source(model, *to_galactic(where), size, *amplitudes)
         for where, size, amplitudes in zip(*strong.draws, strict=True)
     ]
-    each = [neighbour(source_map(sky.observation, [draw])).ln_evidence_ratio for draw in draws[:128]]
+    each = [
+        neighbour(source_map(sky.observation, [draw])).ln_evidence_ratio for draw in draws[:128]
+    ]
     assert ours.ln_evidence_ratio == pytest.approx(logsumexp(each, b=1 / len(each)), abs=0.1)
 
 
 def test_spread_ignores_an_overlap_that_the_mask_hides(masked_sky, masked_precision):
     model, sky = bubble(), Resolutions(masked_sky)
-    found = evaluate(sky, FilteredSky.of(sky.inverse), model, SearchRegion(Limits(0, 60, 6, 20, 30)), QUICK, None)
+    found = evaluate(
+        sky, FilteredSky.of(sky.inverse), model, SearchRegion(Limits(0, 60, 6, 20, 30)), QUICK, None
+    )
 
     def hidden(amplitudes):
-        draws = Draws(np.tile(from_galactic(0, 0), (64, 1)), np.full(64, 5.0), np.resize(amplitudes, (64, 1)))
+        draws = Draws(
+            np.tile(from_galactic(0, 0), (64, 1)), np.full(64, 5.0), np.resize(amplitudes, (64, 1))
+        )
         return replace(found, draws=draws, ln_evidence_ratio=0.0)
 
-    unmasked = allow_for_spread(Resolutions(make_sky(masked=False)), model, hidden([3e-4]), [hidden([3e-4, -3e-4])])
+    unmasked = allow_for_spread(
+        Resolutions(make_sky(masked=False)), model, hidden([3e-4]), [hidden([3e-4, -3e-4])]
+    )
     masked = allow_for_spread(sky, model, hidden([3e-4]), [hidden([3e-4, -3e-4])])
     template = source_map(masked_sky, [Source(model, 0, 0, 5, 3e-4)])[masked_sky.mask]
     exact = np.log(np.cosh(template @ masked_precision @ template))
@@ -155,7 +203,12 @@ def test_spread_ignores_an_overlap_that_the_mask_hides(masked_sky, masked_precis
 def test_second_frequency_drops_what_it_does_not_show(masked_sky):
     real, foreground = Source(bubble(), 60, 50, 25, 1.2e-4), Source(bubble(), 240, -50, 25, 1.2e-4)
     result = search(
-        plant(masked_sky, [real, foreground]), [bubble()], settings=QUICK, confirm_with=plant(masked_sky, [real])
+        plant(masked_sky, [real, foreground]),
+        [bubble()],
+        settings=QUICK,
+        confirm_with=plant(masked_sky, [real]),
     )["bubble"]
     assert [distance_deg(each, real) < 8 for each in favoured(result)] == [True]
-    assert [each.reason for each in result.dropped if distance_deg(each, foreground) < 8] == ["unconfirmed"]
+    assert [each.reason for each in result.dropped if distance_deg(each, foreground) < 8] == [
+        "unconfirmed"
+    ]

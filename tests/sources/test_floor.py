@@ -21,12 +21,18 @@ from pycore.sources.resolutions import Resolutions
 from tests import reference
 from tests.sources.dense import whitened_templates
 
-SMALL = replace(texture(), size_range_deg=(4.0, 6.0), amplitude_range=(5e-5, 1e-4), thresholds={4: 3.5})
+SMALL = replace(
+    texture(), size_range_deg=(4.0, 6.0), amplitude_range=(5e-5, 1e-4), thresholds={4: 3.5}
+)
 
 
 def floored(mask=None):
-    blank = pycore.Observation.from_arrays(np.zeros(768), fwhm_arcmin=1280, noise_rms_uK=4, mask=mask)
-    return pycore.simulate(replace(blank, absent_variance=np.where(blank.mask, blank.noise.variance, 0)), seed=1)
+    blank = pycore.Observation.from_arrays(
+        np.zeros(768), fwhm_arcmin=1280, noise_rms_uK=4, mask=mask
+    )
+    return pycore.simulate(
+        replace(blank, absent_variance=np.where(blank.mask, blank.noise.variance, 0)), seed=1
+    )
 
 
 NORTH = healpy.pix2vec(8, np.arange(768))[2] > 0
@@ -37,10 +43,16 @@ def test_mean_bayes_factor_is_one_where_the_mask_hides_most_of_a_source():
     sky, model = floored(NORTH), replace(bubble(), size_range_deg=(10.0, 60.0))
     (shares,) = measure_shares(InverseCovariance(sky), [model], skies=32, seed=0)
     turns = np.arange(300)  # an even spiral, which does not line up with the pixels
-    sizes, centres = np.array([12.0, 25, 50]), healpy.ang2vec(np.arccos((turns + 0.5) / 150 - 1), 2.4 * turns)
+    sizes, centres = (
+        np.array([12.0, 25, 50]),
+        healpy.ang2vec(np.arccos((turns + 0.5) / 150 - 1), 2.4 * turns),
+    )
     windows = template_windows(model, sizes, sky.lmax)[:, 0]
     templates = np.array(
-        [reference.series(each * sky.transfer, centres @ reference.directions(sky).T) for each in windows]
+        [
+            reference.series(each * sky.transfer, centres @ reference.directions(sky).T)
+            for each in windows
+        ]
     )
     weighted = templates @ reference.precision(sky)
     information = np.sum(weighted * templates, axis=-1)
@@ -80,7 +92,8 @@ def test_candidate_has_the_likelihood_of_its_q(method, mask):
 
     cosines = reference.directions(sky) @ from_galactic(found.lon_deg, found.lat_deg)
     windows = [
-        reference.window(each, found.size_deg, sky.lmax) for each in (reference.bubble_profile, reference.edge_profile)
+        reference.window(each, found.size_deg, sky.lmax)
+        for each in (reference.bubble_profile, reference.edge_profile)
     ]
     templates = np.array([reference.series(window * sky.transfer, cosines) for window in windows])
     weighted = templates @ reference.precision(sky)
@@ -88,7 +101,9 @@ def test_candidate_has_the_likelihood_of_its_q(method, mask):
     variance = information - weighted * sky.noise.floor[sky.mask] @ weighted.T
     assert found.significance**2 == pytest.approx(q @ np.linalg.solve(variance, q), rel=0.02)
     errors = np.sqrt(np.linalg.inv(information @ np.linalg.solve(variance, information)).diagonal())
-    assert (found.fitted_amplitude_error, found.fitted_edge_amplitude_error) == pytest.approx(errors, rel=0.03)
+    assert (found.fitted_amplitude_error, found.fitted_edge_amplitude_error) == pytest.approx(
+        errors, rel=0.03
+    )
 
 
 def test_population_has_the_likelihood_of_q():
@@ -97,16 +112,26 @@ def test_population_has_the_likelihood_of_q():
     observation = plant(floored(), [Source(model, 60, 40, 5, 2e-4)])
     sky, most = Resolutions(observation), 0.01
     grid = lay_out(observation, model, *measure_shares(sky.inverse, [model], skies=16, seed=0))
-    settings, rng = SearchSettings(expected_number_max=most, tolerance=0.08), np.random.default_rng(0)
+    settings, rng = (
+        SearchSettings(expected_number_max=most, tolerance=0.08),
+        np.random.default_rng(0),
+    )
     found = take_census(sky, grid, sky.inverse.filter(observation.data), settings, rng)
 
-    (sizes, weights), (amplitudes, amplitude_weights) = reference.gauss(4, 6, 4), reference.gauss(1e-4, 3e-4, 12)
+    (sizes, weights), (amplitudes, amplitude_weights) = (
+        reference.gauss(4, 6, 4),
+        reference.gauss(1e-4, 3e-4, 12),
+    )
     centres = np.array(healpy.pix2vec(32, healpy.query_disc(32, from_galactic(60, 40), 0.3))).T
     templates, data = whitened_templates(observation, reference.texture_profile, sizes, centres)
-    ratios = np.repeat(floor.gains(observation, template_windows(model, sizes, sky.lmax)[:, 0]) ** 2, len(centres))
+    ratios = np.repeat(
+        floor.gains(observation, template_windows(model, sizes, sky.lmax)[:, 0]) ** 2, len(centres)
+    )
     q, information = ratios * (templates @ data), ratios * np.sum(templates**2, axis=1)
     terms = np.cosh(np.outer(q, amplitudes)) * np.exp(-np.outer(information, amplitudes**2) / 2)
-    by_size = np.average(terms, 1, amplitude_weights).reshape(sizes.size, -1).sum(axis=1) / (12 * 32**2)
+    by_size = np.average(terms, 1, amplitude_weights).reshape(sizes.size, -1).sum(axis=1) / (
+        12 * 32**2
+    )
     one_source = np.average(by_size, weights=weights * sizes**-3)
     assert one_source > 1000  # so the rest of the sky is nothing
     assert np.expm1(found.ln_bayes_factor) == pytest.approx(most / 2 * (one_source - 1), rel=0.1)

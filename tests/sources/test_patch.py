@@ -16,14 +16,24 @@ from tests.skies import make_sky
 
 def test_covariance_kernel_equals_legendre_sums_from_pole_to_antipode():
     rng = np.random.default_rng(0)
-    points = np.vstack([rng.standard_normal((250, 3)), [0, 0, 1] + 0.01 * rng.standard_normal((50, 3)), np.eye(3)])
+    points = np.vstack(
+        [rng.standard_normal((250, 3)), [0, 0, 1] + 0.01 * rng.standard_normal((50, 3)), np.eye(3)]
+    )
     points = np.vstack([points, -points[-20:]])
     points /= np.linalg.norm(points, axis=1, keepdims=True)
     signal, noise = builtin_spectrum("wmap7")[:500], 0.02 * healpy.gauss_beam(0.03, 300) ** 2
-    scale, diagonal, matrix = rng.random(len(points)), rng.random(len(points)), np.zeros((len(points),) * 2)
-    kernels.fill_covariance(radial_table(signal), radial_table(noise), scale, diagonal, points.T.copy(), matrix, 2)
+    scale, diagonal, matrix = (
+        rng.random(len(points)),
+        rng.random(len(points)),
+        np.zeros((len(points),) * 2),
+    )
+    kernels.fill_covariance(
+        radial_table(signal), radial_table(noise), scale, diagonal, points.T.copy(), matrix, 2
+    )
     cosines = points @ points.T
-    expected = reference.series(signal, cosines) + np.outer(scale, scale) * reference.series(noise, cosines)
+    expected = reference.series(signal, cosines) + np.outer(scale, scale) * reference.series(
+        noise, cosines
+    )
     np.testing.assert_allclose(matrix, np.tril(expected + np.diag(diagonal)), atol=2e-4, rtol=0)
 
 
@@ -31,13 +41,22 @@ def test_patch_equals_dense_algebra(masked_sky, masked_precision):
     pixels = np.flatnonzero(masked_sky.mask)
     patch = Patch.of(masked_sky, pixels, masked_sky.white_variance[pixels])
     expected = masked_precision @ masked_sky.data[pixels]
-    np.testing.assert_allclose(patch.solve(masked_sky.data[pixels]), expected, atol=1e-5 * np.abs(expected).max())
+    np.testing.assert_allclose(
+        patch.solve(masked_sky.data[pixels]), expected, atol=1e-5 * np.abs(expected).max()
+    )
     centre = from_galactic(40, 15)
     profiles = reference.bubble_profile, reference.edge_profile
     windows = np.array([reference.window(profile, 20, masked_sky.lmax) for profile in profiles])
-    templates = np.array([reference.series(each * masked_sky.transfer, patch.directions @ centre) for each in windows])
+    templates = np.array(
+        [
+            reference.series(each * masked_sky.transfer, patch.directions @ centre)
+            for each in windows
+        ]
+    )
     np.testing.assert_allclose(
-        patch.information(windows[None], centre[None])[0, 0], templates @ masked_precision @ templates.T, rtol=1e-5
+        patch.information(windows[None], centre[None])[0, 0],
+        templates @ masked_precision @ templates.T,
+        rtol=1e-5,
     )
 
 
@@ -57,7 +76,11 @@ def test_smoothing_scales_are_those_of_table_2():
 def test_memory_rule_takes_the_finest_resolution_that_fits(budget):
     sky, centre = make_sky(128, masked=False), from_galactic(10, 50)
     nside, pixels = paper_method.choose_pixels(sky, centre, 30, budget)
-    assert covariance_bytes(pixels.size) <= budget < covariance_bytes(disc_pixels(2 * nside, centre, 30).size)
+    assert (
+        covariance_bytes(pixels.size)
+        <= budget
+        < covariance_bytes(disc_pixels(2 * nside, centre, 30).size)
+    )
 
 
 def test_degraded_patch_with_correlated_noise_is_whitened():
@@ -67,14 +90,22 @@ def test_degraded_patch_with_correlated_noise_is_whitened():
     made = paper_method.make_patch(sky, inverse.filter(sky.data, accuracy=1), nside, pixels)
     data = made.data + rng.normal(0, np.sqrt(paper_method.REGULARISING_VARIANCE), pixels.size)
     assert nside == 32
-    assert np.mean(made.patch.whiten(data[None]) ** 2) == pytest.approx(1, abs=4 * np.sqrt(2 / pixels.size))
+    assert np.mean(made.patch.whiten(data[None]) ** 2) == pytest.approx(
+        1, abs=4 * np.sqrt(2 / pixels.size)
+    )
 
 
 def test_mask_is_filled_with_the_conditional_mean(masked_sky, masked_precision):
-    filled = paper_method.fill_mask(masked_sky, InverseCovariance(masked_sky).filter(masked_sky.data, accuracy=1e-6))
+    filled = paper_method.fill_mask(
+        masked_sky, InverseCovariance(masked_sky).filter(masked_sky.data, accuracy=1e-6)
+    )
     hidden = np.array(healpy.pix2vec(16, np.flatnonzero(~masked_sky.mask))).T
-    cross = reference.series(masked_sky.signal_spectrum, hidden @ reference.directions(masked_sky).T)
+    cross = reference.series(
+        masked_sky.signal_spectrum, hidden @ reference.directions(masked_sky).T
+    )
     np.testing.assert_allclose(
-        filled[~masked_sky.mask], cross @ masked_precision @ masked_sky.data[masked_sky.mask], atol=1e-3
+        filled[~masked_sky.mask],
+        cross @ masked_precision @ masked_sky.data[masked_sky.mask],
+        atol=1e-3,
     )
     assert abs(harmonics.analyse(filled, 4)[0]) < 1

@@ -27,9 +27,9 @@ def sky():
 
 def amplitude_rule(model, count=60):
     amplitudes, weights = reference.gauss(*model.amplitude_range, count)
-    return np.outer(model.signs, amplitudes).ravel(), np.tile(weights / weights.sum(), len(model.signs)) / len(
-        model.signs
-    )
+    return np.outer(model.signs, amplitudes).ravel(), np.tile(
+        weights / weights.sum(), len(model.signs)
+    ) / len(model.signs)
 
 
 def dense_one_source(sky, model, profile):
@@ -47,13 +47,17 @@ def dense_one_source(sky, model, profile):
         weighted = templates @ inverse
         q, information = weighted @ sky.data[sky.mask], np.sum(weighted * templates, axis=1)
         terms.append(
-            logsumexp(np.outer(q, amplitudes) - np.outer(information, amplitudes**2) / 2, b=amplitude_weights / q.size)
+            logsumexp(
+                np.outer(q, amplitudes) - np.outer(information, amplitudes**2) / 2,
+                b=amplitude_weights / q.size,
+            )
         )
     return logsumexp(terms, b=weights / weights.sum())
 
 
 @pytest.mark.parametrize(
-    ("model", "profile"), [(bubble(), reference.bubble_profile), (texture(), reference.texture_profile)]
+    ("model", "profile"),
+    [(bubble(), reference.bubble_profile), (texture(), reference.texture_profile)],
 )
 def test_grid_matches_dense_algebra_on_a_null_sky(sky, model, profile):
     inverse = InverseCovariance(sky)
@@ -71,13 +75,21 @@ def test_one_source_beside_the_mask_matches_dense_algebra_and_counts_once(sky):
     assert found.one_source.ln_bayes_factor == pytest.approx(exact, abs=0.1)
     assert found.one_source.ln_bayes_factor_error < 0.1
     assert [each.ln_evidence_ratio > 0 for each in found.candidates][:2] in ([True], [True, False])
-    assert found.candidates[0].ln_evidence_ratio + np.log(sky.f_sky) == pytest.approx(exact, abs=0.1)
+    assert found.candidates[0].ln_evidence_ratio + np.log(sky.f_sky) == pytest.approx(
+        exact, abs=0.1
+    )
 
 
 def test_side_lobes_of_a_source_far_beyond_the_prior_do_not_count(masked_sky):
-    planted = plant(masked_sky, [Source(LARGE_BUBBLE, 0, 45, 25, 5e-4), Source(LARGE_BUBBLE, 200, -50, 30, -1e-4)])
+    planted = plant(
+        masked_sky,
+        [Source(LARGE_BUBBLE, 0, 45, 25, 5e-4), Source(LARGE_BUBBLE, 200, -50, 30, -1e-4)],
+    )
     found = search(planted, [LARGE_BUBBLE], settings=ROUGH)["bubble"]
-    assert [np.sign(each.amplitude) for each in found.candidates if each.ln_evidence_ratio > 0] == [1, -1]
+    assert [np.sign(each.amplitude) for each in found.candidates if each.ln_evidence_ratio > 0] == [
+        1,
+        -1,
+    ]
     assert found.one_source.ln_bayes_factor == pytest.approx(
         found.candidates[0].ln_evidence_ratio + np.log(masked_sky.f_sky), abs=0.01
     )
@@ -90,13 +102,19 @@ def test_ratios_and_amplitude_shares_match_quadrature(model):
         np.append(rng.uniform(-5, 5, 200), [-11, 9]),
         np.exp(rng.uniform(np.log(1e3), np.log(1e5), 202)),
     )
-    terms = weights * np.exp(np.outer(significance * roots, amplitudes) - np.outer(roots, amplitudes) ** 2 / 2)
+    terms = weights * np.exp(
+        np.outer(significance * roots, amplitudes) - np.outer(roots, amplitudes) ** 2 / 2
+    )
     table = RatioTable(model, 1e5)
     ratios, ln_factor = table.ratios(significance, table.rows(roots))
-    np.testing.assert_allclose(np.log(ratios) + ln_factor, np.log(terms.sum(axis=1)), atol=0.05, rtol=0.01)
+    np.testing.assert_allclose(
+        np.log(ratios) + ln_factor, np.log(terms.sum(axis=1)), atol=0.05, rtol=0.01
+    )
     for cut in -6e-5, 1e-5, 4e-5:
         below = terms[:, amplitudes < cut].sum(axis=1) / terms.sum(axis=1)
-        np.testing.assert_allclose(share_below(model, significance * roots, roots**2, cut), below, atol=0.005)
+        np.testing.assert_allclose(
+            share_below(model, significance * roots, roots**2, cut), below, atol=0.005
+        )
 
 
 def test_an_edge_is_refused(sky):

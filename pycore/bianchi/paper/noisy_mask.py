@@ -10,7 +10,9 @@ from pycore.sky.low_multipoles import FIRST_MODE, LowMultipoles
 from pycore.sky.observation import Observation
 
 
-def with_noisy_mask(observation: Observation, basis: LowMultipoles, noise_uK: float, seed: int) -> DenseLikelihood:
+def with_noisy_mask(
+    observation: Observation, basis: LowMultipoles, noise_uK: float, seed: int
+) -> DenseLikelihood:
     """Section 3.3 of the paper: loud white noise fills the mask, and the map is then cut to lmax."""
     area, hidden = observation.pixel_area, ~observation.mask
     pixels, kept = observation.data.copy(), np.flatnonzero(observation.mask)

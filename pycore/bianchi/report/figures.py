@@ -35,7 +35,13 @@ def posterior_figure(title: str, family: FamilyResult, priors: Priors) -> Figure
     posteriors["none"] = family.without_pattern
     rows = len(first.samples) // COLUMNS + 1
     figure = Figure(figsize=(2.6 * COLUMNS, 2 * rows + 0.4))
-    margins = {"left": 0.03, "right": 0.97, "bottom": 0.28 / rows, "top": 1 - 0.3 / rows, "hspace": 0.6}
+    margins = {
+        "left": 0.03,
+        "right": 0.97,
+        "bottom": 0.28 / rows,
+        "top": 1 - 0.3 / rows,
+        "hspace": 0.6,
+    }
     grid = figure.add_gridspec(rows, COLUMNS, **margins)
     handles: dict[str, StepPatch] = {}
     for place, name in enumerate(first.samples):
@@ -47,21 +53,33 @@ def posterior_figure(title: str, family: FamilyResult, priors: Priors) -> Figure
     return figure
 
 
-def _draw_parameter(axes: Axes, name: str, shown: dict[str, Posterior], priors: Priors) -> dict[str, StepPatch]:
+def _draw_parameter(
+    axes: Axes, name: str, shown: dict[str, Posterior], priors: Priors
+) -> dict[str, StepPatch]:
     """The model with the highest evidence sets the middle of an angle's axis, and the note above the panel."""
     unit, suffix = UNITS.get(name, (1, " [deg]" if name.endswith("deg") else ""))
     leading = max(shown.values(), key=lambda each: each.ln_evidence)
     centre, note = leading.mean(name), NOTES.get(constraints.constraint(leading, priors, name), "")
-    limits = (centre - 180, centre + 180) if name in PERIODIC else constraints.prior_range(leading, priors, name)
+    limits = (
+        (centre - 180, centre + 180)
+        if name in PERIODIC
+        else constraints.prior_range(leading, priors, name)
+    )
     values = {hand: each.samples_around(name, centre) for hand, each in shown.items()}
     ends = np.ravel(
         [
-            np.quantile(values[hand], [1e-3, 1 - 1e-3], weights=shown[hand].weights, method="inverted_cdf")
+            np.quantile(
+                values[hand], [1e-3, 1 - 1e-3], weights=shown[hand].weights, method="inverted_cdf"
+            )
             for hand in shown
         ]
     )
     # Seen up close, a pile on the prior's end would look like a sharp measurement.
-    span = np.array(limits) if note else np.clip(ends.min() + np.ptp(ends) * np.array([-0.1, 1.1]), *limits)
+    span = (
+        np.array(limits)
+        if note
+        else np.clip(ends.min() + np.ptp(ends) * np.array([-0.1, 1.1]), *limits)
+    )
     handles = {}
     for hand, each in shown.items():
         density, edges = np.histogram(values[hand], BINS, tuple(span), weights=each.weights)
@@ -78,12 +96,21 @@ def map_figure(observation: Observation, family: FamilyResult, lmax: int) -> Fig
     figure = Figure(figsize=(11, 3.1 * len(family.patterns)))
     spacing = {"left": 0.05, "right": 0.98, "bottom": 0.03, "top": 0.92, "wspace": 0.1}
     grid = figure.subplots(
-        len(family.patterns), 2, squeeze=False, subplot_kw={"projection": "mollweide"}, gridspec_kw=spacing
+        len(family.patterns),
+        2,
+        squeeze=False,
+        subplot_kw={"projection": "mollweide"},
+        gridspec_kw=spacing,
     )
     for (left, right), (hand, found) in zip(grid, family.patterns.items(), strict=True):
         pattern = pattern_map(observation, found.best_fit, lmax)
         draw_map(left, pattern, observation.frame, columns=240)
-        draw_map(right, np.where(observation.mask, observation.data - pattern, np.nan), observation.frame, columns=400)
+        draw_map(
+            right,
+            np.where(observation.mask, observation.data - pattern, np.nan),
+            observation.frame,
+            columns=400,
+        )
         left.set_title(f"The best {hand}-handed fit; ln B = {found.ln_bayes_factor:+.2f}")
         right.set_title("The map less that fit")
     return figure

@@ -49,7 +49,9 @@ def _write_samples(root: Path, posterior: Posterior, priors: Priors) -> None:
         starred = f"{name}*" if is_derived(posterior, name) else name
         names.append(f"{starred} {LABELS[name]}\n")
         low, high = prior_range(posterior, priors, name)
-        ranges.append(f"{name} {low} {high} periodic\n" if name in PERIODIC else f"{name} {low} {high}\n")
+        ranges.append(
+            f"{name} {low} {high} periodic\n" if name in PERIODIC else f"{name} {low} {high}\n"
+        )
     root.with_suffix(".paramnames").write_text("".join(names))
     root.with_suffix(".ranges").write_text("".join(ranges))
     if posterior.contours is not None:
@@ -58,7 +60,10 @@ def _write_samples(root: Path, posterior: Posterior, priors: Priors) -> None:
 
 def _write_maps(root: Path, observation: Observation, best_fit: Pattern, lmax: int) -> None:
     pattern = pattern_map(observation, best_fit, lmax)
-    maps = {"pattern": pattern, "subtracted": np.where(observation.mask, observation.data - pattern, healpy.UNSEEN)}
+    maps = {
+        "pattern": pattern,
+        "subtracted": np.where(observation.mask, observation.data - pattern, healpy.UNSEEN),
+    }
     for kind, pixels in maps.items():
         healpy.write_map(
             f"{root}_{kind}.fits",

@@ -41,8 +41,16 @@ def _file_names(settings: BianchiSettings) -> Iterator[str]:
     for family in settings.model:
         root = f"bianchi_{family}"
         yield from (f"{root}_posteriors.png", f"{root}_maps.png")
-        yield from (f"{root}_{hand}{ending}" for hand in ("none", *settings.handedness) for ending in sample_endings)
-        yield from (f"{root}_{hand}_{kind}.fits" for hand in settings.handedness for kind in ("pattern", "subtracted"))
+        yield from (
+            f"{root}_{hand}{ending}"
+            for hand in ("none", *settings.handedness)
+            for ending in sample_endings
+        )
+        yield from (
+            f"{root}_{hand}_{kind}.fits"
+            for hand in settings.handedness
+            for kind in ("pattern", "subtracted")
+        )
 
 
 PRESENTATION = Presentation(

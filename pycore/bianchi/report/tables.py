@@ -40,11 +40,16 @@ def _posterior(posterior: Posterior, priors: Priors) -> dict[str, Any]:
 
 
 def _vorticity(result: PatternResult, priors: Priors) -> dict[str, Any]:
-    kind, outside = constraints.vorticity_kind(result, priors), constraints.vorticity_is_outside(result, priors)
+    kind, outside = (
+        constraints.vorticity_kind(result, priors),
+        constraints.vorticity_is_outside(result, priors),
+    )
     return {
         "vorticity_kind": kind,
         "vorticity_statement": words.vorticity_statement(result, priors),
-        "vorticity_interval95": list(result.posterior.interval95("vorticity")) if kind == "interval" else None,
+        "vorticity_interval95": list(result.posterior.interval95("vorticity"))
+        if kind == "interval"
+        else None,
         "vorticity_upper95": None if outside else result.vorticity_upper95,
         "vorticity_upper95_error": None if outside else result.vorticity_upper95_error,
     }
@@ -54,7 +59,10 @@ def _pattern(result: PatternResult, family: FamilyResult, priors: Priors) -> dic
     widened = None
     if result.widened is not None:
         ranges = {name: list(getattr(result.widened.priors, name)) for name in ("vorticity", "x")}
-        widened = {"priors": ranges, **_pattern(result.widened.result, family, result.widened.priors)}
+        widened = {
+            "priors": ranges,
+            **_pattern(result.widened.result, family, result.widened.priors),
+        }
     return {
         "ln_bayes_factor": result.ln_bayes_factor,
         "ln_bayes_factor_error": result.ln_bayes_factor_error,
@@ -102,7 +110,11 @@ def model_table(result: BianchiResult) -> Table:
         "vorticity_upper95_error",
     )
     rows = [
-        [name, hand, *(np.ma.masked if models[hand].get(key) is None else models[hand][key] for key in keys)]
+        [
+            name,
+            hand,
+            *(np.ma.masked if models[hand].get(key) is None else models[hand][key] for key in keys),
+        ]
         for name, models in summarise(result)["models"].items()
         for hand in (*result.settings.handedness, "none")
     ]
@@ -118,7 +130,9 @@ def describe(result: BianchiResult) -> str:
         for hand, found in family.patterns.items():
             best, verdict = found.best_fit, jeffreys_verdict(found.ln_bayes_factor, "the pattern")
             lines.append(f"  {name}, {hand}-handed")
-            lines.append(f"    ln Bayes factor {found.ln_bayes_factor:+.2f} +- {found.ln_bayes_factor_error:.2f}: {verdict}")
+            lines.append(
+                f"    ln Bayes factor {found.ln_bayes_factor:+.2f} +- {found.ln_bayes_factor_error:.2f}: {verdict}"
+            )
             lines.append(
                 f"    best fit within the priors: omega_m {best.omega_m:.3f}, omega_lambda {best.omega_lambda:.3f}, "
                 f"x {best.x:.2f}, vorticity {best.vorticity:.1e}, angles ({best.alpha_deg:.0f}, {best.beta_deg:.0f}, "
@@ -128,5 +142,9 @@ def describe(result: BianchiResult) -> str:
             if constraints.vorticity_kind(found, priors) != "piled":  # or the first caveat says it
                 sentences.insert(0, words.vorticity_statement(found, priors))
             for sentence in sentences:
-                lines.append(textwrap.fill(sentence, LINE_WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 6))
+                lines.append(
+                    textwrap.fill(
+                        sentence, LINE_WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 6
+                    )
+                )
     return "\n".join(lines)

@@ -34,7 +34,9 @@ def _other_hand(found: PatternResult, family: FamilyResult) -> list[str]:
     lead = best.ln_bayes_factor - family.patterns[found.best_fit.handedness].ln_bayes_factor
     if lead < DECISIVE_LEAD or not constraints.is_detected(found):
         return []
-    return [f"The {hand}-handed pattern's ln B is higher by {lead:.0f}, so this fit is only a poor copy of that one."]
+    return [
+        f"The {hand}-handed pattern's ln B is higher by {lead:.0f}, so this fit is only a poor copy of that one."
+    ]
 
 
 def _piles(found: PatternResult, family: FamilyResult, priors: Priors) -> list[str]:
@@ -50,12 +52,18 @@ def _piles(found: PatternResult, family: FamilyResult, priors: Priors) -> list[s
             continue
         if (end := constraints.cutting_end(posterior, priors, name)) is not None:
             sentences[name] = f"The parameter {name} {_piled(end)}.{_beyond(found, priors, name)}"
-        elif name in without.samples and (end := constraints.cutting_end(without, priors, name)) is not None:
+        elif (
+            name in without.samples
+            and (end := constraints.cutting_end(without, priors, name)) is not None
+        ):
             sentences[name] = f"Without the pattern, {name} {_piled(end)}."
     if not sentences:
         return []
     keys = ", ".join(f"bianchi.priors.{name}" for name in sentences)
-    return [*sentences.values(), f"The Bayes factor and the estimates are those of the prior's edge: widen {keys}."]
+    return [
+        *sentences.values(),
+        f"The Bayes factor and the estimates are those of the prior's edge: widen {keys}.",
+    ]
 
 
 def _vorticity(found: PatternResult, priors: Priors) -> str:
@@ -67,7 +75,9 @@ def _vorticity(found: PatternResult, priors: Priors) -> str:
             return "is {:.2e} to {:.2e} at 95%".format(*posterior.interval95("vorticity"))
         case "lower_limit":
             least = posterior.quantile("vorticity", 0.05)
-            return f"is over {least:.2e} at 95%, and only the prior's end at {high:g} bounds it above"
+            return (
+                f"is over {least:.2e} at 95%, and only the prior's end at {high:g} bounds it above"
+            )
         case "upper_limit":
             return f"is under {found.vorticity_upper95:.2e} at 95%"
     return (
@@ -87,7 +97,9 @@ def _beyond(found: PatternResult, priors: Priors, name: str) -> str:
         return ""
     if constraints.constraint(widened.result.posterior, widened.priors, name) != "measured":
         return ""
-    return " With a wider prior it is {:.3g} to {:.3g} at 95%.".format(*widened.result.posterior.interval95(name))
+    return " With a wider prior it is {:.3g} to {:.3g} at 95%.".format(
+        *widened.result.posterior.interval95(name)
+    )
 
 
 def scope(settings: BianchiSettings) -> str:

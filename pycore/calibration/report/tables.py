@@ -26,9 +26,16 @@ def _recovery(recovery: Recovery) -> dict[str, Any]:
         "size_name": recovery.size_name,
         "sizes": recovery.sizes.tolist(),
         "threshold": recovery.threshold,
-        "detected": [[_share(share, len(recovery.values)) for share in row] for row in recovery.detected.tolist()],
+        "detected": [
+            [_share(share, len(recovery.values)) for share in row]
+            for row in recovery.detected.tolist()
+        ],
         "coverage": [
-            {"parameter": name, "level": level, **_share(recovery.covered(name, level), places.size)}
+            {
+                "parameter": name,
+                "level": level,
+                **_share(recovery.covered(name, level), places.size),
+            }
             for name, places in recovery.places.items()
             for level in LEVELS
         ],
@@ -39,7 +46,10 @@ def summarise(result: CalibrationResult) -> dict[str, Any]:
     """Only a run knows which Bayes factors the statistics stand for, and it fills those in."""
     statistics = {
         name: {
-            **{key: getattr(each.description, key) for key in ("analysis", "title", "quantity", "method", "tail")},
+            **{
+                key: getattr(each.description, key)
+                for key in ("analysis", "title", "quantity", "method", "tail")
+            },
             "stands_for": [],
             "value": each.value,
             **_p(each.p),
@@ -58,7 +68,9 @@ def summarise(result: CalibrationResult) -> dict[str, Any]:
 
 def null_table(result: CalibrationResult) -> Table:
     columns = {name: each.null_values for name, each in result.statistics.items()}
-    return Table(columns, meta={"data": {name: each.value for name, each in result.statistics.items()}})
+    return Table(
+        columns, meta={"data": {name: each.value for name, each in result.statistics.items()}}
+    )
 
 
 def describe(result: CalibrationResult) -> str:

@@ -28,12 +28,17 @@ class JointSampler:
         self._counts = 2 * np.arange(2, settings.lmax + 1) + 1.0
 
         present = model.fiducial[model.degrees] > 0
-        prior_precision = np.divide(1, model.fiducial[model.degrees], where=present, out=np.zeros(present.size))
+        prior_precision = np.divide(
+            1, model.fiducial[model.degrees], where=present, out=np.zeros(present.size)
+        )
         self._prior_precision = prior_precision
         precision = (
-            prior_precision + model.transfer**2 * self._weights[observation.mask].mean() / observation.pixel_area
+            prior_precision
+            + model.transfer**2 * self._weights[observation.mask].mean() / observation.pixel_area
         )
-        field = np.divide(1, self._multiplicity * precision, where=present, out=np.zeros(present.size))
+        field = np.divide(
+            1, self._multiplicity * precision, where=present, out=np.zeros(present.size)
+        )
         self._inverse_mass = np.concatenate(
             [
                 np.arange(4) < settings.dimensions,
@@ -63,7 +68,9 @@ class JointSampler:
 
     def point(self, chain: Chain) -> Real:
         assert chain.field is not None
-        return np.concatenate([chain.position, np.log(chain.spectrum[self.problem.sampled]), chain.field.view(float)])
+        return np.concatenate(
+            [chain.position, np.log(chain.spectrum[self.problem.sampled]), chain.field.view(float)]
+        )
 
     def energy_and_gradient(self, point: Real) -> tuple[float, Real]:
         problem, model = self.problem, self.problem.model
@@ -73,7 +80,9 @@ class JointSampler:
             (prior.low <= values * (1 + 1e-12)) & (values <= prior.high * (1 + 1e-12))
         ):
             return np.inf, np.zeros(point.size)
-        residual = model.observation.data - harmonics.synthesise(model.transfer * alm, model.observation.nside)
+        residual = model.observation.data - harmonics.synthesise(
+            model.transfer * alm, model.observation.nside
+        )
         residual = self._dipole.removed(residual)
         weighted = residual * self._weights
 
@@ -91,7 +100,9 @@ class JointSampler:
 
         energy += prior.orders @ np.log(values)
         by_spectrum = prior.orders - power[problem.sampled] / (2 * values)
-        return float(energy), np.concatenate([state.gradient, by_spectrum, (self._multiplicity * by_field).view(float)])
+        return float(energy), np.concatenate(
+            [state.gradient, by_spectrum, (self._multiplicity * by_field).view(float)]
+        )
 
     def _split(self, point: Real) -> tuple[Real, Real, Complex]:
         position, ln_spectrum, field = np.split(point, [4, 4 + self._counts.size])

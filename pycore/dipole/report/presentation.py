@@ -37,7 +37,9 @@ def _file_names(settings: DipoleSettings) -> Iterator[str]:
     yield from (TABLE, "dipole.nc")
     yield from (f"dipole{ending}" for ending in GETDIST_ENDINGS)
     yield from (f"dipole_{chain + 1}.txt" for chain in range(settings.chains))
-    yield from (f"dipole_{figure}.png" for figure in ("corner", "direction", "amplitude", "spectrum"))
+    yield from (
+        f"dipole_{figure}.png" for figure in ("corner", "direction", "amplitude", "spectrum")
+    )
 
 
 PRESENTATION = Presentation(

@@ -56,7 +56,11 @@ def summarise(result: DipoleResult) -> dict[str, Any]:
     if result.quadratic is None:
         return summary
 
-    mean, bayes, null = result.vector.mean(axis=(0, 1)), result.bayes_factors, result.quadratic.null_vectors
+    mean, bayes, null = (
+        result.vector.mean(axis=(0, 1)),
+        result.bayes_factors,
+        result.quadratic.null_vectors,
+    )
     m10, m11 = np.moveaxis(derived.harmonic_dipole(result.vector), -1, 0)
     summary |= {
         "amplitude_estimate": {
@@ -66,7 +70,9 @@ def summarise(result: DipoleResult) -> dict[str, Any]:
         "vector": _moments(result.vector),
         "amplitude": _moments(result.amplitude),
         "mean_vector": _polar(mean),
-        "direction_radius68_deg": float(np.degrees(np.quantile(separation(result.vector, mean), 0.68))),
+        "direction_radius68_deg": float(
+            np.degrees(np.quantile(separation(result.vector, mean), 0.68))
+        ),
         "m10": _moments(m10.real),
         "m11_real": _moments(m11.real),
         "m11_imag": _moments(m11.imag),
@@ -93,7 +99,10 @@ def summarise(result: DipoleResult) -> dict[str, Any]:
 
 
 def by_multipole(result: DipoleResult) -> Table:
-    columns: dict[str, Any] = {"l": np.arange(result.settings.lmax + 1), "cl_fiducial": result.fiducial_spectrum[:-1]}
+    columns: dict[str, Any] = {
+        "l": np.arange(result.settings.lmax + 1),
+        "cl_fiducial": result.fiducial_spectrum[:-1],
+    }
 
     def add_band(name: str, draws: Real) -> None:
         bands = np.quantile(draws[..., : len(columns["l"])], BAND, axis=(0, 1))
@@ -131,7 +140,8 @@ def sampled_columns(result: DipoleResult) -> dict[str, Real]:
     if not result.settings.dimensions:
         return {}
     lon, lat = (
-        angle.reshape(result.alpha.shape) for angle in healpy.vec2ang(np.concatenate(result.vector), lonlat=True)
+        angle.reshape(result.alpha.shape)
+        for angle in healpy.vec2ang(np.concatenate(result.vector), lonlat=True)
     )
     west = longitude_range(result)[0]
     lon = west + (lon - west) % 360
@@ -144,18 +154,24 @@ def describe(result: DipoleResult) -> str:
     lines: list[str] = []
     summary, settings = summarise(result), result.settings
     prior = f" ({settings.spectrum_prior} prior)" if settings.spectrum == "sampled" else ""
-    lines.append(f"dipole: model {settings.model}, l <= {settings.lmax}, spectrum {settings.spectrum}{prior}")
+    lines.append(
+        f"dipole: model {settings.model}, l <= {settings.lmax}, spectrum {settings.spectrum}{prior}"
+    )
     if result.shortfalls:
         lines.append("  NOT CONVERGED: do not use these numbers")
     if settings.dimensions:
         _describe_modulation(result, summary, lines)
     if bayes := result.bayes_factors:
         verdict = jeffreys_verdict(bayes.ln_values[0], "modulation")
-        lines.append(f"  ln Bayes factor {bayes.ln_values[0]:+.2f} +- {bayes.errors[0]:.2f}: {verdict}")
+        lines.append(
+            f"  ln Bayes factor {bayes.ln_values[0]:+.2f} +- {bayes.errors[0]:.2f}: {verdict}"
+        )
         lines.append("  under Priors 2 and 3: {:+.2f} and {:+.2f}".format(*bayes.ln_values[1:]))
     for caveat in summary["caveats"]:
         lines.append(f"  {_as_ascii(caveat)}")
-    convergence = f"  {summary['draws']} draws, ESS {summary['ess_min']:.0f}, R-hat {summary['rhat_max']:.3f}"
+    convergence = (
+        f"  {summary['draws']} draws, ESS {summary['ess_min']:.0f}, R-hat {summary['rhat_max']:.3f}"
+    )
     if settings.dimensions and "cl_rhat_max" in summary:
         convergence += f"; for the worst C_l, ESS {summary['cl_ess_min']:.0f}, R-hat {summary['cl_rhat_max']:.3f}"
     return "\n".join([*lines, convergence])
@@ -166,7 +182,9 @@ def _describe_modulation(result: DipoleResult, summary: dict[str, Any], lines: l
     lines.append(f"  amplitude {_as_ascii(summary['amplitude_estimate']['text'])}")
     if estimate.is_detection:
         place = words.place(result.vector.mean(axis=(0, 1)))
-        lines.append(f"  towards {place}, within {summary['direction_radius68_deg']:.0f} deg at 68%")
+        lines.append(
+            f"  towards {place}, within {summary['direction_radius68_deg']:.0f} deg at 68%"
+        )
     if "alpha_estimate" in summary:
         lines.append(f"  index {_as_ascii(summary['alpha_estimate']['text'])}")
     if estimate.kind == "measured":

@@ -47,7 +47,9 @@ def caveats(result: DipoleResult) -> list[str]:
 
 def _amplitude_caveats(result: DipoleResult) -> Iterator[str]:
     kind = constraints.amplitude(result).kind
-    edge = "A(l) reaches 0.5" if result.settings.prior == "ball" else "the modulation cannot be undone"
+    edge = (
+        "A(l) reaches 0.5" if result.settings.prior == "ball" else "the modulation cannot be undone"
+    )
     if kind == "lower_limit":
         yield (
             f"The modulation's posterior is cut by the edge of its prior, where {edge}. The data give only a lower "
@@ -66,7 +68,9 @@ def _narrowed(result: DipoleResult) -> str:
     components = constraints.measured_components(result)
     if not components:
         return "They narrow no component of its vector, whose mean and error are the prior's."
-    listed = ", ".join(f"{each.mean:.2f} ± {each.sd:.2f} towards {place(each.axis)}" for each in components)
+    listed = ", ".join(
+        f"{each.mean:.2f} ± {each.sd:.2f} towards {place(each.axis)}" for each in components
+    )
     return f"Within the prior, they narrow these components of its vector: {listed}."
 
 
@@ -108,7 +112,9 @@ def _runs(multipoles: list[int]) -> str:
     """As in "2, 5 to 9"."""
     groups = groupby(enumerate(multipoles), key=lambda pair: pair[1] - pair[0])
     runs = [[ell for _, ell in group] for _, group in groups]
-    return ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
+    return ", ".join(
+        f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs
+    )
 
 
 def scope(settings: DipoleSettings) -> str | None:

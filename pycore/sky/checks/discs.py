@@ -14,7 +14,9 @@ def spread_centres(allowed: Flags, separation: float, most: int) -> Real:
     nside = healpy.get_nside(allowed)
     nested = np.sort(healpy.ring2nest(nside, np.flatnonzero(allowed)))
     golden_ratio = (1 + np.sqrt(5)) / 2
-    trials = nested[(golden_ratio * np.arange(min(8 * most, nested.size)) % 1 * nested.size).astype(int)]
+    trials = nested[
+        (golden_ratio * np.arange(min(8 * most, nested.size)) % 1 * nested.size).astype(int)
+    ]
     centres = np.empty((0, 3))
     for direction in pixel_directions(nside, healpy.nest2ring(nside, trials)):
         if len(centres) < most and np.all(centres @ direction < np.cos(separation)):
@@ -30,5 +32,7 @@ def disc_within(allowed: Flags, centre: Real, radius: float) -> Indices:
 def radial_matrix(table: Real, rows: Real, columns: Real) -> Real:
     """A `radial_table` at the angle between each pair of two lists of directions."""
     matrix = np.empty((len(rows), len(columns)))
-    kernels.fill_templates(table, np.ascontiguousarray(rows), np.ascontiguousarray(columns.T), matrix, thread_count())
+    kernels.fill_templates(
+        table, np.ascontiguousarray(rows), np.ascontiguousarray(columns.T), matrix, thread_count()
+    )
     return matrix

@@ -77,8 +77,12 @@ class SmallScales:
         return healpy.query_disc(nside, healpy.pix2vec(nside, pixel), np.radians(radius_deg))
 
     def place(self, pixel: int) -> str:
-        lon, lat = to_galactic(pixel_directions(self.observation.nside, np.array(pixel)), self.observation.frame)
-        return f"{abs(self.values[pixel]):.0f} sigma at (l, b) = ({round(lon) % 360}, {round(lat):+d})"
+        lon, lat = to_galactic(
+            pixel_directions(self.observation.nside, np.array(pixel)), self.observation.frame
+        )
+        return (
+            f"{abs(self.values[pixel]):.0f} sigma at (l, b) = ({round(lon) % 360}, {round(lat):+d})"
+        )
 
 
 def _high_passed(seen: Observation) -> tuple[Real, Real]:
@@ -97,7 +101,9 @@ def _whitened(seen: Observation) -> tuple[Real, Real]:
     """
     floor = WHITENING_FLOOR**2 * seen.signal_variance
     regular = replace(seen, noise=WhiteNoise(np.maximum(seen.noise.variance, floor)))
-    spectrum = regular.spectrum[: regular.lmax + 1] * (np.arange(regular.lmax + 1) >= LOWEST_MULTIPOLE)
+    spectrum = regular.spectrum[: regular.lmax + 1] * (
+        np.arange(regular.lmax + 1) >= LOWEST_MULTIPOLE
+    )
     filtered = regular.workspace.inverse.filter(regular.data, accuracy=1.0)
     detail = harmonics.synthesise(harmonics.scale(filtered, np.sqrt(spectrum)), seen.nside)
     return detail, spectrum * best_weights(regular)
@@ -123,7 +129,9 @@ def find_foreground(observation: Observation) -> Foreground | None:
 
 def require_faint(foreground: Foreground | None) -> None:
     if foreground and foreground.severity > 1:
-        raise InputError(f"a foreground is left unmasked: {foreground.text}. Cover it with sky.mask. {OVERRIDE}")
+        raise InputError(
+            f"a foreground is left unmasked: {foreground.text}. Cover it with sky.mask. {OVERRIDE}"
+        )
 
 
 def _along_the_plane(detail: SmallScales) -> Iterator[Foreground]:
@@ -150,7 +158,10 @@ def _along_the_plane(detail: SmallScales) -> Iterator[Foreground]:
                 f"{squares[band].mean():.1f} times the model's variance, and reach {detail.place(brightest)}",
             )
         elif band[np.argmax(squares)] and squares[brightest] > OUTLIER_SIGMAS**2:
-            yield Foreground(0.0, f"the brightest feature, of {detail.place(brightest)}, is on the Galactic plane")
+            yield Foreground(
+                0.0,
+                f"the brightest feature, of {detail.place(brightest)}, is on the Galactic plane",
+            )
         half_width_deg *= 2
 
 
@@ -161,7 +172,9 @@ def _point_sources(detail: SmallScales) -> Foreground | None:
     outliers = np.flatnonzero(heights > OUTLIER_SIGMAS)
     if not outliers.size:
         return None
-    peaks = outliers[heights[outliers] >= heights[healpy.get_all_neighbours(seen.nside, outliers)].max(axis=0)]
+    peaks = outliers[
+        heights[outliers] >= heights[healpy.get_all_neighbours(seen.nside, outliers)].max(axis=0)
+    ]
     radius_deg = max(SOURCE_RADIUS_DEG, 0.75 * detail.resolution_deg)
     is_resolved = radius_deg == SOURCE_RADIUS_DEG
 

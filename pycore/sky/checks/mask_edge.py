@@ -64,12 +64,16 @@ def require_no_blank_region(observation: Observation) -> None:
     pixels, neighbours = pixels[inner], neighbours[:, inner]
     values = appearance.without_dipole(seen)
     # The dipole that was fitted would put a slope on a blank region, and one that is in the map already has.
-    contrast = np.minimum(*(np.abs(each[neighbours] - each[pixels]).max(axis=0) for each in (values, seen.data)))
+    contrast = np.minimum(
+        *(np.abs(each[neighbours] - each[pixels]).max(axis=0) for each in (values, seen.data))
+    )
     expected_noise = np.sqrt(seen.white_variance[pixels])
     usual = np.quantile(np.abs(values[neighbours] - values[pixels]).max(axis=0), 0.75)
     blank = (contrast < BLANK_CONTRAST * usual) & (contrast < expected_noise / 2)
     if blank.sum() > max(BLANK_SHARE * pixels.size, 8):
-        lon, lat = to_galactic(pixel_directions(seen.nside, pixels[np.argmin(contrast)]), seen.frame)
+        lon, lat = to_galactic(
+            pixel_directions(seen.nside, pixels[np.argmin(contrast)]), seen.frame
+        )
         raise InputError(
             f"{blank.mean():.1%} of the kept sky is blank, as at (l, b) = ({lon:.0f}, {lat:+.0f}): the map seems to "
             f"have been masked, and then smoothed or had a dipole removed. Give that mask as sky.mask. {OVERRIDE}"
@@ -88,14 +92,18 @@ def _leak(observation: Observation) -> Real:
 def _fades(observation: Observation) -> bool:
     """Whether discs along the mask's edge are far likelier to hold beam × (mask × sky) than beam × sky."""
     fwhm = np.radians(appearance.resolution_deg(observation))
-    if observation.f_sky == 1 or fwhm < FEWEST_PIXELS_PER_BEAM * healpy.nside2resol(observation.nside):
+    if observation.f_sky == 1 or fwhm < FEWEST_PIXELS_PER_BEAM * healpy.nside2resol(
+        observation.nside
+    ):
         return False
     seen = _at_the_beams_scale(observation)
     leak = _leak(seen)
     earlier_masks = seen.mask, seen.mask | (leak < ndtr(INSET_SIGMAS))
     models = _DiscModels(seen, fwhm)
     centres = spread_centres(seen.mask & (leak > 0.1), 1.5 * DISC_RADIUS * fwhm, DISCS)
-    ln_ratios = np.array([models.ln_ratios(centre, earlier_masks) for centre in centres]).reshape(-1, 2)
+    ln_ratios = np.array([models.ln_ratios(centre, earlier_masks) for centre in centres]).reshape(
+        -1, 2
+    )
     # Only some of the mask may date from before the smoothing, so each disc is given even odds.
     totals = np.sum(np.logaddexp(np.minimum(ln_ratios, MOST_FROM_A_DISC), 0.0) - np.log(2), axis=0)
     return bool(totals.max() > DECISIVE_LN_RATIO)
@@ -130,7 +138,9 @@ class _DiscModels:
             return float(-(chi_squared + np.linalg.slogdet(covariance)[1]) / 2)
 
         def masked_first(mask: Flags) -> Real:
-            sky = pixel_directions(seen.nside, disc_within(mask, centre, (DISC_RADIUS + BEAM_REACH) * self._fwhm))
+            sky = pixel_directions(
+                seen.nside, disc_within(mask, centre, (DISC_RADIUS + BEAM_REACH) * self._fwhm)
+            )
             beam = radial_matrix(self._beam, directions, sky)
             return beam @ radial_matrix(self._unsmoothed, sky, sky) @ beam.T
 

@@ -48,7 +48,9 @@ class Band:
     """None if the band is not judged."""
 
 
-_MEASURED: weakref.WeakKeyDictionary[Observation, tuple[float, list[Band]]] = weakref.WeakKeyDictionary()
+_MEASURED: weakref.WeakKeyDictionary[Observation, tuple[float, list[Band]]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def compare_power(observation: Observation) -> list[Band]:
@@ -67,11 +69,16 @@ def require_plausible_power(observation: Observation) -> None:
     seen = degrade(observation, FINEST_NSIDE)
     # A small floor stands in for no noise at all, but noise that would drown the CMB must be there.
     if _instrument_variance(seen) > 4 * seen.signal_variance and rms_ratio < 0.5:
-        raise InputError(f"the map's rms is {rms_ratio:.2g} times the model's: sky.noise is too high. {OVERRIDE}")
+        raise InputError(
+            f"the map's rms is {rms_ratio:.2g} times the model's: sky.noise is too high. {OVERRIDE}"
+        )
     judged = [(band, band.allowed) for band in bands if band.allowed]
     if wrong := [band for band, (low, high) in judged if not low <= band.ratio <= high]:
         worst = max(wrong, key=lambda band: abs(np.log(band.ratio)))
-        if all(low < band.ratio * (T_CMB_UK / 1e6) ** 2 < high for band, (low, high) in judged) and rms_ratio < 0.5:
+        if (
+            all(low < band.ratio * (T_CMB_UK / 1e6) ** 2 < high for band, (low, high) in judged)
+            and rms_ratio < 0.5
+        ):
             cause = "it may be dimensionless, and was read as K; if so, set sky.unit: dT/T"
         elif len(wrong) == len(judged) > 2 and np.ptp(np.log([band.ratio for band in wrong])) < 0.3:
             cause = "it is so at all scales, so check the map's calibration and sky.spectrum"
@@ -85,7 +92,11 @@ def require_plausible_power(observation: Observation) -> None:
 
 def _likely_cause(observation: Observation, rms_ratio: float) -> str:
     band = slice(10, min(observation.spectrum.size, 60))
-    level = observation.spectrum[band].sum() / builtin_spectrum("planck2018")[band].sum() if band.stop > 10 else 1.0
+    level = (
+        observation.spectrum[band].sum() / builtin_spectrum("planck2018")[band].sum()
+        if band.stop > 10
+        else 1.0
+    )
     if not 1 / FOREIGN_SPECTRUM < level < FOREIGN_SPECTRUM:
         return f"the spectrum is {level:.2g} times the CMB's, and must be C_l in uK^2, not D_l or in another unit"
     if rms_ratio > 0:
@@ -107,11 +118,22 @@ def _measure(observation: Observation) -> tuple[float, list[Band]]:
         typical = seen.signal_variance + seen.typical_white_variance
         weights = np.sqrt(np.minimum(typical / (seen.signal_variance + seen.white_variance), 1.0))
         noise = np.mean(np.where(seen.mask, seen.white_variance, 0.0) * weights**2)
-        modes = np.vstack([np.ones(weights.size), *healpy.pix2vec(seen.nside, np.arange(weights.size))]) * weights
+        modes = (
+            np.vstack([np.ones(weights.size), *healpy.pix2vec(seen.nside, np.arange(weights.size))])
+            * weights
+        )
         pixels = weights * seen.data
-        pixels -= np.linalg.lstsq(np.einsum("ip,jp", modes, modes), np.einsum("ip,p", modes, pixels))[0] @ modes
-        rms_ratio = np.sqrt(np.mean(pixels**2) / (np.mean(weights**2) * seen.signal_variance + noise))
-        _MEASURED[observation] = float(rms_ratio), _bands(seen, pixels, weights, noise * seen.pixel_area)
+        pixels -= (
+            np.linalg.lstsq(np.einsum("ip,jp", modes, modes), np.einsum("ip,p", modes, pixels))[0]
+            @ modes
+        )
+        rms_ratio = np.sqrt(
+            np.mean(pixels**2) / (np.mean(weights**2) * seen.signal_variance + noise)
+        )
+        _MEASURED[observation] = (
+            float(rms_ratio),
+            _bands(seen, pixels, weights, noise * seen.pixel_area),
+        )
     return _MEASURED[observation]
 
 
@@ -125,7 +147,10 @@ def _bands(seen: Observation, pixels: Real, weights: Real, noise: float) -> list
     )
     nodes = (seen.lmax + 3 * seen.nside + top) // 2 + 1
     theta, counts = ducc0.misc.GL_thetas(nodes), 2 * np.arange(top + 1) + 1
-    kernel, ell = ducc0.misc.GL_weights(nodes, 1) * harmonics.legendre_series(of_mask, theta), np.arange(signal.size)
+    kernel, ell = (
+        ducc0.misc.GL_weights(nodes, 1) * harmonics.legendre_series(of_mask, theta),
+        np.arange(signal.size),
+    )
 
     def banded(spectrum: Real | float) -> Real:
         return np.add.reduceat(counts * spectrum, edges[:-1])
@@ -135,17 +160,28 @@ def _bands(seen: Observation, pixels: Real, weights: Real, noise: float) -> list
         return np.maximum(banded(harmonics.legendre_moments(kernel * correlation, theta, top)), 0.0)
 
     parts = np.array([through_mask(*ends) for ends in pairwise([*edges, signal.size])])
-    own, white, modes = parts.diagonal(), banded(noise), banded(1.0) * share**2 / np.mean(weights**4)
+    own, white, modes = (
+        parts.diagonal(),
+        banded(noise),
+        banded(1.0) * share**2 / np.mean(weights**4),
+    )
     model = parts.sum(axis=0) + white
     ratios = banded(measured) / model
     leaks = np.append(np.maximum(ratios, 1.0), 1.0) @ (parts * (1 - np.eye(*parts.shape)))
-    aliased = banded(share * seen.pixel_area * (harmonics.mode_density(seen.lmax) * signal)[top + 1 :].sum() / 2)
+    aliased = banded(
+        share * seen.pixel_area * (harmonics.mode_density(seen.lmax) * signal)[top + 1 :].sum() / 2
+    )
     slack = POWER_FACTOR * np.exp(SIGMAS * np.sqrt(2 / modes))
     low = own / slack / model  # a map that was smoothed after masking leaks nothing
     high = ((own + white + aliased) * slack + leaks * LEAK_FACTOR) / model
     instrument = white - banded(share * seen.unresolved_variance * seen.pixel_area)
     judged = (np.array(edges[:-1]) >= FIRST_JUDGED) & (own > SIGNAL_OVER_NOISE * instrument)
     return [
-        Band(int(first), int(end - 1), float(ratios[i]), (float(low[i]), float(high[i])) if judged[i] else None)
+        Band(
+            int(first),
+            int(end - 1),
+            float(ratios[i]),
+            (float(low[i]), float(high[i])) if judged[i] else None,
+        )
         for i, (first, end) in enumerate(pairwise(edges))
     ]

@@ -58,14 +58,20 @@ def _screen(observation: Observation) -> Screening:
 
     seen = with_measured_noise(given) if given.check_noise else given
     kept = seen.mask
-    noise_level = float(np.median((seen.held_variance - seen.unresolved_variance)[kept] / given.noise.variance[kept]))
+    noise_level = float(
+        np.median(
+            (seen.held_variance - seen.unresolved_variance)[kept] / given.noise.variance[kept]
+        )
+    )
     if seen.noise.floor is not None:
         corrections.append(
             f"The map holds {noise_level:.0%} of the stated noise variance. The rest is taken as a floor, which the "
             "null skies lack too."
         )
     elif seen is not given:
-        corrections.append(f"The map holds {noise_level:.3g} times the stated noise variance, and that is used.")
+        corrections.append(
+            f"The map holds {noise_level:.3g} times the stated noise variance, and that is used."
+        )
 
     if given.check_power:
         seen = clear_of_faded_edges(seen)
@@ -79,7 +85,9 @@ def _screen(observation: Observation) -> Screening:
     if given.check_power:
         require_faint(foreground)
     if foreground:
-        caveats.append(f"A foreground may be left unmasked, and may pass for an anomaly: {foreground.text}.")
+        caveats.append(
+            f"A foreground may be left unmasked, and may pass for an anomaly: {foreground.text}."
+        )
     if seen is given:
         return Screening(caveats=tuple(caveats))
     return Screening(seen, noise_level, tuple(corrections), tuple(caveats))

@@ -53,12 +53,18 @@ class InverseCovariance:
         `accuracy` is the largest error in tᵀC⁻¹d/√(tᵀC⁻¹t) for any t.
         `signal` multiplies coefficients by another CMB covariance than the instrument's, beam included.
         """
-        solution = self._iterate(pixels[self._pixels], lambda _, error: error.is_within(accuracy**2), signal=signal)[0]
+        solution = self._iterate(
+            pixels[self._pixels], lambda _, error: error.is_within(accuracy**2), signal=signal
+        )[0]
         return self._whole_sky(solution)
 
-    def filter(self, pixels: Real, *, accuracy: float = 0.01, signal: Signal | None = None) -> Complex:
+    def filter(
+        self, pixels: Real, *, accuracy: float = 0.01, signal: Signal | None = None
+    ) -> Complex:
         """transfer × Yᵀ C⁻¹ pixels, whose product with a template's coefficients is q = tᵀC⁻¹d."""
-        alm = harmonics.synthesise_adjoint(self.solve(pixels, accuracy=accuracy, signal=signal), self.instrument.lmax)
+        alm = harmonics.synthesise_adjoint(
+            self.solve(pixels, accuracy=accuracy, signal=signal), self.instrument.lmax
+        )
         return harmonics.scale(alm, self.instrument.transfer)
 
     def norm(self, pixels: Real, *, accuracy: float) -> float:
@@ -70,7 +76,9 @@ class InverseCovariance:
         kept, guess = pixels[self._pixels], None
         if self._coarse is not None:
             means = np.bincount(self._parents, kept, self._siblings.size) / self._siblings
-            rough = self._coarse._iterate(means[self._coarse._pixels], _within_share(0.1 * accuracy))[0]
+            rough = self._coarse._iterate(
+                means[self._coarse._pixels], _within_share(0.1 * accuracy)
+            )[0]
             guess = (self._coarse._whole_sky(rough) / self._siblings)[self._parents]
         solution, norm = self._iterate(kept, _within_share(accuracy), guess)
         return self._whole_sky(solution), norm

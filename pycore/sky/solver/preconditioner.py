@@ -26,7 +26,9 @@ class SplitInverse:
         slots[self._means.pixels] = np.arange(self._means.pixels.size)
         self._parents = slots[healpy.vec2pix(coarse.nside, *self.directions.T)]
         self._counts = np.bincount(self._parents, minlength=self._means.pixels.size + 1)[:-1]
-        within = max(instrument.signal_variance - coarse.signal_variance - coarse.unresolved_variance, 0.0)
+        within = max(
+            instrument.signal_variance - coarse.signal_variance - coarse.unresolved_variance, 0.0
+        )
         self._weights = 1 / (instrument.white_variance[self.pixels] + within)
 
     def __call__(self, vector: Real) -> Real:
@@ -36,13 +38,18 @@ class SplitInverse:
         return result
 
     def _sums(self, vector: Real) -> Real:
-        return np.bincount(self._parents, vector, self._counts.size + 1)[:-1].astype(float, copy=False)
+        return np.bincount(self._parents, vector, self._counts.size + 1)[:-1].astype(
+            float, copy=False
+        )
 
     def _spread(self, values: Real) -> Real:
         return np.append(values, 0.0)[self._parents]
 
 
 def preconditioner(instrument: Instrument) -> SparseInverse | SplitInverse:
-    if instrument.nside > 128 and instrument.typical_white_variance > NOISY * instrument.signal_variance:
+    if (
+        instrument.nside > 128
+        and instrument.typical_white_variance > NOISY * instrument.signal_variance
+    ):
         return SplitInverse(instrument)
     return SparseInverse(instrument, width=48)

@@ -50,7 +50,10 @@ class SolveError:
         """The same for a smooth target, which shows μ only late. A slow solve's later half must have gained no more."""
         if not self.is_within(allowed):
             return False
-        return self._least_eigenvalue > SLOW_EIGENVALUE or sum(self._gains[self.iterations // 2 + 1 :]) <= allowed
+        return (
+            self._least_eigenvalue > SLOW_EIGENVALUE
+            or sum(self._gains[self.iterations // 2 + 1 :]) <= allowed
+        )
 
     def _bound(self) -> float:
         return self._phi * self.residual_norm / (TRUSTED_SHARE * self._least_eigenvalue)

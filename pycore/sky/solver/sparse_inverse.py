@@ -30,17 +30,23 @@ class SparseInverse:
         self._columns = _nearest_predecessors(self.directions, stage_ends, width)
         self._weights = np.empty(self._columns.shape, np.float32)
         spectrum = instrument.signal_spectrum
-        spectrum[:2] = spectrum[2]  # these are projected out anyway, and a smooth spectrum screens better
+        spectrum[:2] = spectrum[
+            2
+        ]  # these are projected out anyway, and a smooth spectrum screens better
         variance = instrument.white_variance[self.pixels]
         table = radial_table(spectrum)
-        if not sparse_factor.build(table, variance, self.directions, self._columns, self._weights, thread_count()):
+        if not sparse_factor.build(
+            table, variance, self.directions, self._columns, self._weights, thread_count()
+        ):
             raise InputError(
                 f"a noise rms of {np.sqrt(variance.min()):.1g} uK is too low to keep the covariance regular"
             )
 
     def __call__(self, vector: Real) -> Real:
         result = np.empty(vector.size)
-        scratch = np.empty((SUMMING_PARTS, vector.size))  # its own, since analyses share this object
+        scratch = np.empty(
+            (SUMMING_PARTS, vector.size)
+        )  # its own, since analyses share this object
         sparse_factor.apply(self._columns, self._weights, vector, scratch, result, thread_count())
         return result
 
@@ -54,7 +60,9 @@ def _coarse_to_fine(instrument: Instrument) -> tuple[Indices, Indices]:
         child = (nested // (nside**2 // 4 ** (level + 1))) % 4
         stage[child == 3] = 2 * level + 1
         stage[(child == 1) | (child == 2)] = 2 * level + 2
-    return healpy.nest2ring(nside, nested[np.argsort(stage, kind="stable")]), np.unique(np.cumsum(np.bincount(stage)))
+    return healpy.nest2ring(nside, nested[np.argsort(stage, kind="stable")]), np.unique(
+        np.cumsum(np.bincount(stage))
+    )
 
 
 def _nearest_predecessors(directions: Real, stage_ends: Indices, width: int) -> NDArray[np.int32]:

@@ -63,22 +63,32 @@ class Lattice:
         ends = self.centre.size_deg * np.exp([-self.ln_size_reach, self.ln_size_reach])
         low, high = np.log(np.clip(ends, *instrument.model.size_range_deg))
         ln_sizes, weights = _gauss(low, high, self.shape[0])
-        return np.exp(ln_sizes), weights * np.exp(ln_sizes + instrument.model.ln_size_density(np.exp(ln_sizes)))
+        return np.exp(ln_sizes), weights * np.exp(
+            ln_sizes + instrument.model.ln_size_density(np.exp(ln_sizes))
+        )
 
     def polar(self) -> tuple[Real, Real, Real]:
         """The radii, the azimuths, and each centre's share of the sphere."""
         radii, weights = _gauss(0, self.radius, self.shape[1])
         azimuths = np.linspace(0, 2 * np.pi, self.shape[2], endpoint=False)
-        return radii, azimuths, np.repeat(weights * np.sin(radii) / (2 * azimuths.size), azimuths.size)
+        return (
+            radii,
+            azimuths,
+            np.repeat(weights * np.sin(radii) / (2 * azimuths.size), azimuths.size),
+        )
 
 
 class Blocks:
     """The rows of all nodes: the grid's first, and then each lattice's."""
 
-    def __init__(self, instrument: SeenTemplates, strong: StrongSources, rng: np.random.Generator) -> None:
+    def __init__(
+        self, instrument: SeenTemplates, strong: StrongSources, rng: np.random.Generator
+    ) -> None:
         self._instrument = instrument
         self._pixels: dict[int, Indices] = {}
-        self.lattices = sorted(_lattices(instrument, strong), key=lambda each: each.reach / each.steps)
+        self.lattices = sorted(
+            _lattices(instrument, strong), key=lambda each: each.reach / each.steps
+        )
         self.rows = [_less(row, self.lattices) for row in self._sample_grid(strong, rng)]
         self.grid_size = sum(row.prior_masses.size for row in self.rows)
         for index, lattice in enumerate(self.lattices):
@@ -86,7 +96,11 @@ class Blocks:
 
     def q(self, filtered: Complex) -> Real:
         """At every node."""
-        instrument, grid, lmax = self._instrument, self._instrument.grid, harmonics.band_limit(filtered)
+        instrument, grid, lmax = (
+            self._instrument,
+            self._instrument.grid,
+            harmonics.band_limit(filtered),
+        )
         maps = grid.convolved(filtered, instrument.windows(grid.sizes_deg, grid.lmax))
         parts = [values[self._pixels[number]] for number, values in maps]
         centred: dict[int, Complex] = {}
@@ -105,13 +119,21 @@ class Blocks:
             layer, size = grid.layers[number], grid.sizes_deg[number : number + 1]
             mass = layer.prior_mass / ratios.size
             parts = ratios.astype(float) * np.exp(min(ln_factor, 0.0))
-            chances = np.minimum(SAMPLED_NODES * (parts + RATIO_FLOOR * mass) / (1 + RATIO_FLOOR), 1.0)
+            chances = np.minimum(
+                SAMPLED_NODES * (parts + RATIO_FLOOR * mass) / (1 + RATIO_FLOOR), 1.0
+            )
             chances[kept[number]] = 1.0
             pixels = np.flatnonzero(np.diff(np.floor(np.cumsum(np.append(rng.random(), chances)))))
             self._pixels[number] = pixels
             isotropic = np.sum(instrument.whitened(instrument.windows(size, grid.lmax)) ** 2)
             information = isotropic * layer.inverse_roots[pixels].astype(float) ** -2
-            yield Row(size[0], grid.lmax, pixel_directions(layer.nside, pixels), mass / chances[pixels], information)
+            yield Row(
+                size[0],
+                grid.lmax,
+                pixel_directions(layer.nside, pixels),
+                mass / chances[pixels],
+                information,
+            )
 
     def _beside(self, strong: StrongSources) -> list[Indices]:
         """Each layer's pixels that are near a strong source. All of these are kept."""
@@ -142,7 +164,9 @@ def _lattices(instrument: SeenTemplates, strong: StrongSources) -> Iterator[Latt
         while True:
             steps = int(np.clip(np.ceil(reach * significance), FEWEST_STEPS, MOST_STEPS))
             radius = min(reach / metric.per_radian, np.pi)
-            yield Lattice(template.place, reach, radius, reach / max(metric.per_ln_size, 1.0), steps)
+            yield Lattice(
+                template.place, reach, radius, reach / max(metric.per_ln_size, 1.0), steps
+            )
             if reach * significance <= WIDEST_STEP * steps:
                 break
             reach /= SHRINK

@@ -39,7 +39,9 @@ class State:
     def empty(cls, nodes: Nodes, capacity: int) -> "State":
         sums = np.zeros(1, SUMS)
         sums["magnitude"] = np.mean(nodes.model.amplitude_range)
-        return cls(sums, np.zeros(capacity, np.int32), np.zeros(capacity), np.zeros(2 * nodes.rank + 1))
+        return cls(
+            sums, np.zeros(capacity, np.int32), np.zeros(capacity), np.zeros(2 * nodes.rank + 1)
+        )
 
 
 class Draw(NamedTuple):
@@ -55,7 +57,12 @@ class Draw(NamedTuple):
     @classmethod
     def of(cls, state: State) -> "Draw":
         sums, count = state.sums[0], state.sums["count"][0]
-        return cls(state.members[:count].copy(), state.amplitudes[:count].copy(), sums["linear"], sums["norm"])
+        return cls(
+            state.members[:count].copy(),
+            state.amplitudes[:count].copy(),
+            sums["linear"],
+            sums["norm"],
+        )
 
 
 def weigh(nodes: Nodes, members: NDArray[np.int32], amplitudes: Real) -> Draw:
@@ -79,14 +86,18 @@ class Chain:
         other.state = deepcopy(self.state)
         return other
 
-    def run(self, ln_odds: Real, steps: int, strengths: tuple[float, float], tallies: Real | None = None) -> float:
+    def run(
+        self, ln_odds: Real, steps: int, strengths: tuple[float, float], tallies: Real | None = None
+    ) -> float:
         """The strong sources go from one strength to the other. Gives the logarithm of the weight that this gains.
 
         n + 1 sources have the prior odds exp(ln_odds[n]) over n. The jumps that are tried are added to `tallies`.
         """
         sums, seed = self.state.sums, int(self._rng.integers(2**63))
         sums["ln_weight"] = sums["terms"] = 0
-        self.nodes.table.run(self.state, ln_odds, *strengths, steps, seed, new_tallies(ln_odds, tallies))
+        self.nodes.table.run(
+            self.state, ln_odds, *strengths, steps, seed, new_tallies(ln_odds, tallies)
+        )
         self.cost += int(sums["terms"][0]) + TERMS_PER_STEP * steps
         return float(sums["ln_weight"][0])
 

@@ -63,7 +63,9 @@ class Counts(Estimate):
     """For each n, they follow its posterior."""
 
 
-def count_sources(nodes: Nodes, prior: NumberPrior, rng: np.random.Generator, *, tolerance: float) -> Counts:
+def count_sources(
+    nodes: Nodes, prior: NumberPrior, rng: np.random.Generator, *, tolerance: float
+) -> Counts:
     """The batches grow until ln B has an error under `tolerance`, or they cost too much."""
     chain = Chain(nodes, prior.ln_odds.size, rng)
     ln_odds, typical_count = _tune(chain, prior)
@@ -80,9 +82,13 @@ def count_sources(nodes: Nodes, prior: NumberPrior, rng: np.random.Generator, *,
         steps = int(steps * min(max(excess**2, 2), affordable, MOST_GROWTH))
         schedule = _improved(schedule, batches)
     if not np.isfinite(counts.ln_bayes_factor_error):
-        raise ConvergenceError("the chain did not pass through every number of sources up to the most likely one")
+        raise ConvergenceError(
+            "the chain did not pass through every number of sources up to the most likely one"
+        )
     if counts.ln_parts[-1] > counts.ln_parts.max() - 10:
-        raise ConvergenceError(f"over {prior.ln_odds.size} sources of this kind are needed to fit the map")
+        raise ConvergenceError(
+            f"over {prior.ln_odds.size} sources of this kind are needed to fit the map"
+        )
     return counts
 
 
@@ -94,7 +100,9 @@ def _tune(chain: Chain, prior: NumberPrior) -> tuple[Real, int]:
         tallies = new_tallies(ln_odds)
         chain.run(ln_odds, 2 * (FIRST_STEPS + STEPS_PER_SOURCE * typical_count), OFF, tallies)
         rises = ln_rises(tallies)
-        trusted = np.isfinite(rises) & (np.minimum(tallies[:-1, 0], tallies[1:, 2]) >= TRUSTED_TRIALS)
+        trusted = np.isfinite(rises) & (
+            np.minimum(tallies[:-1, 0], tallies[1:, 2]) >= TRUSTED_TRIALS
+        )
         fresh = trusted | (np.isfinite(rises) & ~known)
         ln_ratios[fresh] = (rises - ln_odds)[fresh]
         known |= trusted
@@ -120,12 +128,19 @@ def _improved(schedule: Real, batches: Sequence[Batch]) -> Real:
 def _batch(chain: Chain, prior: NumberPrior, ln_odds: Real, steps: int, schedule: Real) -> Batch:
     quiet_tallies = new_tallies(ln_odds)
     if not chain.nodes.has_strong_sources:
-        return Batch(quiet_tallies, np.zeros(STAGES), quiet_tallies, _draws(chain, ln_odds, steps, quiet_tallies))
+        return Batch(
+            quiet_tallies,
+            np.zeros(STAGES),
+            quiet_tallies,
+            _draws(chain, ln_odds, steps, quiet_tallies),
+        )
     chain.run(ln_odds, steps, OFF, quiet_tallies)
     branch, tallies = chain.branch(), new_tallies(ln_odds)
     branch.run(prior.ln_odds, steps // 2, OFF)
     stages = zip(schedule, pairwise(np.linspace(0, 1, STAGES + 1)), strict=True)
-    ln_weights = np.array([branch.run(prior.ln_odds, 1 + int(SLOWER * steps * share), ends) for share, ends in stages])
+    ln_weights = np.array(
+        [branch.run(prior.ln_odds, 1 + int(SLOWER * steps * share), ends) for share, ends in stages]
+    )
     draws = _draws(branch, prior.ln_odds, steps, tallies)
     chain.cost += branch.cost
     return Batch(quiet_tallies, ln_weights, tallies, draws)
@@ -143,7 +158,10 @@ def _combine(batches: Sequence[Batch], prior: NumberPrior, ln_odds: Real) -> Cou
     """The errors are the jackknife's."""
     draws = [draw for batch in batches for draw in batch.draws]
     ln_parts = _ln_parts(batches, prior, ln_odds)
-    others = [_ln_parts([each for each in batches if each is not batch], prior, ln_odds) for batch in batches]
+    others = [
+        _ln_parts([each for each in batches if each is not batch], prior, ln_odds)
+        for batch in batches
+    ]
     if ln_parts is None or any(each is None for each in others):
         return Counts(prior.ln_chances, np.inf, np.inf, draws)
     values = [(logsumexp(each), prior.upper95(each)) for each in others if each is not None]

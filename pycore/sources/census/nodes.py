@@ -55,7 +55,10 @@ class Nodes:
         return bool(self.records["pull"].any())
 
     def places(self, members: NDArray[np.int32]) -> list[Place]:
-        return [Place(each["direction"], self.sizes_deg[each["window"]]) for each in self.records[members]]
+        return [
+            Place(each["direction"], self.sizes_deg[each["window"]])
+            for each in self.records[members]
+        ]
 
     def are_seen(self, members: NDArray[np.int32]) -> Flags:
         """False for those too faint to overlap with another source."""
@@ -89,7 +92,15 @@ class Nodes:
             sum(model.signs),
             model.shared_amplitude,
         )
-        return cls(model, records, gains, sizes_deg, table, features.shape[1] // 2, int(np.sum(records["lattice"] < 0)))
+        return cls(
+            model,
+            records,
+            gains,
+            sizes_deg,
+            table,
+            features.shape[1] // 2,
+            int(np.sum(records["lattice"] < 0)),
+        )
 
 
 def lay_nodes(
@@ -112,7 +123,9 @@ def lay_nodes(
         records["ln_prior"] = np.log(masses / masses.sum())
 
     rough = np.concatenate([row.information for row in blocks.rows])
-    rough *= _measured_shares(instrument, candidates, records["direction"], np.repeat(sizes, counts))
+    rough *= _measured_shares(
+        instrument, candidates, records["direction"], np.repeat(sizes, counts)
+    )
     overlaps = model_overlaps(instrument, blocks, strong, anchors, rough)
     gains = np.concatenate([instrument.gains(row.size_deg, row.directions) for row in blocks.rows])
     records["information"] = gains**2 * overlaps.information
@@ -121,19 +134,40 @@ def lay_nodes(
         records["pull"] = gains**2 * blocks.q(filtered - strong.residual)
     seen = records["information"] * model.amplitude_range[1] ** 2 > FAINT**2
     records["root"] = np.where(seen, gains * overlaps.roots, 0.0)
-    features = gains[:, None] * np.hstack([overlaps.added, np.where(seen[:, None], overlaps.taken, 0.0)])
+    features = gains[:, None] * np.hstack(
+        [overlaps.added, np.where(seen[:, None], overlaps.taken, 0.0)]
+    )
 
-    ends = blocks.grid_size + np.cumsum([0, *(np.prod(lattice.shape) for lattice in blocks.lattices)])
+    ends = blocks.grid_size + np.cumsum(
+        [0, *(np.prod(lattice.shape) for lattice in blocks.lattices)]
+    )
     records["lattice"] = np.searchsorted(ends, np.arange(masses.size), "right") - 1
-    lattices = [(first, *lattice.shape) for first, lattice in zip(ends, blocks.lattices, strict=False)]
+    lattices = [
+        (first, *lattice.shape) for first, lattice in zip(ends, blocks.lattices, strict=False)
+    ]
     proposals, near = _proposals(instrument, blocks, strong, records, gains)
     records["mobile"] = near | (records["lattice"] >= 0)
-    return Nodes.of(model, records, gains, proposals, sizes, _unit_windows(instrument, blocks), features, lattices)
+    return Nodes.of(
+        model,
+        records,
+        gains,
+        proposals,
+        sizes,
+        _unit_windows(instrument, blocks),
+        features,
+        lattices,
+    )
 
 
-def _measured_shares(instrument: SeenTemplates, candidates: Sequence[Candidate], directions: Real, sizes: Real) -> Real:
+def _measured_shares(
+    instrument: SeenTemplates, candidates: Sequence[Candidate], directions: Real, sizes: Real
+) -> Real:
     """The exact F over the maps' at each candidate's peak, for the nodes within its limits. Elsewhere it is 1."""
-    frame, shares, factors = instrument.observation.frame, instrument.grid.shares, np.ones(sizes.size)
+    frame, shares, factors = (
+        instrument.observation.frame,
+        instrument.grid.shares,
+        np.ones(sizes.size),
+    )
     galactic = directions @ frame_rotation(frame, "galactic").T
     for each in reversed(candidates):
         peak = np.array([each.size_deg]), from_galactic(each.lon_deg, each.lat_deg, frame)[None]
@@ -145,33 +179,49 @@ def _measured_shares(instrument: SeenTemplates, candidates: Sequence[Candidate],
 def _unit_windows(instrument: SeenTemplates, blocks: Blocks) -> Real:
     windows = np.zeros((len(blocks.rows), max(row.lmax for row in blocks.rows) + 1))
     for window, row in zip(windows, blocks.rows, strict=True):
-        window[: row.lmax + 1] = instrument.whitened(instrument.windows([row.size_deg], row.lmax))[0]
+        window[: row.lmax + 1] = instrument.whitened(instrument.windows([row.size_deg], row.lmax))[
+            0
+        ]
     return windows / np.linalg.norm(windows, axis=1, keepdims=True)
 
 
 def _proposals(
-    instrument: SeenTemplates, blocks: Blocks, strong: StrongSources, records: NDArray[np.void], gains: Real
+    instrument: SeenTemplates,
+    blocks: Blocks,
+    strong: StrongSources,
+    records: NDArray[np.void],
+    gains: Real,
 ) -> tuple[Real, Flags]:
     """Half follow the sky less its strong sources, and half follow those. Also gives the nodes that lie near them."""
     information, ln_prior = records["information"], records["ln_prior"]
-    ln_ratios = ln_mean_ratio(instrument.model, (records["q"] - records["pull"])[:, None], information[:, None, None])
+    ln_ratios = ln_mean_ratio(
+        instrument.model, (records["q"] - records["pull"])[:, None], information[:, None, None]
+    )
     proposals = softmax(ln_prior + np.logaddexp(ln_ratios, np.log(RATIO_FLOOR)))
     any_near = np.zeros(records.size, bool)
     least = strong.near_correlations(instrument.model)
     for index, template in enumerate(strong.templates):
-        correlations = np.abs(gains * blocks.q(template.filtered)) / (strong.roots[index] * np.sqrt(information))
+        correlations = np.abs(gains * blocks.q(template.filtered)) / (
+            strong.roots[index] * np.sqrt(information)
+        )
         near = (correlations > least[index]) & np.isfinite(ln_prior)
         if near.any():
             on_grid = records["lattice"][near] < 0
-            shares = _near_proposals(ln_prior[near], correlations[near], on_grid, strong.significances[index])
+            shares = _near_proposals(
+                ln_prior[near], correlations[near], on_grid, strong.significances[index]
+            )
             proposals[near] += shares / len(strong.templates)
         any_near |= near
     return proposals, any_near
 
 
-def _near_proposals(ln_prior: Real, correlations: Real, on_grid: Flags, significance: float) -> Real:
+def _near_proposals(
+    ln_prior: Real, correlations: Real, on_grid: Flags, significance: float
+) -> Real:
     """The peak as it looks at several heights while the source is turned up, and evenly over the grid's nodes."""
     count = 3 + int(np.log(1 + significance) / np.log(SHRINK))
     heights = np.geomspace(SHARP / 1.5, max(significance, SHARP), count)
-    peaks = softmax(ln_prior + np.outer(heights, np.minimum(correlations, 1)) ** 2 / 2, axis=1).mean(axis=0)
+    peaks = softmax(
+        ln_prior + np.outer(heights, np.minimum(correlations, 1)) ** 2 / 2, axis=1
+    ).mean(axis=0)
     return (1 - EVEN_SHARE) * peaks + EVEN_SHARE * on_grid / max(on_grid.sum(), 1)

@@ -30,7 +30,9 @@ class NumberPrior:
     def densities(self) -> Real:
         """[n, N̄]: the posterior of N̄ given n."""
         counts, numbers = self.counts[:, None], self.expected_numbers
-        return np.exp(xlogy(counts, numbers) - numbers - gammaln(counts + 1) - self._ln_integrals[:, None])
+        return np.exp(
+            xlogy(counts, numbers) - numbers - gammaln(counts + 1) - self._ln_integrals[:, None]
+        )
 
     def density(self, ln_parts: Real) -> Real:
         """The posterior of N̄, from each n's part of the Bayes factor."""

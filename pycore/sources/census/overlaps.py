@@ -36,20 +36,37 @@ class Overlaps(NamedTuple):
 
 
 def model_overlaps(
-    instrument: SeenTemplates, blocks: Blocks, strong: StrongSources, anchors: Sequence[Place], rough: Real
+    instrument: SeenTemplates,
+    blocks: Blocks,
+    strong: StrongSources,
+    anchors: Sequence[Place],
+    rough: Real,
 ) -> Overlaps:
     """`rough` is each node's F, from the maps of its share."""
-    places = [place for template in strong.templates for place in _with_neighbours(instrument, template.place)]
+    places = [
+        place
+        for template in strong.templates
+        for place in _with_neighbours(instrument, template.place)
+    ]
     places += anchors
     if not places:
         return Overlaps(rough, np.sqrt(rough), *np.empty((2, rough.size, 0)))
     lmax = instrument.grid.lmax
-    rows = [Row(place.size_deg, lmax, place.direction[None], np.ones(1), np.ones(1)) for place in places]
-    units = np.array([1 / np.linalg.norm(instrument.whitened(instrument.windows([p.size_deg], lmax))) for p in places])
+    rows = [
+        Row(place.size_deg, lmax, place.direction[None], np.ones(1), np.ones(1)) for place in places
+    ]
+    units = np.array(
+        [
+            1 / np.linalg.norm(instrument.whitened(instrument.windows([p.size_deg], lmax)))
+            for p in places
+        ]
+    )
     values, vectors = np.linalg.eigh(_correlations(instrument, rows, places))
     mixing = vectors[:, values > REPEATED] / np.sqrt(values[values > REPEATED])
 
-    basis = list((units[:, None] * mixing).T @ np.array([instrument.alm(place, lmax) for place in places]))
+    basis = list(
+        (units[:, None] * mixing).T @ np.array([instrument.alm(place, lmax) for place in places])
+    )
     strongest = strong.significances.max(initial=LEAST_SIGNIFICANCE)
     exact = _exact_parts(instrument, blocks, basis, accuracy=2 * LN_ACCURACY / strongest**2)
     full_sky = _correlations(instrument, blocks.rows, places) @ mixing
@@ -58,16 +75,24 @@ def model_overlaps(
     # share's maps, and the full sky's rest takes over, scaled as F is.
     spanned = np.minimum(spanned, 1 - np.finfo(float).eps)
     nearness = spanned**NEARNESS_POWER
-    squares = (1 - nearness) * np.maximum(rough - exact_squares, 0) / (1 - spanned) + nearness * rough
+    squares = (1 - nearness) * np.maximum(rough - exact_squares, 0) / (
+        1 - spanned
+    ) + nearness * rough
     roots = np.sqrt(squares)
-    return Overlaps(exact_squares + squares * (1 - spanned), roots, exact, roots[:, None] * full_sky)
+    return Overlaps(
+        exact_squares + squares * (1 - spanned), roots, exact, roots[:, None] * full_sky
+    )
 
 
 def _with_neighbours(instrument: SeenTemplates, place: Place) -> list[Place]:
     metric = instrument.metric(place.size_deg)
     aside = offset(place.direction, SLOPE_STEP / metric.per_radian, [0, np.pi / 2])
     smaller = place.size_deg * np.exp(-SLOPE_STEP / max(metric.per_ln_size, 1.0))
-    return [place, *(Place(direction, place.size_deg) for direction in aside), Place(place.direction, smaller)]
+    return [
+        place,
+        *(Place(direction, place.size_deg) for direction in aside),
+        Place(place.direction, smaller),
+    ]
 
 
 def _correlations(instrument: SeenTemplates, rows: list[Row], places: list[Place]) -> Real:
@@ -81,14 +106,20 @@ def _correlations(instrument: SeenTemplates, rows: list[Row], places: list[Place
         series = own[: lmax + 1] / np.linalg.norm(own) * others
         part = np.empty((len(row.directions), len(places)))
         for column, place in enumerate(places if part.size else ()):
-            part[:, column] = harmonics.legendre_series(series[column], separation(row.directions, place.direction))
+            part[:, column] = harmonics.legendre_series(
+                series[column], separation(row.directions, place.direction)
+            )
         parts.append(part)
     return np.concatenate(parts)
 
 
-def _exact_parts(instrument: SeenTemplates, blocks: Blocks, basis: list[Complex], *, accuracy: float) -> Real:
+def _exact_parts(
+    instrument: SeenTemplates, blocks: Blocks, basis: list[Complex], *, accuracy: float
+) -> Real:
     """[node, direction]: each template's coordinates in the span, orthonormal under C⁻¹."""
     filtered = [instrument.filter(alm, accuracy=accuracy) for alm in basis]
     gram = np.array([[product(alm, each) for each in filtered] for alm in basis])
     values, vectors = np.linalg.eigh((gram + gram.T) / 2)
-    return np.transpose([blocks.q(each) for each in filtered]) @ (vectors / np.sqrt(np.maximum(values, HIDDEN)))
+    return np.transpose([blocks.q(each) for each in filtered]) @ (
+        vectors / np.sqrt(np.maximum(values, HIDDEN))
+    )

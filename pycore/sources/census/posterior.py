@@ -76,8 +76,12 @@ def take_census(
             np.linalg.norm([counts.ln_bayes_factor_error, exact.ln_bayes_factor_error, node_error])
         ),
         upper95=prior.upper95(exact.ln_parts),
-        upper95_error=float(np.linalg.norm([counts.upper95_error, exact.upper95_error, node_limit_error])),
-        stacked=any(_holds_a_stack(instrument, place, nodes, counts.draws, chances) for place in too_strong),
+        upper95_error=float(
+            np.linalg.norm([counts.upper95_error, exact.upper95_error, node_limit_error])
+        ),
+        stacked=any(
+            _holds_a_stack(instrument, place, nodes, counts.draws, chances) for place in too_strong
+        ),
         probabilities=_probabilities(instrument, nodes, counts.draws, chances, candidates),
         expected_numbers=prior.expected_numbers,
         density=density,
@@ -97,14 +101,20 @@ def _node_errors(
     on_grid = (records["lattice"] < 0) & nodes.are_seen(members)
     gains = np.concatenate([draw.amplitudes for draw in draws]) * (records["q"] - records["pull"])
     spacing = occupancies[on_grid] @ aliasing_error(gains[on_grid])
-    sampling = occupancies[on_grid] @ np.minimum(np.sqrt(np.abs(gains[on_grid])), 1) / np.sqrt(nodes.sampled)
+    sampling = (
+        occupancies[on_grid]
+        @ np.minimum(np.sqrt(np.abs(gains[on_grid])), 1)
+        / np.sqrt(nodes.sampled)
+    )
     error = float(np.hypot(spacing, sampling))
     mean_count = softmax(ln_parts) @ prior.counts
     tilted = ln_parts + error * prior.counts / max(mean_count, 1)
     return error, abs(prior.upper95(tilted) - prior.upper95(ln_parts))
 
 
-def _joint_density(nodes: Nodes, draws: Sequence[Draw], chances: Real, prior: NumberPrior, ln_parts: Real) -> Real:
+def _joint_density(
+    nodes: Nodes, draws: Sequence[Draw], chances: Real, prior: NumberPrior, ln_parts: Real
+) -> Real:
     """[N̄, ε]. Given a draw's nodes and signs, the likelihood of ε is a Gaussian."""
     axis = magnitudes(nodes.model)
     areas = trapezoid_weights(axis) * np.ptp(axis)
@@ -128,28 +138,55 @@ def _too_strong(instrument: SeenTemplates, strong: StrongSources) -> list[Place]
     excess = np.abs(strong.amplitudes) / errors - largest
     second = np.clip(excess, 0, largest)
     gains = second * (excess - second / 2)
-    return [each.place for each, gain in zip(strong.templates, gains, strict=True) if gain > STACKED_GAIN]
+    return [
+        each.place
+        for each, gain in zip(strong.templates, gains, strict=True)
+        if gain > STACKED_GAIN
+    ]
 
 
-def _holds_a_stack(instrument: SeenTemplates, place: Place, nodes: Nodes, draws: Sequence[Draw], chances: Real) -> bool:
+def _holds_a_stack(
+    instrument: SeenTemplates, place: Place, nodes: Nodes, draws: Sequence[Draw], chances: Real
+) -> bool:
     """Whether the posterior really puts several sources on this place, which a chance peak is too slight to pay for."""
     records = nodes.records[np.concatenate([draw.members for draw in draws])]
-    significances = np.abs(np.concatenate([draw.amplitudes for draw in draws])) * np.sqrt(records["information"])
-    reach = np.radians(place.size_deg) + 1 / instrument.metric(place.size_deg).per_radian  # a beam may widen it
+    significances = np.abs(np.concatenate([draw.amplitudes for draw in draws])) * np.sqrt(
+        records["information"]
+    )
+    reach = (
+        np.radians(place.size_deg) + 1 / instrument.metric(place.size_deg).per_radian
+    )  # a beam may widen it
     near = separation(records["direction"], place.direction) < reach
     occupancies = np.repeat(chances, [draw.members.size for draw in draws])
-    return bool(occupancies @ (near & (records["mobile"] > 0) & (significances > 1)) > STACKED_COUNT)
+    return bool(
+        occupancies @ (near & (records["mobile"] > 0) & (significances > 1)) > STACKED_COUNT
+    )
 
 
 def _probabilities(
-    instrument: SeenTemplates, nodes: Nodes, draws: Sequence[Draw], chances: Real, candidates: Sequence[Candidate]
+    instrument: SeenTemplates,
+    nodes: Nodes,
+    draws: Sequence[Draw],
+    chances: Real,
+    candidates: Sequence[Candidate],
 ) -> tuple[float, ...]:
-    members, places = np.unique(np.concatenate([draw.members for draw in draws]), return_inverse=True)
+    members, places = np.unique(
+        np.concatenate([draw.members for draw in draws]), return_inverse=True
+    )
     owners = np.repeat(np.arange(len(draws)), [draw.members.size for draw in draws])
-    directions = nodes.records["direction"][members] @ frame_rotation(instrument.observation.frame, "galactic").T
+    directions = (
+        nodes.records["direction"][members]
+        @ frame_rotation(instrument.observation.frame, "galactic").T
+    )
     sizes = nodes.sizes_deg[nodes.records["window"][members]]
     probabilities = []
     for candidate in candidates:
-        inside = np.any([each.contains(directions, sizes) for each in (candidate.limits, *candidate.merged_limits)], 0)
+        inside = np.any(
+            [
+                each.contains(directions, sizes)
+                for each in (candidate.limits, *candidate.merged_limits)
+            ],
+            0,
+        )
         probabilities.append(min(float(chances[np.unique(owners[inside[places]])].sum()), 1.0))
     return tuple(probabilities)

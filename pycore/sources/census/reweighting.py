@@ -32,7 +32,12 @@ class Reweighting:
     """Making one does the first solves."""
 
     def __init__(
-        self, instrument: SeenTemplates, filtered: Complex, nodes: Nodes, counts: Counts, rng: np.random.Generator
+        self,
+        instrument: SeenTemplates,
+        filtered: Complex,
+        nodes: Nodes,
+        counts: Counts,
+        rng: np.random.Generator,
     ) -> None:
         self._instrument, self._filtered, self._nodes, self._rng = instrument, filtered, nodes, rng
         self._ln_parts = counts.ln_parts
@@ -47,9 +52,13 @@ class Reweighting:
         if not self._solved or np.std(self._ln_weights) < POOR_SCATTER:
             return []
         members = np.unique(np.concatenate([draw.members for draw in self._solved]))
-        strengths = np.minimum(self._nodes.records["root"][members] * self._nodes.model.amplitude_range[1], 1)
+        strengths = np.minimum(
+            self._nodes.records["root"][members] * self._nodes.model.amplitude_range[1], 1
+        )
         count = min(ANCHORS, int(np.count_nonzero(strengths)))
-        return self._nodes.places(self._rng.choice(members, count, replace=False, p=strengths / strengths.sum()))
+        return self._nodes.places(
+            self._rng.choice(members, count, replace=False, p=strengths / strengths.sum())
+        )
 
     def estimate(self, prior: NumberPrior, *, tolerance: float) -> Estimate:
         """The errors are those of this step alone."""
@@ -57,16 +66,24 @@ class Reweighting:
             return Estimate(self._ln_parts, 0.0, 0.0)
         while True:
             numbers = np.array([draw.members.size for draw in self._solved])
-            result = _bootstrap(self._ln_parts, numbers, np.array(self._ln_weights), prior, self._rng)
-            if result.excess(prior, tolerance) <= 1 or 2 * numbers.size > min(MOST_SOLVES, MOST_PIXELS / self._pixels):
+            result = _bootstrap(
+                self._ln_parts, numbers, np.array(self._ln_weights), prior, self._rng
+            )
+            if result.excess(prior, tolerance) <= 1 or 2 * numbers.size > min(
+                MOST_SOLVES, MOST_PIXELS / self._pixels
+            ):
                 return result
             self._solve(numbers.size)
 
     def _solve(self, count: int) -> None:
         if self._draws:
-            for index in self._rng.choice(len(self._draws), count, p=draw_chances(self._draws, self._ln_parts)):
+            for index in self._rng.choice(
+                len(self._draws), count, p=draw_chances(self._draws, self._ln_parts)
+            ):
                 self._solved.append(self._draws[index])
-                self._ln_weights.append(_ln_weight(self._instrument, self._filtered, self._nodes, self._draws[index]))
+                self._ln_weights.append(
+                    _ln_weight(self._instrument, self._filtered, self._nodes, self._draws[index])
+                )
 
 
 def draw_chances(draws: Sequence[Draw], ln_parts: Real) -> Real:
@@ -99,7 +116,9 @@ def _bootstrap(
     others = [_tilted(ln_parts, numbers[sample], ln_weights[sample]) for sample in samples]
     errors = np.std([(logsumexp(each), prior.upper95(each)) for each in others], axis=0)
     error = max(errors[0], _unseen_tail_error(ln_weights) * (1 - softmax(ln_parts)[0]))
-    return Estimate(_tilted(ln_parts, numbers, ln_weights), float(np.hypot(error, SOLVE_ERROR)), errors[1])
+    return Estimate(
+        _tilted(ln_parts, numbers, ln_weights), float(np.hypot(error, SOLVE_ERROR)), errors[1]
+    )
 
 
 def _tilted(ln_parts: Real, numbers: Indices, ln_weights: Real) -> Real:

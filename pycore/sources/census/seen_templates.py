@@ -57,7 +57,9 @@ class SeenTemplates:
     def whitened(self, windows: Real) -> Real:
         """Scaled so that with no mask, two templates at an angle γ overlap by the sum of their product and P_ℓ(γ)."""
         lmax = windows.shape[-1] - 1
-        return windows * np.sqrt(harmonics.mode_density(lmax) * self.observation.isotropic_weights()[: lmax + 1])
+        return windows * np.sqrt(
+            harmonics.mode_density(lmax) * self.observation.isotropic_weights()[: lmax + 1]
+        )
 
     def gains(self, size_deg: float, directions: Real) -> Real:
         """From any noise floor, for each direction."""
@@ -68,7 +70,9 @@ class SeenTemplates:
 
     def rough_information(self, sizes_deg: Real, directions: Real, lmax: int) -> Real:
         """F [size, direction], from the maps of its share."""
-        isotropic = isotropic_information(self.windows(sizes_deg, lmax)[:, None], self.observation.isotropic_weights())
+        isotropic = isotropic_information(
+            self.windows(sizes_deg, lmax)[:, None], self.observation.isotropic_weights()
+        )
         return isotropic[:, 0] * self.grid.shares.at(sizes_deg, directions)
 
     def alm(self, place: Place, lmax: int) -> Complex:
@@ -76,11 +80,15 @@ class SeenTemplates:
 
     def pixels(self, alm: Complex) -> Real:
         """Through the beam and the pixel window."""
-        return harmonics.synthesise(harmonics.scale(alm, self.observation.transfer), self.observation.nside)
+        return harmonics.synthesise(
+            harmonics.scale(alm, self.observation.transfer), self.observation.nside
+        )
 
     def filter(self, alm: Complex, *, accuracy: float) -> Complex:
         """As InverseCovariance.filter, for a sky that holds these coefficients alone."""
-        return harmonics.truncate(self.inverse.filter(self.pixels(alm), accuracy=accuracy), harmonics.band_limit(alm))
+        return harmonics.truncate(
+            self.inverse.filter(self.pixels(alm), accuracy=accuracy), harmonics.band_limit(alm)
+        )
 
     def metric(self, size_deg: float) -> Metric:
         step, ell = 0.002, np.arange(self.grid.lmax + 1)

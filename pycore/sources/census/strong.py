@@ -65,7 +65,9 @@ def fit_strong_sources(instrument: SeenTemplates, filtered: Complex) -> StrongSo
     fits = StrongSources([], np.empty((0, 0)), np.empty(0), filtered)
     while (peak := _sharpest_peak(instrument, fits.residual)) is not None:
         if len(fits.templates) == MOST_FITS:
-            raise ConvergenceError(f"over {MOST_FITS} sources of this kind are needed to fit the map's strong features")
+            raise ConvergenceError(
+                f"over {MOST_FITS} sources of this kind are needed to fit the map's strong features"
+            )
         place = _climb(instrument, fits.residual, peak)[0]
         fits = _fit(instrument, filtered, [*fits.templates, _template(instrument, place)])
         fits = _settle(instrument, filtered, fits)
@@ -80,7 +82,10 @@ def _sharpest_peak(instrument: SeenTemplates, filtered: Complex) -> Place | None
             pixel = sharp[np.argmax(ratios[sharp])]
             if (ln_part := ln_factor + np.log(ratios[pixel])) > highest:
                 highest = ln_part
-                place = Place(pixel_directions(grid.layers[number].nside, pixel), float(grid.sizes_deg[number]))
+                place = Place(
+                    pixel_directions(grid.layers[number].nside, pixel),
+                    float(grid.sizes_deg[number]),
+                )
     return place
 
 
@@ -90,13 +95,17 @@ def _climb(instrument: SeenTemplates, filtered: Complex, start: Place) -> tuple[
     filtered = harmonics.truncate(filtered, lmax)
 
     def moved(step: Real) -> Place:
-        direction = offset(start.direction, np.hypot(*step[:2]) / metric.per_radian, np.arctan2(*step[:2]))
+        direction = offset(
+            start.direction, np.hypot(*step[:2]) / metric.per_radian, np.arctan2(*step[:2])
+        )
         size = start.size_deg * np.exp(step[2] / metric.per_ln_size)
         return Place(direction, float(np.clip(size, *instrument.model.size_range_deg)))
 
     def depth(step: Real) -> float:
         place = moved(step)
-        information = instrument.rough_information(np.array([place.size_deg]), place.direction[None], lmax)[0, 0]
+        information = instrument.rough_information(
+            np.array([place.size_deg]), place.direction[None], lmax
+        )[0, 0]
         return -(product(instrument.alm(place, lmax), filtered) ** 2) / information
 
     simplex = 0.2 * np.vstack([np.zeros(3), np.eye(3)])
@@ -109,8 +118,13 @@ def _climb(instrument: SeenTemplates, filtered: Complex, start: Place) -> tuple[
 
 def _template(instrument: SeenTemplates, place: Place) -> Template:
     lmax = instrument.sky.lmax
-    root = np.sqrt(instrument.rough_information(np.array([place.size_deg]), place.direction[None], lmax)[0, 0])
-    return Template(place, instrument.filter(instrument.alm(place, lmax), accuracy=ACCURACY * root / VERY_STRONG))
+    root = np.sqrt(
+        instrument.rough_information(np.array([place.size_deg]), place.direction[None], lmax)[0, 0]
+    )
+    return Template(
+        place,
+        instrument.filter(instrument.alm(place, lmax), accuracy=ACCURACY * root / VERY_STRONG),
+    )
 
 
 def _fit(instrument: SeenTemplates, filtered: Complex, templates: list[Template]) -> StrongSources:
@@ -120,7 +134,9 @@ def _fit(instrument: SeenTemplates, filtered: Complex, templates: list[Template]
         q[row] = product(alm, filtered)
         overlaps[row] = [product(alm, other.filtered) for other in templates]
     amplitudes = np.linalg.lstsq(overlaps, q, rcond=1e-6)[0].astype(float)
-    fitted = sum(amplitude * each.filtered for amplitude, each in zip(amplitudes, templates, strict=True))
+    fitted = sum(
+        amplitude * each.filtered for amplitude, each in zip(amplitudes, templates, strict=True)
+    )
     return StrongSources(templates, overlaps, amplitudes, filtered - fitted)
 
 

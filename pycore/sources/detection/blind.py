@@ -44,7 +44,9 @@ class BlindSearch:
     def subtract(self, measured: Sequence[Candidate]) -> None:
         sources: list[Candidate] = []
         for candidate in _best_first(self._given_subtracted(measured)):
-            if not any(self._alike(source, candidate) for source in sources):  # never subtract one source twice
+            if not any(
+                self._alike(source, candidate) for source in sources
+            ):  # never subtract one source twice
                 sources.append(candidate)
         self._subtracted += sources
 
@@ -52,7 +54,9 @@ class BlindSearch:
             return sky.less(mean_map(sky.observation, self.model, sources), inverse)
 
         fine = less(self.residual, self._sky.inverse)
-        self._coarse = fine if self._coarse is self.residual else less(self._coarse, self._sky.coarse_inverse)
+        self._coarse = (
+            fine if self._coarse is self.residual else less(self._coarse, self._sky.coarse_inverse)
+        )
         self.residual = fine
         self._detect()
 
@@ -78,12 +82,18 @@ class BlindSearch:
         for candidate in _best_first(self._given_subtracted(measured)):
             # The overlap of two candidates' limits counts for the better one alone.
             taken = [_share_within(candidate, [better]) for better in weak]
-            twins = [i for i, better in enumerate(weak) if taken[i] > 0.5 or self._alike(better, candidate)]
+            twins = [
+                i
+                for i, better in enumerate(weak)
+                if taken[i] > 0.5 or self._alike(better, candidate)
+            ]
             share = 1 - _share_within(candidate, weak)
             if any(self._alike(source, candidate) for source in strong) or share == 0:
                 self._drop(candidate, "duplicate")
                 continue
-            rest = replace(candidate, ln_evidence_ratio=candidate.ln_evidence_ratio + float(np.log(share)))
+            rest = replace(
+                candidate, ln_evidence_ratio=candidate.ln_evidence_ratio + float(np.log(share))
+            )
             if twins:
                 weak[twins[0]] = _merged(weak[twins[0]], rest)
             else:
@@ -96,16 +106,23 @@ class BlindSearch:
         return _best_first([*strong, *weak]), self._dropped
 
     def _given_subtracted(self, measured: Sequence[Candidate]) -> list[Candidate]:
-        return [allow_for_spread(self._sky, self.model, each, self._subtracted) for each in measured]
+        return [
+            allow_for_spread(self._sky, self.model, each, self._subtracted) for each in measured
+        ]
 
     def _drop(self, found: Candidate, reason: Reason) -> None:
-        self._dropped.append(Dropped(found.lon_deg, found.lat_deg, found.size_deg, found.significance, reason))
+        self._dropped.append(
+            Dropped(found.lon_deg, found.lat_deg, found.size_deg, found.significance, reason)
+        )
 
     def _alike(self, first: Candidate, second: Candidate | Dropped) -> bool:
         """Whether two templates are so alike that they can only show one feature."""
         angle = separation(*(from_galactic(each.lon_deg, each.lat_deg) for each in (first, second)))
         filters = self._detector.filters
-        one, other = (int(np.argmin(np.abs(np.log(filters.sizes_deg / each.size_deg)))) for each in (first, second))
+        one, other = (
+            int(np.argmin(np.abs(np.log(filters.sizes_deg / each.size_deg))))
+            for each in (first, second)
+        )
         return bool(filters.correlation(one, other, angle) > SAME_FEATURE_CORRELATION)
 
     def _detect(self) -> None:
@@ -115,13 +132,17 @@ class BlindSearch:
         for feature, limits in features.items():
             if feature.peak.unmasked_share < self._detector.min_share:
                 self._dropped.append(feature.dropped("masked"))
-            elif any(self._alike(source, feature.dropped("duplicate")) for source in self._subtracted):
+            elif any(
+                self._alike(source, feature.dropped("duplicate")) for source in self._subtracted
+            ):
                 self._dropped.append(feature.dropped("duplicate"))
             elif limits is None:
                 self._dropped.append(feature.dropped("outside the prior"))
             else:
                 room = room_deg(feature, limits, list(features))
-                self._proposals[feature] = SearchRegion(replace(limits, radius_deg=min(limits.radius_deg, room)), room)
+                self._proposals[feature] = SearchRegion(
+                    replace(limits, radius_deg=min(limits.radius_deg, room)), room
+                )
 
 
 def _best_first(candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -143,7 +164,10 @@ def _merged(better: Candidate, rest: Candidate) -> Candidate:
     curve = None
     if better.ln_magnitude_ratio is not None and rest.ln_magnitude_ratio is not None:
         curve = np.logaddexp(first + better.ln_magnitude_ratio, second + rest.ln_magnitude_ratio)
-    error = np.exp(first) * better.ln_evidence_ratio_error + np.exp(second) * rest.ln_evidence_ratio_error
+    error = (
+        np.exp(first) * better.ln_evidence_ratio_error
+        + np.exp(second) * rest.ln_evidence_ratio_error
+    )
     return replace(
         better,
         ln_evidence_ratio=total,

@@ -58,7 +58,9 @@ class Feature:
         """Whether the other's evidence should wait until this one has been subtracted."""
         reach = sum(self.bank.model.footprint_deg(feature.size_deg) for feature in (self, other))
         overlaps = np.degrees(separation(self.peak.direction, other.peak.direction)) < reach
-        return bool(overlaps or abs(self.correlation(other.peak) * self.peak.significance) > NOTABLE_LIFT)
+        return bool(
+            overlaps or abs(self.correlation(other.peak) * self.peak.significance) > NOTABLE_LIFT
+        )
 
 
 class Detector(Protocol):
@@ -85,12 +87,19 @@ class ThresholdDetector:
             pixels = local_maxima(bank, index, significance[index], threshold)
             for pixel, direction in zip(pixels, pixel_directions(bank.nside, pixels), strict=True):
                 share = float(bank.variance[index, pixel] / bank.unmasked_variance[index])
-                peaks.append(Peak(index, int(pixel), direction, float(significance[index, pixel]), share))
+                peaks.append(
+                    Peak(index, int(pixel), direction, float(significance[index, pixel]), share)
+                )
         peaks.sort(key=lambda peak: (peak.unmasked_share < self.min_share, -abs(peak.significance)))
         features = group_peaks(
-            bank, peaks, lambda peak, lift: abs(peak.significance) - lift > self.thresholds[peak.filter]
+            bank,
+            peaks,
+            lambda peak, lift: abs(peak.significance) - lift > self.thresholds[peak.filter],
         )
-        return {feature: _first_limits(bank, feature, significance, self.thresholds) for feature in features}
+        return {
+            feature: _first_limits(bank, feature, significance, self.thresholds)
+            for feature in features
+        }
 
 
 def highest_pixels(model: SourceModel, significance: Real, threshold: float) -> Indices:
@@ -103,10 +112,14 @@ def highest_pixels(model: SourceModel, significance: Real, threshold: float) -> 
 
 def local_maxima(bank: FilterBank, index: int, significance: Real, threshold: float) -> Indices:
     pixels = highest_pixels(bank.model, significance, threshold)
-    return pixels[bank.variance[index, pixels] > SMALLEST_PEAK_SHARE * bank.unmasked_variance[index]]
+    return pixels[
+        bank.variance[index, pixels] > SMALLEST_PEAK_SHARE * bank.unmasked_variance[index]
+    ]
 
 
-def group_peaks(bank: Filters, peaks: Sequence[Peak], stands_alone: Callable[[Peak, float], bool]) -> list[Feature]:
+def group_peaks(
+    bank: Filters, peaks: Sequence[Peak], stands_alone: Callable[[Peak, float], bool]
+) -> list[Feature]:
     """The peaks come strongest first, but masked ones last, so that none of those swallows a usable one.
 
     `stands_alone` judges a peak less the significance that stronger features lift it by.
@@ -115,13 +128,18 @@ def group_peaks(bank: Filters, peaks: Sequence[Peak], stands_alone: Callable[[Pe
     filters, directions, heights = np.empty(0, int), np.empty((0, 3)), np.empty(0)
     for peak in peaks:
         signed = heights * np.sign(peak.significance)
-        correlations = bank.correlation(filters, peak.filter, separation(directions, peak.direction))
+        correlations = bank.correlation(
+            filters, peak.filter, separation(directions, peak.direction)
+        )
         likeness, lift = correlations * np.sign(signed), float(correlations @ signed)
         if features and likeness.max() > SAME_FEATURE_CORRELATION:
             features[np.argmax(likeness)].members.append(peak)
         elif lift < NOTABLE_LIFT or stands_alone(peak, lift):
             features.append(Feature(bank, peak))
-            filters, heights = np.append(filters, peak.filter), np.append(heights, peak.significance)
+            filters, heights = (
+                np.append(filters, peak.filter),
+                np.append(heights, peak.significance),
+            )
             directions = np.vstack([directions, peak.direction])
         if len(features) > MAX_FEATURES:
             raise InputError(
@@ -131,7 +149,9 @@ def group_peaks(bank: Filters, peaks: Sequence[Peak], stands_alone: Callable[[Pe
     return features
 
 
-def _first_limits(bank: FilterBank, feature: Feature, significance: Real, thresholds: Real) -> Limits | None:
+def _first_limits(
+    bank: FilterBank, feature: Feature, significance: Real, thresholds: Real
+) -> Limits | None:
     """Section IV.3, widened to hold the merged peaks. None if no size lies within the prior."""
     peak = feature.peak
     above = np.sign(peak.significance) * significance[:, peak.pixel] > thresholds
@@ -147,7 +167,9 @@ def _first_limits(bank: FilterBank, feature: Feature, significance: Real, thresh
     if size_min >= size_max:
         return None
 
-    distances = np.degrees([separation(peak.direction, member.direction) for member in feature.members])
+    distances = np.degrees(
+        [separation(peak.direction, member.direction) for member in feature.members]
+    )
     # With the dipole marginalised, a near-hemisphere has a twin at its antipode. The sky between is not this feature.
     reaches = [
         distance + bank.sizes_deg[member.filter] / 4
@@ -156,7 +178,9 @@ def _first_limits(bank: FilterBank, feature: Feature, significance: Real, thresh
     ]
     radius = max(size_max / 4, 1.5 * np.degrees(healpy.nside2resol(bank.nside)), *reaches)
     position = to_galactic(peak.direction, bank.observation.frame)
-    return Limits(*position, float(min(radius, widest_radius_deg(size_min))), float(size_min), float(size_max))
+    return Limits(
+        *position, float(min(radius, widest_radius_deg(size_min))), float(size_min), float(size_max)
+    )
 
 
 def room_deg(feature: Feature, limits: Limits, features: Sequence[Feature]) -> float:
@@ -172,7 +196,9 @@ def room_deg(feature: Feature, limits: Limits, features: Sequence[Feature]) -> f
     return max(min(distances, default=360.0) / 2, feature.size_deg / 2, 1.0)
 
 
-def is_confirmed(limits: Limits, sign: float, bank: FilterBank, significance: Real, thresholds: Real) -> bool:
+def is_confirmed(
+    limits: Limits, sign: float, bank: FilterBank, significance: Real, thresholds: Real
+) -> bool:
     """Whether another map passes a threshold with the same sign, anywhere within the limits (section IX)."""
     centre = limits.centre(bank.observation.frame)
     pixels = healpy.query_disc(bank.nside, centre, np.radians(limits.radius_deg), inclusive=True)
@@ -184,4 +210,8 @@ def is_confirmed(limits: Limits, sign: float, bank: FilterBank, significance: Re
 def strong_and_apart(features: Sequence[Feature]) -> list[Feature]:
     """The strong features that no stronger one disturbs."""
     loud = [feature for feature in features if abs(feature.peak.significance) >= STRONG]
-    return [feature for index, feature in enumerate(loud) if not any(other.disturbs(feature) for other in loud[:index])]
+    return [
+        feature
+        for index, feature in enumerate(loud)
+        if not any(other.disturbs(feature) for other in loud[:index])
+    ]

@@ -38,14 +38,24 @@ class PeakDetector:
             layer = grid.layers[number]
             pixels = highest_pixels(grid.model, significance, FAINTEST_PEAK)
             shares = layer.inverse_roots[pixels] ** -2.0 / grid.unmasked_variance[number]
-            pixels, shares = pixels[shares > SMALLEST_PEAK_SHARE], shares[shares > SMALLEST_PEAK_SHARE]
+            pixels, shares = (
+                pixels[shares > SMALLEST_PEAK_SHARE],
+                shares[shares > SMALLEST_PEAK_SHARE],
+            )
             weights = self._ln_weights(number, pixels, significance[pixels])
             found.append((number, pixels, significance[pixels], shares, weights))
 
-        best = max(weights[shares >= self.min_share].max(initial=-np.inf) for *_, shares, weights in found)
-        floor, weight = min(self.ln_floor, best - RUNNER_UP_DEPTH) if best > -np.inf else self.ln_floor, {}
+        best = max(
+            weights[shares >= self.min_share].max(initial=-np.inf) for *_, shares, weights in found
+        )
+        floor, weight = (
+            min(self.ln_floor, best - RUNNER_UP_DEPTH) if best > -np.inf else self.ln_floor,
+            {},
+        )
         for number, *columns, weights in found:
-            for pixel, height, share, own in zip(*(each[weights > floor] for each in (*columns, weights)), strict=True):
+            for pixel, height, share, own in zip(
+                *(each[weights > floor] for each in (*columns, weights)), strict=True
+            ):
                 direction = pixel_directions(grid.layers[number].nside, pixel)
                 weight[Peak(number, int(pixel), direction, float(height), float(share))] = own
 
@@ -55,10 +65,13 @@ class PeakDetector:
             signed = np.copysign([height], peak.significance)
             return bool(self._ln_weights(peak.filter, np.array([peak.pixel]), signed)[0] > floor)
 
-        peaks = sorted(weight, key=lambda peak: (peak.unmasked_share < self.min_share, -weight[peak]))
+        peaks = sorted(
+            weight, key=lambda peak: (peak.unmasked_share < self.min_share, -weight[peak])
+        )
         return {
             feature: self._limits(
-                feature, [m for m in feature.members if weight[m] > weight[feature.peak] - MEMBER_DEPTH]
+                feature,
+                [m for m in feature.members if weight[m] > weight[feature.peak] - MEMBER_DEPTH],
             )
             for feature in group_peaks(grid, peaks, stands_alone)
         }
@@ -73,14 +86,22 @@ class PeakDetector:
 
     def _limits(self, feature: Feature, members: list[Peak]) -> Limits:
         grid, peak = self.filters, feature.peak
-        angles = [float(np.degrees(separation(peak.direction, member.direction))) for member in members]
+        angles = [
+            float(np.degrees(separation(peak.direction, member.direction))) for member in members
+        ]
         # With the dipole marginalised, a near-hemisphere has a twin at its antipode.
-        near = [(angle, member.filter) for angle, member in zip(angles, members, strict=True) if angle < 90]
+        near = [
+            (angle, member.filter)
+            for angle, member in zip(angles, members, strict=True)
+            if angle < 90
+        ]
         angles, numbers = map(list, zip((0.0, peak.filter), *near, strict=True))
         smallest, largest = grid.model.size_range_deg
         size_min = max(min(grid.size_edges_deg[min(numbers)], feature.size_deg / 1.2), smallest)
         size_max = min(max(grid.size_edges_deg[max(numbers) + 1], feature.size_deg * 1.2), largest)
         pixel_deg = np.degrees(healpy.nside2resol(grid.layers[peak.filter].nside))
-        radius = min(max(angles) + max(feature.size_deg / 4, 1.5 * pixel_deg), widest_radius_deg(size_min))
+        radius = min(
+            max(angles) + max(feature.size_deg / 4, 1.5 * pixel_deg), widest_radius_deg(size_min)
+        )
         position = to_galactic(peak.direction, grid.observation.frame)
         return Limits(*position, float(radius), float(size_min), float(size_max))

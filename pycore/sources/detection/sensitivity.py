@@ -25,11 +25,19 @@ class Sensitivity:
 
 
 def sensitivity(observation: Observation, model: SourceModel) -> Sensitivity:
-    lmax, filter_sizes = min(observation.lmax, DETECTION_LMAX), np.array(sorted(model.thresholds), float)
-    span = min(filter_sizes[0], model.size_range_deg[0]), max(filter_sizes[-1], model.size_range_deg[1])
+    lmax, filter_sizes = (
+        min(observation.lmax, DETECTION_LMAX),
+        np.array(sorted(model.thresholds), float),
+    )
+    span = (
+        min(filter_sizes[0], model.size_range_deg[0]),
+        max(filter_sizes[-1], model.size_range_deg[1]),
+    )
     sizes = np.union1d(np.geomspace(*span, 300), filter_sizes)
     windows = template_windows(model, sizes, lmax)[:, 0]
-    products = windows * (mode_density(lmax) * observation.isotropic_weights()[: lmax + 1]) @ windows.T
+    products = (
+        windows * (mode_density(lmax) * observation.isotropic_weights()[: lmax + 1]) @ windows.T
+    )
     matched, filters = np.sqrt(products.diagonal()), np.searchsorted(sizes, filter_sizes)
     gains = floor.gains(observation, windows)
     by_filter = (gains / matched)[filters, None] * products[filters]
@@ -44,4 +52,6 @@ def _unfiltered(observation: Observation, windows: Real, sizes_deg: Real) -> Rea
         np.abs(legendre_series(window, np.linspace(0, np.radians(size), 50))).max()
         for window, size in zip(seen, sizes_deg, strict=True)
     ]
-    return np.array(extremes) / np.sqrt(observation.signal_variance + observation.typical_white_variance)
+    return np.array(extremes) / np.sqrt(
+        observation.signal_variance + observation.typical_white_variance
+    )

@@ -45,16 +45,25 @@ def allow_for_spread(
     """The candidate was measured with `mean_map` subtracted. Under MPI every rank calls it."""
     if not subtracted:
         return candidate
-    own, others = Draws(*(column[:OWN_DRAWS] for column in candidate.draws)), [each.draws for each in subtracted]
-    shift, variance = _shift([_isotropic_overlaps(sky.observation, model, own, other) for other in others])
+    own, others = (
+        Draws(*(column[:OWN_DRAWS] for column in candidate.draws)),
+        [each.draws for each in subtracted],
+    )
+    shift, variance = _shift(
+        [_isotropic_overlaps(sky.observation, model, own, other) for other in others]
+    )
     if not sky.observation.is_full_and_even:
-        if ranks.from_root(shift > SMALL_SHIFT and candidate.ln_evidence_ratio + shift > HOPELESS_LN_RATIO):
+        if ranks.from_root(
+            shift > SMALL_SHIFT and candidate.ln_evidence_ratio + shift > HOPELESS_LN_RATIO
+        ):
             shift, variance = _shift(_exact_overlaps(sky.coarse_inverse, model, own, others))
         else:
             variance += (shift / 2) ** 2
     error = np.sqrt(candidate.ln_evidence_ratio_error**2 + variance)
     return replace(
-        candidate, ln_evidence_ratio=candidate.ln_evidence_ratio + shift, ln_evidence_ratio_error=float(error)
+        candidate,
+        ln_evidence_ratio=candidate.ln_evidence_ratio + shift,
+        ln_evidence_ratio_error=float(error),
     )
 
 
@@ -71,7 +80,9 @@ def _shift(overlaps: Sequence[Real]) -> tuple[float, float]:
     return shift, float(variance)
 
 
-def _isotropic_overlaps(observation: Observation, model: SourceModel, own: Draws, other: Draws) -> Real:
+def _isotropic_overlaps(
+    observation: Observation, model: SourceModel, own: Draws, other: Draws
+) -> Real:
     lmax = min(observation.lmax, DETECTION_LMAX)
     filters = (
         _seen_windows(observation, model, own, lmax)
@@ -79,23 +90,38 @@ def _isotropic_overlaps(observation: Observation, model: SourceModel, own: Draws
         * observation.isotropic_weights()[: lmax + 1]
     )
     legendre = legendre_p_all(lmax, np.clip(own.directions @ other.directions.T, -1, 1))[0]
-    return np.einsum("il,kl,lik->ik", filters, _seen_windows(observation, model, other, lmax), legendre)
+    return np.einsum(
+        "il,kl,lik->ik", filters, _seen_windows(observation, model, other, lmax), legendre
+    )
 
 
-def _exact_overlaps(inverse: InverseCovariance, model: SourceModel, own: Draws, others: Sequence[Draws]) -> list[Real]:
+def _exact_overlaps(
+    inverse: InverseCovariance, model: SourceModel, own: Draws, others: Sequence[Draws]
+) -> list[Real]:
     """One solve for each of the candidate's draws, at the resolution of `inverse`."""
     seen, rotation = inverse.instrument, frame_rotation("galactic", inverse.instrument.frame)
     lmax = min(seen.lmax, DETECTION_LMAX)
 
     def placed(draws: Draws) -> list[tuple[Real, Real]]:
-        return list(zip(_seen_windows(seen, model, draws, lmax), draws.directions @ rotation.T, strict=True))
+        return list(
+            zip(_seen_windows(seen, model, draws, lmax), draws.directions @ rotation.T, strict=True)
+        )
 
     def filtered(template: tuple[Real, Real]) -> Real:
-        return harmonics.to_real(harmonics.truncate(inverse.filter(template_map(seen, *template), accuracy=0.05), lmax))
+        return harmonics.to_real(
+            harmonics.truncate(inverse.filter(template_map(seen, *template), accuracy=0.05), lmax)
+        )
 
-    filters = np.array(ranks.map_tasks(filtered, placed(own), label="Overlaps with subtracted sources"))
+    filters = np.array(
+        ranks.map_tasks(filtered, placed(own), label="Overlaps with subtracted sources")
+    )
     return [
-        np.transpose([np.einsum("in,n", filters, harmonics.to_real(harmonics.radial_alm(*at))) for at in placed(other)])
+        np.transpose(
+            [
+                np.einsum("in,n", filters, harmonics.to_real(harmonics.radial_alm(*at)))
+                for at in placed(other)
+            ]
+        )
         for other in others
     ]
 

@@ -28,14 +28,19 @@ def recalibrate(
         filtered = sky.filtered(inverse)
         return [_heights(bank, bank.significance(filtered), min_share) for bank in banks]
 
-    skies = NullSkies(inverse.instrument, seed, "thresholds").each(peak_heights, settings.skies, key="peaks", label="Null skies for the thresholds")
+    skies = NullSkies(inverse.instrument, seed, "thresholds").each(
+        peak_heights, settings.skies, key="peaks", label="Null skies for the thresholds"
+    )
     allowed = int(settings.false_per_size * settings.skies)
 
     def threshold(heights: Sequence[Real]) -> float:
         falling = np.sort(np.concatenate(heights))[::-1]
         return float(falling[allowed]) if falling.size > allowed else LOWEST_THRESHOLD
 
-    return [np.array([threshold(size) for size in zip(*bank, strict=True)]) for bank in zip(*skies, strict=True)]
+    return [
+        np.array([threshold(size) for size in zip(*bank, strict=True)])
+        for bank in zip(*skies, strict=True)
+    ]
 
 
 def _heights(bank: FilterBank, significance: Real, min_share: float) -> list[Real]:
@@ -43,6 +48,12 @@ def _heights(bank: FilterBank, significance: Real, min_share: float) -> list[Rea
     for index, values in enumerate(significance):
         pixels = local_maxima(bank, index, values, LOWEST_THRESHOLD)
         heights.append(
-            np.abs(values[pixels[bank.variance[index, pixels] >= min_share * bank.unmasked_variance[index]]])
+            np.abs(
+                values[
+                    pixels[
+                        bank.variance[index, pixels] >= min_share * bank.unmasked_variance[index]
+                    ]
+                ]
+            )
         )
     return heights

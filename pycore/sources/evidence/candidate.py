@@ -52,7 +52,8 @@ class FilteredSky:
 
     def less(self, pixels: Real, inverse: InverseCovariance) -> "FilteredSky":
         return FilteredSky(
-            self.observation.with_data(self.observation.data - pixels), self.alm - inverse.filter(pixels)
+            self.observation.with_data(self.observation.data - pixels),
+            self.alm - inverse.filter(pixels),
         )
 
 
@@ -69,12 +70,18 @@ def evaluate(
     limits = region.limits
     centre = limits.centre(sky.observation.frame)
     corrected = (
-        WholeSkyMethod(sky, filtered.alm, grid, centre) if grid else CorrectedMethod(sky, filtered.alm, model, centre)
+        WholeSkyMethod(sky, filtered.alm, grid, centre)
+        if grid
+        else CorrectedMethod(sky, filtered.alm, model, centre)
     )
-    corrected_bytes = settings.patch_bytes if settings.method == "corrected" else SearchSettings().patch_bytes
+    corrected_bytes = (
+        settings.patch_bytes if settings.method == "corrected" else SearchSettings().patch_bytes
+    )
     if region.room_deg is not None:
         rough_bytes = max(corrected_bytes / 16, 1e6)
-        limits = growth.grow(limits, region.room_deg, lambda trial: corrected.bands(trial, rough_bytes))
+        limits = growth.grow(
+            limits, region.room_deg, lambda trial: corrected.bands(trial, rough_bytes)
+        )
     bands = corrected.bands(limits, corrected_bytes)
     if settings.method != "paper":
         return measure(sky, corrected, limits, bands, settings, rng)
@@ -90,10 +97,14 @@ def evaluate(
     )
     result = measure(sky, paper, limits, paper.bands(limits), settings, rng)
     # What the patch's resolution and extent lose is measured against the whole sky.
-    whole = measure(sky, corrected, limits, bands, SearchSettings(tolerance=settings.tolerance), rng)
+    whole = measure(
+        sky, corrected, limits, bands, SearchSettings(tolerance=settings.tolerance), rng
+    )
     loss = result.ln_evidence_ratio - whole.ln_evidence_ratio
     error = np.linalg.norm([result.ln_evidence_ratio_error, loss, whole.ln_evidence_ratio_error])
-    return replace(result, ln_evidence_ratio_error=float(error), unmasked_share=whole.unmasked_share)
+    return replace(
+        result, ln_evidence_ratio_error=float(error), unmasked_share=whole.unmasked_share
+    )
 
 
 def measure(
@@ -120,10 +131,20 @@ def measure(
     direction = offset(method.centre, radius, azimuth)
     q, rough = band_of(bands, size).at(size, radius, azimuth)
     peak = (size, radius, azimuth), q, rough
-    correction = correct(model, method.centre, posterior, peak, method.information_levels, tolerance=settings.tolerance)
+    correction = correct(
+        model,
+        method.centre,
+        posterior,
+        peak,
+        method.information_levels,
+        tolerance=settings.tolerance,
+    )
     q, information = correction.peak_q, correction.peak_information
 
-    whole, in_band = (_full_sky_information(observation, model, size, lmax) for lmax in (observation.lmax, sky.lmax))
+    whole, in_band = (
+        _full_sky_information(observation, model, size, lmax)
+        for lmax in (observation.lmax, sky.lmax)
+    )
     covariance = np.linalg.inv(information)
     fit = covariance @ q
     significance = np.copysign(np.sqrt(fit @ q), fit[np.argmax(fit * q)])
@@ -139,13 +160,20 @@ def measure(
         edge_amplitude=float(amplitudes[1]),
         significance=float(significance),
         unmasked_share=float(information[0, 0] / in_band[0, 0]),
-        ln_evidence_ratio=posterior.ln_evidence + correction.shift - float(np.log(4 * np.pi * sky.f_sky)),
-        ln_evidence_ratio_error=float(np.linalg.norm([posterior.error, correction.error, band_limit_error])),
+        ln_evidence_ratio=posterior.ln_evidence
+        + correction.shift
+        - float(np.log(4 * np.pi * sky.f_sky)),
+        ln_evidence_ratio_error=float(
+            np.linalg.norm([posterior.error, correction.error, band_limit_error])
+        ),
         limits=limits,
         patches=tuple(method.patches),
         draws=_draws(method, posterior, observation.frame, correction),
         ln_magnitude_ratio=posterior.ln_magnitude_ratio(
-            model, from_candidates.magnitudes(model), correction.q_scale, correction.information_scale
+            model,
+            from_candidates.magnitudes(model),
+            correction.q_scale,
+            correction.information_scale,
         )
         if model.shared_amplitude
         else None,
@@ -156,13 +184,17 @@ def measure(
     )
 
 
-def _full_sky_information(observation: Observation, model: SourceModel, size_deg: float, lmax: int) -> Real:
+def _full_sky_information(
+    observation: Observation, model: SourceModel, size_deg: float, lmax: int
+) -> Real:
     windows = template_windows(model, [size_deg], lmax)[0]
     information = isotropic_information(windows, observation.isotropic_weights())
     return floor.raised_information(floor.gain_matrices(observation, windows), information)
 
 
-def _draws(method: Method, posterior: CandidatePosterior, frame: str, correction: Correction) -> Draws:
+def _draws(
+    method: Method, posterior: CandidatePosterior, frame: str, correction: Correction
+) -> Draws:
     chosen = posterior.draws(KEPT_DRAWS)
     sizes, radii, azimuths = posterior.points[chosen].T
     directions = offset(method.centre, radii, azimuths) @ frame_rotation(frame, "galactic").T

@@ -16,7 +16,9 @@ from pycore.sources.results import PatchShape
 class CorrectedMethod:
     """The likelihood about one centre."""
 
-    def __init__(self, sky: Resolutions, filtered: Complex, model: SourceModel, centre: Real) -> None:
+    def __init__(
+        self, sky: Resolutions, filtered: Complex, model: SourceModel, centre: Real
+    ) -> None:
         self.sky, self.model, self.centre = sky, model, centre
         self.patches: list[PatchShape] = []
         self.information_levels = sky.information_levels(model)
@@ -31,12 +33,17 @@ class CorrectedMethod:
         variance, share = fine.typical_white_variance, None
         if not fine.is_full_and_even:
             variance, share = self._local_share(band, patch_bytes)
-        return BandLikelihood(self.model, band, self._centred_alm, fine.isotropic_weights(variance), share, fine)
+        return BandLikelihood(
+            self.model, band, self._centred_alm, fine.isotropic_weights(variance), share, fine
+        )
 
     def _local_share(self, band: Limits, patch_bytes: float) -> tuple[float, Share | None]:
         """The noise variance near the candidate, and F on a patch over F on the same patch with that noise alone."""
         fine = self.sky.observation
-        radius_deg = min(band.radius_deg + self.model.footprint_deg(band.size_max_deg) + band.size_max_deg / 2, 180.0)
+        radius_deg = min(
+            band.radius_deg + self.model.footprint_deg(band.size_max_deg) + band.size_max_deg / 2,
+            180.0,
+        )
         nside, sky_share = fine.nside, np.sin(np.radians(radius_deg) / 2) ** 2
         while covariance_bytes(12 * nside**2 * sky_share) > patch_bytes:
             nside //= 2
@@ -49,17 +56,30 @@ class CorrectedMethod:
 
         fine_variances = fine.white_variance[disc_pixels(fine.nside, self.centre, radius_deg)]
         fine_variances = fine_variances[np.isfinite(fine_variances)]
-        variance = float(np.median(fine_variances)) if fine_variances.size else fine.typical_white_variance
+        variance = (
+            float(np.median(fine_variances)) if fine_variances.size else fine.typical_white_variance
+        )
         # A coarse pixel also holds, as white noise, the CMB that it cannot resolve.
-        even = coarse.unresolved_variance + variance * (nside / fine.nside) ** 2 if nside < fine.nside else variance
+        even = (
+            coarse.unresolved_variance + variance * (nside / fine.nside) ** 2
+            if nside < fine.nside
+            else variance
+        )
         if np.allclose(coarse.white_variance[pixels], even, rtol=1e-6, atol=0):
             return variance, None
 
         self.patches.append(PatchShape(nside, float(radius_deg), kept.size))
         nodes = share_nodes(band)
-        windows, centres = template_windows(self.model, nodes.sizes_deg, coarse.lmax), nodes.centres(self.centre)
-        reference = Patch.of(coarse, pixels, np.full(pixels.size, even)).information(windows, centres)
+        windows, centres = (
+            template_windows(self.model, nodes.sizes_deg, coarse.lmax),
+            nodes.centres(self.centre),
+        )
+        reference = Patch.of(coarse, pixels, np.full(pixels.size, even)).information(
+            windows, centres
+        )
         if kept.size < MIN_PIXELS:
             return variance, Share(nodes, np.zeros_like(reference), reference)
-        information = Patch.of(coarse, kept, coarse.white_variance[kept]).information(windows, centres)
+        information = Patch.of(coarse, kept, coarse.white_variance[kept]).information(
+            windows, centres
+        )
         return variance, Share(nodes, information, reference)

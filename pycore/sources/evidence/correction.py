@@ -69,7 +69,9 @@ def correct(
                 continue
             # The peak is no fair draw: it counts towards the spread, but not the mean.
             fair = slice(1, draws + 1)
-            step = logsumexp(after[fair] - first_ratios[fair]) - logsumexp(before[fair] - first_ratios[fair])
+            step = logsumexp(after[fair] - first_ratios[fair]) - logsumexp(
+                before[fair] - first_ratios[fair]
+            )
             # A few draws can agree by chance, so the spread is taken to be at least half of the step itself.
             error = max(np.std(after - before[: draws + 1], ddof=1), abs(step) / 2) / np.sqrt(draws)
             if error <= tolerance / 2:
@@ -79,4 +81,6 @@ def correct(
         q, information = np.array(improved_q), np.array(improved)
     sums = np.abs(q[:, 0]).sum(), np.abs(first_q[: len(q), 0]).sum()
     q_scale = sums[0] / sums[1] if sums[1] else 1.0
-    return Correction(float(shift), float(np.sqrt(variance)), float(scale), float(q_scale), q[0], information[0])
+    return Correction(
+        float(shift), float(np.sqrt(variance)), float(scale), float(q_scale), q[0], information[0]
+    )

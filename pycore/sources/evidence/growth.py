@@ -16,7 +16,9 @@ MAX_STEPS = 6
 FACE_SHARE = 0.01
 
 
-def grow(limits: Limits, room_deg: float, make_bands: Callable[[Limits], Sequence[BandLikelihood]]) -> Limits:
+def grow(
+    limits: Limits, room_deg: float, make_bands: Callable[[Limits], Sequence[BandLikelihood]]
+) -> Limits:
     for _ in range(MAX_STEPS):
         bands = make_bands(limits)
         smallest, largest = bands[0].model.size_range_deg
@@ -42,12 +44,21 @@ def _peak_mass(limits: Limits, bands: Sequence[BandLikelihood]) -> Real:
     radii = np.radians(limits.radius_deg) * (np.arange(rings) + 0.5) / rings
     azimuths = np.linspace(0, 2 * np.pi, 3 * rings, endpoint=False)
     sizes = np.geomspace(limits.size_min_deg, limits.size_max_deg, 8 + 8 * len(bands))
-    by_band = np.split(sizes, np.searchsorted(sizes, [band.limits.size_max_deg for band in bands[:-1]]))
+    by_band = np.split(
+        sizes, np.searchsorted(sizes, [band.limits.size_max_deg for band in bands[:-1]])
+    )
     model = bands[0].model
     ln_ratio = np.concatenate(
-        [ln_mean_ratio(model, *band(Grid(part, radii, azimuths))) for band, part in zip(bands, by_band, strict=True)]
+        [
+            ln_mean_ratio(model, *band(Grid(part, radii, azimuths)))
+            for band, part in zip(bands, by_band, strict=True)
+        ]
     )
-    ln_mass = ln_ratio + (model.ln_size_density(sizes) + np.log(sizes))[:, None, None] + np.log(np.sin(radii))[:, None]
+    ln_mass = (
+        ln_ratio
+        + (model.ln_size_density(sizes) + np.log(sizes))[:, None, None]
+        + np.log(np.sin(radii))[:, None]
+    )
     mass = np.exp(ln_mass - ln_mass.max())
     # The background's mean ratio is 1, so without this cut a weak candidate would spread through it for ever.
     return mass / mass.sum() * _highest_peak(ln_ratio, max(ln_ratio.max() / 2, 1.0))

@@ -38,7 +38,9 @@ def share_nodes(band: Limits) -> Grid:
     """About a quarter of the size apart in position."""
     steps = band.radius_deg / (band.size_min_deg / 4)
     return Grid(
-        np.geomspace(band.size_min_deg, band.size_max_deg, 4 + (band.size_max_deg > 1.5 * band.size_min_deg)),
+        np.geomspace(
+            band.size_min_deg, band.size_max_deg, 4 + (band.size_max_deg > 1.5 * band.size_min_deg)
+        ),
         np.linspace(0, np.radians(band.radius_deg), int(np.clip(steps + 2, 4, 8))),
         np.linspace(0, 2 * np.pi, int(np.clip(5 * steps, 8, 24)), endpoint=False),
     )
@@ -50,7 +52,8 @@ class Share:
     def __init__(self, nodes: Grid, information: Real, reference: Real) -> None:
         """Both arrays are indexed [size, centre, profile, profile]: with the mask and noise, and without."""
         ratio = np.linalg.solve(
-            np.linalg.cholesky(reference), np.linalg.cholesky(information + SMALLEST_SHARE * reference)
+            np.linalg.cholesky(reference),
+            np.linalg.cholesky(information + SMALLEST_SHARE * reference),
         )
         self._values = ratio.reshape(*(axis.size for axis in nodes), *ratio.shape[-2:])
         turn = np.eye(nodes.azimuths.size)
@@ -63,7 +66,9 @@ class Share:
     def __call__(self, grid: Grid) -> Real:
         values = self._values
         for axis, (basis, points) in enumerate(zip(self._bases, grid, strict=True)):
-            values = np.moveaxis(np.einsum("pn,n...->p...", basis(points), np.moveaxis(values, axis, 0)), 0, axis)
+            values = np.moveaxis(
+                np.einsum("pn,n...->p...", basis(points), np.moveaxis(values, axis, 0)), 0, axis
+            )
         return values
 
 
@@ -80,7 +85,9 @@ class BandLikelihood:
 
     def __call__(self, grid: Grid) -> tuple[Real, Real]:
         """q [size, radius, azimuth, profile] and F [size, radius, azimuth, profile, profile]."""
-        windows = template_windows(self.model, grid.sizes_deg, harmonics.band_limit(self.centred_alm))
+        windows = template_windows(
+            self.model, grid.sizes_deg, harmonics.band_limit(self.centred_alm)
+        )
         q, information = self._statistics(grid, windows)
         if self.observation.noise.floor is None:
             return q, information
@@ -88,13 +95,17 @@ class BandLikelihood:
         return floor.raised_q(gain, q), floor.raised_information(gain, information)
 
     def _statistics(self, grid: Grid, windows: Real) -> tuple[Real, Real]:
-        q = convolve_to_cap(self.centred_alm, windows.reshape(-1, windows.shape[-1]), grid.radii, grid.azimuths)
+        q = convolve_to_cap(
+            self.centred_alm, windows.reshape(-1, windows.shape[-1]), grid.radii, grid.azimuths
+        )
         q = np.moveaxis(q.reshape(*windows.shape[:2], *q.shape[1:]), 1, -1)
         isotropic = isotropic_information(windows, self.isotropic_weights)
         if self.share is None:
             return q, np.broadcast_to(isotropic[:, None, None], (*q.shape, q.shape[-1]))
         root = np.einsum("sij,srajk->sraik", np.linalg.cholesky(isotropic), self.share(grid))
-        return q, np.einsum("...ik,...jk->...ij", root, root) + SMALLEST_SHARE * isotropic[:, None, None]
+        return q, np.einsum("...ik,...jk->...ij", root, root) + SMALLEST_SHARE * isotropic[
+            :, None, None
+        ]
 
     def at(self, size_deg: float, radius: float, azimuth: float) -> tuple[Real, Real]:
         q, information = self(Grid(np.array([size_deg]), np.array([radius]), np.array([azimuth])))

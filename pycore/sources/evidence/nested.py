@@ -15,7 +15,12 @@ Statistics = Callable[[float, float, float], tuple[Real, Real]]
 
 
 def sample(
-    model: SourceModel, limits: Limits, statistics: Statistics, *, live_points: int, rng: np.random.Generator
+    model: SourceModel,
+    limits: Limits,
+    statistics: Statistics,
+    *,
+    live_points: int,
+    rng: np.random.Generator,
 ) -> CandidatePosterior:
     """`statistics` gives q and F at a size, radius and azimuth. Sizes are drawn evenly in their logarithm."""
     profiles, half_radius = len(model.profiles), np.radians(limits.radius_deg) / 2
@@ -29,11 +34,19 @@ def sample(
         q, information = statistics(size, radius, azimuth)
         amplitudes = np.array([_quantile(model.amplitude_intervals, cube[3]), *(2 * cube[4:] - 1)])
         amplitudes[1:] *= model.amplitude_range[1]
-        value = amplitude.ln_ratio(amplitudes, q, information) + model.ln_size_density(np.array(size)) + np.log(size)
+        value = (
+            amplitude.ln_ratio(amplitudes, q, information)
+            + model.ln_size_density(np.array(size))
+            + np.log(size)
+        )
         return float(value), np.concatenate([[size, radius, azimuth], q, information.ravel()])
 
     run = run_multinest(
-        ln_likelihood, dimensions=3 + profiles, derived=3 + profiles + profiles**2, live_points=live_points, rng=rng
+        ln_likelihood,
+        dimensions=3 + profiles,
+        derived=3 + profiles + profiles**2,
+        live_points=live_points,
+        rng=rng,
     )
     order = np.argsort(run.derived[:, 0])
     points, q, information = np.split(run.derived[order], [3, 3 + profiles], axis=1)
@@ -44,7 +57,8 @@ def sample(
         information=information,
         ln_ratio=amplitude.ln_mean_ratio(model, q, information),
         weights=run.weights[order],
-        ln_evidence=run.ln_evidence + float(np.log(ln_range * 4 * np.pi * np.sin(half_radius) ** 2)),
+        ln_evidence=run.ln_evidence
+        + float(np.log(ln_range * 4 * np.pi * np.sin(half_radius) ** 2)),
         error=run.error,
     )
 

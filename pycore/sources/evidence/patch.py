@@ -52,7 +52,9 @@ class Patch:
             thread_count(),
         )
         if not kernels.factorise(self._factor):
-            raise InputError(f"a noise rms of {np.sqrt(variance.min()):.1g} uK is too low to keep a patch regular")
+            raise InputError(
+                f"a noise rms of {np.sqrt(variance.min()):.1g} uK is too low to keep a patch regular"
+            )
         modes = np.vstack([np.ones(len(directions)), self._coordinates])
         kernels.solve(self._factor, modes)
         self._modes = qr(modes.T, mode="economic")[0]
@@ -61,7 +63,12 @@ class Patch:
     def of(cls, observation: Observation, pixels: Indices, variance: Real) -> "Patch":
         """Pixels at the observation's own resolution."""
         directions = pixel_directions(observation.nside, pixels)
-        return cls(directions, transfer=observation.transfer, spectrum=observation.spectrum, variance=variance)
+        return cls(
+            directions,
+            transfer=observation.transfer,
+            spectrum=observation.spectrum,
+            variance=variance,
+        )
 
     def whiten(self, rows: Real) -> Real:
         """In place, so that the product of two rows becomes their product through C⁻¹."""

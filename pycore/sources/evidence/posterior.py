@@ -33,7 +33,9 @@ class CandidatePosterior:
     def draws(self, count: int) -> Indices:
         """Evenly spread draws, with no randomness. A longer list starts with the shorter one."""
         quantiles = (0.5 + GOLDEN_RATIO * np.arange(count)) % 1
-        return np.minimum(np.searchsorted(np.cumsum(self.weights), quantiles), self.weights.size - 1)
+        return np.minimum(
+            np.searchsorted(np.cumsum(self.weights), quantiles), self.weights.size - 1
+        )
 
     def ln_magnitude_ratio(
         self, model: SourceModel, magnitudes: Real, q_scale: float, information_scale: float
@@ -44,7 +46,9 @@ class CandidatePosterior:
         ln_prior = np.log(self.weights[used]) - self.ln_ratio[used]
         nodes = np.linspace(magnitudes[0], magnitudes[-1], 17)
         values = [
-            logsumexp([ln_prior + sign * node * q - node**2 * information / 2 for sign in model.signs])
+            logsumexp(
+                [ln_prior + sign * node * q - node**2 * information / 2 for sign in model.signs]
+            )
             for node in nodes
         ]
         curve = CubicSpline(nodes, values)(magnitudes)
@@ -56,7 +60,9 @@ def band_of(bands: Sequence[BandLikelihood], size_deg: float) -> BandLikelihood:
     return next((band for band in bands if size_deg <= band.limits.size_max_deg), bands[-1])
 
 
-def find_peak(posterior: CandidatePosterior, bands: Sequence[BandLikelihood]) -> tuple[float, float, float]:
+def find_peak(
+    posterior: CandidatePosterior, bands: Sequence[BandLikelihood]
+) -> tuple[float, float, float]:
     """The size, radius and azimuth where the density per degree, steradian and unit amplitude is highest."""
     model, first, last = bands[0].model, bands[0].limits, bands[-1].limits
 
@@ -67,16 +73,25 @@ def find_peak(posterior: CandidatePosterior, bands: Sequence[BandLikelihood]) ->
     def polar(point: Real) -> tuple[float, float, float]:
         size, x, y = point
         radius = np.radians(min(np.hypot(x, y), first.radius_deg))
-        return float(np.clip(size, first.size_min_deg, last.size_max_deg)), radius, np.arctan2(y, x) % (2 * np.pi)
+        return (
+            float(np.clip(size, first.size_min_deg, last.size_max_deg)),
+            radius,
+            np.arctan2(y, x) % (2 * np.pi),
+        )
 
     def cost(point: Real) -> float:
         size, radius, azimuth = polar(point)
         outside = np.hypot(size - point[0], np.hypot(*point[1:]) - np.degrees(radius))
-        return float(outside / size - ln_density(np.array(size), *band_of(bands, size).at(size, radius, azimuth)))
+        return float(
+            outside / size
+            - ln_density(np.array(size), *band_of(bands, size).at(size, radius, azimuth))
+        )
 
     densities = ln_density(posterior.points[:, 0], posterior.q, posterior.information)
     size, radius, azimuth = posterior.points[np.argmax(densities)]
-    start = np.array([size, np.degrees(radius) * np.cos(azimuth), np.degrees(radius) * np.sin(azimuth)])
+    start = np.array(
+        [size, np.degrees(radius) * np.cos(azimuth), np.degrees(radius) * np.sin(azimuth)]
+    )
     simplex = start + 0.01 * size * np.vstack([np.zeros(3), np.eye(3)])
     options = {"initial_simplex": simplex, "xatol": 1e-3 * size, "fatol": 1e-3}
     return polar(minimize(cost, start, method="Nelder-Mead", options=options).x)

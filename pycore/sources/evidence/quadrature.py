@@ -23,8 +23,13 @@ MAX_NODES = 6_000_000
 
 def first_edges(band: Limits) -> list[Real]:
     """Panels that put nodes a twelfth of the size apart in size and a sixth in position, so no peak goes unseen."""
-    ln_range, radius = np.log(band.size_max_deg / band.size_min_deg), band.radius_deg / band.size_min_deg
-    counts = np.ceil(np.array([12 * ln_range, 6 * radius, 12 * np.pi * radius]) / NODES.size).astype(int)
+    ln_range, radius = (
+        np.log(band.size_max_deg / band.size_min_deg),
+        band.radius_deg / band.size_min_deg,
+    )
+    counts = np.ceil(
+        np.array([12 * ln_range, 6 * radius, 12 * np.pi * radius]) / NODES.size
+    ).astype(int)
     if 4 * counts.prod() * NODES.size**3 > MAX_NODES:
         raise InputError(
             f"a radius of {band.radius_deg:g} deg is too wide for sizes down to {band.size_min_deg:g} deg: "
@@ -41,9 +46,16 @@ class _Mesh:
     def __init__(self, band: BandLikelihood, edges: list[Real]) -> None:
         self.band, self.edges = band, edges
         halves = [np.diff(axis)[:, None] / 2 for axis in edges]
-        self.grid = Grid(*((a[:-1, None] + half * (NODES + 1)).ravel() for a, half in zip(edges, halves, strict=True)))
+        self.grid = Grid(
+            *(
+                (a[:-1, None] + half * (NODES + 1)).ravel()
+                for a, half in zip(edges, halves, strict=True)
+            )
+        )
         if np.prod([axis.size for axis in self.grid]) > MAX_NODES:
-            raise ConvergenceError(f"the integral over {band.limits} did not converge in {MAX_NODES} nodes")
+            raise ConvergenceError(
+                f"the integral over {band.limits} did not converge in {MAX_NODES} nodes"
+            )
         size, radius, azimuth = (np.log(half * WEIGHTS).ravel() for half in halves)
         size += band.model.ln_size_density(self.grid.sizes_deg)
         radius += np.log(np.sin(self.grid.radii))
@@ -56,13 +68,21 @@ class _Mesh:
         """For each axis, each panel's Gauss sum less its Kronrod sum, as a share of the evidence."""
         mass = np.exp(self.ln_mass - ln_evidence)
         marginals = mass.sum(axis=(1, 2)), mass.sum(axis=(0, 2)), mass.sum(axis=(0, 1))
-        return [np.abs(marginal.reshape(-1, NODES.size) @ (GAUSS_WEIGHTS / WEIGHTS - 1)) for marginal in marginals]
+        return [
+            np.abs(marginal.reshape(-1, NODES.size) @ (GAUSS_WEIGHTS / WEIGHTS - 1))
+            for marginal in marginals
+        ]
 
     def refined(self, errors: list[Real], threshold: float) -> "_Mesh":
-        middles = [((a[1:] + a[:-1]) / 2)[error >= threshold] for a, error in zip(self.edges, errors, strict=True)]
+        middles = [
+            ((a[1:] + a[:-1]) / 2)[error >= threshold]
+            for a, error in zip(self.edges, errors, strict=True)
+        ]
         if not any(middle.size for middle in middles):
             return self
-        return _Mesh(self.band, [np.union1d(*pair) for pair in zip(self.edges, middles, strict=True)])
+        return _Mesh(
+            self.band, [np.union1d(*pair) for pair in zip(self.edges, middles, strict=True)]
+        )
 
     def points(self) -> Real:
         return np.stack(np.meshgrid(*self.grid, indexing="ij"), axis=-1)
@@ -79,7 +99,10 @@ def integrate(bands: Sequence[BandLikelihood], *, tolerance: float) -> Candidate
         every_error = np.concatenate([axis for mesh_errors in errors for axis in mesh_errors])
         if every_error.sum() <= tolerance:
             break
-        meshes = [mesh.refined(error, every_error.max() / 8) for mesh, error in zip(meshes, errors, strict=True)]
+        meshes = [
+            mesh.refined(error, every_error.max() / 8)
+            for mesh, error in zip(meshes, errors, strict=True)
+        ]
 
     def joined(arrays: list[Real]) -> Real:
         return np.concatenate([array.reshape(-1, *array.shape[3:]) for array in arrays])

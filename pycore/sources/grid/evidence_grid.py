@@ -92,11 +92,16 @@ class EvidenceGrid(Filters):
 
     def convolved(self, filtered: Complex, windows: Real) -> Iterator[tuple[int, Real]]:
         """Each layer's number, and q on its nodes for its row of the windows. The order is always the same."""
-        alm, nsides = harmonics.truncate(filtered, self.lmax), np.array([layer.nside for layer in self.layers])
+        alm, nsides = (
+            harmonics.truncate(filtered, self.lmax),
+            np.array([layer.nside for layer in self.layers]),
+        )
         for nside in np.unique(nsides):
             numbers = np.flatnonzero(nsides == nside)
             for part in np.array_split(numbers, -(-numbers.size * 12 * nside**2 // NODES_AT_ONCE)):
-                yield from zip(part.tolist(), convolve_to_maps(alm, windows[part], int(nside)), strict=True)
+                yield from zip(
+                    part.tolist(), convolve_to_maps(alm, windows[part], int(nside)), strict=True
+                )
 
     def ln_bayes_factor(self, filtered: Complex) -> float:
         """Of one source anywhere over none."""
@@ -106,7 +111,9 @@ class EvidenceGrid(Filters):
 def require_one_profile(models: Sequence[SourceModel], asker: str) -> None:
     for model in models:
         if model.edge_profile is not None:
-            raise InputError(f"{asker} cannot take the {model.name}'s edge: a step's peaks are too narrow for its grid")
+            raise InputError(
+                f"{asker} cannot take the {model.name}'s edge: a step's peaks are too narrow for its grid"
+            )
 
 
 def build_grids(
@@ -122,7 +129,9 @@ def measure_shares(
 ) -> list[ShareMaps]:
     """For the grids and the filters alike. Under MPI every rank calls it."""
     lmax = min(inverse.instrument.lmax, GRID_LMAX)
-    return simulate_shares(inverse, models, [_share_sizes(m) for m in models], lmax, skies=skies, seed=seed)
+    return simulate_shares(
+        inverse, models, [_share_sizes(m) for m in models], lmax, skies=skies, seed=seed
+    )
 
 
 def aliasing_error(squares: Real) -> Real:
@@ -142,8 +151,12 @@ def lay_out(
     windows, roots = unit_windows(observation, model, trial, lmax)
     distances = np.sqrt(np.diff(windows, axis=0) ** 2 @ weights)
     # Where the prior keeps a source faint, its peaks are wider.
-    spacings = 2 / np.sqrt(resolved_significance * np.minimum(model.amplitude_range[1] * roots, resolved_significance))
-    steps = np.append(0, np.cumsum(np.hypot(distances / spacings[1:], np.diff(np.log(trial)) / WIDEST_LN_STEP)))
+    spacings = 2 / np.sqrt(
+        resolved_significance * np.minimum(model.amplitude_range[1] * roots, resolved_significance)
+    )
+    steps = np.append(
+        0, np.cumsum(np.hypot(distances / spacings[1:], np.diff(np.log(trial)) / WIDEST_LN_STEP))
+    )
     marks = np.interp(np.linspace(0, steps[-1], 2 * int(np.ceil(steps[-1])) + 1), steps, trial)
     edges, sizes = marks[::2], marks[1::2]
 
@@ -160,11 +173,23 @@ def lay_out(
     for nside in np.unique(nsides).tolist():
         numbers = np.flatnonzero(nsides == nside)
         centres = pixel_directions(nside, np.arange(12 * nside**2))
-        found, gains = shares.at(sizes[numbers], centres), shares.mask_gains(sizes[numbers], centres)
+        found, gains = (
+            shares.at(sizes[numbers], centres),
+            shares.mask_gains(sizes[numbers], centres),
+        )
         for n, root, gain in zip(numbers, np.sqrt(found), gains, strict=True):
             rows = table.rows(roots[n] * root * gain)
             layers[n] = Layer(nside, masses[n], volumes[n], roots[n], 1 / root, gain, rows)
-    return EvidenceGrid(model, observation, sizes, windows, edges, [layers[n] for n in sorted(layers)], shares, table)
+    return EvidenceGrid(
+        model,
+        observation,
+        sizes,
+        windows,
+        edges,
+        [layers[n] for n in sorted(layers)],
+        shares,
+        table,
+    )
 
 
 def _share_sizes(model: SourceModel) -> Real:

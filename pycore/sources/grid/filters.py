@@ -40,11 +40,17 @@ class Filters:
     def unmasked_variance(self) -> Real:
         """[size]: F with no mask, at the 90th percentile of the noise. The mask's toll is judged against it."""
         noisy = np.quantile(self.observation.white_variance[self.observation.mask], 0.9)
-        return isotropic_information(self.windows[:, None], self.observation.isotropic_weights(noisy))[:, 0, 0]
+        return isotropic_information(
+            self.windows[:, None], self.observation.isotropic_weights(noisy)
+        )[:, 0, 0]
 
     @cached_property
     def _weighted(self) -> Real:
-        return self.windows * harmonics.mode_density(self.lmax) * self.observation.isotropic_weights()[: self.lmax + 1]
+        return (
+            self.windows
+            * harmonics.mode_density(self.lmax)
+            * self.observation.isotropic_weights()[: self.lmax + 1]
+        )
 
     def correlation(self, first: int | Indices, second: int, angles: float | Real) -> Real:
         """Between filters' significances at angles, with no mask."""
@@ -63,12 +69,16 @@ class FilterBank(Filters):
 
     def significance(self, filtered: Complex) -> Real:
         """[size, pixel], from InverseCovariance.filter, in the observation's frame."""
-        maps = convolve_to_maps(harmonics.truncate(filtered, self.lmax), self.gains[:, None] * self.windows, self.nside)
+        maps = convolve_to_maps(
+            harmonics.truncate(filtered, self.lmax), self.gains[:, None] * self.windows, self.nside
+        )
         maps *= self.mask_gains / np.sqrt(self.variance)
         return maps
 
 
-def unit_windows(observation: Observation, model: SourceModel, sizes_deg: Real, lmax: int) -> tuple[Real, Real]:
+def unit_windows(
+    observation: Observation, model: SourceModel, sizes_deg: Real, lmax: int
+) -> tuple[Real, Real]:
     """The windows of `Filters`, and their signal-to-noise at unit amplitude."""
     windows = template_windows(model, sizes_deg, lmax)[:, :1]
     roots = np.sqrt(isotropic_information(windows, observation.isotropic_weights()))
@@ -83,5 +93,11 @@ def filter_bank(observation: Observation, model: SourceModel, shares: ShareMaps)
         pixel_directions(nside, np.arange(12 * nside**2)),
     )
     return FilterBank(
-        model, observation, sizes, windows, nside, shares.at(sizes, centres), shares.mask_gains(sizes, centres)
+        model,
+        observation,
+        sizes,
+        windows,
+        nside,
+        shares.at(sizes, centres),
+        shares.mask_gains(sizes, centres),
     )

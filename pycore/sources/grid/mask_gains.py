@@ -24,7 +24,9 @@ SKIES_PER_TASK = 8
 SHARE_EDGES = np.array([0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.1, 1.5])
 
 
-def measure_mask_gains(inverse: InverseCovariance, windows: Real, shares: Sequence[Single], seed: int) -> list[Single]:
+def measure_mask_gains(
+    inverse: InverseCovariance, windows: Real, shares: Sequence[Single], seed: int
+) -> list[Single]:
     """For each of the windows [size, ℓ] and its map of the share, a map of g over the full sky's g.
 
     Under MPI every rank calls it.
@@ -46,7 +48,9 @@ def measure_mask_gains(inverse: InverseCovariance, windows: Real, shares: Sequen
             alm = harmonics.truncate(filter_sky(inverse, pixels), lmax)
             for nside in np.unique(nsides).tolist():
                 rows = np.flatnonzero(nsides == nside)
-                for row, q in zip(rows.tolist(), convolve_to_maps(alm, windows[rows], nside), strict=True):
+                for row, q in zip(
+                    rows.tolist(), convolve_to_maps(alm, windows[rows], nside), strict=True
+                ):
                     total[row] = pooled(row, q**2 / shares[row])
         return sums
 
@@ -60,9 +64,13 @@ def measure_mask_gains(inverse: InverseCovariance, windows: Real, shares: Sequen
     )
     held, absent = np.sum(batches, axis=0)
     maps = []
-    for row, (share, full_sky) in enumerate(zip(shares, floor.gains(observation, windows), strict=True)):
+    for row, (share, full_sky) in enumerate(
+        zip(shares, floor.gains(observation, windows), strict=True)
+    ):
         used = held[row] > 0
-        middles = pooled(row, np.log(share))[used] / np.bincount(pools[row], minlength=used.size)[used]
+        middles = (
+            pooled(row, np.log(share))[used] / np.bincount(pools[row], minlength=used.size)[used]
+        )
         gains = np.sqrt(1 + absent[row, used] / held[row, used]) / full_sky
         maps.append(np.interp(np.log(share), middles, gains).astype(np.float32))
     return maps

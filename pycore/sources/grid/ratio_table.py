@@ -19,22 +19,34 @@ class RatioTable:
     def __init__(self, model: SourceModel, largest_root: float) -> None:
         self._model = model
         smallest = FAINTEST / model.amplitude_range[1]
-        self._ln_roots = np.linspace(np.log(smallest), np.log(max(largest_root, 2 * smallest)), ROWS)
+        self._ln_roots = np.linspace(
+            np.log(smallest), np.log(max(largest_root, 2 * smallest)), ROWS
+        )
         middles = HIGHEST_SIGNIFICANCE * ((2 * np.arange(COLUMNS) + 1) / COLUMNS - 1)
-        self._ratios = np.exp([self.exact(middles, root) for root in np.exp(self._ln_roots)]).astype(np.float32).ravel()
+        self._ratios = (
+            np.exp([self.exact(middles, root) for root in np.exp(self._ln_roots)])
+            .astype(np.float32)
+            .ravel()
+        )
 
     def exact(self, significance: Real, root: Real | float) -> Real:
         """The logarithm."""
         significance, root = np.broadcast_arrays(significance, root)
-        return ln_mean_ratio(self._model, (significance * root)[..., None], np.square(root)[..., None, None])
+        return ln_mean_ratio(
+            self._model, (significance * root)[..., None], np.square(root)[..., None, None]
+        )
 
     def rows(self, roots: Real) -> NDArray[np.uint16]:
         steps = (np.log(roots) - self._ln_roots[0]) / (self._ln_roots[1] - self._ln_roots[0])
         return np.clip(np.rint(steps), 0, ROWS - 1).astype(np.uint16)
 
-    def ratios(self, significance: Real, rows: NDArray[np.uint16]) -> tuple[NDArray[np.floating], float]:
+    def ratios(
+        self, significance: Real, rows: NDArray[np.uint16]
+    ) -> tuple[NDArray[np.floating], float]:
         """The ratios over a common factor that keeps them finite, and its logarithm."""
-        columns = (significance * (COLUMNS / (2 * HIGHEST_SIGNIFICANCE)) + COLUMNS / 2).astype(np.int32)
+        columns = (significance * (COLUMNS / (2 * HIGHEST_SIGNIFICANCE)) + COLUMNS / 2).astype(
+            np.int32
+        )
         beyond = np.flatnonzero((columns <= 0) | (columns >= COLUMNS))
         columns += rows * np.int32(COLUMNS)
         ratios = self._ratios.take(columns, mode="clip")

@@ -86,9 +86,13 @@ def simulate_shares(
     ⟨q²⟩/(⟨q²⟩ + ⟨r²⟩) of its F, and the error of that falls to nothing away from the mask.
     """
     observation = inverse.instrument
-    windows = np.concatenate([template_windows(m, s, lmax)[:, :1] for m, s in zip(models, sizes_deg, strict=True)])
+    windows = np.concatenate(
+        [template_windows(m, s, lmax)[:, :1] for m, s in zip(models, sizes_deg, strict=True)]
+    )
     windows /= np.sqrt(isotropic_information(windows, observation.isotropic_weights()))
-    wanted = 2 ** np.ceil(np.log2(PIXELS_PER_SIZE * np.degrees(healpy.nside2resol(1)) / np.concatenate(sizes_deg)))
+    wanted = 2 ** np.ceil(
+        np.log2(PIXELS_PER_SIZE * np.degrees(healpy.nside2resol(1)) / np.concatenate(sizes_deg))
+    )
     nsides = np.minimum(np.maximum(wanted, COARSEST_NSIDE), finest_nside(lmax)).astype(int)
     groups = {int(nside): windows[nsides == nside, 0] for nside in np.unique(nsides)}
 
@@ -103,10 +107,16 @@ def simulate_shares(
         return {nside: total.astype(np.float32) for nside, total in sums.items()}
 
     if observation.is_full_and_even:
-        skies = ISOTROPIC_SKIES  # the share is the same everywhere, so pixels can stand in for skies
+        skies = (
+            ISOTROPIC_SKIES  # the share is the same everywhere, so pixels can stand in for skies
+        )
     step = max(SKIES_PER_TASK, -(-skies // MOST_TASKS))
     partial_sums = NullSkies(observation, seed, "filter variance").shared(
-        sums_of_squares, skies, per_task=step, depends_on={"windows": groups}, label="Batches of null skies for F"
+        sums_of_squares,
+        skies,
+        per_task=step,
+        depends_on={"windows": groups},
+        label="Batches of null skies for F",
     )
 
     rows = {}
@@ -116,11 +126,18 @@ def simulate_shares(
             total[:] = total.mean(axis=2, keepdims=True)
         rows[nside] = iter(total[0] / total.sum(axis=0))
     ceilings = isotropic_information(windows, best_weights(observation))[:, 0, 0]
-    maps = [np.float32(ceiling) * next(rows[nside]) for nside, ceiling in zip(nsides, ceilings, strict=True)]
+    maps = [
+        np.float32(ceiling) * next(rows[nside])
+        for nside, ceiling in zip(nsides, ceilings, strict=True)
+    ]
     gain_maps = None
     if observation.noise.floor is not None and not observation.is_full_and_even:
-        gain_maps = measure_mask_gains(inverse, windows[:, 0], [np.maximum(each, SMALLEST) for each in maps], seed)
-    parts = [slice(*ends) for ends in pairwise(np.cumsum([0, *(sizes.size for sizes in sizes_deg)]))]
+        gain_maps = measure_mask_gains(
+            inverse, windows[:, 0], [np.maximum(each, SMALLEST) for each in maps], seed
+        )
+    parts = [
+        slice(*ends) for ends in pairwise(np.cumsum([0, *(sizes.size for sizes in sizes_deg)]))
+    ]
     return [
         ShareMaps(sizes, maps[part], ceilings[part], skies, gain_maps and gain_maps[part])
         for sizes, part in zip(sizes_deg, parts, strict=True)

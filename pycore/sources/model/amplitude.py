@@ -17,16 +17,23 @@ TRIES = 200
 
 
 def ln_ratio(amplitudes: Real, q: Real, information: Real) -> Real:
-    return np.einsum("...i,...i", amplitudes, q - np.einsum("...ij,...j", information, amplitudes) / 2)
+    return np.einsum(
+        "...i,...i", amplitudes, q - np.einsum("...ij,...j", information, amplitudes) / 2
+    )
 
 
 def ln_mean_ratio(model: SourceModel, q: Real, information: Real) -> Real:
     """The ratio averaged over the amplitudes' prior."""
     intervals = model.amplitude_intervals
     if model.edge_profile is None:
-        parts = [_ln_integral(q[..., 0], information[..., 0, 0], *interval) for interval in intervals]
+        parts = [
+            _ln_integral(q[..., 0], information[..., 0, 0], *interval) for interval in intervals
+        ]
     else:
-        parts = [_ln_integral_with_edge(q, information, interval, model.amplitude_range[1]) for interval in intervals]
+        parts = [
+            _ln_integral_with_edge(q, information, interval, model.amplitude_range[1])
+            for interval in intervals
+        ]
     return np.logaddexp.reduce(parts) - np.log(sum(high - low for low, high in intervals))
 
 
@@ -34,14 +41,20 @@ def share_below(model: SourceModel, q: Real, information: Real, amplitude: float
     """Of the amplitude's posterior, for a model with one profile. Here q and F have no axis for it."""
     intervals = model.amplitude_intervals
     whole = np.logaddexp.reduce([_ln_integral(q, information, *interval) for interval in intervals])
-    parts = [_ln_integral(q, information, low, min(high, amplitude)) for low, high in intervals if low < amplitude]
+    parts = [
+        _ln_integral(q, information, low, min(high, amplitude))
+        for low, high in intervals
+        if low < amplitude
+    ]
     return np.exp(np.array(parts).reshape(-1, q.size) - whole).sum(axis=0)
 
 
 def best_amplitudes(model: SourceModel, q: Real, information: Real) -> Real:
     """The peak within the prior."""
     bound = model.amplitude_range[1]
-    peaks = [_peak_within(q, information, interval, bound) for interval in model.amplitude_intervals]
+    peaks = [
+        _peak_within(q, information, interval, bound) for interval in model.amplitude_intervals
+    ]
     last_is_best = ln_ratio(peaks[-1], q, information) > ln_ratio(peaks[0], q, information)
     return np.where(last_is_best[..., None], peaks[-1], peaks[0])
 
@@ -57,7 +70,11 @@ def draw_amplitudes(model: SourceModel, q: Real, information: Real) -> Real:
     spread = np.einsum("rij,rtj->rti", np.linalg.cholesky(covariance), normals)
     tries = np.einsum("rij,rj->ri", covariance, q)[:, None] + spread
     allowed = np.any(
-        [(low <= tries[..., 0]) & (tries[..., 0] <= high) for low, high in model.amplitude_intervals], axis=0
+        [
+            (low <= tries[..., 0]) & (tries[..., 0] <= high)
+            for low, high in model.amplitude_intervals
+        ],
+        axis=0,
     )
     allowed &= np.all(np.abs(tries) <= model.amplitude_range[1], axis=-1)
     chosen = tries[np.arange(rows), np.argmax(allowed, axis=1)]
@@ -70,7 +87,9 @@ def _ln_integral(q: Real, information: Real, low: float, high: float) -> Real:
     return uniform_amplitude.ln_mean_ratio(q, information, (low, high)) + np.log(high - low)
 
 
-def _ln_integral_with_edge(q: Real, information: Real, interval: tuple[float, float], bound: float) -> Real:
+def _ln_integral_with_edge(
+    q: Real, information: Real, interval: tuple[float, float], bound: float
+) -> Real:
     """The edge's amplitude is averaged by quadrature about its peak, with the other integral exact at each node."""
     main, cross, edge = information[..., 0, 0], information[..., 0, 1], information[..., 1, 1]
     peak = _peak_within(q, information, interval, bound)[..., 1]
@@ -89,7 +108,9 @@ def _peak_within(q: Real, information: Real, interval: tuple[float, float], boun
     if q.shape[-1] == 1:
         return np.clip(q[..., 0] / main, *interval)[..., None]
     cross, edge = information[..., 0, 1], information[..., 1, 1]
-    amplitude = np.clip((edge * q[..., 0] - cross * q[..., 1]) / (main * edge - cross**2), *interval)
+    amplitude = np.clip(
+        (edge * q[..., 0] - cross * q[..., 1]) / (main * edge - cross**2), *interval
+    )
     step = np.clip((q[..., 1] - cross * amplitude) / edge, -bound, bound)
     amplitude = np.clip((q[..., 0] - cross * step) / main, *interval)
     return np.stack([amplitude, step], axis=-1)

@@ -40,14 +40,21 @@ class Limits:
         if not 0 < self.radius_deg <= MAX_RADIUS_DEG:
             raise InputError(f"radius_deg is {self.radius_deg:g}, outside 0 to {MAX_RADIUS_DEG:g}")
         if not 0 <= self.size_min_deg < self.size_max_deg:
-            raise InputError(f"the sizes must rise, but run from {self.size_min_deg:g} to {self.size_max_deg:g}")
+            raise InputError(
+                f"the sizes must rise, but run from {self.size_min_deg:g} to {self.size_max_deg:g}"
+            )
 
     def centre(self, frame: str = "galactic") -> Real:
         return from_galactic(self.lon_deg, self.lat_deg, frame)
 
     def within_prior(self, model: SourceModel) -> Self | None:
-        low, high = max(self.size_min_deg, model.size_range_deg[0]), min(self.size_max_deg, model.size_range_deg[1])
-        return replace(self, size_min_deg=float(low), size_max_deg=float(high)) if low < high else None
+        low, high = (
+            max(self.size_min_deg, model.size_range_deg[0]),
+            min(self.size_max_deg, model.size_range_deg[1]),
+        )
+        return (
+            replace(self, size_min_deg=float(low), size_max_deg=float(high)) if low < high else None
+        )
 
     def bands(self) -> list[Self]:
         """The same limits, cut into ranges of size that one resolution can serve."""

@@ -39,13 +39,19 @@ class SourceModel:
     def __post_init__(self) -> None:
         (smallest, largest), (weakest, strongest) = self.size_range_deg, self.amplitude_range
         problems = {
-            "its name must be letters, digits, - or _": not re.fullmatch(r"[\w-]+", self.name, re.ASCII),
+            "its name must be letters, digits, - or _": not re.fullmatch(
+                r"[\w-]+", self.name, re.ASCII
+            ),
             "size_range_deg must rise, within 0 to 180": not 0 < smallest < largest <= 180,
-            "amplitude_range must rise from 0 or more; signs gives the sign": not 0 <= weakest < strongest < np.inf,
+            "amplitude_range must rise from 0 or more; signs gives the sign": not 0
+            <= weakest
+            < strongest
+            < np.inf,
             "signs must be (-1, 1), (1,) or (-1,)": sorted(self.signs) not in ([-1, 1], [1], [-1]),
             "thresholds must map positive sizes to positive significances": not self.thresholds
             or min(*self.thresholds, *self.thresholds.values()) <= 0,
-            "a shared amplitude cannot have an edge profile": self.shared_amplitude and self.edge_profile is not None,
+            "a shared amplitude cannot have an edge profile": self.shared_amplitude
+            and self.edge_profile is not None,
         }
         for problem, found in problems.items():
             if found:
@@ -61,17 +67,26 @@ class SourceModel:
         weakest, strongest = self.amplitude_range
         if weakest == 0 and len(self.signs) == 2:
             return [(-strongest, strongest)]
-        return [(weakest, strongest) if sign > 0 else (-strongest, -weakest) for sign in sorted(self.signs)]
+        return [
+            (weakest, strongest) if sign > 0 else (-strongest, -weakest)
+            for sign in sorted(self.signs)
+        ]
 
     def likeness(self) -> dict[str, Real]:
         """Values of its functions, by which ranks tell whether they hold the same model."""
         sizes, angles = np.geomspace(*self.size_range_deg, 5), np.geomspace(0.01, 180, 200)
         values = [profile(angles, size) for profile in self.profiles for size in sizes]
-        return {"profile_values": np.array(values, float), "size_prior_values": np.array(self.size_prior(sizes), float)}
+        return {
+            "profile_values": np.array(values, float),
+            "size_prior_values": np.array(self.size_prior(sizes), float),
+        }
 
     def ln_size_density(self, size_deg: Real) -> Real:
         with np.errstate(divide="ignore"):
-            return np.log(np.broadcast_to(self.size_prior(size_deg), np.shape(size_deg)) / self._size_normalisation)
+            return np.log(
+                np.broadcast_to(self.size_prior(size_deg), np.shape(size_deg))
+                / self._size_normalisation
+            )
 
     def footprint_deg(self, size_deg: float) -> float:
         """The radius beyond which the profile stays under 5% of its peak."""
@@ -81,9 +96,17 @@ class SourceModel:
 
     @cached_property
     def _size_normalisation(self) -> float:
-        total = quad(lambda size: np.ravel(self.size_prior(np.array([size])))[0], *self.size_range_deg, limit=200)[0]
-        if not 0 < total < np.inf or np.any(self.size_prior(np.linspace(*self.size_range_deg, 200)) < 0):
-            raise InputError(f"source model {self.name!r}: size_prior must be finite and not negative")
+        total = quad(
+            lambda size: np.ravel(self.size_prior(np.array([size])))[0],
+            *self.size_range_deg,
+            limit=200,
+        )[0]
+        if not 0 < total < np.inf or np.any(
+            self.size_prior(np.linspace(*self.size_range_deg, 200)) < 0
+        ):
+            raise InputError(
+                f"source model {self.name!r}: size_prior must be finite and not negative"
+            )
         return total
 
 
@@ -118,7 +141,20 @@ def texture() -> SourceModel:
         size_range_deg=(2.0, 50.0),
         amplitude_range=(2.5e-5, 1e-4),
         shared_amplitude=True,
-        thresholds={1: 4.25, 1.5: 4.0, 2: 3.75, 3: 3.5, 4: 3.5, 5: 3.25, 6: 3, 7: 3, 8: 3, 9: 2.75, 10: 2.75, 20: 2.5},
+        thresholds={
+            1: 4.25,
+            1.5: 4.0,
+            2: 3.75,
+            3: 3.5,
+            4: 3.5,
+            5: 3.25,
+            6: 3,
+            7: 3,
+            8: 3,
+            9: 2.75,
+            10: 2.75,
+            20: 2.5,
+        },
     )
 
 
@@ -134,7 +170,9 @@ def _texture_size_prior(size_deg: Real) -> Real:
 
 @stored
 def _bubble_profile(angle_deg: Real, size_deg: float) -> Real:
-    return np.maximum(1 - (np.sin(np.radians(angle_deg) / 2) / np.sin(np.radians(size_deg) / 2)) ** 2, 0.0)
+    return np.maximum(
+        1 - (np.sin(np.radians(angle_deg) / 2) / np.sin(np.radians(size_deg) / 2)) ** 2, 0.0
+    )
 
 
 @stored

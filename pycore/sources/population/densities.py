@@ -21,7 +21,9 @@ def quantiles(points: Real, density: Real, shares: Real) -> Real:
 
 def is_bounded(density: Real) -> tuple[bool, bool]:
     """From below, and from above."""
-    return bool(density[0] < BOUNDED_SHARE * density.max()), bool(density[-1] < BOUNDED_SHARE * density.max())
+    return bool(density[0] < BOUNDED_SHARE * density.max()), bool(
+        density[-1] < BOUNDED_SHARE * density.max()
+    )
 
 
 def over_numbers(density: Real, amplitudes: Real | None) -> Real:

@@ -46,12 +46,16 @@ def infer_population(
     mean_likelihood = np.sum(prior * likelihood)
     density = likelihood / (mean_likelihood * expected_number_max)
     probabilities = [
-        float(np.sum(prior * likelihood * expit(ln_rate + ln_ratio)) / mean_likelihood) for ln_ratio in ln_ratios
+        float(np.sum(prior * likelihood * expit(ln_rate + ln_ratio)) / mean_likelihood)
+        for ln_ratio in ln_ratios
     ]
 
     number_density = density @ amplitude_weights
     starts = np.linspace(0, 0.32, 321)
-    lows, highs = quantiles(numbers, number_density, starts), quantiles(numbers, number_density, starts + 0.68)
+    lows, highs = (
+        quantiles(numbers, number_density, starts),
+        quantiles(numbers, number_density, starts + 0.68),
+    )
     shortest = np.argmin(highs - lows)
     ln_bayes_factor = float(np.log(mean_likelihood) + ln_likelihood.max())
     # The derivative of ln B by a candidate's ln ρ is the probability that it is a source.
@@ -59,7 +63,9 @@ def infer_population(
     return Population(
         ln_bayes_factor=ln_bayes_factor,
         ln_bayes_factor_error=error,
-        amplitude_interval95=None if amplitudes is None else measured_interval(numbers, amplitudes, density),
+        amplitude_interval95=None
+        if amplitudes is None
+        else measured_interval(numbers, amplitudes, density),
         probabilities=tuple(probabilities),
         expected_numbers=numbers,
         amplitudes=amplitudes,
@@ -76,13 +82,17 @@ def infer_population(
 def with_census(paper: Population, census: Census | str) -> Population:
     """A blind search's population. A sentence in place of the census says why there is none."""
     if isinstance(census, str):
-        return replace(paper, ln_bayes_factor=None, ln_bayes_factor_error=None, no_verdict_reason=census)
+        return replace(
+            paper, ln_bayes_factor=None, ln_bayes_factor_error=None, no_verdict_reason=census
+        )
     numbers, amplitudes = census.expected_numbers, paper.amplitudes
     return replace(
         paper,
         ln_bayes_factor=census.ln_bayes_factor,
         ln_bayes_factor_error=census.ln_bayes_factor_error,
-        amplitude_interval95=None if amplitudes is None else measured_interval(numbers, amplitudes, census.density),
+        amplitude_interval95=None
+        if amplitudes is None
+        else measured_interval(numbers, amplitudes, census.density),
         probabilities=census.probabilities,
         density=census.density,
         no_verdict_reason=None,

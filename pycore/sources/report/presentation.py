@@ -62,7 +62,11 @@ PRESENTATION = Presentation(
     section=Path(__file__).with_name("section.html"),
     citations=(
         Citation("Feeney et al. 2013", "1210.2725", "the source search and its priors"),
-        Citation("Osborne, Senatore and Smith 2013", "1305.1970", "the evidence over the whole sky, in a blind search or a calibration"),
+        Citation(
+            "Osborne, Senatore and Smith 2013",
+            "1305.1970",
+            "the evidence over the whole sky, in a blind search or a calibration",
+        ),
         Citation("Neal 2001", "physics/9803008", "annealed importance sampling, in a blind search"),
     ),
     restore=_restore,

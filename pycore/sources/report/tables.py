@@ -28,7 +28,12 @@ NUMBERS = (
     "ln_evidence_ratio_error",
 )
 LIMITS = ("lon_deg", "lat_deg", "radius_deg", "size_min_deg", "size_max_deg")
-FITS = ("fitted_amplitude", "fitted_amplitude_error", "fitted_edge_amplitude", "fitted_edge_amplitude_error")
+FITS = (
+    "fitted_amplitude",
+    "fitted_amplitude_error",
+    "fitted_edge_amplitude",
+    "fitted_edge_amplitude_error",
+)
 POPULATION = (
     "no_verdict_reason",
     "ln_bayes_factor",
@@ -45,7 +50,9 @@ STAR = "* An amplitude outside the prior, or a size at the end of its range, whi
 
 
 def _rows(result: ModelResult) -> Iterator[dict[str, Any]]:
-    for candidate, probability in zip(result.candidates, result.population.probabilities, strict=True):
+    for candidate, probability in zip(
+        result.candidates, result.population.probabilities, strict=True
+    ):
         piled = words.at_prior_end(result.model, candidate)
         yield {
             **{name: getattr(candidate, name) for name in (*NUMBERS, *FITS)},
@@ -80,13 +87,25 @@ def _summary(result: ModelResult) -> dict[str, Any]:
         "caveats": words.caveats(result),
         "one_source": result.one_source and asdict(result.one_source),
         "candidates": list(_rows(result)),
-        "dropped": [asdict(each) | {"is_strong": abs(each.significance) >= STRONG} for each in result.dropped],
-        "thresholds": [{"size_deg": size, "significance": level} for size, level in result.thresholds.items()],
+        "dropped": [
+            asdict(each) | {"is_strong": abs(each.significance) >= STRONG}
+            for each in result.dropped
+        ],
+        "thresholds": [
+            {"size_deg": size, "significance": level} for size, level in result.thresholds.items()
+        ],
     }
 
 
 def catalogue(results: Mapping[str, ModelResult]) -> Table:
-    names = ["model", *NUMBERS, "probability", *(f"limits_{key}" for key in LIMITS), *FITS, "at_prior_end"]
+    names = [
+        "model",
+        *NUMBERS,
+        "probability",
+        *(f"limits_{key}" for key in LIMITS),
+        *FITS,
+        "at_prior_end",
+    ]
     rows = [
         [
             name,
@@ -100,16 +119,36 @@ def catalogue(results: Mapping[str, ModelResult]) -> Table:
     ]
     units = {name: "deg" for name in names if name.endswith("_deg")}
     dtypes = [str, *[float] * (len(names) - 2), str]
-    return Table(rows=rows or None, names=names, dtype=dtypes, units=units, meta={"frame": "galactic"})
+    return Table(
+        rows=rows or None, names=names, dtype=dtypes, units=units, meta={"frame": "galactic"}
+    )
 
 
 def describe(results: Mapping[str, ModelResult]) -> str:
-    console = Console(file=(text := io.StringIO()), force_jupyter=False, color_system=None, markup=False, highlight=False, width=100)
+    console = Console(
+        file=(text := io.StringIO()),
+        force_jupyter=False,
+        color_system=None,
+        markup=False,
+        highlight=False,
+        width=100,
+    )
     for name, result in results.items():
         table = TextTable(
-            title=f"{name}: {len(result.candidates)} candidates", title_justify="left", box=box.SIMPLE_HEAD
+            title=f"{name}: {len(result.candidates)} candidates",
+            title_justify="left",
+            box=box.SIMPLE_HEAD,
         )
-        for heading in "lon", "lat", "size", "amplitude", "S/N", "unmasked", "ln evidence ratio", "P(source)":
+        for heading in (
+            "lon",
+            "lat",
+            "size",
+            "amplitude",
+            "S/N",
+            "unmasked",
+            "ln evidence ratio",
+            "P(source)",
+        ):
             table.add_column(heading, justify="right")
         for row in _rows(result):
             table.add_row(

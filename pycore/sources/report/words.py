@@ -18,7 +18,11 @@ def verdict(population: Population) -> str | None:
 
 
 def total_limit_is_priors(population: Population) -> bool | None:
-    return None if population.total_number_upper95 is None else not is_bounded(population.number_density)[1]
+    return (
+        None
+        if population.total_number_upper95 is None
+        else not is_bounded(population.number_density)[1]
+    )
 
 
 def paper_limit_is_priors(population: Population) -> bool:
@@ -48,7 +52,9 @@ def statements(result: ModelResult) -> list[str]:
             f"ln B = {population.ln_bayes_factor:+.2f} ± {population.ln_bayes_factor_error:.2f}: {words}."
         )
     if total_limit_is_priors(population):
-        sentences.append(f"The map sets no limit on their expected number within the prior, which ends at {most:g}.")
+        sentences.append(
+            f"The map sets no limit on their expected number within the prior, which ends at {most:g}."
+        )
     elif population.total_number_upper95 is not None:
         sentences.append(
             f"Their expected number on the whole sky is under {population.total_number_upper95:.2f} ± "
@@ -70,7 +76,9 @@ def statements(result: ModelResult) -> list[str]:
 
 def _shared_amplitude(population: Population) -> str:
     if population.amplitude_interval95 is not None:
-        return "If it exists, its amplitude ε is {:.2e} to {:.2e} at 95%.".format(*population.amplitude_interval95)
+        return "If it exists, its amplitude ε is {:.2e} to {:.2e} at 95%.".format(
+            *population.amplitude_interval95
+        )
     assert population.amplitudes is not None
     density = over_amplitudes(population.density, population.expected_numbers)
     low, high = quantiles(population.amplitudes, density, np.array([0.05, 0.95]))
@@ -105,7 +113,11 @@ def _piled(model: SourceModel, candidate: Candidate) -> list[str]:
     subject = f"The {model.name} at ({candidate.lon_deg:.1f}, {candidate.lat_deg:.1f})"
     fits = {
         "amplitude": ("an amplitude", candidate.fitted_amplitude, candidate.fitted_amplitude_error),
-        "edge_amplitude": ("an edge", candidate.fitted_edge_amplitude, candidate.fitted_edge_amplitude_error),
+        "edge_amplitude": (
+            "an edge",
+            candidate.fitted_edge_amplitude,
+            candidate.fitted_edge_amplitude_error,
+        ),
     }
     sentences = []
     for parameter in at_prior_end(model, candidate):
@@ -128,4 +140,6 @@ def scope(model: SourceModel, *, blind: bool) -> str:
     """What was tested."""
     sizes = "{:g}° to {:g}°".format(*model.size_range_deg)
     where = "anywhere on the sky" if blind else "at its candidates alone"
-    return f"{model.name} sources of {sizes} with |ΔT/T| up to {model.amplitude_range[1]:g}, {where}"
+    return (
+        f"{model.name} sources of {sizes} with |ΔT/T| up to {model.amplitude_range[1]:g}, {where}"
+    )
