@@ -10,6 +10,8 @@ from pycore.runtime.threads import thread_count
 
 FRAME_CODES = {"galactic": "G", "equatorial": "C", "ecliptic": "E"}
 CHUNK = 2**20
+# Its multiples, modulo 1, spread evenly over 0 to 1 however many are taken.
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def frame_rotation(source: str, target: str) -> Real:
@@ -29,6 +31,11 @@ def to_galactic(direction: Real, frame: str = "galactic") -> tuple[float, float]
 
 def pixel_directions(nside: int, pixels: Indices) -> Real:
     return np.stack(healpy.pix2vec(nside, pixels), axis=-1)
+
+
+def disc_pixels(nside: int, centre: Real, radius_deg: float) -> Indices:
+    """The RING pixels whose centres lie within `radius_deg` of a direction."""
+    return healpy.query_disc(nside, centre, np.radians(min(radius_deg, 180.0)))
 
 
 def nested_to_ring(values: Real) -> Real:

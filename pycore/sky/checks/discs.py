@@ -5,7 +5,7 @@ import numpy as np
 
 from pycore.arrays import Flags, Indices, Real
 from pycore.runtime.threads import thread_count
-from pycore.sky.geometry import pixel_directions
+from pycore.sky.geometry import GOLDEN_RATIO, pixel_directions
 from pycore_kernels import patch as kernels
 
 
@@ -13,9 +13,8 @@ def spread_centres(allowed: Flags, separation: float, most: int) -> Real:
     """The directions of up to `most` allowed pixels, spread over them all, and at least `separation` radians apart."""
     nside = healpy.get_nside(allowed)
     nested = np.sort(healpy.ring2nest(nside, np.flatnonzero(allowed)))
-    golden_ratio = (1 + np.sqrt(5)) / 2
     trials = nested[
-        (golden_ratio * np.arange(min(8 * most, nested.size)) % 1 * nested.size).astype(int)
+        (GOLDEN_RATIO * np.arange(min(8 * most, nested.size)) % 1 * nested.size).astype(int)
     ]
     centres = np.empty((0, 3))
     for direction in pixel_directions(nside, healpy.nest2ring(nside, trials)):

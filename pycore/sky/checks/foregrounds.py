@@ -16,7 +16,7 @@ from pycore.arrays import Indices, Real
 from pycore.errors import InputError
 from pycore.sky import appearance, harmonics, windows
 from pycore.sky.degrade import degrade
-from pycore.sky.geometry import frame_rotation, offset, pixel_directions, to_galactic
+from pycore.sky.geometry import disc_pixels, frame_rotation, offset, pixel_directions, to_galactic
 from pycore.sky.noise import WhiteNoise
 from pycore.sky.null_skies import best_weights
 from pycore.sky.observation import Observation
@@ -74,7 +74,7 @@ class SmallScales:
 
     def disc(self, pixel: int, radius_deg: float) -> Indices:
         nside = self.observation.nside
-        return healpy.query_disc(nside, healpy.pix2vec(nside, pixel), np.radians(radius_deg))
+        return disc_pixels(nside, pixel_directions(nside, np.array(pixel)), radius_deg)
 
     def place(self, pixel: int) -> str:
         lon, lat = to_galactic(
