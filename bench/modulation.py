@@ -4,9 +4,9 @@ import numpy as np
 
 from pycore.arrays import Complex, Real
 from pycore.dipole import DipoleSettings
-from pycore.dipole.chain import Problem
-from pycore.dipole.modulation import ModulatedField, Parameters
-from pycore.dipole.schedule import POSTERIOR, Convergence, Schedule
+from pycore.dipole.sampling.chain import Problem
+from pycore.dipole.model.modulation import ModulatedField, Parameters
+from pycore.dipole.sampling.schedule import POSTERIOR, Convergence, Schedule
 from pycore.inputs.sky_section import SkySettings
 from pycore.sky import harmonics
 from pycore.sky.degrade import degrade

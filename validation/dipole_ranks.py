@@ -9,10 +9,10 @@ from scipy.stats import chisquare
 import pycore
 from pycore.arrays import Real
 from pycore.dipole import DipoleSettings
-from pycore.dipole.chain import Problem, stack
-from pycore.dipole.field import SkyModel
-from pycore.dipole.gibbs import GibbsSampler
-from pycore.dipole.modulation import Parameters, ball_radius
+from pycore.dipole.sampling.chain import Problem, stack
+from pycore.dipole.model.field import SkyModel
+from pycore.dipole.sampling.gibbs import GibbsSampler
+from pycore.dipole.model.modulation import Parameters, ball_radius
 from pycore.dipole.pipeline import analysis_nside
 from pycore.runtime import ranks
 from pycore.runtime.streams import stream

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.stats import chi2
 
 from pycore.arrays import Flags, Real
-from pycore.dipole.modulation import prior_radius
+from pycore.dipole.model.modulation import prior_radius
+from pycore.dipole.model.spectrum import SpectrumPrior
 from pycore.dipole.results import DipoleResult
 from pycore.dipole.settings import DipoleSettings
-from pycore.dipole.spectrum import SpectrumPrior
 
 Kind = Literal["measured", "lower_limit", "upper_limit", "unconstrained"]
 

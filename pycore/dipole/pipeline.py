@@ -3,12 +3,12 @@
 import numpy as np
 
 from pycore.contract import NotConverged, public_call
-from pycore.dipole.chain import Problem
-from pycore.dipole.derived import forecast_sd
-from pycore.dipole.estimator import QuadraticEstimate, quadratic_estimate
-from pycore.dipole.field import require_resolved
+from pycore.dipole.model.derived import forecast_sd
+from pycore.dipole.model.field import require_resolved
+from pycore.dipole.quadratic.estimator import QuadraticEstimate, quadratic_estimate
 from pycore.dipole.results import DipoleResult
-from pycore.dipole.schedule import Schedule
+from pycore.dipole.sampling.chain import Problem
+from pycore.dipole.sampling.schedule import Schedule
 from pycore.dipole.settings import DipoleSettings
 from pycore.sky.checks.screening import screened
 from pycore.sky.geometry import frame_rotation

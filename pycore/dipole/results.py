@@ -7,9 +7,9 @@ import numpy as np
 
 from pycore.arrays import Real
 from pycore.contract import Result
-from pycore.dipole.bridge import BayesFactors
-from pycore.dipole.estimator import QuadraticEstimate
-from pycore.dipole.modulation import shape
+from pycore.dipole.model.modulation import shape
+from pycore.dipole.quadratic.estimator import QuadraticEstimate
+from pycore.dipole.sampling.bridge import BayesFactors
 from pycore.dipole.settings import DipoleSettings
 from pycore.inference.convergence import Convergence
 from pycore.runtime.storage import stored

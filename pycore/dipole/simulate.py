@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pycore.dipole.field import SkyModel
-from pycore.dipole.modulation import Parameters
+from pycore.dipole.model.field import SkyModel
+from pycore.dipole.model.modulation import Parameters
 from pycore.dipole.settings import DipoleSettings
 from pycore.runtime.streams import stream
 from pycore.sky.geometry import from_galactic

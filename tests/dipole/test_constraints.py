@@ -10,7 +10,7 @@ import pytest
 
 import pycore
 from pycore.dipole import DipoleSettings, constraints
-from pycore.dipole.modulation import ModulatedField, Parameters, prior_radius
+from pycore.dipole.model.modulation import ModulatedField, Parameters, prior_radius
 from pycore.dipole.report import chains, tables
 from pycore.inference.convergence import Convergence, spectrum_rhat_limit, spectrum_shortfalls
 

@@ -5,10 +5,11 @@ from scipy import stats
 
 import pycore
 from pycore import dipole
-from pycore.dipole import DipoleSettings, derived
-from pycore.dipole.chain import Problem
-from pycore.dipole.estimator import quadratic_estimate
-from pycore.dipole.modulation import shape
+from pycore.dipole import DipoleSettings
+from pycore.dipole.model import derived
+from pycore.dipole.model.modulation import shape
+from pycore.dipole.quadratic.estimator import quadratic_estimate
+from pycore.dipole.sampling.chain import Problem
 from pycore.sky import harmonics
 from pycore.sky.geometry import from_galactic
 from pycore.sky.spectrum import builtin_spectrum

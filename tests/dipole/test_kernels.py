@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pycore.dipole import DipoleSettings
-from pycore.dipole.modulation import ModulatedField, Parameters
+from pycore.dipole.model.modulation import ModulatedField, Parameters
 from pycore.runtime import threads
 from pycore.sky import harmonics
 from pycore.sky.spectrum import builtin_spectrum

@@ -10,11 +10,12 @@ import pycore
 from pycore import dipole
 from pycore.calibration.battery import Battery
 from pycore.calibration.pipeline import requests_of
-from pycore.dipole import DipoleSettings, NotConverged, constraints, marginal
-from pycore.dipole.chain import Problem, stack
-from pycore.dipole.gibbs import GibbsSampler
-from pycore.dipole.modulation import Parameters
-from pycore.dipole.statistic import ln_mean_in_ball
+from pycore.dipole import DipoleSettings, NotConverged, constraints
+from pycore.dipole.model.modulation import Parameters
+from pycore.dipole.quadratic.statistic import ln_mean_in_ball
+from pycore.dipole.sampling import marginal
+from pycore.dipole.sampling.chain import Problem, stack
+from pycore.dipole.sampling.gibbs import GibbsSampler
 from pycore.inference.convergence import Convergence
 from tests import reference
 from tests.dipole.free_spectrum import FreeSpectrum

@@ -3,9 +3,9 @@ import pytest
 from scipy.special import softmax
 
 from pycore.dipole import DipoleSettings
-from pycore.dipole.chain import Problem
-from pycore.dipole.modulation import Parameters
-from pycore.dipole.rescaling import Rescaling
+from pycore.dipole.model.modulation import Parameters
+from pycore.dipole.sampling.chain import Problem
+from pycore.dipole.sampling.rescaling import Rescaling
 from tests.dipole import dense
 from tests.skies import make_sky
 

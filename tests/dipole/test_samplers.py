@@ -5,11 +5,12 @@ from scipy.special import logsumexp, softmax
 
 import pycore
 from pycore import InputError, dipole
-from pycore.dipole import DipoleSettings, NotConverged, field, infer
-from pycore.dipole.chain import Problem
-from pycore.dipole.modulation import Parameters
+from pycore.dipole import DipoleSettings, NotConverged, infer
+from pycore.dipole.model import field
+from pycore.dipole.model.modulation import Parameters
+from pycore.dipole.model.spectrum import SpectrumPrior
 from pycore.dipole.paper.joint_hmc import JointSampler
-from pycore.dipole.spectrum import SpectrumPrior
+from pycore.dipole.sampling.chain import Problem
 from pycore.sky.geometry import frame_rotation
 from tests import reference
 from tests.dipole import dense

@@ -6,9 +6,9 @@ Its masses are diagonal, and suit the observed sky. Under a mask the field then 
 import numpy as np
 
 from pycore.arrays import Complex, Real
-from pycore.dipole.chain import Chain, Problem, Record
-from pycore.dipole.modulation import Parameters
-from pycore.dipole.tuning import acceptance_probability
+from pycore.dipole.model.modulation import Parameters
+from pycore.dipole.sampling.chain import Chain, Problem, Record
+from pycore.dipole.sampling.tuning import acceptance_probability
 from pycore.sky import harmonics
 from pycore.sky.marginalised import DipoleFit
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from pycore.dipole import DipoleResult
-from pycore.dipole.modulation import prior_radius
+from pycore.dipole.model.modulation import prior_radius
 from pycore.dipole.report.tables import longitude_range, sampled_columns
 
 LABELS = {"alpha": r"\alpha", "amplitude": "|v|", "lon_deg": "l", "lat_deg": "b"}

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from scipy.stats import gaussian_kde
 
 from pycore.arrays import Real
-from pycore.dipole import DipoleResult, constraints, derived
-from pycore.dipole.modulation import ball_radius, shape
+from pycore.dipole import DipoleResult, constraints
+from pycore.dipole.model import derived
+from pycore.dipole.model.modulation import ball_radius, shape
 from pycore.dipole.report import words
 from pycore.dipole.report.tables import BAND, sampled_columns
 from pycore.output.drawing import FILLS, credible_levels, logarithmic_x

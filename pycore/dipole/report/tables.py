@@ -8,7 +8,8 @@ from astropy.table import Table
 from scipy.stats import maxwell
 
 from pycore.arrays import Real
-from pycore.dipole import DipoleResult, constraints, derived
+from pycore.dipole import DipoleResult, constraints
+from pycore.dipole.model import derived
 from pycore.dipole.report import words
 from pycore.inference.jeffreys import jeffreys_verdict
 from pycore.sky.geometry import separation, to_galactic

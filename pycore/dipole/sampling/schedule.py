@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycore.dipole.bridge import BLOCKS, BayesFactors, Proposal, bayes_factors
-from pycore.dipole.chain import Chain, Problem, Record, Sampler, stack
-from pycore.dipole.gibbs import GibbsSampler
-from pycore.dipole.modulation import ISOTROPIC, Parameters
+from pycore.dipole.model.modulation import ISOTROPIC, Parameters
 from pycore.dipole.paper.joint_hmc import JointSampler
+from pycore.dipole.sampling.bridge import BLOCKS, BayesFactors, Proposal, bayes_factors
+from pycore.dipole.sampling.chain import Chain, Problem, Record, Sampler, stack
+from pycore.dipole.sampling.gibbs import GibbsSampler
 from pycore.inference.convergence import (
     LEAST_SPECTRUM_ESS,
     MAX_RHAT,

@@ -13,8 +13,8 @@ from scipy.special import logsumexp
 from scipy.stats import logistic, multivariate_t
 
 from pycore.arrays import Real
-from pycore.dipole.chain import Record
-from pycore.dipole.modulation import ball_radius
+from pycore.dipole.model.modulation import ball_radius
+from pycore.dipole.sampling.chain import Record
 from pycore.errors import ConvergenceError
 from pycore.runtime.storage import stored
 

@@ -7,8 +7,8 @@ Gibbs steps creep down that tail. At a fixed s_ℓm/√C_ℓ the data alone hold
 import numpy as np
 
 from pycore.arrays import Complex, Real
-from pycore.dipole.chain import Problem
-from pycore.dipole.modulation import Parameters
+from pycore.dipole.model.modulation import Parameters
+from pycore.dipole.sampling.chain import Problem
 from pycore.sky import harmonics
 from pycore.sky.marginalised import DipoleFit
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from pycore.arrays import Real
-from pycore.dipole.chain import Chain, Problem
-from pycore.dipole.modulation import Parameters
+from pycore.dipole.model.modulation import Parameters
+from pycore.dipole.sampling.chain import Chain, Problem
 
 # The mean curvature of a uniform prior, in logistic coordinates.
 PRIOR_CURVATURE = 1 / 3

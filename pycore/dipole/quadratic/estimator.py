@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pycore.arrays import Complex, Real
-from pycore.dipole.chain import Problem
-from pycore.dipole.field import DRAW_ACCURACY, SkyModel
-from pycore.dipole.modulation import Parameters
+from pycore.dipole.model.field import DRAW_ACCURACY, SkyModel
+from pycore.dipole.model.modulation import Parameters
+from pycore.dipole.sampling.chain import Problem
 from pycore.runtime.storage import stored
 from pycore.sky import harmonics
 from pycore.sky.null_skies import NullSkies

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.linalg import inv
 
 from pycore.arrays import Complex, Real
-from pycore.dipole import marginal
-from pycore.dipole.chain import Chain, Problem, Record
-from pycore.dipole.modulation import Parameters, State
-from pycore.dipole.rescaling import Rescaling
-from pycore.dipole.tuning import acceptance_probability
+from pycore.dipole.model.modulation import Parameters, State
+from pycore.dipole.sampling import marginal
+from pycore.dipole.sampling.chain import Chain, Problem, Record
+from pycore.dipole.sampling.rescaling import Rescaling
+from pycore.dipole.sampling.tuning import acceptance_probability
 
 # They cost little beside a draw of the field, and give the tuning more to learn from.
 WARMUP_TRAJECTORIES = 3

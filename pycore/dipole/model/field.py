@@ -3,7 +3,7 @@
 import numpy as np
 
 from pycore.arrays import Complex, Real
-from pycore.dipole.modulation import ModulatedField, Parameters
+from pycore.dipole.model.modulation import ModulatedField, Parameters
 from pycore.dipole.settings import DipoleSettings
 from pycore.errors import InputError
 from pycore.sky import harmonics

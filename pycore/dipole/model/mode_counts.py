@@ -3,9 +3,9 @@
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.dipole.modulation import prior_radius, shape
+from pycore.dipole.model.modulation import prior_radius, shape
+from pycore.dipole.model.spectrum import SpectrumPrior
 from pycore.dipole.settings import DipoleSettings
-from pycore.dipole.spectrum import SpectrumPrior
 from pycore.sky.geometry import pixel_directions
 from pycore.sky.observation import Observation
 

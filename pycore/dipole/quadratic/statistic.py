@@ -11,13 +11,13 @@ from scipy.special import logsumexp, ndtr
 
 from pycore.arrays import Complex, Real
 from pycore.contract import Axis, Description, InjectableStatistic, Signal, SkyView
-from pycore.dipole import derived
-from pycore.dipole.estimator import score
-from pycore.dipole.field import SkyModel
-from pycore.dipole.modulation import Parameters, ball_radius, shape
+from pycore.dipole.model import derived
+from pycore.dipole.model.field import SkyModel
+from pycore.dipole.model.mode_counts import View
+from pycore.dipole.model.modulation import Parameters, ball_radius, shape
+from pycore.dipole.quadratic.estimator import score
 from pycore.dipole.report import words
 from pycore.dipole.settings import DipoleSettings
-from pycore.dipole.view import View
 from pycore.sky import harmonics
 from pycore.sky.geometry import random_direction
 from pycore.sky.null_skies import NullSkies, best_weights

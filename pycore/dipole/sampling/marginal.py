@@ -13,13 +13,13 @@ from scipy.linalg import block_diag
 from scipy.optimize import approx_fprime
 
 from pycore.arrays import Complex, Real
-from pycore.dipole.chain import Chain, Problem
-from pycore.dipole.field import DRAW_ACCURACY
-from pycore.dipole.marginal_coordinates import Coordinates, Place
-from pycore.dipole.modulation import Parameters
+from pycore.dipole.model.field import DRAW_ACCURACY
+from pycore.dipole.model.mode_counts import View
+from pycore.dipole.model.modulation import Parameters
+from pycore.dipole.sampling.chain import Chain, Problem
+from pycore.dipole.sampling.marginal_coordinates import Coordinates, Place
+from pycore.dipole.sampling.tuning import acceptance_probability
 from pycore.dipole.settings import DipoleSettings
-from pycore.dipole.tuning import acceptance_probability
-from pycore.dipole.view import View
 from pycore.sky import harmonics
 
 MOST_STEPS = 16

@@ -7,12 +7,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from pycore.arrays import Complex, Real
-from pycore.dipole.field import SkyModel
-from pycore.dipole.modulation import ISOTROPIC, Parameters
+from pycore.dipole.model.field import SkyModel
+from pycore.dipole.model.mode_counts import View
+from pycore.dipole.model.modulation import ISOTROPIC, Parameters
+from pycore.dipole.model.spectrum import SpectrumPrior
+from pycore.dipole.sampling.tuning import Tuning, marginal_tuning
 from pycore.dipole.settings import DipoleSettings
-from pycore.dipole.spectrum import SpectrumPrior
-from pycore.dipole.tuning import Tuning, marginal_tuning
-from pycore.dipole.view import View
 from pycore.runtime.storage import stored
 from pycore.sky import harmonics
 from pycore.sky.averaging import child_pixels
