@@ -14,3 +14,5 @@ MODULES = (
 
 _RECORDS = [import_module(module).ANALYSIS for module in MODULES]
 ANALYSES: dict[str, Analysis[Any]] = {analysis.name: analysis for analysis in _RECORDS}
+if len(ANALYSES) < len(MODULES):
+    raise ValueError("two analyses share a name")

@@ -37,9 +37,9 @@ def members(path, kind):
     for base in filter(is_ours, kind.__mro__):
         for name, member in vars(base).items():
             is_method = isinstance(member, property | cached_property | classmethod)
-            if not name.startswith("_") and (is_method or inspect.isfunction(member)):
-                if name not in explainable(kind) and not name.startswith("model_"):
-                    yield f"{path}.{name}", getattr(kind, name)
+            is_public = not name.startswith(("_", "model_")) and name not in explainable(kind)
+            if is_public and (is_method or inspect.isfunction(member)):
+                yield f"{path}.{name}", getattr(kind, name)
 
 
 def nested_settings(annotation):

@@ -17,7 +17,9 @@ from pycore.sky import degrade
 from pycore.sources import resolutions
 from tests.skies import make_sky
 
-NSIDE, FINEST, DETECTION = 32, 16, 8
+NSIDE = 32
+FINEST = 16
+DETECTION = 8
 BUBBLE = sources.Source(sources.bubble(), 60, 50, 45, 1e-4)
 
 

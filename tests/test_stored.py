@@ -8,15 +8,9 @@ import pytest
 from matplotlib.image import imread
 
 import pycore
-from pycore.bianchi.report import tables
-from pycore.calibration.report import tables
-from pycore.dipole.report import tables
-from pycore.sources.report import tables
 
 STORED = Path(__file__).parent / "stored"
-TABLES = {"sources": tables, "dipole": tables, "bianchi": tables}
-TABLES |= {"calibration": tables}
-FORMATS = sorted(path.name for path in STORED.iterdir())
+FORMATS = sorted(path.name for path in STORED.glob("format-*"))
 
 
 def numbers_by_key(tree, key=""):
@@ -36,10 +30,10 @@ def is_an_angles_moment(key):
 def test_every_stored_number_comes_back_and_every_figure_draws(name, tmp_path):
     run = pycore.open_run(STORED / name / "out")
     assert run.summary == json.loads((STORED / name / "out" / "summary.json").read_text())
-    for analysis, tables in TABLES.items():
-        again = dict(
-            numbers_by_key(json.loads(json.dumps(tables.summarise(getattr(run, analysis)))))
-        )
+    assert list(run.results) == ["sources", "dipole", "bianchi", "calibration"]
+    assert len(repr(run)) < 5000
+    for analysis, result in run.results.items():
+        again = dict(numbers_by_key(json.loads(json.dumps(result.summary()))))
         for key, value in numbers_by_key(run.summary[analysis]):
             if not (name == "format-1" and is_an_angles_moment(key)):
                 assert again[key] == pytest.approx(value, rel=1e-9, abs=0), key

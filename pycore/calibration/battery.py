@@ -1,13 +1,13 @@
 """All the statistics of a calibration, which the map and every null sky go through alike."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pycore.analyses import ANALYSES
 from pycore.arrays import Real
-from pycore.contract import Calibration, SkyView, Statistic
+from pycore.contract import Calibration, InjectableStatistic, SkyView, Statistic
 from pycore.errors import ConvergenceError
 from pycore.runtime import checkpoint, likeness
 from pycore.sky.degrade import FINEST_NSIDE, degrade
@@ -26,6 +26,15 @@ def calibrated_parts(requests: Mapping[str, Any]) -> Iterator[tuple[str, Calibra
             yield name, part, request
 
 
+def _require_own(name: str, part: Calibration[Any], statistics: Sequence[Statistic]) -> None:
+    """These slips in an analysis would otherwise drop a part of the report, or stop a long run."""
+    for statistic in statistics:
+        if any(about.analysis != name for about in statistic.descriptions):
+            raise ValueError(f"a statistic of {name} names another analysis")
+        if isinstance(statistic, InjectableStatistic) and part.injection_limits is None:
+            raise ValueError(f"{name} has an injectable statistic, and no injection_limits")
+
+
 class Battery:
     """The statistics of the analyses' requests, for a screened observation.
 
@@ -37,7 +46,9 @@ class Battery:
         self.statistics: list[Statistic] = []
         for name, part, request in calibrated_parts(requests):
             with checkpoint.within(name):
-                self.statistics += part.statistics(observation, request, seed)
+                statistics = part.statistics(observation, request, seed)
+            _require_own(name, part, statistics)
+            self.statistics += statistics
         self.descriptions = [
             each for statistic in self.statistics for each in statistic.descriptions
         ]

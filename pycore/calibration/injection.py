@@ -1,4 +1,4 @@
-"""Signals planted in isotropic skies: the fraction that is detected, and the intervals' coverage."""
+"""Signals planted in isotropic skies: the fraction detected, and the intervals' coverage."""
 
 import numpy as np
 

@@ -1,55 +1,70 @@
-"""p-values from ranks. The data count as one more sky, so on a null sky each is exactly uniform on its steps."""
+"""p-values from ranks, for statistics whose high values are the anomalous ones.
+
+The map counts as one more sky, so on a null sky each p-value is exactly uniform on its steps.
+"""
 
 import numpy as np
-from scipy.special import betaincinv
-from scipy.stats import rankdata
+from scipy.stats import binomtest, rankdata
 
 from pycore.arrays import Real
 from pycore.calibration.results import PValue
 
+# A sky's excess is measured from the first of these quantiles, in units of the way to the second.
+SCALE_QUANTILES = (0.5, 0.9)
+# So that 0.05 × 20 counts as 1.
+ROUNDING = 1e-9
 
-def share_interval(count: int, total: int) -> tuple[float, float]:
-    """Clopper and Pearson's, at 95%."""
-    low = betaincinv(count, total - count + 1, 0.025) if count else 0.0
-    high = betaincinv(count + 1, total - count, 0.975) if count < total else 1.0
+
+def binomial_interval(count: int, total: int) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval on a probability, from `count` in `total` trials."""
+    low, high = binomtest(count, total).proportion_ci(0.95, method="exact")
     return float(low), float(high)
 
 
 def p_value(value: float, null_values: Real) -> PValue:
-    count = int(np.sum(null_values >= value))
-    return PValue(
-        (count + 1) / (null_values.size + 1), share_interval(count, null_values.size), count
-    )
+    """How often a null sky's value is at least the map's."""
+    skies = null_values.size
+    exceeding = int(np.sum(null_values >= value))
+    return PValue((exceeding + 1) / (skies + 1), binomial_interval(exceeding, skies), exceeding)
 
 
 def joint_p_value(values: Real, null_values: Real) -> PValue:
-    """How often a null sky's smallest p-value is as small as the data's. `null_values` is [sky, statistic].
+    """How often a null sky's smallest p-value is as small as the map's.
 
-    The skies that top different statistics tie, and are ordered by how far they stand out.
+    `null_values` is [sky, statistic]. The skies that top different statistics tie, and are ordered
+    by how far they stand out.
     """
-    pool, skies = np.vstack([values, null_values]), len(null_values)
-    places = rankdata(-pool, method="max", axis=0)
-    best = places.min(axis=1)
-    middle, high = np.quantile(pool, [0.5, 0.9], axis=0)
-    excess = (pool - middle) / np.maximum(high - middle, np.finfo(float).eps)
-    excess = np.where(places == best[:, None], excess, -np.inf).max(axis=1)
-    count = int(np.sum((best[1:] < best[0]) | ((best[1:] == best[0]) & (excess[1:] >= excess[0]))))
+    skies = len(null_values)
+    pool = np.vstack([values, null_values])
+    ranks = rankdata(-pool, method="max", axis=0)
+    best_ranks = ranks.min(axis=1)
+    excesses = np.where(ranks == best_ranks[:, None], _excesses(pool), -np.inf).max(axis=1)
 
-    # The data's smallest p-value rests on few skies, so its own interval is carried through too.
-    lowest, highest = np.multiply(share_interval(int(best[0]) - 1, skies), skies + 1)
-    low, high = share_interval(count, skies)
-    interval = (
-        min(low, float(np.mean(best[1:] <= lowest))),
-        max(high, float(np.mean(best[1:] <= highest))),
-    )
-    return PValue((count + 1) / (skies + 1), interval, count)
+    map_rank = best_ranks[0]
+    null_ranks = best_ranks[1:]
+    wins_tie = (null_ranks == map_rank) & (excesses[1:] >= excesses[0])
+    exceeding = int(np.sum((null_ranks < map_rank) | wins_tie))
+
+    # The map's smallest p-value rests on few skies, so its own interval is carried through too.
+    lowest_rank, highest_rank = np.multiply(binomial_interval(int(map_rank) - 1, skies), skies + 1)
+    low, high = binomial_interval(exceeding, skies)
+    low = min(low, float(np.mean(null_ranks <= lowest_rank)))
+    high = max(high, float(np.mean(null_ranks <= highest_rank)))
+    return PValue((exceeding + 1) / (skies + 1), (low, high), exceeding)
+
+
+def _excesses(pool: Real) -> Real:
+    """[sky, statistic]: how far each value stands out, on a scale that all statistics share."""
+    middle, high = np.quantile(pool, SCALE_QUANTILES, axis=0)
+    return (pool - middle) / np.maximum(high - middle, np.finfo(float).eps)
 
 
 def detection_threshold(null_values: Real, false_alarm: float) -> float:
     """A value above it has a p-value of at most `false_alarm`."""
-    return float(np.sort(null_values)[-allowed_exceeding(null_values.size, false_alarm) - 1])
+    allowed = allowed_exceeding(null_values.size, false_alarm)
+    return float(np.sort(null_values)[-allowed - 1])
 
 
 def allowed_exceeding(skies: int, false_alarm: float) -> int:
-    """Negative if so few skies cannot give so small a p-value."""
-    return int(np.floor(false_alarm * (skies + 1) + 1e-9)) - 1
+    """How many null skies may beat a detection. Negative if so few cannot give so small a p."""
+    return int(np.floor(false_alarm * (skies + 1) + ROUNDING)) - 1

@@ -18,6 +18,14 @@ from pycore.sky.observation import Observation
 
 Request = TypeVar("Request")
 Range = tuple[float, float]
+# Keys of the config and of summary.json, attributes of a Run, and keywords beside an analysis' own.
+RESERVED_NAMES = frozenset(
+    {"calibrate", "output", "seed", "sky"}
+    | {"calibration", "failures", "files", "findings", "settings", "shortfalls", "tested"}
+    | {"format_version", "input_sha256", "pycore_version", "versions"}
+    | {"figures", "observation", "results", "summary"}
+    | {"folder", "force"}
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +131,10 @@ class Analysis(Generic[Request]):
     calibration: Calibration[Request] | None = None
     planting: Planting | None = None
     former_behaviour: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.name in RESERVED_NAMES or not self.name.isidentifier():
+            raise ValueError(f"{self.name!r} cannot name an analysis")
 
 
 @contextmanager

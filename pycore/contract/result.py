@@ -1,7 +1,7 @@
 """What every result has, and how it is shown."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -89,8 +89,13 @@ class Result:
 
     @property
     def findings(self) -> list[Finding]:
-        """The outcome of each of its tests."""
-        return list(self.presentation.findings(self))
+        """The outcome of each of its tests. None has a verdict if there are shortfalls."""
+        findings = list(self.presentation.findings(self))
+        if not shortfalls_of(self):
+            return findings
+        return [
+            replace(each, ln_bayes_factor=None, ln_bayes_factor_error=None) for each in findings
+        ]
 
     def summary(self) -> dict[str, Any]:
         """Its part of summary.json."""

@@ -1,4 +1,4 @@
-"""A statistic: the fast stand-in for an analysis, which the map and the null skies all go through."""
+"""A statistic: the fast stand-in for an analysis, applied to the map and to null skies alike."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -125,12 +125,38 @@ class InjectableStatistic(Statistic):
 
     @abstractmethod
     def signal(self, cmb: Complex, size: float, rng: np.random.Generator) -> Signal:
-        """One of this size at a random place. `cmb` is the sky's coefficients, through the beam."""
+        """A signal of unit amplitude, at a random place.
+
+        Parameters
+        ----------
+        cmb : ndarray
+            The coefficients of the sky that it is planted in, in µK and through the beam.
+        size : float
+            As on the axis of sizes.
+        rng : numpy.random.Generator
+            The source of all its random numbers.
+        """
 
     @abstractmethod
     def draw_truth(self, rng: np.random.Generator) -> tuple[float, float]:
-        """An amplitude and a size, at which intervals should have their stated coverage."""
+        """An amplitude and a size, at which intervals should have their stated coverage.
+
+        Parameters
+        ----------
+        rng : numpy.random.Generator
+            The source of all its random numbers.
+        """
 
     @abstractmethod
     def places(self, sky: SkyView, signal: Signal, amplitude: float) -> dict[str, float]:
-        """For each parameter, the posterior probability that it lies below the planted truth."""
+        """For each parameter, the posterior probability that it lies below the planted truth.
+
+        Parameters
+        ----------
+        sky : SkyView
+            With the signal in it.
+        signal : Signal
+            What was planted.
+        amplitude : float
+            As on the axis of amplitudes.
+        """

@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 from pycore.analyses import ANALYSES
 from pycore.calibration.results import CALIBRATION
 from pycore.contract import Citation
-from pycore.inference.jeffreys import jeffreys_verdict
+from pycore.inference.jeffreys import MODERATE, STRONG, WEAK, jeffreys_verdict
 from pycore.output import verdict
 from pycore.output.run import PRESENTATIONS, Run
 
@@ -60,17 +60,15 @@ def render(run: Run, summary: Mapping[str, Any], images: Sequence[Image]) -> str
     plain = json.loads(json.dumps(summary))
     sections = _sections(run, images)
     citations = [each for part in sections for each in PRESENTATIONS[part.name].citations]
-    return (
-        _environment()
-        .get_template("report.html")
-        .render(
-            summary=plain,
-            answer=verdict.answer(plain),
-            rows=verdict.rows(plain),
-            sections=sections,
-            citations=[*citations, *SHARED_CITATIONS],
-            images={image.name: base64.b64encode(image.png).decode() for image in images},
-        )
+    page = _environment().get_template("report.html")
+    return page.render(
+        summary=plain,
+        answer=verdict.answer(plain),
+        rows=verdict.rows(plain),
+        steps=(WEAK, MODERATE, STRONG),
+        sections=sections,
+        citations=[*citations, *SHARED_CITATIONS],
+        images={image.name: base64.b64encode(image.png).decode() for image in images},
     )
 
 

@@ -1,4 +1,3 @@
-import copy
 import json
 import subprocess
 from dataclasses import replace
@@ -8,11 +7,13 @@ from pathlib import Path
 import pytest
 
 import pycore
-from pycore.calibration.results import Searched
+from pycore.calibration import CalibrationSettings, calibrate
 from pycore.output.report import render
-from pycore.output.results import summarise_analyses
-from pycore.output.verdict import answer, findings
-from pycore.sources import bubble
+from pycore.output.run import PRESENTATIONS
+from pycore.output.summary import summarise_results
+from pycore.output.verdict import answer, rows
+from pycore.sources import SearchSettings, bubble
+from pycore.sources.results import SearchResult
 
 STORED = Path(__file__).parent.parent / "stored" / "format-1" / "out"
 USERS_TEXT = '<b id="own">Zoë & "co"</b></pre><!-- {{ 1 + 1 }}'
@@ -36,16 +37,38 @@ class Page(HTMLParser):
 
 @pytest.fixture(scope="module")
 def run():
-    """With a record of what was calibrated, as a run has today."""
-    run = pycore.open_run(STORED)
-    searched = Searched(
-        run.observation.data_sha256, (bubble(),), run.dipole.settings, run.bianchi.settings
+    """Its bubbles are a list of candidates, and its calibration is of today."""
+    old = pycore.open_run(STORED)
+    calibration = calibrate(
+        old.observation,
+        CalibrationSettings(skies=12),
+        sources=[bubble()],
+        source_settings=SearchSettings(information_skies=16),
+        dipole=old.dipole.settings,
+        bianchi=old.bianchi.settings,
     )
-    return replace(run, calibration=replace(run.calibration, searched=searched))
+    return with_results(
+        old, bianchi=replace(old.bianchi, has_high_l=False), calibration=calibration
+    )
+
+
+def with_results(run, **results):
+    merged = {**run.results, **results}
+    return replace(run, results={name: each for name, each in merged.items() if each is not None})
+
+
+def with_dipole_settings(run, **changes):
+    settings = run.dipole.settings.model_copy(update=changes)
+    return with_results(run, dipole=replace(run.dipole, settings=settings))
 
 
 def summary_of(run):
-    return json.loads(json.dumps(run.summary | summarise_analyses(run)))
+    own = {key: value for key, value in run.summary.items() if key not in PRESENTATIONS}
+    return json.loads(json.dumps(own | summarise_results(run)))
+
+
+def finding(summary, key):
+    return next(each for each in summary["findings"] if each["key"] == key)
 
 
 @pytest.fixture
@@ -55,9 +78,7 @@ def summary(run):
 
 def paired(summary):
     return [
-        row.anomaly
-        for row in findings(summary)
-        if row.statistic and row.ln_bayes_factor is not None
+        row.anomaly for row in rows(summary) if row.statistic and row.ln_bayes_factor is not None
     ]
 
 
@@ -65,8 +86,8 @@ def with_users_text(summary):
     return summary | {"settings": {USERS_TEXT: [USERS_TEXT]}, "failures": {"sources": USERS_TEXT}}
 
 
-def test_sections_come_in_order_and_users_text_stays_text(summary):
-    page = Page(render(with_users_text(summary), {}))
+def test_sections_come_in_order_and_users_text_stays_text(run, summary):
+    page = Page(render(run, with_users_text(summary), []))
     assert page.values("id") == [
         "map",
         "sources",
@@ -88,15 +109,14 @@ def test_sections_come_in_order_and_users_text_stays_text(summary):
     [(0, "more unusual than all"), (5, "is unusual"), (30, "somewhat"), (300, "by these 4 tests")],
 )
 def test_headline_follows_the_joint_p_value(summary, exceeding, words):
-    summary["dipole"]["ln_bayes_factor"] = summary["bianchi"]["models"]["fixed_decoupled"]["left"][
-        "ln_bayes_factor"
-    ] = 0
+    for key in "dipole", "bianchi.models.fixed_decoupled.left":
+        finding(summary, key)["ln_bayes_factor"] = 0
     summary["calibration"]["joint"] |= {"exceeding": exceeding, "p_value": (exceeding + 1) / 1000}
     assert words in answer(summary).headline
 
 
-def test_report_says_what_was_tested(summary):
-    text = Page(render(summary, {})).text
+def test_report_says_what_was_tested(run, summary):
+    text = Page(render(run, summary, [])).text
     assert "dipole modulation as a step to ℓ = 6, with the spectrum sampled" in text
     assert (
         "left-handed Bianchi VII_h patterns (fixed decoupled) to ℓ = 8, with a vorticity up to 2e-09"
@@ -108,16 +128,28 @@ def test_report_says_what_was_tested(summary):
 def test_p_value_stands_only_beside_its_own_search(run, summary):
     # The run's bubbles are a list of candidates, and its statistic covers the whole sky.
     assert paired(summary) == ["dipole modulation", "left-handed rotation (fixed decoupled)"]
-    assert "one bubble anywhere" in [row.anomaly for row in findings(summary)]
+    assert "one bubble anywhere" in [row.anomaly for row in rows(summary)]
 
-    def with_calibrated(**changes):
-        searched = replace(
-            run.calibration.searched, dipole=run.dipole.settings.model_copy(update=changes)
-        )
-        return summary_of(replace(run, calibration=replace(run.calibration, searched=searched)))
+    assert "dipole modulation" in paired(summary_of(with_dipole_settings(run, target_ess=5000)))
+    assert "dipole modulation" not in paired(summary_of(with_dipole_settings(run, pivot=7)))
+    with_high_l = with_results(run, bianchi=replace(run.bianchi, has_high_l=True))
+    assert paired(summary_of(with_high_l)) == ["dipole modulation"]
 
-    assert "dipole modulation" in paired(with_calibrated(target_ess=5000))
-    assert "dipole modulation" not in paired(with_calibrated(lmax=7))
+
+def test_caveats_without_a_verdict_reach_the_report(run):
+    found = run.sources["bubble"]
+    too_strong = replace(found.candidates[0], amplitude=1e-4, ln_evidence_ratio=5.0)
+    listed = replace(found, candidates=(too_strong, *found.candidates[1:]))
+    summary = summary_of(with_results(run, sources=SearchResult(bubble=listed)))
+    assert finding(summary, "sources.bubble")["ln_bayes_factor"] is None
+    assert any("outside the prior" in note for note in answer(summary).notes)
+
+
+def test_report_cites_with_arxiv_numbers_that_the_manual_lists(run, summary):
+    links = [each for each in Page(render(run, summary, [])).values("href") if "arxiv" in each]
+    references = (Path(__file__).parents[2] / "docs" / "references.md").read_text(encoding="utf-8")
+    assert {"1210.2725", "1902.10155", "1303.3409"} <= {link.split("/abs/")[1] for link in links}
+    assert [link for link in links if link not in references] == []
 
 
 def test_calibration_of_another_map_is_refused(run, tmp_path):
@@ -132,7 +164,7 @@ def test_calibration_of_another_map_is_refused(run, tmp_path):
 )
 def test_small_p_beside_a_negative_ln_b_is_explained(summary, p, ln_bayes, explained):
     summary["calibration"]["statistics"]["dipole"]["p_value"] = p
-    summary["dipole"]["ln_bayes_factor"] = ln_bayes
+    finding(summary, "dipole")["ln_bayes_factor"] = ln_bayes
     assert (
         any(note.startswith("For dipole modulation, p") for note in answer(summary).notes)
         == explained
@@ -152,15 +184,17 @@ def test_tests_that_tie_are_all_named(summary):
     assert f"test for {last['title']}, where none" in answer(summary).sentences[1]
 
 
-def test_without_calibration_only_a_converged_bayes_factor_leads(summary):
-    del summary["calibration"], summary["sources"], summary["bianchi"]
-    summary["dipole"]["ln_bayes_factor"] = 6.0
-    assert answer(summary).headline == "This map gives strong evidence for dipole modulation."
-    stalled = copy.deepcopy(summary)
-    stalled["dipole"] |= {"converged": False, "shortfalls": ["R-hat is 2"]}
-    assert "strong" not in answer(stalled).headline
-    assert "must not be used" in answer(stalled).warnings[0]
-    assert "R-hat is 2" in render(stalled, {})
+def test_without_calibration_only_a_converged_bayes_factor_leads(run):
+    strong = replace(run.dipole.bayes_factors, ln_values=(6.0, 6.0, 6.0))
+    alone = replace(run, results={"dipole": replace(run.dipole, bayes_factors=strong)})
+    headline = answer(summary_of(alone)).headline
+    assert headline == "This map gives strong evidence for dipole modulation."
+
+    stalled = with_results(alone, dipole=replace(alone.dipole, shortfalls=("R-hat is 2",)))
+    summary = summary_of(stalled)
+    assert "strong" not in answer(summary).headline
+    assert "must not be used" in answer(summary).warnings[0]
+    assert "R-hat is 2" in render(stalled, summary, [])
 
 
 @pytest.mark.browser

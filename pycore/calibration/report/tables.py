@@ -4,73 +4,67 @@ from typing import Any
 
 from astropy.table import Table
 
-from pycore.calibration.p_values import share_interval
+from pycore.calibration.p_values import binomial_interval
 from pycore.calibration.report.words import p_text, small_p_note
 from pycore.calibration.results import CalibrationResult, PValue, Recovery
 
-LEVELS = (0.68, 0.95)
+COVERAGE_LEVELS = (0.68, 0.95)
+DESCRIPTION_KEYS = ("analysis", "title", "quantity", "method", "tail")
+INJECTION_KEYS = {"skies", "coverage_skies", "false_alarm"}
+
+
+def summarise(result: CalibrationResult) -> dict[str, Any]:
+    """Its part of summary.json. Only a run knows each statistic's `stands_for`, and adds that."""
+    statistics = {}
+    for name, statistic in result.statistics.items():
+        recovery = result.recoveries.get(name)
+        statistics[name] = {
+            **{key: getattr(statistic.description, key) for key in DESCRIPTION_KEYS},
+            "value": statistic.value,
+            **_p(statistic.p),
+            "recovery": recovery and _recovery(recovery),
+        }
+    inject = result.settings.inject
+    return {
+        "skies": result.settings.skies,
+        "joint": _p(result.joint),
+        "statistics": statistics,
+        "inject": inject and inject.model_dump(include=INJECTION_KEYS),
+    }
 
 
 def _p(p: PValue) -> dict[str, Any]:
     return {"p_value": p.value, "p_interval95": p.interval95, "exceeding": p.exceeding}
 
 
-def _share(share: float, total: int) -> dict[str, Any]:
-    return {"share": share, "interval95": share_interval(round(share * total), total)}
-
-
 def _recovery(recovery: Recovery) -> dict[str, Any]:
+    skies = len(recovery.values)
+    detected = [[_fraction(each, skies) for each in row] for row in recovery.detected.tolist()]
+    coverage = []
+    for parameter, places in recovery.places.items():
+        for level in COVERAGE_LEVELS:
+            covered = _fraction(recovery.covered(parameter, level), places.size)
+            coverage.append({"parameter": parameter, "level": level, **covered})
     return {
         "amplitude_name": recovery.amplitude_name,
         "amplitudes": recovery.amplitudes.tolist(),
         "size_name": recovery.size_name,
         "sizes": recovery.sizes.tolist(),
         "threshold": recovery.threshold,
-        "detected": [
-            [_share(share, len(recovery.values)) for share in row]
-            for row in recovery.detected.tolist()
-        ],
-        "coverage": [
-            {
-                "parameter": name,
-                "level": level,
-                **_share(recovery.covered(name, level), places.size),
-            }
-            for name, places in recovery.places.items()
-            for level in LEVELS
-        ],
+        "detected": detected,
+        "coverage": coverage,
     }
 
 
-def summarise(result: CalibrationResult) -> dict[str, Any]:
-    """Only a run knows which Bayes factors the statistics stand for, and it fills those in."""
-    statistics = {
-        name: {
-            **{
-                key: getattr(each.description, key)
-                for key in ("analysis", "title", "quantity", "method", "tail")
-            },
-            "stands_for": [],
-            "value": each.value,
-            **_p(each.p),
-            "recovery": _recovery(result.recoveries[name]) if name in result.recoveries else None,
-        }
-        for name, each in result.statistics.items()
-    }
-    inject = result.settings.inject
-    return {
-        "skies": result.settings.skies,
-        "joint": _p(result.joint),
-        "statistics": statistics,
-        "inject": inject and inject.model_dump(include={"skies", "coverage_skies", "false_alarm"}),
-    }
+def _fraction(fraction: float, total: int) -> dict[str, Any]:
+    return {"share": fraction, "interval95": binomial_interval(round(fraction * total), total)}
 
 
 def null_table(result: CalibrationResult) -> Table:
+    """A column for each statistic and a row for each null sky, with the map's values as `meta`."""
     columns = {name: each.null_values for name, each in result.statistics.items()}
-    return Table(
-        columns, meta={"data": {name: each.value for name, each in result.statistics.items()}}
-    )
+    map_values = {name: each.value for name, each in result.statistics.items()}
+    return Table(columns, meta={"data": map_values})
 
 
 def describe(result: CalibrationResult) -> str:
