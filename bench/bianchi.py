@@ -6,10 +6,12 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from pycore.arrays import Complex, Real
-from pycore.bianchi import BianchiSettings, families, template
-from pycore.bianchi.compression import compress
-from pycore.bianchi.integrators import by_multinest, by_quadrature
-from pycore.bianchi.model import PatternModel
+from pycore.bianchi import BianchiSettings
+from pycore.bianchi.cosmology import families
+from pycore.bianchi.pattern import template
+from pycore.bianchi.low_l import compress
+from pycore.bianchi.evidence.integrators import by_multinest, by_quadrature
+from pycore.bianchi.evidence.model import PatternModel
 from pycore.inference.importance import Integral
 from pycore.inference.multinest import require_multinest
 from pycore.inputs.sky_section import SkySettings

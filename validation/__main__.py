@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pycore.arrays import Real
 from pycore.bianchi import read_wmap
-from pycore.bianchi.high_l import Bandpowers
+from pycore.bianchi.cosmology.high_l import Bandpowers
 from pycore.inputs.map_files import read_column
 from pycore.runtime import ranks
 from validation import (

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from pycore.bianchi import pipeline
-from pycore.bianchi.compression import compress
-from pycore.bianchi.high_l import HighL
-from pycore.bianchi.high_l_files import read_high_l
-from pycore.bianchi.patterns import plant
+from pycore.bianchi.low_l import compress
+from pycore.bianchi.cosmology.high_l import HighL
+from pycore.bianchi.cosmology.high_l_files import read_high_l
+from pycore.bianchi.pattern.maps import plant
 from pycore.bianchi.report.presentation import PRESENTATION
 from pycore.bianchi.results import BianchiResult
 from pycore.bianchi.settings import (

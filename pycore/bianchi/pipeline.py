@@ -4,11 +4,12 @@ import functools
 
 import numpy as np
 
-from pycore.bianchi import families, fitting
-from pycore.bianchi.compression import compress
-from pycore.bianchi.fitting import Task
-from pycore.bianchi.following import follow
-from pycore.bianchi.high_l import HighL
+from pycore.bianchi.cosmology import families
+from pycore.bianchi.evidence import fitting
+from pycore.bianchi.low_l import compress
+from pycore.bianchi.evidence.fitting import Task
+from pycore.bianchi.evidence.widening import follow
+from pycore.bianchi.cosmology.high_l import HighL
 from pycore.bianchi.results import BianchiResult, FamilyResult, PatternResult, Posterior
 from pycore.bianchi.settings import BianchiSettings, Family
 from pycore.contract import public_call

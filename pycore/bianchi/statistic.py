@@ -4,14 +4,14 @@ import numpy as np
 from scipy.stats import qmc
 
 from pycore.arrays import Complex, Real
-from pycore.bianchi.background import Background
-from pycore.bianchi.cosmology import NAMES, WholePrior, between
-from pycore.bianchi.likelihood import Likelihood
-from pycore.bianchi.model import PATTERN_NAMES, PatternModel
-from pycore.bianchi.pattern_grid import PatternGrid, orientation_edges
-from pycore.bianchi.patterns import pattern_map
+from pycore.bianchi.cosmology.isotropic import Background
+from pycore.bianchi.cosmology.whole_prior import NAMES, WholePrior, between
+from pycore.bianchi.pattern.matched_filter import Likelihood
+from pycore.bianchi.evidence.model import PATTERN_NAMES, PatternModel
+from pycore.bianchi.evidence.grid import PatternGrid, orientation_edges
+from pycore.bianchi.pattern.maps import pattern_map
 from pycore.bianchi.report import words
-from pycore.bianchi.scouting import CROWDING
+from pycore.bianchi.evidence.first_proposal import CROWDING
 from pycore.bianchi.settings import BianchiSettings, Hand, Pattern
 from pycore.contract import Axis, Description, InjectableStatistic, Signal, SkyView
 from pycore.runtime.streams import stream

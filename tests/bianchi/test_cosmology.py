@@ -7,24 +7,22 @@ from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
 from pycore import InputError
-from pycore.bianchi import (
-    BianchiSettings,
-    FunctionLikelihood,
-    Pattern,
-    Priors,
-    boltzmann,
-    cosmology,
-    families,
-    infer,
-    plant,
-    read_plik_lite,
-    read_wmap,
-)
-from pycore.bianchi.background import Background
-from pycore.bianchi.compression import compress
-from pycore.bianchi.cosmology import NAMES, AcousticBox, WholePrior, matter_density
-from pycore.bianchi.high_l import Bandpowers
-from pycore.bianchi.targets import WithPattern
+from pycore.bianchi import BianchiSettings
+from pycore.bianchi import FunctionLikelihood
+from pycore.bianchi import Pattern
+from pycore.bianchi import Priors
+from pycore.bianchi.cosmology import boltzmann
+from pycore.bianchi.cosmology import whole_prior
+from pycore.bianchi.cosmology import families
+from pycore.bianchi import infer
+from pycore.bianchi import plant
+from pycore.bianchi import read_plik_lite
+from pycore.bianchi import read_wmap
+from pycore.bianchi.cosmology.isotropic import Background
+from pycore.bianchi.low_l import compress
+from pycore.bianchi.cosmology.whole_prior import NAMES, AcousticBox, WholePrior, matter_density
+from pycore.bianchi.cosmology.high_l import Bandpowers
+from pycore.bianchi.evidence.retraining import WithPattern
 from pycore.sky.spectrum import BUILTIN_AMPLITUDES, builtin_spectrum
 from tests.skies import make_sky
 
@@ -136,7 +134,7 @@ def test_box_follows_a_strong_coupled_pattern_and_keeps_the_whole_priors_evidenc
 
     def acoustic(parameters):
         baryons, cold = parameters["omega_b_h2"], parameters["omega_c_h2"]
-        shift = cosmology._ln_shift(np.c_[matter_density(parameters), parameters["lcdm_omega_k"]])
+        shift = whole_prior._ln_shift(np.c_[matter_density(parameters), parameters["lcdm_omega_k"]])
         return (
             10 * (0.25 * np.log(baryons + cold) - 0.08 * np.log(baryons) - shift + 0.747)[:, None]
         )

@@ -6,18 +6,16 @@ from scipy.stats import qmc
 
 import pycore
 from pycore import InputError
-from pycore.bianchi import (
-    BianchiSettings,
-    FunctionLikelihood,
-    Pattern,
-    Priors,
-    families,
-    infer,
-    plant,
-    template,
-)
-from pycore.bianchi.amplitude import upper_limit95
-from pycore.bianchi.compression import compress
+from pycore.bianchi import BianchiSettings
+from pycore.bianchi import FunctionLikelihood
+from pycore.bianchi import Pattern
+from pycore.bianchi import Priors
+from pycore.bianchi.cosmology import families
+from pycore.bianchi import infer
+from pycore.bianchi import plant
+from pycore.bianchi.pattern import template
+from pycore.bianchi.pattern.amplitude import upper_limit95
+from pycore.bianchi.low_l import compress
 from pycore.inference.importance import integrate
 from pycore.inference.proposals import Histogram, Mixture, Product, Student, Uniform
 from pycore.sky.spectrum import builtin_spectrum

@@ -4,9 +4,11 @@ import pytest
 from scipy.integrate import quad
 from scipy.stats import kstest
 
-from pycore.bianchi import BianchiSettings, amplitude, template
-from pycore.bianchi.compression import compress
-from pycore.bianchi.likelihood import DenseLikelihood, DiagonalLikelihood, Fit
+from pycore.bianchi import BianchiSettings
+from pycore.bianchi.pattern import amplitude
+from pycore.bianchi.pattern import template
+from pycore.bianchi.low_l import compress
+from pycore.bianchi.pattern.matched_filter import DenseLikelihood, DiagonalLikelihood, Fit
 from pycore.inference.amplitude import draw_amplitude, ln_mean_ratio
 from tests.bianchi import slow
 from tests.skies import make_sky

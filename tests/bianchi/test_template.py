@@ -5,7 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pycore import InputError
-from pycore.bianchi import Pattern, pattern_alm, pattern_map, template
+from pycore.bianchi import Pattern
+from pycore.bianchi import pattern_alm
+from pycore.bianchi import pattern_map
+from pycore.bianchi.pattern import template
 from pycore.sky import harmonics, modes
 from pycore.sky.geometry import from_galactic
 from tests.bianchi import slow

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.linalg
 
-from pycore.bianchi.likelihood import DenseLikelihood
+from pycore.bianchi.pattern.matched_filter import DenseLikelihood
 from pycore.runtime.streams import stream
 from pycore.sky.geometry import pixel_directions
 from pycore.sky.low_multipoles import FIRST_MODE, LowMultipoles

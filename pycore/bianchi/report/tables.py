@@ -14,7 +14,7 @@ from pycore.bianchi import (
     Priors,
     constraints,
 )
-from pycore.bianchi.model import PATTERN_NAMES
+from pycore.bianchi.evidence.model import PATTERN_NAMES
 from pycore.bianchi.report import words
 from pycore.inference.jeffreys import jeffreys_verdict
 

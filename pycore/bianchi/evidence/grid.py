@@ -3,9 +3,10 @@
 import numpy as np
 
 from pycore.arrays import Complex, Real, Single, product
-from pycore.bianchi import amplitude, template
-from pycore.bianchi.likelihood import Fit
-from pycore.bianchi.model import PatternModel
+from pycore.bianchi.pattern import amplitude
+from pycore.bianchi.pattern import template
+from pycore.bianchi.pattern.matched_filter import Fit
+from pycore.bianchi.evidence.model import PatternModel
 from pycore.sky import modes
 
 # A cell in β is 4.5°, or a little under the half period of ℓ = 32. F varies slowly, and has a grid half as fine.

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.bianchi.model import PatternModel
-from pycore.bianchi.pattern_grid import BETA_CELLS, PatternGrid, middles, orientation_edges
+from pycore.bianchi.evidence.model import PatternModel
+from pycore.bianchi.evidence.grid import BETA_CELLS, PatternGrid, middles, orientation_edges
 from pycore.inference.proposals import Histogram
 
 # Cells in Ω_m, Ω_k and x, which crowd towards zero, where the pattern changes fastest.

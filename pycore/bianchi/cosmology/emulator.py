@@ -9,10 +9,10 @@ from scipy.interpolate import RBFInterpolator
 from scipy.stats import qmc
 
 from pycore.arrays import Real, product
-from pycore.bianchi import boltzmann
-from pycore.bianchi.background import Background
-from pycore.bianchi.cosmology import AcousticBox, Columns, Space
-from pycore.bianchi.targets import Target
+from pycore.bianchi.cosmology import boltzmann
+from pycore.bianchi.cosmology.isotropic import Background
+from pycore.bianchi.cosmology.whole_prior import AcousticBox, Columns, Space
+from pycore.bianchi.evidence.retraining import Target
 from pycore.errors import ConvergenceError, InputError
 from pycore.inference.importance import Integral
 from pycore.runtime import ranks

@@ -12,7 +12,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from pycore.arrays import Real
-from pycore.bianchi.cosmology import Columns, matter_density
+from pycore.bianchi.cosmology.whole_prior import Columns, matter_density
 from pycore.runtime import ranks
 from pycore.runtime.threads import thread_count
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from pycore.arrays import Real
-from pycore.bianchi.likelihood import Fit
+from pycore.bianchi.pattern.matched_filter import Fit
 from pycore.inference.amplitude import ln_mean_ratio
 
 

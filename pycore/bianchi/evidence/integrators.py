@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.bianchi import amplitude
-from pycore.bianchi.model import PatternModel
-from pycore.bianchi.scouting import scout
+from pycore.bianchi.pattern import amplitude
+from pycore.bianchi.evidence.model import PatternModel
+from pycore.bianchi.evidence.first_proposal import scout
 from pycore.inference.amplitude import draw_amplitude
 from pycore.inference.importance import Integral, Integrand, integrate, weigh
 from pycore.inference.multinest import NestedRun, run_multinest

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.linalg
 
 from pycore.arrays import Complex, Real, product
-from pycore.bianchi import template
+from pycore.bianchi.pattern import template
 from pycore.errors import ConvergenceError
 from pycore.sky import modes
 

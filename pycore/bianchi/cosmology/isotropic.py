@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pycore.arrays import Flags, Real
-from pycore.bianchi.cosmology import Columns, Space
-from pycore.bianchi.high_l import SpectrumLikelihood
-from pycore.bianchi.likelihood import Likelihood
+from pycore.bianchi.cosmology.whole_prior import Columns, Space
+from pycore.bianchi.cosmology.high_l import SpectrumLikelihood
+from pycore.bianchi.pattern.matched_filter import Likelihood
 from pycore.inference.importance import Integral, integrate
 from pycore.inference.proposals import Uniform
 

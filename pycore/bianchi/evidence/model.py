@@ -10,10 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from pycore.arrays import Complex, Real
-from pycore.bianchi import amplitude, template
-from pycore.bianchi.background import Background, Cosmologies
-from pycore.bianchi.cosmology import Columns, between, matter_density
-from pycore.bianchi.likelihood import Fit
+from pycore.bianchi.pattern import amplitude
+from pycore.bianchi.pattern import template
+from pycore.bianchi.cosmology.isotropic import Background, Cosmologies
+from pycore.bianchi.cosmology.whole_prior import Columns, between, matter_density
+from pycore.bianchi.pattern.matched_filter import Fit
 from pycore.bianchi.settings import BianchiSettings, Hand
 
 PATTERN_NAMES = ("omega_m", "omega_lambda", "x", "vorticity", "alpha_deg", "beta_deg", "gamma_deg")

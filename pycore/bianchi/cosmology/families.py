@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.bianchi import emulator
-from pycore.bianchi.background import Background
-from pycore.bianchi.cosmology import NAMES, AcousticBox, Columns, WholePrior
-from pycore.bianchi.high_l import HighL, SpectrumLikelihood
-from pycore.bianchi.likelihood import Likelihood
+from pycore.bianchi.cosmology import emulator
+from pycore.bianchi.cosmology.isotropic import Background
+from pycore.bianchi.cosmology.whole_prior import NAMES, AcousticBox, Columns, WholePrior
+from pycore.bianchi.cosmology.high_l import HighL, SpectrumLikelihood
+from pycore.bianchi.pattern.matched_filter import Likelihood
 from pycore.bianchi.settings import BianchiSettings, Family
-from pycore.bianchi.targets import Target, WithoutPattern
+from pycore.bianchi.evidence.retraining import Target, WithoutPattern
 from pycore.errors import InputError
 from pycore.inference.importance import Integral
 from pycore.runtime import ranks

@@ -10,7 +10,7 @@ from scipy.io import FortranFile
 from scipy.sparse import csr_array
 
 from pycore.arrays import Real
-from pycore.bianchi.high_l import Bandpowers, FunctionLikelihood, HighL
+from pycore.bianchi.cosmology.high_l import Bandpowers, FunctionLikelihood, HighL
 from pycore.bianchi.settings import HighLSettings
 from pycore.errors import InputError, reading
 from pycore.inputs.table_files import read_text_table

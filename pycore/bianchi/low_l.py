@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from pycore.arrays import Complex
-from pycore.bianchi import template
-from pycore.bianchi.likelihood import DenseLikelihood, DiagonalLikelihood, Likelihood
+from pycore.bianchi.pattern import template
+from pycore.bianchi.pattern.matched_filter import DenseLikelihood, DiagonalLikelihood, Likelihood
 from pycore.bianchi.paper.noisy_mask import with_noisy_mask
 from pycore.bianchi.settings import BianchiSettings
 from pycore.errors import ConvergenceError

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycore.bianchi.best_fit import find_peak
-from pycore.bianchi.cosmology import AcousticBox, Columns
-from pycore.bianchi.families import Prepared
-from pycore.bianchi.integrators import Sampled, by_multinest, by_quadrature, nested
-from pycore.bianchi.model import PATTERN_NAMES, PatternModel
+from pycore.inference.peak import find_peak
+from pycore.bianchi.cosmology.whole_prior import AcousticBox, Columns
+from pycore.bianchi.cosmology.families import Prepared
+from pycore.bianchi.evidence.integrators import Sampled, by_multinest, by_quadrature, nested
+from pycore.bianchi.evidence.model import PATTERN_NAMES, PatternModel
 from pycore.bianchi.results import PatternResult, Posterior
 from pycore.bianchi.settings import BianchiSettings, Family, Hand, Pattern
-from pycore.bianchi.targets import WithoutPattern
+from pycore.bianchi.evidence.retraining import WithoutPattern
 from pycore.errors import ConvergenceError
 from pycore.inference.importance import Integral
 from pycore.runtime.streams import stream

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pycore.arrays import Complex, Real
-from pycore.bianchi import template
+from pycore.bianchi.pattern import template
 from pycore.bianchi.settings import Pattern
 from pycore.errors import InputError
 from pycore.sky import harmonics, modes

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from pycore.bianchi import constraints, families
-from pycore.bianchi.fitting import Task
+from pycore.bianchi import constraints
+from pycore.bianchi.cosmology import families
+from pycore.bianchi.evidence.fitting import Task
 from pycore.bianchi.results import PatternResult, Widened
 from pycore.bianchi.settings import HIGHEST_VORTICITY, SPIRAL_LIMITS, Priors
-from pycore.bianchi.targets import ROUGH_TOLERANCE, WithPattern
+from pycore.bianchi.evidence.retraining import ROUGH_TOLERANCE, WithPattern
 from pycore.errors import ConvergenceError
 from pycore.runtime import ranks
 from pycore.runtime.progress import log

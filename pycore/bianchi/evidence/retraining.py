@@ -6,9 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.bianchi.background import Background
-from pycore.bianchi.integrators import by_quadrature
-from pycore.bianchi.model import PatternModel
+from pycore.bianchi.cosmology.isotropic import Background
+from pycore.bianchi.evidence.integrators import by_quadrature
+from pycore.bianchi.evidence.model import PatternModel
 from pycore.bianchi.settings import BianchiSettings, Hand
 from pycore.inference.importance import Integral
 

@@ -1,0 +1,1 @@
+"""The spiral pattern: its coefficients, its map, and its matched filter."""
