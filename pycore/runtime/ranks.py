@@ -1,6 +1,5 @@
-"""All that knows MPI. It starts on first use, and only under a launcher."""
+"""Work shared among MPI ranks. With one rank, each of these simply does the work."""
 
-import functools
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -9,173 +8,211 @@ from contextlib import contextmanager, suppress
 from typing import Any, NoReturn, TypeVar
 
 from pycore.errors import InputError, PycoreError
-from pycore.runtime import launcher, likeness, threads
+from pycore.runtime import communicator, likeness
+from pycore.runtime.communicator import World
 from pycore.runtime.progress import Progress, log
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+# A blocking MPI call would take a core while it waits.
 POLL_SECONDS = 0.002
+# After this long, a rank says that it is waiting for the others.
 SILENT_WAIT_SECONDS = 60.0
-
-_alone = False
-
-
-def _world() -> Any:
-    """The ranks that share this one's work, or None if there are no others."""
-    return None if _alone else _all_ranks()
-
-
-@functools.cache
-def _all_ranks() -> Any:
-    """A private communicator, or None when there is one rank."""
-    if not launcher.may_have_other_ranks():
-        return None
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:
-        raise InputError(
-            f"mpi4py finds no MPI library ({str(error).splitlines()[0]}): load the site's MPI, or pip install mpich"
-        ) from None
-    if MPI.COMM_WORLD.Get_size() == 1:
-        if launcher.known_ranks() > 1:
-            raise InputError(launcher.why_unconnected())
-        return None
-    if MPI.Query_thread() < MPI.THREAD_SERIALIZED:
-        raise InputError(
-            "this MPI lacks MPI_THREAD_SERIALIZED, which lets rank 0 hand out tasks while it works"
-        )
-    world = MPI.COMM_WORLD.Dup()
-    cores = threads.usable_cores()
-    rivals = sum(
-        bool(cores & other) for other in world.Split_type(MPI.COMM_TYPE_SHARED).allgather(cores)
-    )
-    threads.share_cores(rivals)
-    return world
-
-
-@functools.cache
-def _failure_channel() -> Any:
-    return _all_ranks() and _all_ranks().Dup()
 
 
 def start() -> None:
-    """Start MPI if there is a launcher, and share each node's cores among its ranks. Every rank must call it."""
-    if not _alone:
-        _failure_channel()
+    """Start MPI if there is a launcher, and divide each node's cores. Every rank must call it."""
+    communicator.world()
 
 
 @contextmanager
 def each_rank_alone() -> Iterator[None]:
-    """Within the block this rank shares no work and waits for no other: it can analyse and write a sky of its own."""
-    global _alone
-    # Asking MPI who shares the node would wait for ranks that may never enter the block.
-    if not _all_ranks.cache_info().currsize and launcher.known_ranks() > 1:
-        threads.share_cores(launcher.known_ranks())
-    outer, _alone = _alone, True
-    try:
+    """Within the block, this MPI rank shares no work and waits for no other.
+
+    It can analyse and write a sky of its own. Not every rank need enter the block.
+
+    Examples
+    --------
+    >>> with pycore.each_rank_alone():
+    ...     posterior = pycore.dipole.infer(skies[MPI.COMM_WORLD.rank])
+    """
+    with communicator.alone():
         yield
-    finally:
-        _alone = outer
 
 
 def require_alike(**inputs: Any) -> None:
-    """Start MPI, and refuse on all ranks unless they hold the same inputs, up to rounding. Every rank must call it."""
-    start()
-    if not (world := _world()):
+    """Refuse on all ranks, unless they hold the same inputs up to rounding. All must call it."""
+    world = communicator.world()
+    if world is None:
         return
     own = likeness.sketch(inputs)
-    if not _completes(arrival := world.Ibarrier(), SILENT_WAIT_SECONDS):
+
+    arrival = world.work.Ibarrier()
+    if not _completes(arrival, SILENT_WAIT_SECONDS):
         log.warning(
-            "pycore: rank %d is waiting for the others: every rank must make this call",
-            world.Get_rank(),
+            "pycore: rank %d is waiting for the others: every rank must make this call", world.rank
         )
         arrival.Wait()
-    unlike = likeness.first_unlike(world.bcast(own), own)
-    for rank, name in enumerate(world.allgather(unlike)):
+
+    unlike = likeness.first_unlike(world.work.bcast(own), own)
+    for rank, name in enumerate(world.work.allgather(unlike)):
         if name is not None:
             raise InputError(
-                f"{name} differs between ranks 0 and {rank}, which share one analysis: give all ranks the same, "
-                "or, in a script, let each work on its own within `with pycore.each_rank_alone():`"
+                f"{name} differs between ranks 0 and {rank}, which share one analysis: "
+                "give all ranks the same, or, in a script, let each work on its own within "
+                "`with pycore.each_rank_alone():`"
             )
 
 
 def size() -> int:
-    return _world().Get_size() if _world() else 1
+    """The number of ranks that share the work."""
+    world = communicator.world()
+    return 1 if world is None else world.size
 
 
 def is_root() -> bool:
-    return not _world() or _world().Get_rank() == 0
+    """Whether this is rank 0, or works alone."""
+    return communicator.is_root()
 
 
 def on_root(function: Callable[[], Result]) -> Result:
     """Run on rank 0 alone, and give every rank its result or its PycoreError."""
-    if not _world():
+    world = communicator.world()
+    if world is None:
         return function()
-    outcome = _world().bcast(_attempt(function) if is_root() else None)
-    if isinstance(outcome, PycoreError):
-        raise outcome
-    return outcome
+    outcome = _attempt(function) if world.rank == 0 else None
+    return _unless_failed(world.work.bcast(outcome))
 
 
 def from_root(value: Result) -> Result:
-    """Rank 0's value, for a choice that rounding on unlike processors must not let the ranks make differently."""
+    """Rank 0's value, for a choice that unlike processors' rounding must not split the ranks on."""
     return on_root(lambda: value)
 
 
 def from_each(value: Result) -> list[Result]:
     """Every rank's value, on every rank."""
-    return _world().allgather(value) if _world() else [value]
+    world = communicator.world()
+    return [value] if world is None else world.work.allgather(value)
 
 
 def map_tasks(
     function: Callable[[Task], Result],
     tasks: Sequence[Task],
     *,
-    label: str,
+    label: str | None,
     cost: Callable[[Task], float] = lambda task: 0.0,
 ) -> list[Result]:
-    """[function(task) for task in tasks] on every rank, each task run by the rank that falls free, costliest first.
+    """``[function(task) for task in tasks]``, on every rank. All must call it with the same tasks.
 
-    Every rank must call this with the same tasks. A PycoreError in a task is raised on all ranks.
+    Each task goes to the rank that falls free. A PycoreError in one is raised on all ranks.
+
+    Parameters
+    ----------
+    function : callable
+        From a task to its result, which must be picklable.
+    tasks : sequence
+        They are not sent between ranks.
+    label : str or None
+        For the progress bar. With None there is no bar.
+    cost : callable
+        From a task to a number. The costliest go first.
     """
     if not tasks:
         return []
-    waiting = deque(sorted(range(len(tasks)), key=lambda index: -cost(tasks[index])))
-    outcomes: dict[int, Any] = {}
-    world = _world()
+    world = communicator.world()
 
     def attempt(index: int) -> Any:
         return _attempt(lambda: function(tasks[index]))
 
-    if is_root():
-        progress = Progress(label, len(tasks))
-
-        def record(index: int, outcome: Any) -> None:
-            outcomes[index] = outcome
-            progress.advance()
-            if isinstance(outcome, PycoreError):
-                waiting.clear()
-
-        pool = ThreadPoolExecutor(1)
-        serving = pool.submit(_serve, world, waiting, record) if world else None
-        for index in _drain(waiting):
-            record(index, attempt(index))
-        if serving:
-            serving.result()
-        pool.shutdown()
+    outcomes: dict[int, Any] = {}
+    if world is None or world.rank == 0:
+        order = sorted(range(len(tasks)), key=lambda index: -cost(tasks[index]))
+        with Progress(label) as progress:
+            outcomes = _lead(world, _Queue(order, progress), attempt)
     else:
-        world.send(None, dest=0)
-        while (index := world.recv(source=0)) is not None:
-            world.send((index, attempt(index)), dest=0)
+        _follow(world, attempt)
 
-    if world:
-        outcomes = world.bcast(outcomes)
-    results = [outcomes[index] for index in sorted(outcomes)]
-    for result in results:
-        if isinstance(result, PycoreError):
-            raise result
-    return results
+    if world is not None:
+        outcomes = world.work.bcast(outcomes)
+    return [_unless_failed(outcomes[index]) for index in sorted(outcomes)]
+
+
+def fail(report: Callable[[], object], status: int, *, patience_seconds: float = 0.0) -> NoReturn:
+    """End all ranks. If all fail within the patience, rank 0 reports. Otherwise this rank does."""
+    world = communicator.world_if_started()
+    if world is None:
+        report()
+        raise SystemExit(status)
+
+    together = _completes(world.failures.Ibarrier(), patience_seconds)
+    if not together or world.rank == 0:
+        report()
+    if not together:
+        world.failures.Abort(status)
+    raise SystemExit(status)
+
+
+class _Queue:
+    """Rank 0's list of the tasks that wait and of those that are done. Two threads use it."""
+
+    def __init__(self, order: Sequence[int], progress: Progress) -> None:
+        self.outcomes: dict[int, Any] = {}
+        self._waiting = deque(order)
+        self._total = len(order)
+        self._progress = progress
+
+    def take(self) -> int | None:
+        with suppress(IndexError):  # a test for emptiness would race with the other thread
+            return self._waiting.popleft()
+        return None
+
+    def record(self, index: int, outcome: Any) -> None:
+        self.outcomes[index] = outcome
+        if isinstance(outcome, PycoreError):
+            self._waiting.clear()
+        done = len(self.outcomes)
+        self._progress.update(done / self._total, note=f"{done} of {self._total}")
+
+
+def _lead(world: World | None, queue: _Queue, attempt: Callable[[int], Any]) -> dict[int, Any]:
+    """Rank 0 works, while a second thread hands tasks to the others."""
+    # No `with`: after a crash it would wait for the other ranks to finish all the tasks.
+    pool = ThreadPoolExecutor(1)
+    serving = None if world is None else pool.submit(_serve, world, queue)
+    for index in iter(queue.take, None):
+        queue.record(index, attempt(index))
+    if serving is not None:
+        serving.result()
+    pool.shutdown()
+    return queue.outcomes
+
+
+def _serve(world: World, queue: _Queue) -> None:
+    from mpi4py import MPI
+
+    status = MPI.Status()
+    working = world.size - 1
+    while working:
+        message = world.work.improbe(status=status)
+        if message is None:
+            time.sleep(POLL_SECONDS)
+            continue
+
+        finished = message.recv()
+        if finished is not None:
+            queue.record(*finished)
+        index = queue.take()
+        world.work.send(index, dest=status.Get_source())
+        if index is None:
+            working -= 1
+
+
+def _follow(world: World, attempt: Callable[[int], Any]) -> None:
+    """Each message to rank 0 returns an outcome, if there is one, and asks for a task."""
+    world.work.send(None, dest=0)
+    while (index := world.work.recv(source=0)) is not None:
+        world.work.send((index, attempt(index)), dest=0)
 
 
 def _attempt(function: Callable[[], Result]) -> Result | PycoreError:
@@ -185,45 +222,16 @@ def _attempt(function: Callable[[], Result]) -> Result | PycoreError:
         return error
 
 
-def _drain(waiting: deque[int]) -> Iterator[int]:
-    with suppress(IndexError):  # two threads pop, so a test for emptiness would race
-        while True:
-            yield waiting.popleft()
-
-
-def _serve(world: Any, waiting: deque[int], record: Callable[[int, Any], None]) -> None:
-    """Answer the other ranks' requests. It sleeps between polls, since a blocking receive would take a core."""
-    from mpi4py import MPI
-
-    status, working = MPI.Status(), world.Get_size() - 1
-    while working:
-        message = world.improbe(status=status)
-        if message is None:
-            time.sleep(POLL_SECONDS)
-            continue
-        if (finished := message.recv()) is not None:
-            record(*finished)
-        index = next(_drain(waiting), None)
-        world.send(index, dest=status.Get_source())
-        working -= index is None
+def _unless_failed(outcome: Result | PycoreError) -> Result:
+    if isinstance(outcome, PycoreError):
+        raise outcome
+    return outcome
 
 
 def _completes(request: Any, seconds: float) -> bool:
     deadline = time.monotonic() + seconds
-    while not (done := request.Test()) and time.monotonic() < deadline:
+    while not request.Test():
+        if time.monotonic() >= deadline:
+            return False
         time.sleep(POLL_SECONDS)
-    return done
-
-
-def fail(report: Callable[[], object], status: int, *, patience_seconds: float = 0.0) -> NoReturn:
-    """End all ranks. If they all fail within the patience, rank 0 alone reports; otherwise this rank does."""
-    channel = _failure_channel() if _failure_channel.cache_info().currsize else None
-    if not channel:
-        report()
-        raise SystemExit(status)
-    together = _completes(channel.Ibarrier(), patience_seconds)
-    if not together or is_root():
-        report()
-    if not together:
-        channel.Abort(status)
-    raise SystemExit(status)
+    return True

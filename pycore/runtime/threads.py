@@ -36,7 +36,7 @@ def set_thread_count(count: int) -> None:
     ducc0.misc.resize_thread_pool(count)
 
 
-def share_cores(rivals: int) -> None:
+def divide_cores(rivals: int) -> None:
     """Take this rank's part of the cores that so many ranks may use, unless OMP_NUM_THREADS is set."""
     set_thread_count(requested_threads() or max(1, len(usable_cores()) // rivals))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pycore import InputError, open_run
-from pycore.runtime import likeness, ranks
+from pycore.runtime import communicator, likeness, ranks
 from tests.skies import make_sky
 
 PRELUDE = "import json, os, time; from pycore import InputError; from pycore.runtime import ranks; ranks.start()\n"
@@ -148,7 +148,7 @@ def launched(monkeypatch):
             sys.modules, "mpi4py", SimpleNamespace(MPI=SimpleNamespace(COMM_WORLD=world))
         )
         monkeypatch.setattr(os, "environ", dict(each.split("=") for each in variables.split()))
-        ranks._all_ranks.__wrapped__()
+        communicator._connect.__wrapped__()
         return bool(asked)
 
     return start
