@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest, norm
+from scipy.stats import binom, norm
 
 from pycore.calibration.p_values import detection_threshold, joint_p_value, p_value
 
@@ -19,12 +19,13 @@ def test_each_sky_in_turn_as_the_data_gives_every_step_once(seed, skies, statist
     # A tie that is left can only raise a p-value.
     excess = np.sort([each.value for each in joint]) - steps
     assert excess.min() > -1e-12
-    # Only skies that lie on a quantile of a statistic can still tie, and a statistic has two of those.
+    # Only skies that lie on one of a statistic's two quantiles can still tie.
     assert np.sum(excess > 1e-12) <= 2 * (statistics - 1)
 
 
 def test_joint_p_value_allows_for_independent_looks_but_not_for_repeated_ones():
-    nulls, value = np.random.default_rng(0).standard_normal((20_000, 4)), norm.isf(0.02)
+    nulls = np.random.default_rng(0).standard_normal((20_000, 4))
+    value = norm.isf(0.02)
     assert joint_p_value(np.array([value, 0, 0, 0]), nulls).value == pytest.approx(
         1 - 0.98**4, abs=0.01
     )
@@ -39,16 +40,16 @@ def test_a_sky_far_beyond_all_others_gets_the_least_p_value():
 
 
 def test_intervals_hold_the_true_p_values():
-    rng, value = np.random.default_rng(0), norm.isf(0.02)
+    rng = np.random.default_rng(0)
+    value = norm.isf(0.02)
     found = [
         joint_p_value(np.array([value, 0, 0, 0]), rng.standard_normal((200, 4))) for _ in range(100)
     ]
     assert (
         np.mean([each.interval95[0] <= 1 - 0.98**4 <= each.interval95[1] for each in found]) >= 0.95
     )
-    assert p_value(6.5, np.arange(10.0)).interval95 == pytest.approx(
-        tuple(binomtest(3, 10).proportion_ci())
-    )
+    low, high = p_value(6.5, np.arange(10.0)).interval95
+    assert (binom.sf(2, 10, low), binom.cdf(3, 10, high)) == pytest.approx((0.025, 0.025))
 
 
 @pytest.mark.parametrize(("skies", "false_alarm"), [(19, 0.05), (200, 0.05), (99, 0.3)])

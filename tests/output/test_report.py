@@ -22,7 +22,8 @@ USERS_TEXT = '<b id="own">Zoë & "co"</b></pre><!-- {{ 1 + 1 }}'
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.tags, self.text = [], ""
+        self.tags = []
+        self.text = ""
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
@@ -119,8 +120,8 @@ def test_report_says_what_was_tested(run, summary):
     text = Page(render(run, summary, [])).text
     assert "dipole modulation as a step to ℓ = 6, with the spectrum sampled" in text
     assert (
-        "left-handed Bianchi VII_h patterns (fixed decoupled) to ℓ = 8, with a vorticity up to 2e-09"
-        in text
+        "left-handed Bianchi VII_h patterns (fixed decoupled) to ℓ = 8, "
+        "with a vorticity up to 2e-09" in text
     )
     assert "consistent with an isotropic" not in text
 
@@ -206,7 +207,8 @@ def test_chromium_shows_every_figure_and_fetches_nothing(tmp_path):
         """<iframe src="report.html" width="400" onload="const page = this.contentDocument;
         document.body.textContent = JSON.stringify({
             widths: [...page.images].map(image => image.naturalWidth),
-            fetched: this.contentWindow.performance.getEntriesByType('resource').map(entry => entry.name),
+            fetched: this.contentWindow.performance.getEntriesByType('resource')
+                .map(entry => entry.name),
             overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
             injected: page.getElementById('own'),
             text: page.body.innerText})"></iframe>"""
