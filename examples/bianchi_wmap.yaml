@@ -6,7 +6,7 @@ sky:
   map: wmap_ilc_9yr_v5.fits
   beam: {fwhm_arcmin: 60}
   noise: {cl_uK2: 0.015}
-  spectrum: wmap9  # WMAP9 alone. The paper's fixed cosmology also fits BAO and supernovae, and is not listed.
+  spectrum: wmap9  # WMAP9 alone. McEwen et al. also fit BAO and supernovae, and list no values.
 bianchi:
   model: all
   high_l: {wmap: wmap_tt_spectrum_9yr_v5.txt}

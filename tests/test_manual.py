@@ -1,5 +1,4 @@
-import re
-from pathlib import Path
+"""The manual's examples run and find what they plant, and it names every key of the config."""
 
 import pytest
 
@@ -10,61 +9,100 @@ from pycore.inputs.config import Config
 from pycore.inputs.sky_section import SimulationSettings, SkySettings
 from pycore.sources.candidate_list import read_candidates
 from pycore.sources.settings import SourcesSection
+from tests.manual import DOCS, ROOT, blocks, run_examples
 
-DOCS = Path(__file__).parent.parent / "docs"
+RELEASED = sorted((ROOT / "tests" / "stored" / "released-examples").glob("*.md"))
+SCRIPT_PAGES = [
+    pytest.param(DOCS / "scripts.md", id="scripts.md"),
+    *(pytest.param(page, id=page.name, marks=pytest.mark.manual) for page in RELEASED),
+]
+SECTIONS = [
+    Config,
+    SkySettings,
+    SimulationSettings,
+    SourcesSection,
+    DipoleSettings,
+    BianchiSection,
+    Priors,
+    CalibrationSettings,
+    InjectionSettings,
+    PlantedRange,
+]
+BEFORE_THE_CLUSTER_EXAMPLE = """
+import os
+import numpy as np
+import pycore
+
+os.chdir({folder!r})
+observation = pycore.Observation.from_arrays(np.zeros(12 * 8**2), fwhm_arcmin=900, noise_rms_uK=5)
+settings = pycore.dipole.DipoleSettings(lmax=12, spectrum="fixed", target_ess=50, null_skies=20)
+"""
 
 
-def blocks(page, language):
-    return re.findall(
-        f"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL
-    )
+def place_of(candidate):
+    return candidate.lon_deg, candidate.lat_deg
 
 
-def test_script_examples_find_what_they_plant(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", SCRIPT_PAGES)
+def test_script_examples_find_what_they_plant(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for block in blocks("scripts.md", "python"):
-        exec(block, names)
-    for found, place in (names["best"], (60, 45)), (names["spot"], (200, -50)):
-        assert (found.lon_deg, found.lat_deg) == pytest.approx(place, abs=6)
-        assert found.ln_evidence_ratio > 0
-    assert names["posterior"].vector.mean(axis=(0, 1)) == pytest.approx(
-        [-0.18, -0.22, -0.10], abs=0.15
-    )
-    assert names["posterior"].bayes_factors.ln_values[0] > 0
+    names = run_examples(page)
+
+    assert place_of(names["best"]) == pytest.approx((60, 45), abs=6)
+    assert names["best"].ln_evidence_ratio > 0
+    assert place_of(names["spot"]) == pytest.approx((200, -50), abs=6)
+    assert names["spot"].ln_evidence_ratio > 0
+
+    posterior = names["posterior"]
+    assert posterior.vector.mean(axis=(0, 1)) == pytest.approx([-0.18, -0.22, -0.10], abs=0.15)
+    assert posterior.ln_bayes_factor > 0
+
+    fit = names["spiral"].best_fit
+    assert (fit.alpha_deg, fit.beta_deg) == pytest.approx((41, 28), abs=15)
     assert names["spiral"].ln_bayes_factor > 0
-    assert (names["spiral"].best_fit.alpha_deg, names["spiral"].best_fit.beta_deg) == pytest.approx(
-        (41, 28), abs=15
-    )
+
     assert names["surprise"].statistics["sources_bubble"].p.exceeding == 0
-    assert "more unusual than all 40" in (tmp_path / "out" / "report.html").read_text(
-        encoding="utf-8"
-    )
+    report = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "more unusual than all 40" in report
+
+
+@pytest.mark.manual
+def test_cluster_example_gives_each_rank_its_own_sky(python, tmp_path):
+    (example,) = blocks(DOCS / "clusters.md", "python")
+    assert example.count("100") == 1
+    two_skies = example.replace("100", "2")
+    script = BEFORE_THE_CLUSTER_EXAMPLE.format(folder=str(tmp_path)) + two_skies
+
+    finished = python("-c", script, ranks=2)
+
+    assert finished.returncode == 0, finished.stderr
+    written = sorted(path.parent.name for path in tmp_path.glob("*/summary.json"))
+    assert written == ["sky-0", "sky-1"]
+
+
+def test_no_page_has_python_that_is_not_run():
+    with_python = {page.name for page in DOCS.glob("*.md") if blocks(page, "python")}
+    run_here = {"scripts.md", "clusters.md"}
+    run_by_their_own_tests = {"tutorial.md", "adding-an-analysis.md"}
+    assert with_python == run_here | run_by_their_own_tests
+    assert blocks(ROOT / "README.md", "python") == []
+    assert RELEASED
 
 
 def test_example_list_is_read(tmp_path):
-    (tmp_path / "list.csv").write_text(*blocks("configuration.md", "csv"))
-    assert [
-        len(each) for each in read_candidates(tmp_path / "list.csv", ["bubble", "texture"]).values()
-    ] == [1, 1]
+    (example,) = blocks(DOCS / "configuration.md", "csv")
+    (tmp_path / "list.csv").write_text(example)
+    listed = read_candidates(tmp_path / "list.csv", ["bubble", "texture"])
+    assert [len(each) for each in listed.values()] == [1, 1]
 
 
 def test_every_key_is_documented():
     page = (DOCS / "configuration.md").read_text(encoding="utf-8")
-    keys = [
-        key
-        for part in (
-            Config,
-            SkySettings,
-            SimulationSettings,
-            SourcesSection,
-            DipoleSettings,
-            BianchiSection,
-            Priors,
-            CalibrationSettings,
-            InjectionSettings,
-            PlantedRange,
-        )
-        for key in part.model_fields
-    ]
+    keys = [key for section in SECTIONS for key in section.model_fields]
     assert [key for key in keys if f"`{key}`" not in page] == []
+
+
+def test_every_example_config_is_listed():
+    page = (DOCS / "configuration.md").read_text(encoding="utf-8")
+    names = [path.name for path in (ROOT / "examples").glob("*.yaml")]
+    assert [name for name in names if f"(../examples/{name})" not in page] == []
