@@ -16,18 +16,16 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "pages
 myst_heading_anchors = 4
 # Indented blocks hold commands and equations, which are not Python.
 highlight_language = "none"
-# Curling would turn an option's two hyphens into a dash.
-smartquotes = False
+# Only dashes are typeset, since a curled quote could be taken for a prime.
+smartquotes_action = "D"
 
-default_role = "py:obj"
-add_module_names = True
+default_role = "literal"
 autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the docstrings give the types, in words and with units
 maximum_signature_line_length = 90
 napoleon_google_docstring = False
 napoleon_custom_sections = [("Attributes", "params_style")]
-napoleon_use_rtype = False
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"

@@ -15,7 +15,7 @@ import pycore
 from pycore.contract import Result, Settings
 
 MARK = re.compile(r"^<!-- reference: ([\w.]+) -->$", re.MULTILINE)
-FOREIGN_BASES = "BaseModel, Settings, BaseException, Exception, dict, tuple, object"
+FOREIGN_BASES = "BaseException, Exception, dict, tuple, object"
 RETURNED_ONLY = (Result, pycore.Observation)
 """Users do not call these classes, so their signatures would only be in the way."""
 UNREADABLE_DEFAULT = re.compile(r"<(?:function |factory)(?:[^<>]|<[^<>]*>)*>")
@@ -44,9 +44,10 @@ def _settings_within(annotation: Any) -> Iterator[type[Settings]]:
 def _directive(name: str, thing: Any, *, is_repeat: bool) -> str:
     kind = "class" if inspect.isclass(thing) else "function"
     lines = [f".. auto{kind}:: {name}"]
-    if kind == "class":
+    if thing is Settings:
         lines.append("   :members:")
-    if kind == "class" and thing is not Settings:
+    elif kind == "class" and not issubclass(thing, Settings):  # users need only a section's keys
+        lines.append("   :members:")
         lines.append(f"   :inherited-members: {FOREIGN_BASES}")
     if is_repeat:
         lines.append("   :no-index:")
@@ -83,6 +84,15 @@ def _plain_signature(
     return UNREADABLE_DEFAULT.sub("...", signature), None
 
 
+def _is_hidden(
+    app: Sphinx, what: str, name: str, thing: Any, skip: bool, options: Any
+) -> bool | None:
+    """The stored format's hook, and fields that have only Python's own docstring or a default."""
+    is_bare_field = (inspect.getdoc(thing) or "").startswith("Alias for field number")
+    is_default = getattr(thing, "__name__", name) != name and inspect.isfunction(thing)
+    return True if name == "upgraded" or is_bare_field or is_default else None
+
+
 def _escape_bars(
     app: Sphinx, what: str, name: str, thing: Any, options: Any, lines: list[str]
 ) -> None:
@@ -95,5 +105,6 @@ def _escape_bars(
 def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("source-read", _expand)
     app.connect("autodoc-process-signature", _plain_signature)
+    app.connect("autodoc-skip-member", _is_hidden)
     app.connect("autodoc-process-docstring", _escape_bars)
     return {"parallel_read_safe": True}
