@@ -23,7 +23,6 @@ default_role = "literal"
 autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the docstrings give the types, in words and with units
-maximum_signature_line_length = 90
 napoleon_google_docstring = False
 napoleon_custom_sections = [("Attributes", "params_style")]
 toc_object_entries_show_parents = "hide"

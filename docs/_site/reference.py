@@ -19,6 +19,7 @@ FOREIGN_BASES = "BaseException, Exception, dict, tuple, object"
 RETURNED_ONLY = (Result, pycore.Observation)
 """Users do not call these classes, so their signatures would only be in the way."""
 UNREADABLE_DEFAULT = re.compile(r"<(?:function |factory)(?:[^<>]|<[^<>]*>)*>")
+BEFORE_NAPOLEON = 400
 CODE_OR_BAR = re.compile(r"(`+[^`]*`+)|\|")
 
 
@@ -102,9 +103,18 @@ def _escape_bars(
             lines[index] = CODE_OR_BAR.sub(lambda found: found[1] or r"\|", line)
 
 
+def _give_no_type(
+    app: Sphinx, what: str, name: str, thing: Any, options: Any, lines: list[str]
+) -> None:
+    """Napoleon takes what comes before an attribute's first colon for its type, so give it none."""
+    if what in ("attribute", "property") and lines and ":" in lines[0]:
+        lines[0] = f": {lines[0]}"
+
+
 def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("source-read", _expand)
     app.connect("autodoc-process-signature", _plain_signature)
     app.connect("autodoc-skip-member", _is_hidden)
     app.connect("autodoc-process-docstring", _escape_bars)
+    app.connect("autodoc-process-docstring", _give_no_type, priority=BEFORE_NAPOLEON)
     return {"parallel_read_safe": True}
