@@ -1,11 +1,12 @@
 """Checkpoints for a script."""
 
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from pycore.errors import writing
-from pycore.output.provenance import code_identity
+from pycore.output.provenance import code_has_changed, code_identity
 from pycore.runtime import checkpoint, likeness, ranks
 from pycore.runtime.progress import log
 
@@ -17,13 +18,19 @@ def keep_checkpoints(folder: str | Path) -> Iterator[None]:
     """Within the block, analyses save their finished pieces, and reuse any that they find.
 
     A script that was stopped continues where it was when it is run again. A piece is reused only
-    by a call with the same map, models, settings and seed, in the same release of pycore. Settings
-    that only ask for more samples may change. Under MPI every rank enters the block.
+    by a call with the same map, models, settings and seed, and the same code of pycore. Settings
+    that only ask for more samples may change. Work that depends on the mask, beam and noise alone
+    is reused for other maps too. Under MPI every rank enters the block.
 
     Parameters
     ----------
     folder : str or Path
         It is made if need be. pycore removes nothing from it: delete it once you have the results.
+
+    Raises
+    ------
+    InputError
+        If the folder cannot be written to.
 
     Examples
     --------
@@ -38,9 +45,23 @@ def keep_checkpoints(folder: str | Path) -> Iterator[None]:
 
 def _open(folder: Path) -> Path:
     """The start of the paths of the pieces that this code writes."""
-    start = PIECE_START + likeness.fingerprint(code_identity())
+    code = code_identity()
+    if code_has_changed():
+        log.warning(
+            "pycore's files have changed since it was imported, so no piece is reused, "
+            "now or later: restart Python."
+        )
+        code["process"] = uuid.uuid4().hex
+    start = PIECE_START + likeness.fingerprint(code)
+
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        if any(not path.name.startswith(start) for path in folder.glob(f"{PIECE_START}*.npz")):
-            log.warning("Pieces in %s come from other code, so they are computed again.", folder)
+        pieces = list(folder.glob(f"{PIECE_START}*.npz"))
+    foreign = [path for path in pieces if not path.name.startswith(start)]
+    if foreign:
+        log.warning(
+            "%d of the pieces in %s come from other code, so they are not used.",
+            len(foreign),
+            folder,
+        )
     return folder / start

@@ -3,6 +3,7 @@
 import hashlib
 import platform
 import re
+import time
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
@@ -16,30 +17,31 @@ DISTRIBUTION = "pycore-cmb"
 CODE_SUFFIXES = {".py", ".so", ".txt"}  # the last are the built-in spectra
 # A new release of one of these can change the random streams or the spectra.
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "ducc0", "camb")
+IMPORT_TIME = time.time()
 
 
 def versions() -> dict[str, str]:
-    needs = [each for each in metadata.requires(DISTRIBUTION) or () if "extra ==" not in each]
-    names = [re.split(r"[^\w.-]", each)[0] for each in needs]
+    """Of Python, and of each library that pycore requires."""
+    requirements = metadata.requires(DISTRIBUTION) or ()
+    names = [re.split(r"[^\w.-]", each)[0] for each in requirements if "extra ==" not in each]
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in names}
 
 
 def code_identity() -> dict[str, str]:
-    """What computes a run's pieces. The version stays the same between commits, so the code is hashed too."""
-    packages = Path(__file__).parent.parent, Path(pycore_kernels.__file__).parent
-    files = [
-        path
-        for package in packages
-        for path in sorted(package.rglob("[!.]*"))
-        if path.suffix in CODE_SUFFIXES
-    ]
+    """What computes a run's pieces. Commits can have one version, so the code is hashed too."""
     releases = {name: metadata.version(name) for name in (DISTRIBUTION, *NUMERICAL_LIBRARIES)}
-    return releases | {"sha256": _joint_sha256(files)}
+    return releases | {"sha256": _joint_sha256(_code_files())}
+
+
+def code_has_changed() -> bool:
+    """Whether pycore's files are newer than its import, and so not the code that is running."""
+    return any(path.stat().st_ctime > IMPORT_TIME for path in _code_files())
 
 
 def dotted(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Every section and value of a tree of settings, by its dotted key. A section comes before what it holds."""
-    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+    """Every section and value of a tree of settings, by dotted key, and each section first."""
+    entries = tree.items() if isinstance(tree, dict) else enumerate(tree)
+    for key, value in entries:
         yield f"{prefix}{key}", value
         if is_section(value):
             yield from dotted(value, f"{prefix}{key}.")
@@ -61,7 +63,7 @@ class InputFiles:
         self._states = {key: _state(path) for key, path in self.paths.items()}
 
     def hashes(self) -> dict[str, str]:
-        """By the key that names each. Ask just after reading them: they are of what was read, or it is refused."""
+        """By the key that names each. Ask just after reading them: a change since is refused."""
         hashes = {}
         for key, path in self.paths.items():
             with reading(path, "the input"):
@@ -70,11 +72,19 @@ class InputFiles:
         return hashes
 
     def require_unchanged(self) -> None:
+        """Raise InputError if any has been written to since this was made."""
         for key, path in self.paths.items():
             if _state(path) != self._states[key]:
                 raise InputError(
                     f"{key}, {path}, changed while it was being read: run again once it is whole"
                 )
+
+
+def _code_files() -> list[Path]:
+    files = []
+    for package in Path(__file__).parent.parent, Path(pycore_kernels.__file__).parent:
+        files += [path for path in sorted(package.rglob("[!.]*")) if path.suffix in CODE_SUFFIXES]
+    return files
 
 
 def _files_of(path: Path) -> list[Path]:

@@ -5,6 +5,8 @@ apart from the settings and inputs that a resumed run may not change. The comman
 those fixed. A script has no manifest, so there each call's pieces are named by all its arguments.
 """
 
+import hashlib
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -12,9 +14,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pycore.errors import writing
-from pycore.runtime import likeness, ranks, storage
+from pycore.runtime import ranks, storage
+from pycore.runtime.identity import FINGERPRINT_LENGTH, identify
+from pycore.runtime.progress import log
 
 Piece = TypeVar("Piece")
+
+# With the start and the hash, a file's name stays within the 143 bytes of the strictest system.
+LONGEST_KEY = 90
+# Capitals are among them, since some file systems ignore case.
+UNSAFE_IN_NAMES = re.compile(r"[^a-z0-9._+-]")
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,8 @@ def for_call(name: str, arguments: Mapping[str, Any]) -> AbstractContextManager[
     """Keep a script's call apart from any with other arguments. Every MPI rank calls it."""
     if _place is None or _place.has_manifest:
         return nullcontext()
-    return within(f"{name}-{ranks.on_root(lambda: likeness.fingerprint(arguments))}")
+    fingerprint = ranks.on_root(lambda: _fingerprint_of_call(arguments))
+    return within(f"{name}-{fingerprint}")
 
 
 def remembered(key: str, compute: Callable[[], Piece]) -> Piece:
@@ -69,6 +79,17 @@ def remembered_by_all(key: str, compute: Callable[[], Piece]) -> Piece:
     return piece
 
 
+def _fingerprint_of_call(arguments: Mapping[str, Any]) -> str:
+    identity = identify(arguments)
+    if identity.opaque:
+        log.warning(
+            "pycore cannot tell whether the %s that this call depends on has changed, "
+            "so the call reuses no pieces.",
+            identity.opaque[0],
+        )
+    return identity.fingerprint
+
+
 @contextmanager
 def _moved_to(place: _Place | None) -> Iterator[None]:
     global _place
@@ -81,7 +102,12 @@ def _moved_to(place: _Place | None) -> Iterator[None]:
 
 
 def _path(place: _Place, key: str) -> Path:
-    return Path(f"{place.root}{place.scope}-{key}.npz")
+    """A key may hold any name of the user's. If it must be altered, its hash keeps it apart."""
+    whole = f"{place.scope}-{key}"
+    name = UNSAFE_IN_NAMES.sub("_", whole.lower())[:LONGEST_KEY]
+    if name != whole:
+        name += "~" + hashlib.sha256(whole.encode()).hexdigest()[:FINGERPRINT_LENGTH]
+    return Path(f"{place.root}{name}.npz")
 
 
 def _recall(key: str) -> list[Any]:

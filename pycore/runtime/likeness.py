@@ -1,11 +1,12 @@
 """Small sketches of large inputs, by which ranks tell whether they hold the same, up to rounding.
 
-A function is compared by its code alone. An object that holds one can define `likeness()`, which returns values of it.
+A sketch knows a function by its code alone. An object that holds one can define `likeness()`,
+which returns values of it.
 """
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from types import FunctionType
 from typing import Any
@@ -15,18 +16,19 @@ import scipy.sparse
 from pydantic import BaseModel
 
 from pycore.arrays import Real
+from pycore.runtime.identity import identify
 
-# A share of the largest value nearby. It lets through rounding in single precision.
+# A fraction of the largest value nearby. It lets through rounding in single precision.
 ROUNDING = 1e-6
-# Values below this share of an array's largest may be nothing but rounding.
+# Values below this fraction of an array's largest may be nothing but rounding.
 SMALLEST_SCALE = 1e-8
-MAX_BLOCKS, MIN_BLOCK_LENGTH = 4096, 16
-FINGERPRINT_LENGTH = 20
+MAX_BLOCKS = 4096
+MIN_BLOCK_LENGTH = 16
 
 
 @dataclasses.dataclass(frozen=True)
 class _Numbers:
-    """One weighted sum and one scale for each block of an array. The weights vary, so the order counts too."""
+    """Two sums and a scale for each block of an array. One sum is weighted, so order counts."""
 
     shape: tuple[int, ...]
     sums: Real
@@ -34,27 +36,22 @@ class _Numbers:
     not_finite: bytes
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, _Numbers) or (self.shape, self.not_finite) != (
-            other.shape,
-            other.not_finite,
-        ):
+        if not isinstance(other, _Numbers):
+            return False
+        if self.shape != other.shape or self.not_finite != other.not_finite:
             return False
         scales = np.maximum(self.scales, SMALLEST_SCALE * self.scales.max(initial=0.0))
         return bool(np.all(np.abs(self.sums - other.sums) <= ROUNDING * scales))
 
 
 def sketch(inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """By the dotted name of each part. Two sketches of a part are equal if the parts differ by rounding at most."""
-    return {name: part for key, value in inputs.items() for name, part in _parts(key, value, _leaf)}
+    """By the dotted name of each part. Parts that differ only by rounding have equal sketches."""
+    return {name: part for key, value in inputs.items() for name, part in _parts(key, value)}
 
 
 def fingerprint(inputs: Mapping[str, Any]) -> str:
-    """A short hash, which changes with any digit of the inputs."""
-    digest = hashlib.sha256()
-    for key, value in inputs.items():
-        for part in _parts(key, value, _exact_leaf):
-            digest.update(repr(part).encode())
-    return digest.hexdigest()[:FINGERPRINT_LENGTH]
+    """A short hash, which changes with any digit of the inputs. `identity.py` says what counts."""
+    return identify(inputs).fingerprint
 
 
 def first_unlike(one: Mapping[str, Any], other: Mapping[str, Any]) -> str | None:
@@ -65,13 +62,14 @@ def first_unlike(one: Mapping[str, Any], other: Mapping[str, Any]) -> str | None
     return None
 
 
-def _parts(name: str, value: Any, leaf: Callable[[Any], Any]) -> Iterator[tuple[str, Any]]:
-    if (children := _children(value)) is None:
-        yield name, leaf(value)
+def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    children = _children(value)
+    if children is None:
+        yield name, _leaf(value)
         return
     yield name, len(children)
     for key, child in children.items():
-        yield from _parts(f"{name}.{key}", child, leaf)
+        yield from _parts(f"{name}.{key}", child)
 
 
 def _children(value: Any) -> Mapping[Any, Any] | None:
@@ -83,7 +81,8 @@ def _children(value: Any) -> Mapping[Any, Any] | None:
     if scipy.sparse.issparse(value):
         return {"values": value.data, "columns": value.indices, "rows": value.indptr}
     if isinstance(value, list | tuple):
-        return dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
+        names = getattr(value, "_fields", range(len(value)))
+        return dict(zip(names, value, strict=True))
     return value if isinstance(value, Mapping) else None
 
 
@@ -102,19 +101,15 @@ def _leaf(value: Any) -> Any:
     return type(value).__qualname__
 
 
-def _exact_leaf(value: Any) -> Any:
-    if isinstance(value, np.ndarray | float | np.floating):
-        array = np.ascontiguousarray(value)
-        return array.shape, array.dtype.str, hashlib.sha256(array.data).digest()
-    return _leaf(value)
-
-
 def _numbers(array: Real) -> _Numbers:
     """Block by block, so that a large map is never copied."""
     length = max(MIN_BLOCK_LENGTH, array.size // MAX_BLOCKS)
     weights = np.random.default_rng(0).uniform(1.0, 2.0, length) / np.sqrt(length)
     weights[::2] *= -1  # or an offset from rounding would add up over a long block
-    sums, scales, not_finite = [], [], hashlib.sha256()
+
+    sums = []
+    scales = []
+    not_finite = hashlib.sha256()
     for start in range(0, array.size, length):
         block = array.ravel()[start : start + length]
         finite = np.isfinite(block)
