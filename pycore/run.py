@@ -1,12 +1,11 @@
 """The command line: mpirun python -m pycore.run config.yaml"""
 
 import argparse
-import logging
 import os
 import signal
-import sys
 import time
 import traceback
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -22,63 +21,81 @@ from pycore.output.run import REPORT, Run, planned_files
 from pycore.output.run_folder import Request, RunFolder
 from pycore.output.stored_run import publish
 from pycore.plan import describe
-from pycore.runtime import checkpoint, ranks
-from pycore.runtime.progress import log
+from pycore.runtime import checkpoint, progress, ranks, screen
 
 # The launcher kills all ranks once one ends, so the others let rank 0 have its say.
 GRACE_SECONDS = 5.0
+# How long a rank that has met a user's mistake waits for the others to meet it too.
+PATIENCE_SECONDS = 10.0
+
+STATUS_CRASHED = 1
+STATUS_BAD_INPUT = 2
+STATUS_NOT_CONVERGED = 3
+# The shell's convention: this plus the signal's number.
+STATUS_SIGNALLED = 128
 
 
 class Command:
+    """One run of the command. Every MPI rank makes one, and only rank 0 prints and writes."""
+
     def __init__(self) -> None:
         self._output: RunFolder | None = None
+        self._log_lines = screen.LogLines()
 
     def run(self, config_path: Path, output: Path | None, mode: Mode, *, check: bool) -> None:
-        code = ranks.on_root(
-            code_identity
-        )  # at once, or the files might no longer be those that were imported
+        """Check all that can be checked and print the plan. Then, unless `check`, do the work."""
+        # At once, or the files might no longer be those that were imported.
+        code = ranks.on_root(code_identity)
         config = load_config(config_path)
-        if (folder := output or config.output) is None:
+        folder = output or config.output
+        if folder is None:
             raise InputError("no output folder: set output in the config, or pass --output")
         ranks.require_alike(config=_without_paths(config), output=folder, mode=mode, check=check)
+
         inputs = InputFiles(config)
         request = Request(
-            folder.absolute(),
-            mode,
-            planned_files(config),
-            [config_path.absolute(), *inputs.paths.values()],
+            folder=folder.absolute(),
+            mode=mode,
+            planned_files=planned_files(config),
+            inputs=[config_path.absolute(), *inputs.paths.values()],
         )
         ranks.on_root(request.check)
+
         job = Job.load(config)
         hashes = ranks.on_root(inputs.hashes)
         inputs.require_unchanged()  # each rank has read them for itself
         job.require_alike()
-        ranks.on_root(lambda: print(describe(job), flush=True))
+
+        ranks.on_root(lambda: screen.say(describe(job)))
         job.check()
         manifest = Manifest.of(config, hashes, code)
         ranks.on_root(lambda: _tell(request.resumption(manifest).notes))
         if check:
             return
-        if ranks.is_root():
-            log.addHandler(logging.StreamHandler())
-            log.setLevel(logging.INFO)
+
         try:
-            with checkpoint.kept_at(
-                ranks.on_root(lambda: self._claim(request).open_checkpoint(manifest))
-            ):
+            root = ranks.on_root(lambda: self._claim(request).open_checkpoint(manifest))
+            log_shown = self._log_lines.shown() if ranks.is_root() else nullcontext()
+            with checkpoint.kept_at(root), log_shown:
                 self._analyse(job, hashes)
         finally:
             self._release()
 
     def on_signal(self, number: int, _frame: Any) -> NoReturn:
-        """Each finished piece is on the disk already. An exception could be swallowed, by MultiNest for one."""
+        """End at once, since MultiNest would swallow an exception. Finished pieces are on disk."""
+        status = STATUS_SIGNALLED + number
         if not ranks.is_root():
             time.sleep(GRACE_SECONDS)
-            os._exit(128 + number)
-        advice = "; finished work is saved, and --resume continues it" if self._output else ""
-        self._stop(f"stopped by {signal.Signals(number).name}{advice}", 128 + number)
+            os._exit(status)
+
+        reason = f"stopped by {signal.Signals(number).name}"
+        if self._output is not None:
+            reason += "; finished work is saved, and --resume continues it"
+        self._stop(reason, status)
 
     def _analyse(self, job: Job, hashes: dict[str, str]) -> None:
+        if ranks.is_root():
+            screen.say("")
         results: dict[str, Result] = {}
         failures: dict[str, PycoreError] = {}
         for step in job.steps:
@@ -88,7 +105,9 @@ class Command:
                 failures[step] = error
                 continue
             if ranks.is_root():
-                print(f"\n{results[step]}\n", flush=True)
+                self._log_lines.end_paragraph()
+                screen.say(str(results[step]).strip("\n") + "\n")
+
         if results:
             ranks.on_root(lambda: self._publish(job, hashes, results, failures))
         if failures:
@@ -112,14 +131,15 @@ class Command:
             "input_sha256": hashes,
         }
         publish(self._output, Run(job.observation, results, record))
+
+        self._log_lines.end_paragraph()
         _tell(self._output.notes)
-        print(
-            f"Open {self._output.results_path / REPORT}. The figures, the tables and summary.json are beside it."
-        )
+        report = self._output.results_path / REPORT
+        screen.say(f"Open {report}. The figures, the tables and summary.json are beside it.")
 
     def _claim(self, request: Request) -> RunFolder:
         lost = f"lost its lock on the output folder {request.folder}"
-        self._output = RunFolder(request, on_lost=lambda: self._stop(lost, 2))
+        self._output = RunFolder(request, on_lost=lambda: self._stop(lost, STATUS_BAD_INPUT))
         return self._output
 
     def _release(self) -> None:
@@ -127,15 +147,17 @@ class Command:
             self._output.release()
 
     def _stop(self, reason: str, status: int) -> NoReturn:
-        self._release()
         try:
-            os.write(2, f"pycore: {reason}\n".encode())
+            self._release()
+            progress.erase_bar()
+            # Unbuffered, since a signal may come in the middle of another write.
+            os.write(2, f"pycore: {reason}\n".encode(errors="backslashreplace"))
         finally:
             os._exit(status)
 
 
 def _without_paths(config: Config) -> dict[str, Any]:
-    """A rank may read its own copy of a file: what the files hold is compared once they are read."""
+    """A rank may read its own copy of a file. What the files hold is compared once read."""
     settings = dotted(config.model_dump(exclude={"output"}))
     return {
         key: "a file" if isinstance(value, Path) else value
@@ -146,10 +168,10 @@ def _without_paths(config: Config) -> dict[str, Any]:
 
 def _tell(notes: list[str]) -> None:
     for note in notes:
-        print(note, flush=True)
+        screen.say(note)
 
 
-def main(arguments: list[str] | None = None) -> None:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m pycore.run",
         description="Test a CMB map for departures from an isotropic Gaussian sky.",
@@ -172,21 +194,36 @@ def main(arguments: list[str] | None = None) -> None:
         action="store_true",
         help="check the config and the inputs, print the plan and stop",
     )
-    options, command = parser.parse_args(arguments), Command()
-    mode: Mode = "resume" if options.resume else "force" if options.force else "new"
+    return parser
+
+
+def _mode(options: argparse.Namespace) -> Mode:
+    if options.resume:
+        return "resume"
+    return "force" if options.force else "new"
+
+
+def _fail(message: str, status: int, patience_seconds: float = 0.0) -> NoReturn:
+    ranks.fail(lambda: screen.complain(message), status, patience_seconds=patience_seconds)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command with these arguments, or with those of the process."""
+    screen.allow_any_encoding()
+    options = _parser().parse_args(arguments)
+    command = Command()
     try:
         ranks.start()
         for number in signal.SIGINT, signal.SIGTERM:
             signal.signal(number, command.on_signal)
-        command.run(options.config, options.output, mode, check=options.check)
+        command.run(options.config, options.output, _mode(options), check=options.check)
     except PycoreError as error:
-        line = "pycore: " + " ".join(str(error).split())
-        status = 3 if isinstance(error, ConvergenceError) else 2
-        ranks.fail(lambda: print(line, file=sys.stderr, flush=True), status, patience_seconds=10)
+        status = STATUS_NOT_CONVERGED if isinstance(error, ConvergenceError) else STATUS_BAD_INPUT
+        _fail("pycore: " + " ".join(str(error).split()), status, PATIENCE_SECONDS)
     except MemoryError:
-        ranks.fail(lambda: print("pycore: out of memory", file=sys.stderr, flush=True), 1)
+        _fail("pycore: out of memory", STATUS_CRASHED)
     except Exception:
-        ranks.fail(traceback.print_exc, 1)
+        _fail(traceback.format_exc().rstrip(), STATUS_CRASHED)
 
 
 if __name__ == "__main__":
