@@ -1,4 +1,7 @@
-"""The command on folders that hold a run. tests/output/test_run_folder.py tries more cases, with no analysis."""
+"""The command on folders that hold a run.
+
+tests/output/test_run_folder.py tries more cases, with no analysis.
+"""
 
 import json
 import shutil
@@ -15,9 +18,8 @@ import pytest
 import pycore
 from pycore.inputs.config import load_config
 from pycore.job import Job
-from pycore.output.run import ALWAYS, planned_files
+from pycore.output.run import planned_files
 from pycore.run import main
-from pycore.runtime.progress import log
 from tests.test_run import numbers
 
 STORED = Path(__file__).parent / "stored" / "format-1"
@@ -53,7 +55,6 @@ def moved(unbroken, tmp_path, monkeypatch):
 def command(capsys, monkeypatch):
     """Runs config.yaml in this process, and returns the status and all that was printed."""
     monkeypatch.setattr(signal, "signal", lambda number, handler: None)
-    monkeypatch.setattr(log, "addHandler", lambda handler: None)
 
     def run(*options):
         try:
@@ -102,35 +103,41 @@ def keep_only(analysis):
 
 
 def test_planned_files_are_those_written(unbroken):
-    """If this fails, a writer has changed: make pycore.output.run.py follow it."""
-    planned, written = (
-        planned_files(load_config(unbroken / "config.yaml")),
-        set(summary(unbroken / "out")["files"]),
-    )
+    """If this fails, a writer has changed: make its presentation's `file_names` follow it."""
+    planned = planned_files(load_config(unbroken / "config.yaml"))
+    written = set(summary(unbroken / "out")["files"])
     assert written - planned == set()
-    assert planned - written <= set(ALWAYS)
+    assert planned - written == set()
+
+
+def resume_until(stage, number, place):
+    """Sends the signal once a new piece of the stage is saved."""
+    earlier = pieces(place / "out").keys()
+    line = [sys.executable, "-m", "pycore.run", place / "config.yaml", "--resume"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(line, cwd=STORED.parents[2], text=True, **pipes) as process:
+        while process.poll() is None:
+            if any(stage in name for name in pieces(place / "out").keys() - earlier):
+                break
+            time.sleep(0.05)
+        process.send_signal(number)
+        printed, errors = process.communicate()
+    return subprocess.CompletedProcess(line, process.returncode, printed, errors)
 
 
 def test_old_folder_killed_stopped_and_resumed_on_two_ranks_equals_unbroken(old, unbroken, python):
-    folder, before, old_pieces = old / "out", contents(old / "out"), pieces(old / "out")
+    folder = old / "out"
+    before = contents(folder)
+    old_pieces = pieces(folder)
     for number, stage in (
         (signal.SIGKILL, "sources-ev"),
         (signal.SIGTERM, "draws"),
         (signal.SIGINT, "calibration-null"),
     ):
-        line = [sys.executable, "-m", "pycore.run", old / "config.yaml", "--resume"]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        with subprocess.Popen(line, cwd=STORED.parents[2], text=True, **pipes) as process:
-            while (
-                not any(stage in name for name in pieces(folder).keys() - old_pieces)
-                and process.poll() is None
-            ):
-                time.sleep(0.05)
-            process.send_signal(number)
-            printed, errors = process.communicate()
-        assert process.returncode == (-number if number == signal.SIGKILL else 128 + number)
-        assert ("come from other code" in printed) == (number == signal.SIGKILL)
-        assert number == signal.SIGKILL or errors.endswith("--resume continues it\n")
+        done = resume_until(stage, number, old)
+        assert done.returncode == (-number if number == signal.SIGKILL else 128 + number)
+        assert ("come from other code" in done.stdout) == (number == signal.SIGKILL)
+        assert number == signal.SIGKILL or done.stderr.endswith("--resume continues it\n")
         assert before.items() <= contents(folder).items()
 
     saved = {name: moment for name, moment in pieces(folder).items() if name not in old_pieces}
@@ -146,7 +153,8 @@ def test_old_folder_killed_stopped_and_resumed_on_two_ranks_equals_unbroken(old,
 def test_more_samples_and_skies_add_to_those_there_are(moved, command):
     edit("target_ess: 50", "target_ess: 1200")
     edit("{skies: 12", "{skies: 18")
-    before, earlier = pieces(moved / "out"), pycore.open_run("out")
+    before = pieces(moved / "out")
+    earlier = pycore.open_run("out")
     assert command("--resume")[0] == 0
     later = pycore.open_run("out")
     assert before.items() < pieces(moved / "out").items()
@@ -216,17 +224,15 @@ def test_an_input_is_never_written_over(moved, command, option, path):
 def test_force_keeps_an_input_and_records_it_as_it_was_read(moved, command, monkeypatch):
     keep_only("sources")
     edit("map: map.fits", f"map: out/{SUBTRACTED}")
-    hash_before, search = (
-        summary(moved / "out")["input_sha256"]["sources.candidates"],
-        Job.search_sources,
-    )
+    hash_before = summary(moved / "out")["input_sha256"]["sources.candidates"]
+    run_step = Job.run
 
-    def edit_the_list_and_leave(job):
+    def edit_the_list_and_leave(job, step):
         Path("candidates.csv").write_text("edited during the run")
         monkeypatch.chdir(moved.parent)
-        return search(job)
+        return run_step(job, step)
 
-    monkeypatch.setattr(Job, "search_sources", edit_the_list_and_leave)
+    monkeypatch.setattr(Job, "run", edit_the_list_and_leave)
     assert command("--force")[0] == 0
     assert [path.name for path in moved.glob("out/bianchi*")] == [SUBTRACTED]
     assert summary(moved / "out")["input_sha256"]["sources.candidates"] == hash_before

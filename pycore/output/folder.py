@@ -1,4 +1,7 @@
-"""The output folder. Only what a run wrote is ever replaced, never an input, and no file is seen half written."""
+"""The output folder.
+
+Only what a run wrote is ever replaced, never an input, and no file is seen half written.
+"""
 
 import json
 import os
@@ -22,35 +25,29 @@ LEDGER = ".pycore-files"
 def check_folder(
     folder: Path, mode: Mode, planned: Iterable[str] = (), inputs: Collection[Path] = ()
 ) -> None:
-    """Refuse a folder in which a run that reads `inputs` cannot write files of the `planned` names."""
+    """Refuse a folder in which a run that reads `inputs` cannot write the `planned` files."""
     with writing(folder):
-        for path in folder / CHECKPOINT, folder:
-            existing = next(
-                each for each in (path, *path.absolute().parents) if os.path.lexists(each)
-            )
-            if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
-                raise InputError(
-                    f"the output cannot be written: {existing} is not a writable folder"
-                )
+        _require_writable(folder / CHECKPOINT)
+        _require_writable(folder)
         if not folder.exists():
             return
-        names = {path.name for path in folder.iterdir() if not path.name.startswith(UNFINISHED)} - {
-            LOCK,
-            CHECKPOINT,
-        }
+        is_empty = all(_is_housekeeping(path.name) for path in folder.iterdir())
         if problem := obstacle(folder, [SUMMARY, *planned], inputs):
             raise InputError(f"{problem}: move it, or choose another output folder")
         if mode == "force":
             return
         holds_run = bool(read_manifests(folder))
+
     if holds_run and mode == "new":
         raise InputError(
-            f"the output folder {folder} holds a run: --resume continues it, and --force replaces it"
+            f"the output folder {folder} holds a run: "
+            "--resume continues it, and --force replaces it"
         )
-    if names and not holds_run:
+    if not is_empty and not holds_run:
         problem = "has no checkpoint to resume" if mode == "resume" else "is not empty"
         raise InputError(
-            f"the output folder {folder} {problem}: choose another, or pass --force to replace results"
+            f"the output folder {folder} {problem}: "
+            "choose another, or pass --force to replace results"
         )
 
 
@@ -58,12 +55,11 @@ def obstacle(folder: Path, names: Iterable[str], inputs: Collection[Path]) -> st
     """Why one of these files may not be written, if one may not."""
     own = own_files(folder)
     for name in sorted(names):
-        if _is_among(folder / name, inputs):
-            return (
-                f"{folder / name} is an input of this run, and even --force will not write over it"
-            )
-        if name not in own and os.path.lexists(folder / name):
-            return f"{folder / name} is not pycore's, and is in the way"
+        path = folder / name
+        if _is_among(path, inputs):
+            return f"{path} is an input of this run, and even --force will not write over it"
+        if name not in own and os.path.lexists(path):
+            return f"{path} is not pycore's, and is in the way"
     return None
 
 
@@ -83,13 +79,18 @@ class OutputFolder:
             self._lock = Lock(path, on_lost)
 
     def release(self) -> None:
+        """Let other runs use the folder."""
         self._lock.release()
 
     def publish(self, fill: Callable[[Path], dict[str, Any]]) -> None:
-        """`fill` writes files into an empty folder, and returns the summary."""
+        """Put new results in place. `fill` writes into an empty folder, and returns the summary."""
         with writing(self.path):
             for abandoned in self.path.glob(f"{UNFINISHED}*"):
-                shutil.rmtree(abandoned) if abandoned.is_dir() else abandoned.unlink()
+                if abandoned.is_dir():
+                    shutil.rmtree(abandoned)
+                else:
+                    abandoned.unlink()
+
             with tempfile.TemporaryDirectory(dir=self.path, prefix=UNFINISHED) as scratch:
                 staging = Path(scratch)
                 summary = fill(staging)
@@ -103,17 +104,19 @@ class OutputFolder:
         self._move(staging, self.path)
 
     def _move(self, staging: Path, folder: Path) -> None:
-        """Replace the results in the folder. The summary goes first and comes last, since it marks a finished run."""
-        files, earlier = own_files(staging), self._removable(folder)
+        """Replace the results. The summary marks a finished run: it goes first and comes last."""
+        files = own_files(staging)
+        earlier = self._removable(folder)
         if problem := obstacle(folder, files, self._inputs):
             raise InputError(f"{problem}: move it, and write the results again")
         for name in files:
             with (staging / name).open("rb") as file:
                 os.fsync(file.fileno())
+
         write_json(folder / LEDGER, {"files": sorted(earlier | files)})
-        for name in SUMMARY, *earlier - files:
+        for name in SUMMARY, *(earlier - files):
             (folder / name).unlink(missing_ok=True)
-        for name in *files - {SUMMARY}, SUMMARY:
+        for name in *(files - {SUMMARY}), SUMMARY:
             (staging / name).replace(folder / name)
         (folder / LEDGER).unlink()
 
@@ -122,6 +125,7 @@ class OutputFolder:
 
 
 def write_json(path: Path, tree: dict[str, Any]) -> None:
+    """Whole or not at all, and as strict JSON, which has no NaN."""
     with replacing(path) as file:
         file.write(json.dumps(tree, indent=2, allow_nan=False).encode() + b"\n")
 
@@ -134,9 +138,22 @@ def read_summary(folder: Path) -> dict[str, Any]:
 
 def own_files(folder: Path) -> set[str]:
     """The files in the folder that an earlier run lists as its own."""
-    listings = filter(None, (read_summary(folder), _read_listing(folder / LEDGER)))
-    listed = [name for listing in listings for name in (SUMMARY, *listing["files"])]
+    listed = []
+    for listing in read_summary(folder), _read_listing(folder / LEDGER):
+        if listing:
+            listed += [SUMMARY, *listing["files"]]
     return {path.name for path in folder.iterdir() if path.name in listed and not path.is_dir()}
+
+
+def _require_writable(path: Path) -> None:
+    """If it does not exist yet, the nearest parent that does must let it be made."""
+    existing = next(each for each in (path, *path.absolute().parents) if os.path.lexists(each))
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"the output cannot be written: {existing} is not a writable folder")
+
+
+def _is_housekeeping(name: str) -> bool:
+    return name in (LOCK, CHECKPOINT) or name.startswith(UNFINISHED)
 
 
 def _read_listing(path: Path) -> dict[str, Any]:

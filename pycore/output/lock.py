@@ -1,4 +1,7 @@
-"""One run to a folder, on file systems without flock too. The holder keeps rewriting a file, to show that it lives."""
+"""One run to a folder, on file systems without flock too.
+
+The holder keeps rewriting a file, to show that it lives.
+"""
 
 import itertools
 import os
@@ -12,41 +15,50 @@ from pathlib import Path
 from pycore.errors import InputError
 
 LOCK = ".pycore-lock"
-BEAT_SECONDS, SILENCE_SECONDS = 1.0, 20.0
+BEAT_SECONDS = 1.0
+# A holder that is silent for this long has died. A network file system can lag by seconds.
+SILENCE_SECONDS = 20.0
+LOOKS_PER_BEAT = 4
 
 
 class Lock:
-    """`on_lost` is called from a thread if another run takes the lock, as it may while this one is suspended."""
+    """Held from when it is made. Raises InputError if a living run holds the folder.
+
+    Another run may take the lock while this one is suspended. A thread then calls `on_lost`.
+    """
 
     def __init__(self, folder: Path, on_lost: Callable[[], object] = lambda: None) -> None:
-        self._path, self._released = folder.absolute() / LOCK, threading.Event()
+        self._path = folder.absolute() / LOCK
+        self._released = threading.Event()
         while True:
             try:
                 self._file = self._path.open("xb", buffering=0)
                 break
             except FileExistsError:
                 self._remove_if_abandoned()
+
         self._identity = os.fstat(self._file.fileno())
         self._beat(0)
         threading.Thread(target=self._keep_beating, args=(on_lost,), daemon=True).start()
 
     def is_held(self) -> bool:
+        """Whether the lock file is still the one that this run made."""
         try:
             return os.path.samestat(self._identity, self._path.stat())
         except FileNotFoundError:
             return False
 
     def release(self) -> None:
+        """It leaves the file alone if another run has taken over."""
         self._released.set()
         with suppress(OSError):
             if self.is_held():
                 self._path.unlink()
 
     def _beat(self, count: int) -> None:
+        line = f"{socket.gethostname()} {os.getpid()} {count}\n"
         with suppress(OSError):  # a full disk is reported by whoever saves work
-            os.pwrite(
-                self._file.fileno(), f"{socket.gethostname()} {os.getpid()} {count}\n".encode(), 0
-            )
+            os.pwrite(self._file.fileno(), line.encode(), 0)
             os.fsync(self._file.fileno())
 
     def _keep_beating(self, on_lost: Callable[[], object]) -> None:
@@ -61,11 +73,14 @@ class Lock:
 
     def _remove_if_abandoned(self) -> None:
         with suppress(FileNotFoundError):
-            first, deadline = self._path.read_bytes(), time.monotonic() + SILENCE_SECONDS
+            first = self._path.read_bytes()
+            deadline = time.monotonic() + SILENCE_SECONDS
             while not _has_ended_here(first) and time.monotonic() < deadline:
-                time.sleep(BEAT_SECONDS / 4)
-                if (now := self._path.read_bytes()) != first:
-                    holder = " process ".join(now.decode(errors="replace").split()[:2])
+                time.sleep(BEAT_SECONDS / LOOKS_PER_BEAT)
+                latest = self._path.read_bytes()
+                if latest != first:
+                    host_and_process = latest.decode(errors="replace").split()[:2]
+                    holder = " process ".join(host_and_process)
                     raise InputError(
                         f"another run ({holder}) is using the output folder {self._path.parent}"
                     )
@@ -73,6 +88,7 @@ class Lock:
 
 
 def _has_ended_here(text: bytes) -> bool:
+    """Whether the holder was a process of this node, and is gone. Signal 0 only asks."""
     try:
         host, process, _ = text.decode().split()
         if host == socket.gethostname():

@@ -1,4 +1,7 @@
-"""A checkpoint's manifest: the settings, inputs and code that its pieces came from, and who may resume from it."""
+"""A checkpoint's manifest: the settings, inputs and code that its pieces came from.
+
+It decides whether a run may resume from them.
+"""
 
 import json
 import uuid
@@ -14,19 +17,31 @@ from pycore.inputs.config import Config
 from pycore.output.provenance import dotted, is_section
 from pycore.runtime.storage import FORMAT_VERSION, require_known_format
 
-CHECKPOINT, MANIFEST = "pycore-checkpoint", "manifest.json"
-# A run that will replace another keeps its manifest under this name, with its identifier, until its results are whole.
+CHECKPOINT = "pycore-checkpoint"
+MANIFEST = "manifest.json"
+# That of a run which will replace another, until its results are whole. It holds the run's name.
 PENDING_MANIFEST = "manifest-{}.json"
+RUN_NAME_DIGITS = 8
+# The keys that a resumed run may change, in the form of pydantic's `exclude`.
 FREE_ON_RESUME: Any = {
     "output": True,
     "calibrate": True,
     **{name: set(analysis.section.FREE_ON_RESUME) for name, analysis in ANALYSES.items()},
 }
+# For each key that a released pycore lacked, the value that does as that one did.
 BEFORE_THE_KEY = {
     f"{name}.{key}": value
     for name, analysis in ANALYSES.items()
     for key, value in analysis.former_behaviour.items()
 }
+DAMAGE_ERRORS = (
+    json.JSONDecodeError,
+    UnicodeDecodeError,
+    RecursionError,
+    KeyError,
+    TypeError,
+    ValidationError,
+)
 
 
 def _format_1_defaults() -> dict[str, Any]:
@@ -35,13 +50,26 @@ def _format_1_defaults() -> dict[str, Any]:
 
 
 class Manifest(BaseModel):
+    """What a run's pieces came from.
+
+    Attributes
+    ----------
+    format_version : int
+        That of the pieces.
+    run : str
+        The start of its pieces' names, which keeps out those of any other run.
+    fixed : dict
+        What a resumed run may not change. A file counts by its content, so it may move.
+    defaults : dict
+        The values that the config left to pycore, by dotted key.
+    code : dict or None
+        From `provenance.code_identity`. Format 1 has none.
+    """
+
     format_version: int
     run: Annotated[str, Field(pattern=r"^[0-9A-Za-z]+$")]
-    """The start of its pieces' names, which keeps out those of any other run."""
     fixed: dict[str, Any]
-    """What a resumed run may not change. A file counts by its content, so it may move."""
     defaults: dict[str, Any] = Field(default_factory=_format_1_defaults)
-    """The values that the config left to pycore, by dotted key."""
     code: dict[str, str] | None = None
 
     @classmethod
@@ -51,37 +79,42 @@ class Manifest(BaseModel):
         fixed = {name: section for name, section in sections.items() if section is not None}
         given = _values(config.model_dump(exclude_unset=True))
         defaults = {key: value for key, value in _values(fixed).items() if key not in given}
-        run = f"run{uuid.uuid4().hex[:8]}"
+        run = f"run{uuid.uuid4().hex[:RUN_NAME_DIGITS]}"
         return cls(
             format_version=FORMAT_VERSION, run=run, fixed=fixed, defaults=defaults, code=code
         )
 
 
 class Resumption(NamedTuple):
+    """The manifest that a run goes on with, and the sentences that the user must be told."""
+
     manifest: Manifest
     notes: list[str]
-    """What the user must be told."""
 
 
 def resume(folder: Path, wanted: Manifest) -> Resumption:
-    """Go on with the pieces of a run in the folder. If only pycore has changed since, start new pieces beside them."""
+    """Go on with a run's pieces. If only pycore has changed since, start new ones beside them."""
     comparisons = [_compare(earlier, wanted) for earlier in read_manifests(folder)]
     if not comparisons:
         return Resumption(wanted, [])
+
     allowed = [each for each in comparisons if each.changed_key is None]
     if not allowed:
         key = comparisons[0].changed_key
         raise InputError(
             f"{key} differs from the run in {folder}, so it cannot resume; --force starts afresh"
         )
-    for earlier, _, notes in allowed:
-        if earlier.code == wanted.code and not notes:
+
+    for comparison in allowed:
+        earlier = comparison.earlier
+        if earlier.code == wanted.code and not comparison.notes:
             # A dropped analysis keeps its pieces, so its settings stay too.
             merged = {
                 "fixed": earlier.fixed | wanted.fixed,
                 "defaults": earlier.defaults | wanted.defaults,
             }
             return Resumption(earlier.model_copy(update=merged), [])
+
     again = (
         f"The pieces in {folder / CHECKPOINT} come from other code, so they are computed again. "
         "Nothing is removed until the new results are whole."
@@ -92,10 +125,11 @@ def resume(folder: Path, wanted: Manifest) -> Resumption:
 def read_manifests(folder: Path) -> list[Manifest]:
     """The newest first. One that cannot be read is an error only if there is no other."""
     checkpoint = folder / CHECKPOINT
-    pending = sorted(
-        checkpoint.glob(PENDING_MANIFEST.format("*")), key=lambda path: -path.stat().st_mtime_ns
-    )
-    manifests, errors = [], []
+    pending = list(checkpoint.glob(PENDING_MANIFEST.format("*")))
+    pending.sort(key=lambda path: -path.stat().st_mtime_ns)
+
+    manifests = []
+    errors = []
     for path in *pending, *checkpoint.glob(MANIFEST):
         try:
             manifests.append(_read(path))
@@ -112,14 +146,7 @@ def _read(path: Path) -> Manifest:
             tree = json.loads(path.read_bytes())
             require_known_format(tree["format_version"])
             return Manifest.model_validate(tree)
-        except (
-            json.JSONDecodeError,
-            UnicodeDecodeError,
-            RecursionError,
-            KeyError,
-            TypeError,
-            ValidationError,
-        ):
+        except DAMAGE_ERRORS:
             raise InputError(
                 "it is empty or damaged, so the run cannot resume; --force starts afresh"
             ) from None
@@ -135,30 +162,41 @@ class _Comparison(NamedTuple):
 
 def _compare(earlier: Manifest, wanted: Manifest) -> _Comparison:
     added_or_dropped = ANALYSES.keys() & (earlier.fixed.keys() ^ wanted.fixed.keys())
-    then, now = _values(earlier.fixed), _values(wanted.fixed)
+    then = _values(earlier.fixed)
+    now = _values(wanted.fixed)
+
     notes: dict[str, str] = {}
     for key in now | then:
-        if f"{key}.".startswith(tuple(f"{section}." for section in (*added_or_dropped, *notes))):
+        if any(_is_within(key, section) for section in (*added_or_dropped, *notes)):
             continue
         if key not in then:
-            former = (
-                f", and worked as {BEFORE_THE_KEY[key]!r} does" if key in BEFORE_THE_KEY else ""
-            )
-            notes[key] = f"{key} is {now[key]!r}. The earlier run had no such key{former}."
+            notes[key] = _note_on_new_key(key, now[key])
         elif key not in now:
             notes[key] = f"{key} was {then[key]!r} in the earlier run, and is no longer a key."
         elif then[key] != now[key]:
             was_default = (key, then[key]) in earlier.defaults.items()
             if not (was_default and key in wanted.defaults):
-                return _Comparison(earlier, key, [])
+                return _Comparison(earlier, changed_key=key, notes=[])
             notes[key] = (
-                f"The default of {key} was {then[key]!r} in the earlier run, and is now {now[key]!r}."
+                f"The default of {key} was {then[key]!r} in the earlier run, "
+                f"and is now {now[key]!r}."
             )
-    return _Comparison(earlier, None, list(notes.values()))
+    return _Comparison(earlier, changed_key=None, notes=list(notes.values()))
+
+
+def _is_within(key: str, section: str) -> bool:
+    return key == section or key.startswith(f"{section}.")
+
+
+def _note_on_new_key(key: str, value: Any) -> str:
+    note = f"{key} is {value!r}. The earlier run had no such key"
+    if key in BEFORE_THE_KEY:
+        return f"{note}, and worked as {BEFORE_THE_KEY[key]!r} does."
+    return f"{note}."
 
 
 def _values(tree: dict[str, Any]) -> dict[str, Any]:
-    """By dotted key. A section counts as a value too, so that adding one or lengthening a list is a change."""
+    """By dotted key. A section is a value too, so adding one or lengthening a list is a change."""
 
     def outline(section: Any) -> str:
         return "a section" if isinstance(section, dict) else f"a list of {len(section)}"

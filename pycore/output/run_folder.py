@@ -1,4 +1,7 @@
-"""The command's output folder, with its checkpoint. An earlier run loses nothing until the new results are whole."""
+"""The command's output folder, with its checkpoint.
+
+An earlier run loses nothing until the new results are whole.
+"""
 
 import itertools
 import os
@@ -32,8 +35,10 @@ from pycore.runtime.storage import UNFINISHED
 
 # New results that may not take the place of what is in the folder.
 SET_ASIDE = "results-set-aside"
-# Results that hold an analysis which a resumed run has dropped. They are the user's, to keep or delete.
+# Results with an analysis that a resumed run has dropped. They are the user's, to keep or delete.
 EARLIER = "earlier-results-{}"
+# `Manifest.of` names each run with eight digits.
+PIECES_OF_ANY_RUN = "run????????-*.npz"
 
 
 @dataclass(frozen=True)
@@ -46,20 +51,31 @@ class Request:
     inputs: Collection[Path]
 
     def check(self) -> None:
+        """Raise InputError if the folder does not allow it."""
         check_folder(self.folder, self.mode, self.planned_files, self.inputs)
 
     def resumption(self, wanted: Manifest) -> Resumption:
+        """Which pieces the run will use. It changes nothing."""
         return resume(self.folder, wanted) if self.mode == "resume" else Resumption(wanted, [])
 
 
 class RunFolder(OutputFolder):
+    """A locked folder that holds the results and the checkpoint of the command.
+
+    Attributes
+    ----------
+    results_path : Path
+        Where the new results are, once they are published.
+    notes : list of str
+        What became of the new results and the earlier ones, for the user.
+    """
+
     def __init__(self, request: Request, on_lost: Callable[[], object]) -> None:
         super().__init__(request.folder, on_lost, request.inputs)
         self._request = request
         self._checkpoint = self.path / CHECKPOINT
         self.results_path = self.path
         self.notes: list[str] = []
-        """What became of the new results and the earlier ones, for the user."""
 
     def open_checkpoint(self, wanted: Manifest) -> Path:
         """The start of the paths of this run's pieces."""
@@ -67,6 +83,7 @@ class RunFolder(OutputFolder):
         manifest = self._request.resumption(wanted).manifest
         self._run = manifest.run
         self._manifest = self._checkpoint / PENDING_MANIFEST.format(manifest.run)
+
         with writing(self.path):
             self._checkpoint.mkdir(exist_ok=True)
             is_first = not own_files(self.path) and not any(self._checkpoint.glob("manifest*.json"))
@@ -79,12 +96,15 @@ class RunFolder(OutputFolder):
         return self._checkpoint / manifest.run
 
     def _place(self, staging: Path) -> None:
-        is_whole, lost = _is_whole(staging), _analyses(self.path) - _analyses(staging)
+        is_whole = _is_whole(staging)
+        lost = _analyses(self.path) - _analyses(staging)
         replaces_another_run = self._manifest.name != MANIFEST and bool(_analyses(self.path))
+
         if problem := obstacle(self.path, own_files(staging), self._inputs):
             self._set_aside(staging)
             raise InputError(
-                f"{problem}, so the results are in {self.results_path}: use them, or move it and --resume"
+                f"{problem}, so the results are in {self.results_path}: "
+                "use them, or move it and --resume"
             )
         if not is_whole and (replaces_another_run or lost):
             self._set_aside(staging)
@@ -92,11 +112,11 @@ class RunFolder(OutputFolder):
                 f"These results are not whole, so the earlier ones stay in {self.path}."
             )
             return
+
         if lost and self._request.mode == "resume":
+            names = " and ".join(sorted(lost))
             kept = self._copy_earlier_results()
-            self.notes.append(
-                f"This config drops {' and '.join(sorted(lost))}. The earlier results are kept in {kept}."
-            )
+            self.notes.append(f"This config drops {names}. The earlier results are kept in {kept}.")
         self._move(staging, self.path)
         if is_whole:
             self._remove_superseded()
@@ -112,20 +132,21 @@ class RunFolder(OutputFolder):
         for name in own_files(self.path):
             shutil.copy2(self.path / name, copy)
         places = (self.path / EARLIER.format(number) for number in itertools.count(1))
-        return copy.rename(next(place for place in places if not os.path.lexists(place)))
+        free = next(place for place in places if not os.path.lexists(place))
+        return copy.rename(free)
 
     def _remove_superseded(self) -> None:
         self._manifest = self._manifest.replace(self._checkpoint / MANIFEST)
         for path in self._checkpoint.glob(PENDING_MANIFEST.format("*")):
             path.unlink()
-        for path in self._checkpoint.glob("run????????-*.npz"):
+        for path in self._checkpoint.glob(PIECES_OF_ANY_RUN):
             if not path.name.startswith(self._run):
                 path.unlink(missing_ok=True)
+
         aside = self.path / SET_ASIDE
         if aside.is_dir() and _analyses(aside) <= _analyses(self.path):
-            for name in sorted(
-                self._removable(aside), key=lambda name: name == SUMMARY
-            ):  # it lists the others
+            # The summary goes last, since it lists the others.
+            for name in sorted(self._removable(aside), key=lambda name: name == SUMMARY):
                 (aside / name).unlink()
             with suppress(OSError):  # it holds files of the user's
                 aside.rmdir()

@@ -13,31 +13,37 @@ from pycore.sky.checks.plausibility import compare_power
 from pycore.sky.observation import Observation
 
 FILES = ("sky_map.png", "sky_power.png")
+# The axis of the power ratio reaches at least this, and leaves this much room over the highest.
+LEAST_TOP = 2.0
+HEADROOM = 1.25
 
 
 def figures(observation: Observation) -> Iterator[tuple[str, Figure]]:
-    yield "sky_map", map_figure(observation)
-    yield "sky_power", power_figure(observation)
+    """Each figure with its name, for an observation from `preparation.as_stored`."""
+    yield "sky_map", _map_figure(observation)
+    yield "sky_power", _power_figure(observation)
 
 
-def map_figure(observation: Observation) -> Figure:
+def _map_figure(observation: Observation) -> Figure:
     figure = Figure(figsize=(9, 4.8), layout="constrained")
     axes = figure.subplots(subplot_kw={"projection": "mollweide"})
-    draw_map(
-        axes, np.where(observation.mask, without_dipole(observation), np.nan), observation.frame
-    )
-    masked = (
-        "no mask" if observation.f_sky == 1 else f"the mask, in grey, keeps {observation.f_sky:.1%}"
-    )
-    axes.set_title(f"The map less its monopole and dipole; {masked}")
+    pixels = np.where(observation.mask, without_dipole(observation), np.nan)
+    draw_map(axes, pixels, observation.frame)
+
+    if observation.f_sky == 1:
+        masking = "no mask"
+    else:
+        masking = f"the mask, in grey, keeps {observation.f_sky:.1%}"
+    axes.set_title(f"The map less its monopole and dipole; {masking}")
     return figure
 
 
-def power_figure(observation: Observation) -> Figure:
+def _power_figure(observation: Observation) -> Figure:
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     axes = figure.subplots()
+    bands = compare_power(observation)  # measured once, for this and for the summary
+
     handles: dict[str, Artist] = {}
-    bands = compare_power(observation)
     for band in bands:
         ends = band.first, band.last + 1
         if band.allowed:
@@ -46,8 +52,13 @@ def power_figure(observation: Observation) -> Figure:
         else:
             handles["not judged"] = axes.hlines(band.ratio, *ends, color="0.55", linewidth=2)
     axes.axhline(1, color="k", linestyle=":", linewidth=0.8)
+
     logarithmic_x(axes, "multipole ℓ")
-    top = max(2.0, 1.25 * max(band.ratio for band in bands))
-    axes.set(ylabel="the map's power over the model's", xlim=(2, bands[-1].last + 1), ylim=(0, top))
+    highest = max(band.ratio for band in bands)
+    axes.set(
+        ylabel="the map's power over the model's (a ratio)",
+        xlim=(2, bands[-1].last + 1),
+        ylim=(0, max(LEAST_TOP, HEADROOM * highest)),
+    )
     figure.legend(handles.values(), handles, loc="outside upper center", ncols=3, frameon=False)
     return figure

@@ -1,1 +1,1 @@
-"""Ranks, threads, random streams and progress."""
+"""Ranks, threads, random streams, checkpoints and progress."""

@@ -1,7 +1,8 @@
-"""Results and checkpoints on disk: a JSON tree and its arrays, in one .npz file. Opening one runs no code.
+"""Results and checkpoints on disk: a JSON tree and its arrays, in one .npz file.
 
-The names of `stored` classes, their fields and `stored` functions are part of the format. A class whose fields have
-changed defines `upgraded(fields, version)`, a static method that turns an older file's fields into today's.
+Opening one runs no code. The names of `stored` classes, their fields and `stored` functions are
+part of the format. A class whose fields have changed defines `upgraded(fields, version)`, a static
+method that turns an older file's fields into today's.
 """
 
 import dataclasses
@@ -20,7 +21,9 @@ from pydantic import BaseModel
 from pycore.errors import InputError
 
 FORMAT_VERSION = 2
+# How the name of anything starts that is still being written.
 UNFINISHED = ".pycore-unfinished-"
+
 Thing = TypeVar("Thing")
 _BY_NAME: dict[str, Any] = {}
 # By identity, since a user's function need not be hashable.
@@ -59,13 +62,16 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def require_known_format(version: Any) -> None:
+    """Raise InputError for a file of a later release."""
     if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"it has format version {version}, and this pycore knows 1 to {FORMAT_VERSION}: upgrade pycore"
+            f"it has format version {version}, and this pycore knows 1 to {FORMAT_VERSION}: "
+            "upgrade pycore"
         )
 
 
 def save(path: Path, value: Any) -> None:
+    """Write numbers, strings, arrays and `stored` things, or lists, tuples and dicts of them."""
     arrays: dict[str, Any] = {}
     tree = json.dumps({"format_version": FORMAT_VERSION, "value": _encode(value, arrays)})
     with replacing(path) as file:
@@ -73,6 +79,7 @@ def save(path: Path, value: Any) -> None:
 
 
 def load(path: Path) -> Any:
+    """What `save` wrote. Raises InputError if the file is damaged, or of a later release."""
     try:
         with path.open("rb") as file, np.load(file) as archive:
             tree = json.loads(archive["tree"].tobytes())
@@ -83,23 +90,26 @@ def load(path: Path) -> Any:
 
 
 def _encode(value: Any, arrays: dict[str, Any]) -> Any:
-    if value is None or isinstance(value, str | bool | int | float | np.generic):
-        return value.item() if isinstance(value, np.generic) else value
+    """As JSON can hold it. Arrays go into `arrays`, and leave their names in the tree."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | bool | int | float):
+        return value
     if isinstance(value, np.ndarray):
-        arrays[name := f"array{len(arrays)}"] = value
+        name = f"array{len(arrays)}"
+        arrays[name] = value
         return {"array": name}
     if callable(value):
         return {"function": _NAMES.get(id(value))}
-    kind = next((each for each in type(value).__mro__ if id(each) in _NAMES), None)
-    if kind is not None:
-        return {
-            "class": _NAMES[id(kind)],
-            "fields": {name: _encode(getattr(value, name), arrays) for name in _fields(kind)},
-        }
+
+    for kind in type(value).__mro__:
+        if id(kind) in _NAMES:
+            fields = {name: _encode(getattr(value, name), arrays) for name in _fields(kind)}
+            return {"class": _NAMES[id(kind)], "fields": fields}
+
     if isinstance(value, Mapping):
-        return {
-            "items": [[_encode(key, arrays), _encode(each, arrays)] for key, each in value.items()]
-        }
+        items = [[_encode(key, arrays), _encode(each, arrays)] for key, each in value.items()]
+        return {"items": items}
     if type(value) in (list, tuple):
         return {type(value).__name__: [_encode(each, arrays) for each in value]}
     raise TypeError(f"a {type(value).__name__} cannot be stored")

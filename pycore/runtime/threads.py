@@ -10,14 +10,14 @@ from pycore.runtime import unpinning
 
 
 def usable_cores() -> set[int]:
-    return (
-        os.sched_getaffinity(0)
-        if hasattr(os, "sched_getaffinity")
-        else set(range(os.cpu_count() or 1))
-    )
+    """The numbers of the cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
 
 
 def requested_threads() -> int | None:
+    """What OMP_NUM_THREADS asks for, if anything."""
     outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]
     return int(outermost) if outermost.isdecimal() and int(outermost) > 0 else None
 
@@ -26,10 +26,12 @@ _count = requested_threads() or len(usable_cores())
 
 
 def thread_count() -> int:
+    """How many threads this rank may use."""
     return _count
 
 
 def set_thread_count(count: int) -> None:
+    """For the kernels, BLAS and ducc0 alike."""
     global _count
     _count = count
     threadpool_limits(count)
@@ -37,7 +39,7 @@ def set_thread_count(count: int) -> None:
 
 
 def divide_cores(rivals: int) -> None:
-    """Take this rank's part of the cores that so many ranks may use, unless OMP_NUM_THREADS is set."""
+    """Take one part of the cores that so many ranks may use, unless OMP_NUM_THREADS is set."""
     set_thread_count(requested_threads() or max(1, len(usable_cores()) // rivals))
 
 

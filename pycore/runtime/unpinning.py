@@ -1,7 +1,8 @@
-"""Importing this gives the process back all its cores. It must come before any library that counts them.
+"""Importing this gives the process back all its cores, before any library counts them.
 
-Asked to bind its threads, an OpenMP runtime pins the main thread to one core as it loads. healpy, CAMB and the kernels
-each bring a runtime, so the first to load would leave one core to the others, and to BLAS and ducc0.
+Asked to bind its threads, an OpenMP runtime pins the main thread to one core as it loads. healpy,
+CAMB and the kernels each bring a runtime, so the first to load would leave one core to the others,
+and to BLAS and ducc0.
 """
 
 import ctypes
@@ -30,14 +31,13 @@ def _unpin() -> bool:
     """Whether the process had lost cores."""
     if not hasattr(os, "sched_setaffinity") or BINDING_VARIABLES.isdisjoint(os.environ):
         return False
-    os.environ["OMP_PROC_BIND"] = (
-        "false"  # for the runtimes yet to load; it overrules the other two
-    )
+    # This is for the runtimes yet to load. It overrules the other two variables.
+    os.environ["OMP_PROC_BIND"] = "false"
+
     left = os.sched_getaffinity(0)
     cores = left | _cores_of_loaded_runtimes()
-    for thread in Path(
-        "/proc/self/task"
-    ).iterdir():  # those started since then share the main thread's core
+    # Threads that have started since the pinning are on the main thread's core too.
+    for thread in Path("/proc/self/task").iterdir():
         with suppress(ProcessLookupError):
             if os.sched_getaffinity(int(thread.name)) == left:
                 os.sched_setaffinity(int(thread.name), cores)

@@ -39,8 +39,12 @@ def run(
 
     def fill(staging):
         (staging / "report.html").write_text(label)
-        parts = {name: {"converged": converged} for name in analyses}
-        return {"pycore_version": "0", "failures": {"bianchi": "no"} if failed else {}, **parts}
+        return {
+            "pycore_version": "0",
+            "failures": {"bianchi": "no"} if failed else {},
+            "shortfalls": {} if converged else dict.fromkeys(analyses, ("too few draws",)),
+            **{name: {} for name in analyses},
+        }
 
     try:
         with checkpoint.kept_at(output.open_checkpoint(wanted)):
@@ -101,19 +105,18 @@ def test_a_run_replaces_its_own_partial_results_unless_an_analysis_would_be_lost
     run(tmp_path, "new", "short", manifest(), converged=False)
     run(tmp_path, "resume", "longer", manifest(), converged=False)
     run(tmp_path, "resume", "less", manifest(), analyses=["sources"], failed=True)
-    assert (report(tmp_path), report(tmp_path / "results-set-aside")) == ("longer", "less")
+    assert report(tmp_path) == "longer"
+    assert report(tmp_path / "results-set-aside") == "less"
 
 
 def test_a_file_that_appears_in_the_way_loses_no_work(tmp_path):
+    def get_in_the_way():
+        (tmp_path / "report.html").write_text("mine")
+
     with pytest.raises(InputError, match="in the way, so the results are in"):
-        run(
-            tmp_path,
-            "new",
-            "ours",
-            manifest(),
-            meanwhile=lambda: (tmp_path / "report.html").write_text("mine"),
-        )
-    assert (report(tmp_path), report(tmp_path / "results-set-aside")) == ("mine", "ours")
+        run(tmp_path, "new", "ours", manifest(), meanwhile=get_in_the_way)
+    assert report(tmp_path) == "mine"
+    assert report(tmp_path / "results-set-aside") == "ours"
     (tmp_path / "report.html").unlink()
     assert run(tmp_path, "resume", "again", manifest()) == "ours"
 
@@ -132,15 +135,12 @@ def test_keys_that_pycore_changed_are_told_and_strand_nothing(tmp_path):
     earlier = manifest()
     del earlier.fixed["dipole"]["prior"]
     earlier.fixed["dipole"]["gone"] = {"inner": 1}
-    earlier.fixed["dipole"]["warmup"] = earlier.defaults["dipole.warmup"] = 31
+    earlier.fixed["dipole"]["warmup"] = 31
+    earlier.defaults["dipole.warmup"] = 31
     run(tmp_path, "new", "old", earlier)
-    assert [
-        note.split(" was")[0].split(" is")[0] for note in resume(tmp_path, manifest()).notes[1:]
-    ] == [
-        "dipole.prior",
-        "The default of dipole.warmup",
-        "dipole.gone",
-    ]
+    notes = resume(tmp_path, manifest()).notes[1:]
+    subjects = [note.split(" was")[0].split(" is")[0] for note in notes]
+    assert subjects == ["dipole.prior", "The default of dipole.warmup", "dipole.gone"]
     with pytest.raises(InputError, match=r"dipole\.warmup differs"):
         resume(tmp_path, manifest(dipole={"warmup": 32}))
     assert run(tmp_path, "resume", "new", manifest()) == "new"
@@ -158,17 +158,20 @@ def test_a_manifest_of_format_1_knows_its_defaults(tmp_path):
     (tmp_path / "pycore-checkpoint").mkdir()
     (tmp_path / "pycore-checkpoint/manifest.json").write_text(json.dumps(first_release))
     later = manifest()
-    later.fixed["dipole"]["chains"] = later.defaults["dipole.chains"] = 8
+    later.fixed["dipole"]["chains"] = 8
+    later.defaults["dipole.chains"] = 8
     assert "default of dipole.chains was 4" in resume(tmp_path, later).notes[1]
 
 
 def test_the_code_counts_by_its_content(tmp_path, monkeypatch):
-    installed, package = provenance.code_identity(), Path(provenance.__file__).parent.parent
+    installed = provenance.code_identity()
+    package = Path(provenance.__file__).parent.parent
     copy = shutil.copytree(
         package, tmp_path / "pycore", ignore=shutil.ignore_patterns("__pycache__")
     )
     monkeypatch.setattr(provenance, "__file__", str(copy / "output/provenance.py"))
     assert provenance.code_identity() == installed
-    with (copy / "dipole/gibbs.py").open("a") as file:
+    with (copy / "runtime/streams.py").open("a") as file:
         file.write("STEP = 2\n")
     assert provenance.code_identity() != installed
+    assert provenance.code_has_changed()

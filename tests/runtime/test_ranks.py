@@ -11,16 +11,22 @@ from pycore import InputError, open_run
 from pycore.runtime import communicator, likeness, ranks
 from tests.skies import make_sky
 
-PRELUDE = "import json, os, time; from pycore import InputError; from pycore.runtime import ranks; ranks.start()\n"
+PRELUDE = """
+import json, os, time
+from pycore import InputError
+from pycore.runtime import ranks
+ranks.start()
+"""
 
 
 def test_costliest_first_and_results_in_order():
     started = []
-    assert ranks.map_tasks(lambda x: started.append(x) or -x, [1, 3, 2], label="", cost=float) == [
-        -1,
-        -3,
-        -2,
-    ]
+
+    def negate(task):
+        started.append(task)
+        return -task
+
+    assert ranks.map_tasks(negate, [1, 3, 2], label="", cost=float) == [-1, -3, -2]
     assert started == [3, 2, 1]
 
 
@@ -37,10 +43,8 @@ def test_an_error_stops_the_remaining_tasks():
 
 
 def test_import_does_not_start_mpi(python):
-    assert (
-        python("-c", "import sys, pycore.run; sys.exit('mpi4py.MPI' in sys.modules)").returncode
-        == 0
-    )
+    done = python("-c", "import sys, pycore.run; sys.exit('mpi4py.MPI' in sys.modules)")
+    assert done.returncode == 0
 
 
 def test_tasks_reach_a_free_rank_while_rank_zero_is_busy(python, tmp_path):
@@ -57,24 +61,32 @@ results = ranks.map_tasks(work, range(8), label="")
 if not ranks.is_root():
     print(json.dumps(results))
 """
-    tasks, on_root = zip(*json.loads(python("-c", PRELUDE + script, ranks=2).stdout), strict=True)
+    done = python("-c", PRELUDE + script, ranks=2)
+    tasks, on_root = zip(*json.loads(done.stdout), strict=True)
     assert tasks == tuple(range(8))
     assert sum(on_root) == 1
 
 
 def test_a_failure_on_one_rank_ends_all(python):
-    script = (
-        "time.sleep(300) if ranks.is_root() else ranks.fail(lambda: print('once', flush=True), 3)"
-    )
+    script = """
+if ranks.is_root():
+    time.sleep(300)
+ranks.fail(lambda: print('once', flush=True), 3)
+"""
     done = python("-c", PRELUDE + script, ranks=2)
     assert done.returncode != 0
     assert done.stdout.count("once") == 1
 
 
-def test_ranks_share_the_cores(python):
+def test_ranks_divide_the_cores(python):
     environment = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
-    script = "from pycore.runtime.threads import *\nif ranks.is_root(): print(thread_count(), len(usable_cores()))"
-    count, cores = map(int, python("-c", PRELUDE + script, ranks=2, env=environment).stdout.split())
+    script = """
+from pycore.runtime import threads
+if ranks.is_root():
+    print(threads.thread_count(), len(threads.usable_cores()))
+"""
+    done = python("-c", PRELUDE + script, ranks=2, env=environment)
+    count, cores = map(int, done.stdout.split())
     assert count == max(1, cores // 2)
 
 
@@ -82,10 +94,13 @@ def test_unlike_inputs_are_refused_on_all_ranks_unless_each_works_alone(python, 
     script = f"""
 import pycore
 from tests.skies import make_sky
-rank, sky, lines = int(not ranks.is_root()), make_sky(8), []
+rank = int(not ranks.is_root())
+sky = make_sky(8)
+rounded = sky.with_data(sky.data * (1 + 1e-12 * rank))
 own = make_sky(8, seed=rank)
+lines = []
 for inputs in [
-    dict(observation=sky.with_data(sky.data * (1 + 1e-12 * rank)), seed=1, models=[pycore.sources.bubble()]),
+    dict(observation=rounded, seed=1, models=[pycore.sources.bubble()]),
     dict(observation=own),
     dict(observation=sky, seed=rank),
     dict(settings=pycore.dipole.DipoleSettings(lmax=10 + rank)),
@@ -132,14 +147,15 @@ def test_rounding_passes_and_the_smallest_real_difference_does_not():
     assert unlike(data=edited(sky.data, kept[0], sky.data[kept[0]] + 0.01)) == "sky.data"
     assert unlike(data=edited(sky.data, kept, sky.data[kept[::-1]])) == "sky.data"
     assert unlike(mask=edited(sky.mask, kept[0], False)) == "sky.mask"
-    assert unlike(noise_variance=sky.noise.variance * 1.0001) == "sky.noise.variance"
+    louder = replace(sky.noise, variance=sky.noise.variance * 1.0001)
+    assert unlike(noise=louder) == "sky.noise.variance"
     assert unlike(spectrum=edited(sky.spectrum, 2000, sky.spectrum[2000] * 1.001)) == "sky.spectrum"
     assert unlike(frame="ecliptic") == "sky.frame"
 
 
 @pytest.fixture
 def launched(monkeypatch):
-    """Sets the variables, and starts as if MPI saw this process alone. Returns whether MPI was asked."""
+    """Starts with the variables, as if MPI saw this process alone. Says whether MPI was asked."""
 
     def start(variables):
         asked = []
@@ -203,10 +219,11 @@ def test_binding_openmp_threads_costs_no_cores(python, binding, first):
 import {first}
 import os, pycore, camb, ducc0, threadpoolctl
 counts = [len(os.sched_getaffinity(int(thread))) for thread in os.listdir("/proc/self/task")]
-counts += [library["num_threads"] for library in threadpoolctl.threadpool_info() if library["user_api"] == "openmp"]
+for library in threadpoolctl.threadpool_info():
+    if library["user_api"] == "openmp":
+        counts.append(library["num_threads"])
 print({{*counts, ducc0.misc.thread_pool_size(), pycore.runtime.threads.thread_count()}})
 """
     environment = {key: value for key, value in os.environ.items() if "NUM_THREADS" not in key}
-    assert python("-c", script, env=environment | binding).stdout.strip() == str(
-        {len(os.sched_getaffinity(0))}
-    )
+    done = python("-c", script, env=environment | binding)
+    assert done.stdout.strip() == str({len(os.sched_getaffinity(0))})
