@@ -1,4 +1,4 @@
-"""The population with every source counted, seen or not: eq. 5 of Feeney et al. 2013. Start at `posterior.py`."""
+"""The population with every source counted, seen or not. Start at `posterior.py`."""
 
 from pycore.sources.census.posterior import take_census
 

@@ -1,6 +1,6 @@
 """One birth-and-death chain, and the ratios Z_(n+1)/Z_n that its jumps measure.
 
-Z_n is the likelihood ratio of n sources, averaged over their prior.
+Z_n is the likelihood ratio of n sources, averaged over their prior (Feeney et al. 2013, eq. 7).
 """
 
 from copy import deepcopy
@@ -13,9 +13,14 @@ from numpy.typing import NDArray
 from pycore.arrays import Real
 from pycore.sources.census.nodes import Nodes
 
+# `chain_sums` of csrc/birth_death.h.
 SUMS = np.dtype(
     [
-        *((name, float) for name in ("magnitude", "linear", "pulled", "norm", "ln_weight")),
+        ("magnitude", float),
+        ("linear", float),
+        ("pulled", float),
+        ("norm", float),
+        ("ln_weight", float),
         ("terms", np.int64),
         ("count", np.int32),
         ("dying", np.int32),
@@ -28,7 +33,7 @@ TERMS_PER_STEP = 1000
 
 @dataclass
 class State:
-    """The kernel's own; see csrc/birth_death.h."""
+    """The chain's present sources, as `chain_state` of csrc/birth_death.h."""
 
     sums: NDArray[np.void]
     members: NDArray[np.int32]
@@ -37,31 +42,45 @@ class State:
 
     @classmethod
     def empty(cls, nodes: Nodes, capacity: int) -> "State":
+        """With no source, and room for `capacity` of them."""
         sums = np.zeros(1, SUMS)
         sums["magnitude"] = np.mean(nodes.model.amplitude_range)
         return cls(
-            sums, np.zeros(capacity, np.int32), np.zeros(capacity), np.zeros(2 * nodes.rank + 1)
+            sums,
+            members=np.zeros(capacity, np.int32),
+            amplitudes=np.zeros(capacity),
+            features=np.zeros(2 * nodes.rank + 1),  # never empty, so that it has an address
         )
 
 
 class Draw(NamedTuple):
-    """One set of sources."""
+    """One set of sources.
+
+    Attributes
+    ----------
+    members : ndarray
+        Each source's node.
+    amplitudes : ndarray
+        Each source's ΔT/T.
+    q, information : float
+        q and F of their sum, as one template.
+    """
 
     members: NDArray[np.int32]
-    """Their nodes."""
     amplitudes: Real
     q: float
-    """Of their sum, as one template."""
     information: float
 
     @classmethod
     def of(cls, state: State) -> "Draw":
-        sums, count = state.sums[0], state.sums["count"][0]
+        """A copy of the state's sources."""
+        sums = state.sums[0]
+        count = sums["count"]
         return cls(
-            state.members[:count].copy(),
-            state.amplitudes[:count].copy(),
-            sums["linear"],
-            sums["norm"],
+            members=state.members[:count].copy(),
+            amplitudes=state.amplitudes[:count].copy(),
+            q=sums["linear"],
+            information=sums["norm"],
         )
 
 
@@ -74,11 +93,19 @@ def weigh(nodes: Nodes, members: NDArray[np.int32], amplitudes: Real) -> Draw:
 
 
 class Chain:
+    """It starts with no source, and has room for `capacity` of them.
+
+    Attributes
+    ----------
+    cost : int
+        Of all its steps, in terms of a Legendre series.
+    """
+
     def __init__(self, nodes: Nodes, capacity: int, rng: np.random.Generator) -> None:
-        self.nodes, self._rng = nodes, rng
+        self.nodes = nodes
         self.state = State.empty(nodes, capacity)
         self.cost = 0
-        """Of all its steps, in terms of a Legendre series."""
+        self._rng = rng
 
     def branch(self) -> "Chain":
         """A chain that goes on from this one's state."""
@@ -89,29 +116,47 @@ class Chain:
     def run(
         self, ln_odds: Real, steps: int, strengths: tuple[float, float], tallies: Real | None = None
     ) -> float:
-        """The strong sources go from one strength to the other. Gives the logarithm of the weight that this gains.
+        """Take steps, and give the logarithm of the annealing weight that they gain (Neal 2001).
 
-        n + 1 sources have the prior odds exp(ln_odds[n]) over n. The jumps that are tried are added to `tallies`.
+        Parameters
+        ----------
+        ln_odds : ndarray
+            For each n, the logarithm of the prior odds of n + 1 sources over n.
+        steps : int
+            How many.
+        strengths : (float, float)
+            The strong sources' strength in the data, from 0 to 1, at the first and the last step.
+        tallies : ndarray, optional
+            From `new_tallies`. The jumps that are tried are added to it.
         """
-        sums, seed = self.state.sums, int(self._rng.integers(2**63))
-        sums["ln_weight"] = sums["terms"] = 0
-        self.nodes.table.run(
-            self.state, ln_odds, *strengths, steps, seed, new_tallies(ln_odds, tallies)
-        )
+        if tallies is None:
+            tallies = new_tallies(ln_odds)
+        seed = int(self._rng.integers(2**63))
+        sums = self.state.sums
+        sums["ln_weight"] = 0
+        sums["terms"] = 0
+
+        self.nodes.table.run(self.state, ln_odds, *strengths, steps, seed, tallies)
         self.cost += int(sums["terms"][0]) + TERMS_PER_STEP * steps
         return float(sums["ln_weight"][0])
 
 
-def new_tallies(ln_odds: Real, given: Real | None = None) -> Real:
-    """[n, (births tried, the sum of their chances, deaths tried, the sum of theirs)]."""
-    return np.zeros((ln_odds.size + 1, 4)) if given is None else given
+def new_tallies(ln_odds: Real) -> Real:
+    """Zeros [n, (births tried, the sum of their chances, deaths tried, the sum of theirs)]."""
+    return np.zeros((ln_odds.size + 1, 4))
+
+
+def jumps_tried(tallies: Real) -> tuple[Real, Real]:
+    """The births and the deaths that were tried from each n."""
+    births, _, deaths, _ = tallies.T
+    return births, deaths
 
 
 def ln_rises(tallies: Real) -> Real:
-    """The logarithm of the chain's share at n + 1 over its share at n, or NaN where it has not gone both ways.
+    """For each n, ln of the chain's probability of n + 1 sources over that of n.
 
-    By detailed balance that is a birth's mean chance from n over a death's from n + 1, which is far steadier than a
-    count of visits.
+    By detailed balance that is a birth's mean chance from n over a death's from n + 1, which is far
+    steadier than a count of visits. It is NaN where the chain has not gone both ways.
     """
     births, birth_chances, deaths, death_chances = tallies.T
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -119,8 +164,14 @@ def ln_rises(tallies: Real) -> Real:
     return np.where(np.isfinite(rises), rises, np.nan)
 
 
-def ln_shares(tallies: Real) -> Real:
-    """The chain's share at each n, up to a factor, over the unbroken range about the n that it was most often at."""
-    rises, busiest = ln_rises(tallies), np.argmax(tallies[:, 0] + tallies[:, 2])
-    above, below = np.cumsum(rises[busiest:]), -np.cumsum(rises[:busiest][::-1])[::-1]
+def ln_probabilities(tallies: Real) -> Real:
+    """ln of the chain's probability of each n, up to a constant.
+
+    It is −∞ outside the unbroken range about the n that the chain was most often at.
+    """
+    rises = ln_rises(tallies)
+    births, deaths = jumps_tried(tallies)
+    busiest = np.argmax(births + deaths)
+    below = -np.cumsum(rises[:busiest][::-1])[::-1]
+    above = np.cumsum(rises[busiest:])
     return np.nan_to_num(np.concatenate([below, [0.0], above]), nan=-np.inf)

@@ -1,4 +1,4 @@
-"""The number of sources n is Poisson with the mean N̄, which is uniform from 0 to its largest value."""
+"""The prior on the number of sources n. It is Poisson, and its mean N̄ is uniform from zero."""
 
 from functools import cached_property
 
@@ -6,38 +6,64 @@ import numpy as np
 from scipy.special import gammainc, gammaln, hyp1f1, softmax, xlogy
 
 from pycore.arrays import Real
-from pycore.sources.population.densities import quantiles
+from pycore.sources.population.densities import upper_limit
 from pycore.sources.population.from_candidates import expected_numbers
 
-# The chain has room for this many standard deviations above the largest mean, and for stacks of this many more.
-ROOM_SIGMAS, ROOM_FOR_STACKS = 8, 200
+# The chain has room for this many standard deviations above the largest mean,
+ROOM_SIGMAS = 8
+# and for stacks of this many more sources.
+ROOM_FOR_STACKS = 200
 
 
 class NumberPrior:
+    """The Poisson weights of Feeney et al. 2013, eq. 6, for the whole sphere, averaged over N̄.
+
+    Its methods take `ln_parts`: for each n, ln of its part of the Bayes factor, P(n) Z_n.
+
+    Attributes
+    ----------
+    expected_numbers : ndarray
+        The values of N̄ at which posteriors are tabulated.
+    counts : ndarray
+        Every n that the chain has room for, from 0.
+    ln_probabilities : ndarray
+        ln P(n).
+    ln_odds : ndarray
+        ln P(n + 1) − ln P(n).
+    """
+
     def __init__(self, expected_number_max: float) -> None:
-        most = expected_number_max
-        self.expected_numbers = expected_numbers(most)
-        self.counts = np.arange(int(most + ROOM_SIGMAS * np.sqrt(most)) + ROOM_FOR_STACKS)
-        # The integral of the Poisson probability over N̄. Far above the largest mean, gammainc underflows.
-        shapes = self.counts + 1.0
-        below, above = shapes[shapes <= most], shapes[shapes > most]
-        series = xlogy(above, most) - most - gammaln(above + 1) + np.log(hyp1f1(1, above + 1, most))
-        self._ln_integrals = np.concatenate([np.log(gammainc(below, most)), series])
-        self.ln_chances = self._ln_integrals - np.log(most)
-        self.ln_odds = np.diff(self.ln_chances)
+        room = int(expected_number_max + ROOM_SIGMAS * np.sqrt(expected_number_max))
+        self.expected_numbers = expected_numbers(expected_number_max)
+        self.counts = np.arange(room + ROOM_FOR_STACKS)
+        self._ln_integrals = _ln_poisson_integrals(self.counts + 1.0, expected_number_max)
+        self.ln_probabilities = self._ln_integrals - np.log(expected_number_max)
+        self.ln_odds = np.diff(self.ln_probabilities)
 
     @cached_property
     def densities(self) -> Real:
-        """[n, N̄]: the posterior of N̄ given n."""
-        counts, numbers = self.counts[:, None], self.expected_numbers
-        return np.exp(
-            xlogy(counts, numbers) - numbers - gammaln(counts + 1) - self._ln_integrals[:, None]
-        )
+        """The posterior density of N̄ given n, as [n, N̄]."""
+        counts = self.counts[:, None]
+        means = self.expected_numbers
+        ln_poisson = xlogy(counts, means) - means - gammaln(counts + 1)
+        return np.exp(ln_poisson - self._ln_integrals[:, None])
 
     def density(self, ln_parts: Real) -> Real:
-        """The posterior of N̄, from each n's part of the Bayes factor."""
-        shares = softmax(ln_parts)
-        return np.einsum("n,nk", shares[shares > 0], self.densities[shares > 0])
+        """The posterior density of N̄, on `expected_numbers`."""
+        probabilities = softmax(ln_parts)
+        possible = probabilities > 0
+        return np.einsum("n,nk", probabilities[possible], self.densities[possible])
 
     def upper95(self, ln_parts: Real) -> float:
-        return float(quantiles(self.expected_numbers, self.density(ln_parts), np.array(0.95)))
+        """The 95% upper limit on N̄."""
+        return upper_limit(self.expected_numbers, self.density(ln_parts))
+
+
+def _ln_poisson_integrals(shapes: Real, largest: float) -> Real:
+    """ln ∫ Poisson(n; N̄) dN̄ up to `largest`: the incomplete gamma function of the shape n + 1."""
+    below = shapes[shapes <= largest]
+    # Far above the largest mean gammainc underflows, so Kummer's series takes its place.
+    above = shapes[shapes > largest]
+    ln_first_terms = xlogy(above, largest) - largest - gammaln(above + 1)
+    ln_series = ln_first_terms + np.log(hyp1f1(1, above + 1, largest))
+    return np.concatenate([np.log(gammainc(below, largest)), ln_series])

@@ -1,4 +1,8 @@
-"""One model's templates, as one instrument sees them at its own resolution."""
+"""One model's templates, as one instrument sees them at its own resolution.
+
+For a template t of unit amplitude, q = tᵀC⁻¹d is the matched filter, F = tᵀC⁻¹t the Fisher
+information, and G = tᵀC⁻¹t′ its overlap with another.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -16,15 +20,19 @@ from pycore.sources.model.models import SourceModel
 from pycore.sources.model.templates import isotropic_information, template_windows
 from pycore.sources.resolutions import Resolutions
 
+# Of the finite difference that gives the metric along the sizes.
+LN_SIZE_STEP = 0.002
+
 
 class Place(NamedTuple):
+    """A source's centre, as a unit vector in the observation's frame, and its size."""
+
     direction: Real
-    """In the observation's frame."""
     size_deg: float
 
 
 class Metric(NamedTuple):
-    """The distance between unit templates. A peak of significance ν is 1/ν wide in it."""
+    """The distance between templates with F = 1. A peak of significance ν is 1/ν wide in it."""
 
     per_radian: float
     per_ln_size: float
@@ -32,7 +40,7 @@ class Metric(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SeenTemplates:
-    """Nothing here allows for a noise floor but `gains`."""
+    """The templates of the grid's model. Nothing here allows for a noise floor but `gains`."""
 
     sky: Resolutions
     grid: EvidenceGrid
@@ -40,62 +48,72 @@ class SeenTemplates:
 
     @property
     def model(self) -> SourceModel:
+        """The profile and its priors."""
         return self.grid.model
 
     @property
     def observation(self) -> Observation:
+        """At the finest resolution that the search uses."""
         return self.sky.observation
 
     @property
     def inverse(self) -> InverseCovariance:
+        """C⁻¹ at that resolution."""
         return self.sky.inverse
 
     def windows(self, sizes_deg: Iterable[float], lmax: int) -> Real:
-        """[size, ℓ], in µK at unit amplitude."""
+        """The profile's Legendre coefficients [size, ℓ], in µK at unit amplitude."""
         return np.array([self._window(float(size))[: lmax + 1] for size in sizes_deg])
 
-    def whitened(self, windows: Real) -> Real:
-        """Scaled so that with no mask, two templates at an angle γ overlap by the sum of their product and P_ℓ(γ)."""
-        lmax = windows.shape[-1] - 1
-        return windows * np.sqrt(
-            harmonics.mode_density(lmax) * self.observation.isotropic_weights()[: lmax + 1]
-        )
+    def whitened(self, sizes_deg: Iterable[float], lmax: int) -> Real:
+        """Windows w [size, ℓ] with which, on the full sky, G = Σ w_ℓ w′_ℓ P_ℓ(cos separation)."""
+        weights = harmonics.mode_density(lmax) * self.observation.isotropic_weights()[: lmax + 1]
+        return self.windows(sizes_deg, lmax) * np.sqrt(weights)
 
     def gains(self, size_deg: float, directions: Real) -> Real:
-        """From any noise floor, for each direction."""
+        """The factor by which any noise floor raises √F, for each of the unit vectors."""
+        shares = self.grid.shares
         full_sky = floor.gains(self.observation, self.windows([size_deg], self.sky.lmax))
-        if self.grid.shares.gain_maps is None or not directions.size:
+        if shares.gain_maps is None or not directions.size:
             return np.full(len(directions), full_sky[0])
-        return full_sky * self.grid.shares.mask_gains(np.array([size_deg]), directions)[0]
+        return full_sky * shares.mask_gains(np.array([size_deg]), directions)[0]
 
     def rough_information(self, sizes_deg: Real, directions: Real, lmax: int) -> Real:
         """F [size, direction], from the maps of its share."""
-        isotropic = isotropic_information(
-            self.windows(sizes_deg, lmax)[:, None], self.observation.isotropic_weights()
-        )
+        windows = self.windows(sizes_deg, lmax)
+        isotropic = isotropic_information(windows[:, None], self.observation.isotropic_weights())
         return isotropic[:, 0] * self.grid.shares.at(sizes_deg, directions)
 
+    def rough_information_at(self, place: Place, lmax: int) -> float:
+        """As `rough_information`, for one template."""
+        sizes_deg = np.array([place.size_deg])
+        return float(self.rough_information(sizes_deg, place.direction[None], lmax)[0, 0])
+
     def alm(self, place: Place, lmax: int) -> Complex:
+        """A template's coefficients, in µK at unit amplitude and with no beam."""
         return harmonics.radial_alm(self.windows([place.size_deg], lmax)[0], place.direction)
 
     def pixels(self, alm: Complex) -> Real:
-        """Through the beam and the pixel window."""
-        return harmonics.synthesise(
-            harmonics.scale(alm, self.observation.transfer), self.observation.nside
-        )
+        """The map of these coefficients in µK, through the beam and the pixel window."""
+        smoothed = harmonics.scale(alm, self.observation.transfer)
+        return harmonics.synthesise(smoothed, self.observation.nside)
 
     def filter(self, alm: Complex, *, accuracy: float) -> Complex:
-        """As InverseCovariance.filter, for a sky that holds these coefficients alone."""
-        return harmonics.truncate(
-            self.inverse.filter(self.pixels(alm), accuracy=accuracy), harmonics.band_limit(alm)
-        )
+        """As `InverseCovariance.filter`, for a sky that holds these coefficients alone."""
+        filtered = self.inverse.filter(self.pixels(alm), accuracy=accuracy)
+        return harmonics.truncate(filtered, harmonics.band_limit(alm))
 
     def metric(self, size_deg: float) -> Metric:
-        step, ell = 0.002, np.arange(self.grid.lmax + 1)
-        units = self.whitened(self.windows(size_deg * np.exp([0, -step]), self.grid.lmax))
+        """On the full sky, about a template of this size."""
+        lmax = self.grid.lmax
+        units = self.whitened(size_deg * np.exp([0, -LN_SIZE_STEP]), lmax)
         units /= np.linalg.norm(units, axis=1, keepdims=True)
-        per_radian = np.sqrt(units[0] ** 2 @ (ell * (ell + 1) / 2))
-        return Metric(float(per_radian), float(np.linalg.norm(units[1] - units[0]) / step))
+        own, smaller = units
+
+        ell = np.arange(lmax + 1)
+        per_radian = np.sqrt(own**2 @ (ell * (ell + 1) / 2))
+        per_ln_size = np.linalg.norm(smaller - own) / LN_SIZE_STEP
+        return Metric(float(per_radian), float(per_ln_size))
 
     def _window(self, size_deg: float) -> Real:
         if size_deg not in self._windows:
@@ -103,6 +121,6 @@ class SeenTemplates:
         return self._windows[size_deg]
 
 
-def product(first: Complex, second: Complex) -> float:
-    """Of two fields. For a template and a filtered sky it is q."""
+def inner_product(first: Complex, second: Complex) -> float:
+    """Σ a*_ℓm b_ℓm of two real fields. For a template and a filtered sky it is q."""
     return float(np.einsum("i,i", harmonics.to_real(first), harmonics.to_real(second)))

@@ -4,7 +4,7 @@ import numpy as np
 
 from pycore.inference.jeffreys import jeffreys_verdict
 from pycore.sources.model.models import SourceModel
-from pycore.sources.population.densities import is_bounded, over_amplitudes, quantiles
+from pycore.sources.population.densities import bounded_sides, over_amplitudes, quantiles
 from pycore.sources.results import Candidate, ModelResult, Population
 
 # A peak within this share of the end of its range of sizes lies on it.
@@ -21,12 +21,12 @@ def total_limit_is_priors(population: Population) -> bool | None:
     return (
         None
         if population.total_number_upper95 is None
-        else not is_bounded(population.number_density)[1]
+        else not bounded_sides(population.number_density).above
     )
 
 
 def paper_limit_is_priors(population: Population) -> bool:
-    return not is_bounded(population.paper_density)[1]
+    return not bounded_sides(population.paper_density).above
 
 
 def at_prior_end(model: SourceModel, candidate: Candidate) -> list[str]:
@@ -82,7 +82,7 @@ def _shared_amplitude(population: Population) -> str:
     assert population.amplitudes is not None
     density = over_amplitudes(population.density, population.expected_numbers)
     low, high = quantiles(population.amplitudes, density, np.array([0.05, 0.95]))
-    match is_bounded(density):
+    match bounded_sides(density):
         case True, False:
             return f"If it exists, its amplitude ε is over {low:.2e} at 95%, and only the prior bounds it from above."
         case False, True:
