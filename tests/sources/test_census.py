@@ -19,7 +19,6 @@ from pycore.sources import (
 from pycore.sources.census import take_census
 from pycore.sources.grid.evidence_grid import build_grids
 from pycore.sources.report.figures import candidates_figure
-from pycore.sources.report.tables import summarise
 from pycore.sources.resolutions import Resolutions
 from tests.skies import make_sky
 from tests.sources.dense import bubble_population
@@ -37,7 +36,12 @@ def cap(lowest_deg):
 
 
 def summary_of(sky, model, settings=QUICK, **options):
-    return summarise(search(sky, [model], settings=settings, **options))[model.name]
+    result = search(sky, [model], settings=settings, **options)[model.name]
+    found = result.summary()
+    assert result.settings == settings
+    assert result.ln_bayes_factor == found["ln_bayes_factor"]
+    assert result.ln_bayes_factor_error == found["ln_bayes_factor_error"]
+    return found
 
 
 @pytest.mark.parametrize(
@@ -46,21 +50,18 @@ def summary_of(sky, model, settings=QUICK, **options):
     ids=["half sky", "patch", "a source that the mask cuts"],
 )
 def test_population_under_a_mask_equals_dense_algebra(lowest_deg, sources):
-    observation, settings = (
-        plant(cap(lowest_deg), sources),
-        SearchSettings(expected_number_max=5, tolerance=0.1),
-    )
+    observation = plant(cap(lowest_deg), sources)
+    settings = SearchSettings(expected_number_max=5, tolerance=0.1)
     sky = Resolutions(observation)
     (grid,) = build_grids(sky.coarse_inverse, [LARGE_BUBBLE], skies=32, seed=0)
-    found = take_census(
-        sky, grid, sky.inverse.filter(observation.data), settings, np.random.default_rng(0)
-    )
+    filtered = sky.inverse.filter(observation.data)
+    found = take_census(sky, grid, filtered, settings, np.random.default_rng(0))
+
     ln_bayes_factor, limit = bubble_population(observation, LARGE_BUBBLE.size_range_deg, 5)
     assert (ln_bayes_factor > 3) == bool(sources)
     assert found.ln_bayes_factor_error < 0.08
-    assert found.ln_bayes_factor == pytest.approx(
-        ln_bayes_factor, abs=3 * np.hypot(found.ln_bayes_factor_error, 0.01)
-    )
+    error = np.hypot(found.ln_bayes_factor_error, 0.01)
+    assert found.ln_bayes_factor == pytest.approx(ln_bayes_factor, abs=3 * error)
     assert found.upper95 == pytest.approx(limit, abs=3 * np.hypot(found.upper95_error, 0.005))
 
 
@@ -71,11 +72,9 @@ def test_an_invisible_population_leaves_its_prior(most):
     assert found["ln_bayes_factor"] == pytest.approx(0, abs=0.01)
     assert found["total_number_upper95"] == pytest.approx(0.95 * most, rel=0.002)
     assert found["paper_ln_bayes_factor"] < -1
-    assert (found["blind"], found["verdict"], found["amplitude_interval95"]) == (
-        True,
-        "inconclusive",
-        None,
-    )
+    assert found["blind"] is True
+    assert found["verdict"] == "inconclusive"
+    assert found["amplitude_interval95"] is None
     assert found["total_number_limit_is_priors"]
     assert "sets no limit" in found["statements"][1]
     assert "does not measure" in found["statements"][2]
@@ -85,18 +84,15 @@ def test_strong_textures_measure_their_shared_amplitude():
     model = replace(
         texture(), size_range_deg=(15.0, 30.0), amplitude_range=(5e-5, 4e-4), thresholds={20: 4.0}
     )
-    sky = plant(
-        make_sky(8, masked=False),
-        [Source(model, 0, 50, 20, 2e-4), Source(model, 180, -40, 22, -2e-4)],
-    )
+    sources = [Source(model, 0, 50, 20, 2e-4), Source(model, 180, -40, 22, -2e-4)]
+    sky = plant(make_sky(8, masked=False), sources)
     found = summary_of(sky, model)
     low, high = found["amplitude_interval95"]
     assert 1.3e-4 < low < 2e-4 < high < 2.7e-4
     assert [each["probability"] for each in found["candidates"]] == pytest.approx([1, 1], abs=0.02)
     # Any third source would be seen, so N̄ has the posterior of a count of 2.
-    assert found["total_number_upper95"] == pytest.approx(
-        gamma.ppf(0.95 * gamma.cdf(10, 3), 3), abs=0.05
-    )
+    limit = gamma.ppf(0.95 * gamma.cdf(10, 3), 3)
+    assert found["total_number_upper95"] == pytest.approx(limit, abs=0.05)
     assert found["caveats"] == []
 
 
@@ -110,60 +106,55 @@ def test_a_users_own_model_in_another_frame():
         signs=(-1,),
         thresholds={18: 4.0},
     )
-    sky = plant(
-        make_sky(8, masked=False, frame="equatorial"), [Source(model, 200, -50, 18, -2.5e-4)]
-    )
+    source = Source(model, 200, -50, 18, -2.5e-4)
+    sky = plant(make_sky(8, masked=False, frame="equatorial"), [source])
     found = summary_of(sky, model)
     (candidate,) = found["candidates"]
     assert candidate["probability"] == pytest.approx(1)
     # No other source could hide, so there is exactly one and eq. 31 is right.
     error = np.hypot(found["ln_bayes_factor_error"], found["paper_ln_bayes_factor_error"])
     assert found["ln_bayes_factor"] == pytest.approx(found["paper_ln_bayes_factor"], abs=3 * error)
-    assert found["total_number_upper95"] == pytest.approx(
-        found["expected_number_upper95"], abs=0.05
-    )
+    limit = found["expected_number_upper95"]
+    assert found["total_number_upper95"] == pytest.approx(limit, abs=0.05)
 
 
 def test_a_source_far_past_the_prior_is_not_measured_as_many():
     sky = plant(make_sky(8, masked=False), [Source(LARGE_BUBBLE, 60, 40, 40, 3e-4)])
-    result = search(sky, [LARGE_BUBBLE], settings=QUICK)
-    found = summarise(result)["bubble"]
+    found = summary_of(sky, LARGE_BUBBLE)
     best = found["candidates"][0]
-    assert (best["amplitude"], best["at_prior_end"]) == (1e-4, ["amplitude"])
+    assert best["amplitude"] == 1e-4
+    assert best["at_prior_end"] == ["amplitude"]
     assert best["fitted_amplitude"] == pytest.approx(3e-4, abs=3 * best["fitted_amplitude_error"])
     assert found["total_number_upper95"] is None
-    assert ["stacked" in found["caveats"][0], "outside the prior" in found["caveats"][1]] == [
-        True,
-        True,
-    ]
+    assert "stacked" in found["caveats"][0]
+    assert "outside the prior" in found["caveats"][1]
     # A stack reaches the free fit's likelihood, less the prior volume of each of its sources.
     assert best["ln_evidence_ratio"] + 50 < found["ln_bayes_factor"] < best["significance"] ** 2 / 2
 
 
 def test_only_a_plain_blind_search_gets_a_verdict():
-    sky, limits = make_sky(8, masked=False), Limits(60, 40, 8, 30, 45)
+    sky = make_sky(8, masked=False)
+    limits = Limits(60, 40, 8, 30, 45)
     listed = search(sky, [LARGE_BUBBLE], settings=QUICK, candidates={"bubble": [limits]})
     edged = replace(LARGE_BUBBLE, edge_profile=bubble(edge=True).edge_profile)
     for found, blind, cause in (
-        (summarise(listed)["bubble"], False, "list of candidates"),
+        (listed["bubble"].summary(), False, "list of candidates"),
         (summary_of(sky, edged), True, "edge"),
         (summary_of(sky, LARGE_BUBBLE, confirm_with=sky), True, "confirm_with"),
     ):
-        assert (found["blind"], found["verdict"], found["total_number_upper95"]) == (
-            blind,
-            None,
-            None,
-        )
+        assert found["blind"] == blind
+        assert found["verdict"] is None
+        assert found["total_number_upper95"] is None
         assert found["ln_bayes_factor"] == (None if blind else found["paper_ln_bayes_factor"])
         assert cause in found["no_verdict_reason"]
     assert listed["bubble"].candidates[0].ln_evidence_ratio < 0
-    assert [axes.name for axes in candidates_figure(sky, listed["bubble"]).axes].count(
-        "mollweide"
-    ) == 1
+    figure = candidates_figure(sky, listed["bubble"])
+    assert [axes.name for axes in figure.axes].count("mollweide") == 1
 
 
-def test_a_result_of_format_1_is_shown_as_the_papers(request):
+def test_a_result_of_format_1_is_shown_as_from_its_candidates_alone(request):
     run = pycore.open_run(request.config.rootpath / "tests" / "stored" / "format-1" / "out")
-    found = summarise(run.sources)["bubble"]
-    assert (found["verdict"], found["total_number_upper95"]) == (None, None)
+    found = run.sources["bubble"].summary()
+    assert found["verdict"] is None
+    assert found["total_number_upper95"] is None
     assert found["paper_ln_bayes_factor"] == run.summary["sources"]["bubble"]["ln_bayes_factor"]

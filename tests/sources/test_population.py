@@ -15,32 +15,28 @@ def test_no_candidates_gives_the_poisson_limit():
 
 
 def test_equals_equation_31_term_by_term():
-    ratios, f_sky = [0.3, 2.0, 0.01, 40.0], 0.7
+    ratios = [0.3, 2.0, 0.01, 40.0]
+    f_sky = 0.7
 
     def likelihood(number):
         orderings = [factorial(n) * sum(map(np.prod, combinations(ratios, n))) for n in range(5)]
-        return np.exp(-f_sky * number) * sum(
-            (f_sky * number) ** n / factorial(n) * orderings[n] for n in range(5)
-        )
+        terms = [(f_sky * number) ** n / factorial(n) * orderings[n] for n in range(5)]
+        return np.exp(-f_sky * number) * sum(terms)
 
-    result, total = (
-        infer_population(np.log(ratios), [0] * 4, f_sky=f_sky),
-        quad(likelihood, 0, 10)[0],
-    )
+    result = infer_population(np.log(ratios), [0] * 4, f_sky=f_sky)
+    total, _ = quad(likelihood, 0, 10)
     assert result.ln_bayes_factor == pytest.approx(np.log(total / 10), abs=1e-5)
-    assert quad(likelihood, 0, result.expected_number_upper95)[0] / total == pytest.approx(
-        0.95, abs=1e-5
-    )
+    below_limit, _ = quad(likelihood, 0, result.expected_number_upper95)
+    assert below_limit / total == pytest.approx(0.95, abs=1e-5)
     low, high = result.expected_number_interval68
     assert quad(likelihood, low, high)[0] / total == pytest.approx(0.68, abs=1e-4)
     assert likelihood(low) == pytest.approx(likelihood(high), rel=0.01)
 
 
-def test_the_papers_bubbles():
+def test_the_bubbles_of_feeney_et_al_2013():
     ln_ratios = [-8.82, -7.79, -5.80, -7.17, -9.33, -5.96, -7.39, -9.46, -7.04, -5.67, -6.66]
-    assert infer_population(
-        ln_ratios, [0.3] * 11, f_sky=0.783
-    ).expected_number_upper95 == pytest.approx(3.9, abs=0.05)
+    result = infer_population(ln_ratios, [0.3] * 11, f_sky=0.783)
+    assert result.expected_number_upper95 == pytest.approx(3.9, abs=0.05)
 
 
 def test_shared_amplitude_is_integrated_jointly():
@@ -50,17 +46,14 @@ def test_shared_amplitude_is_integrated_jointly():
     def likelihood(a, number):
         return np.exp(-number) * np.prod([1 + number * np.exp(curve(a)) for curve in curves])
 
-    result = infer_population(
-        [curve(amplitudes) for curve in curves], [0, 0], f_sky=1, amplitudes=amplitudes
-    )
-    total = dblquad(likelihood, 0, 10, 1, 3)[0]
+    ln_ratios = [curve(amplitudes) for curve in curves]
+    result = infer_population(ln_ratios, [0, 0], f_sky=1, amplitudes=amplitudes)
+    total, _ = dblquad(likelihood, 0, 10, 1, 3)
     assert result.ln_bayes_factor == pytest.approx(np.log(total / 20), abs=1e-4)
-    assert dblquad(likelihood, 0, 10, *result.amplitude_interval95)[0] / total == pytest.approx(
-        0.95, abs=1e-4
-    )
-    assert np.trapezoid(
-        np.trapezoid(result.density, amplitudes), result.expected_numbers
-    ) == pytest.approx(1)
+    within_interval, _ = dblquad(likelihood, 0, 10, *result.amplitude_interval95)
+    assert within_interval / total == pytest.approx(0.95, abs=1e-4)
+    number_density = np.trapezoid(result.density, amplitudes)
+    assert np.trapezoid(number_density, result.expected_numbers) == pytest.approx(1)
 
 
 def test_error_follows_finite_differences_and_nothing_overflows():

@@ -137,7 +137,7 @@ class Blocks:
 
 
 def _systematic_sample(chances: Real, rng: np.random.Generator) -> Indices:
-    """The indices at which the running sum of the chances, from a random start, passes an integer."""
+    """The indices at which the chances, summed from a random start, pass an integer."""
     running_sum = np.cumsum(np.append(rng.random(), chances))
     return np.flatnonzero(np.diff(np.floor(running_sum)))
 

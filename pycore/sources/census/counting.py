@@ -28,7 +28,7 @@ from pycore.sources.census.number_prior import NumberPrior
 
 BATCHES = 16
 DRAWS_PER_BATCH = 200
-# The first batches take this many steps, and some more for each source that they are likely to hold.
+# The first batches take this many steps, and some more for each source that is likely.
 FIRST_STEPS = 8000
 STEPS_PER_SOURCE = 100
 # From one set of batches to the next, the steps grow by a factor between these.

@@ -88,7 +88,7 @@ class WeightedDraws:
         return prior.densities[possible].T @ curves
 
     def holds_a_stack(self, templates: SeenTemplates, place: Place) -> bool:
-        """Whether several sources lie on this place. A chance peak is too slight to pay for them."""
+        """Whether several sources lie here. A chance peak is too slight to pay for them."""
         records = self._nodes.records[self._members]
         # A beam may widen the feature.
         reach = np.radians(place.size_deg) + 1 / templates.metric(place.size_deg).per_radian

@@ -9,11 +9,21 @@ from pycore.errors import InputError
 from pycore.output.table_files import write_table
 from pycore.sky.observation import Observation
 from pycore.sources.model.models import SourceModel
-from pycore.sources.report import figures, tables, words
+from pycore.sources.report import figures, screen, tables, words
 from pycore.sources.results import ModelResult, SearchResult
 from pycore.sources.settings import SourcesSection
 
 CATALOGUE = "sources.ecsv"
+FIGURES = ("filters", "candidates", "posterior")
+CITATIONS = (
+    Citation("Feeney et al. 2013", "1210.2725", "the source search and its priors"),
+    Citation(
+        "Osborne, Senatore and Smith 2013",
+        "1305.1970",
+        "the evidence over the whole sky, in a blind search or a calibration",
+    ),
+    Citation("Neal 2001", "physics/9803008", "annealed importance sampling, in a blind search"),
+)
 
 
 def _findings(results: SearchResult) -> Iterator[Finding]:
@@ -36,13 +46,13 @@ def _write_files(results: SearchResult, observation: Observation, folder: Path) 
     write_table(folder / CATALOGUE, tables.catalogue(results))
 
 
-def _file_names(section: SourcesSection) -> Iterator[str]:
-    yield CATALOGUE
-    for model in section.models:
-        yield from (f"{model}_{figure}.png" for figure in ("filters", "candidates", "posterior"))
+def _file_names(section: SourcesSection) -> list[str]:
+    images = [f"{model}_{figure}.png" for model in section.models for figure in FIGURES]
+    return [CATALOGUE, *images]
 
 
 def _restore(stored: Mapping[str, ModelResult], models: Sequence[SourceModel]) -> SearchResult:
+    """With the user's own models put back, since their functions are not stored."""
     results = SearchResult(stored)
     for model in models:
         if model.name not in results:
@@ -55,19 +65,11 @@ PRESENTATION = Presentation(
     result=SearchResult,
     findings=_findings,
     summarise=tables.summarise,
-    describe=tables.describe,
-    figures=lambda results, observation: figures.figures(observation, results),
+    describe=screen.describe,
+    figures=figures.figures,
     write_files=_write_files,
     file_names=_file_names,
     section=Path(__file__).with_name("section.html"),
-    citations=(
-        Citation("Feeney et al. 2013", "1210.2725", "the source search and its priors"),
-        Citation(
-            "Osborne, Senatore and Smith 2013",
-            "1305.1970",
-            "the evidence over the whole sky, in a blind search or a calibration",
-        ),
-        Citation("Neal 2001", "physics/9803008", "annealed importance sampling, in a blind search"),
-    ),
+    citations=CITATIONS,
     restore=_restore,
 )

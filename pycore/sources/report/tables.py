@@ -1,22 +1,17 @@
-"""The source search's results as JSON, as a catalogue, and as tables to read."""
+"""The source search's results as its part of summary.json, and as a catalogue."""
 
-import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from astropy.table import Table
-from rich import box
-from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table as TextTable
 
-from pycore.sources.detection.features import STRONG
 from pycore.sources.report import words
 from pycore.sources.results import Candidate, ModelResult
 
-NUMBERS = (
+# The attributes of a `Candidate`, its `Limits` and a `Population` that go by their own names.
+PEAK_KEYS = (
     "lon_deg",
     "lat_deg",
     "size_deg",
@@ -27,14 +22,14 @@ NUMBERS = (
     "ln_evidence_ratio",
     "ln_evidence_ratio_error",
 )
-LIMITS = ("lon_deg", "lat_deg", "radius_deg", "size_min_deg", "size_max_deg")
-FITS = (
+FIT_KEYS = (
     "fitted_amplitude",
     "fitted_amplitude_error",
     "fitted_edge_amplitude",
     "fitted_edge_amplitude_error",
 )
-POPULATION = (
+LIMITS_KEYS = ("lon_deg", "lat_deg", "radius_deg", "size_min_deg", "size_max_deg")
+POPULATION_KEYS = (
     "no_verdict_reason",
     "ln_bayes_factor",
     "ln_bayes_factor_error",
@@ -45,131 +40,98 @@ POPULATION = (
     "paper_ln_bayes_factor_error",
     "expected_number_upper95",
     "expected_number_interval68",
+    "total_number_limit_is_priors",
+    "expected_number_limit_is_priors",
 )
-STAR = "* An amplitude outside the prior, or a size at the end of its range, which is not measured."
+CATALOGUE_COLUMNS: dict[str, type] = {
+    "number": int,
+    "model": str,
+    **dict.fromkeys(PEAK_KEYS, float),
+    "probability": float,
+    **{f"limits_{key}": float for key in LIMITS_KEYS},
+    **dict.fromkeys(FIT_KEYS, float),
+    "at_prior_end": str,
+}
 
 
-def _rows(result: ModelResult) -> Iterator[dict[str, Any]]:
-    for candidate, probability in zip(
-        result.candidates, result.population.probabilities, strict=True
-    ):
-        piled = words.at_prior_end(result.model, candidate)
-        yield {
-            **{name: getattr(candidate, name) for name in (*NUMBERS, *FITS)},
-            "at_prior_end": piled,
-            "amplitude_text": _amplitude_text(candidate, "amplitude" in piled),
+def summarise(results: Mapping[str, ModelResult]) -> dict[str, Any]:
+    """The `sources` part of summary.json."""
+    return {name: _summary(result) for name, result in results.items()}
+
+
+def candidate_rows(result: ModelResult) -> list[dict[str, Any]]:
+    """Each candidate's part of summary.json. Every table of candidates is made from these."""
+    rows = []
+    candidates = words.numbered(result).items()
+    probabilities = result.population.probabilities
+    for (number, candidate), probability in zip(candidates, probabilities, strict=True):
+        unmeasured = words.at_prior_end(result.model, candidate)
+        row = {
+            "number": number,
+            **{key: getattr(candidate, key) for key in (*PEAK_KEYS, *FIT_KEYS)},
+            "at_prior_end": unmeasured,
+            "amplitude_text": _amplitude_text(candidate, is_outside="amplitude" in unmeasured),
             "probability": probability,
             "limits": asdict(candidate.limits),
             "merged_limits": [asdict(limits) for limits in candidate.merged_limits],
             "patches": [asdict(patch) for patch in candidate.patches],
         }
+        rows.append(row)
+    return rows
 
 
-def _amplitude_text(candidate: Candidate, piled: bool) -> str:
-    if candidate.fitted_amplitude is None:
-        return "*" if piled else f"{candidate.amplitude:+.1e}"
-    return f"{candidate.fitted_amplitude:+.1e} ± {candidate.fitted_amplitude_error:.0e}{'*' if piled else ''}"
-
-
-def summarise(results: Mapping[str, ModelResult]) -> dict[str, Any]:
-    return {name: _summary(result) for name, result in results.items()}
+def catalogue(results: Mapping[str, ModelResult]) -> Table:
+    """The candidates of every model, one to a row. Each model's are numbered from 1."""
+    rows = [
+        _catalogue_row(name, row)
+        for name, result in results.items()
+        for row in candidate_rows(result)
+    ]
+    return Table(
+        rows=rows or None,
+        names=list(CATALOGUE_COLUMNS),
+        dtype=list(CATALOGUE_COLUMNS.values()),
+        units={name: "deg" for name in CATALOGUE_COLUMNS if name.endswith("_deg")},
+        meta={"frame": "galactic"},
+    )
 
 
 def _summary(result: ModelResult) -> dict[str, Any]:
     population = result.population
+    dropped = [asdict(peak) | {"is_strong": words.is_strong(peak)} for peak in result.dropped]
+    thresholds = [
+        {"size_deg": size_deg, "significance": significance}
+        for size_deg, significance in result.thresholds.items()
+    ]
     return {
         "blind": result.blind,
+        "size_definition": words.size_definition(result.model),
+        "shared_amplitude": result.model.shared_amplitude,
         "verdict": words.verdict(population),
-        **{name: getattr(population, name) for name in POPULATION},
-        "total_number_limit_is_priors": words.total_limit_is_priors(population),
-        "expected_number_limit_is_priors": words.paper_limit_is_priors(population),
+        **{key: getattr(population, key) for key in POPULATION_KEYS},
         "statements": words.statements(result),
         "caveats": words.caveats(result),
-        "one_source": result.one_source and asdict(result.one_source),
-        "candidates": list(_rows(result)),
-        "dropped": [
-            asdict(each) | {"is_strong": abs(each.significance) >= STRONG}
-            for each in result.dropped
-        ],
-        "thresholds": [
-            {"size_deg": size, "significance": level} for size, level in result.thresholds.items()
-        ],
+        "one_source": None if result.one_source is None else asdict(result.one_source),
+        "candidates": candidate_rows(result),
+        "dropped": dropped,
+        "dropped_statements": words.dropped_statements(result),
+        "thresholds": thresholds,
     }
 
 
-def catalogue(results: Mapping[str, ModelResult]) -> Table:
-    names = [
-        "model",
-        *NUMBERS,
-        "probability",
-        *(f"limits_{key}" for key in LIMITS),
-        *FITS,
-        "at_prior_end",
-    ]
-    rows = [
-        [
-            name,
-            *(row[key] for key in (*NUMBERS, "probability")),
-            *(row["limits"][key] for key in LIMITS),
-            *(np.nan if row[key] is None else row[key] for key in FITS),
-            " ".join(row["at_prior_end"]) or "none",
-        ]
-        for name, result in results.items()
-        for row in _rows(result)
-    ]
-    units = {name: "deg" for name in names if name.endswith("_deg")}
-    dtypes = [str, *[float] * (len(names) - 2), str]
-    return Table(
-        rows=rows or None, names=names, dtype=dtypes, units=units, meta={"frame": "galactic"}
-    )
+def _amplitude_text(candidate: Candidate, *, is_outside: bool) -> str:
+    """The free fit, with a star if it is outside the prior."""
+    if candidate.fitted_amplitude is None:  # format 1 kept only the peak within the prior
+        return "*" if is_outside else f"{candidate.amplitude:+.1e}"
+    star = "*" if is_outside else ""
+    return f"{candidate.fitted_amplitude:+.1e} ± {candidate.fitted_amplitude_error:.0e}{star}"
 
 
-def describe(results: Mapping[str, ModelResult]) -> str:
-    console = Console(
-        file=(text := io.StringIO()),
-        force_jupyter=False,
-        color_system=None,
-        markup=False,
-        highlight=False,
-        width=100,
-    )
-    for name, result in results.items():
-        table = TextTable(
-            title=f"{name}: {len(result.candidates)} candidates",
-            title_justify="left",
-            box=box.SIMPLE_HEAD,
-        )
-        for heading in (
-            "lon",
-            "lat",
-            "size",
-            "amplitude",
-            "S/N",
-            "unmasked",
-            "ln evidence ratio",
-            "P(source)",
-        ):
-            table.add_column(heading, justify="right")
-        for row in _rows(result):
-            table.add_row(
-                *(f"{row[key]:.1f}" for key in ("lon_deg", "lat_deg")),
-                f"{row['size_deg']:.1f}{'*' if 'size_deg' in row['at_prior_end'] else ''}",
-                row["amplitude_text"],
-                f"{abs(row['significance']):.1f}",
-                f"{row['unmasked_share']:.2f}",
-                f"{row['ln_evidence_ratio']:+.2f} ± {row['ln_evidence_ratio_error']:.2f}",
-                f"{row['probability']:.3f}",
-            )
-        console.print(table)
-        if any(words.at_prior_end(result.model, each) for each in result.candidates):
-            console.print(f"  {STAR}")
-        for sentence in (*words.statements(result), *words.caveats(result)):
-            console.print(Padding(sentence, (0, 0, 0, 2), expand=False))
-        for dropped in result.dropped:
-            if abs(dropped.significance) >= STRONG and dropped.reason != "duplicate":
-                console.print(
-                    f"  not a candidate ({dropped.reason}): {abs(dropped.significance):.1f} sigma at "
-                    f"({dropped.lon_deg:.1f}, {dropped.lat_deg:.1f}), size {dropped.size_deg:.1f}"
-                )
-        console.print()
-    return text.getvalue().rstrip()
+def _catalogue_row(model: str, row: dict[str, Any]) -> list[Any]:
+    flat = {
+        **row,
+        "model": model,
+        **{f"limits_{key}": value for key, value in row["limits"].items()},
+        "at_prior_end": " ".join(row["at_prior_end"]) or "none",
+    }
+    return [np.nan if flat[name] is None else flat[name] for name in CATALOGUE_COLUMNS]
