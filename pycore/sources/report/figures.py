@@ -62,7 +62,7 @@ def filters_figure(observation: Observation, result: ModelResult) -> Figure:
     _draw_signal_to_noise(left, curves)
     _draw_completeness(right, curves, result)
     for axes in left, right:
-        logarithmic_x(axes, "source's size [deg]")
+        logarithmic_x(axes, "source's size (deg)")
         axes.set_xlim(curves.sizes_deg[0], curves.sizes_deg[-1])
     return figure
 
@@ -95,7 +95,7 @@ def _draw_completeness(axes: Axes, curves: Sensitivity, result: ModelResult) -> 
     axes.fill_between(
         model.size_range_deg, weakest, strongest, color="0.92", label="prior", zorder=0
     )
-    axes.set(yscale="log", ylabel="source's amplitude [ΔT/T]")
+    axes.set(yscale="log", ylabel="source's amplitude (ΔT/T)")
     axes.set_ylim(top=LOGARITHMIC_HEADROOM * axes.get_ylim()[1])
     axes.legend(ncols=2, loc="upper right")
 
@@ -117,8 +117,6 @@ def candidates_figure(observation: Observation, result: ModelResult) -> Figure:
     _draw_candidates(panels[0], observation, candidates)
     if favoured:
         _draw_fits(panels[1], observation, result.model, favoured)
-    for axes in panels:
-        axes.set(xlabel="Galactic longitude [deg]", ylabel="Galactic latitude [deg]")
     return figure
 
 
@@ -201,7 +199,7 @@ def _draw_numbers(axes: Axes, population: Population) -> None:
     label = "candidates alone (Feeney et al. 2013, eq. 31)"
     _draw_density(axes, numbers, population.paper_density, limit, label, colour="0.55")
 
-    axes.set(xlabel=NUMBER_LABEL, ylabel=r"posterior density [per unit $\bar{N}$]")
+    axes.set(xlabel=NUMBER_LABEL, ylabel=r"posterior density (per unit $\bar{N}$)")
     axes.set_xlim(0, numbers[-1])
     axes.set_ylim(0, HEADROOM * axes.get_ylim()[1])
     axes.legend(loc="upper right", fontsize=9)
@@ -222,7 +220,7 @@ def _draw_joint(axes: Axes, population: Population, amplitudes: Real) -> None:
     numbers = population.expected_numbers
     levels = credible_levels(population.density, np.gradient(numbers)[:, None])
     axes.contourf(numbers, amplitudes, population.density.T, levels, colors=FILLS)
-    axes.set(xlabel=NUMBER_LABEL, ylabel="ε, the sources' shared amplitude [ΔT/T]")
+    axes.set(xlabel=NUMBER_LABEL, ylabel="ε, the sources' shared amplitude (ΔT/T)")
     axes.ticklabel_format(axis="y", scilimits=(0, 0), useMathText=True)
 
     outer, inner = FILLS

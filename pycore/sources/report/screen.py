@@ -13,10 +13,10 @@ WIDTH = 100
 INDENT = "  "
 STAR = "* An amplitude outside the prior, or a size at the end of its range, which is not measured."
 KEY = (
-    "lon and lat are Galactic. ΔT/T is the fitted amplitude, over the CMB's mean temperature, and "
-    "S/N its signal-to-noise ratio. unmasked is the share of the information on it that the mask "
-    "and the noise leave. ρ is the evidence ratio, of a source there over none. P(source) is the "
-    "probability of a source there, if the population exists."
+    "Columns: lon and lat are the Galactic longitude and latitude. ΔT/T is the fitted amplitude "
+    "over the CMB's mean temperature, and S/N its signal-to-noise ratio. The mask and the noise "
+    "leave the unmasked share of the information on it. ρ is the evidence ratio, of a source there "
+    "over none. P(source) is the probability of a source there, if the population exists."
 )
 # No line is broken at these spaces, so that "ln B = +1.00 ± 0.10" stays whole.
 TIES = re.compile(r"(?<=\bln) | (?=[=±] )|(?<= [=±]) |(?<=\beq\.) ")
@@ -51,9 +51,9 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
     star = "*" if "size_deg" in row["at_prior_end"] else ""
     return {
         "no.": str(row["number"]),
-        "lon [°]": f"{row['lon_deg']:.1f}",
-        "lat [°]": f"{row['lat_deg']:.1f}",
-        "size [°]": _aligned_star(f"{row['size_deg']:.1f}{star}"),
+        "lon (°)": f"{row['lon_deg']:.1f}",
+        "lat (°)": f"{row['lat_deg']:.1f}",
+        "size (°)": _aligned_star(f"{row['size_deg']:.1f}{star}"),
         "ΔT/T ": _aligned_star(row["amplitude_text"]),
         "S/N": f"{abs(row['significance']):.1f}",
         "unmasked": f"{row['unmasked_share']:.2f}",

@@ -155,7 +155,7 @@ def _total_number(population: Population) -> str | None:
 def _shared_amplitude(population: Population) -> str | None:
     if population.amplitudes is None:
         return None
-    start = "If they exist, the amplitude ε that they share is"
+    start = "If the sources exist, the amplitude ε that they share is"
     if population.amplitude_interval95 is not None:
         low, high = population.amplitude_interval95
         return f"{start} {low:.2e} to {high:.2e} at 95%."
