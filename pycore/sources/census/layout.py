@@ -86,7 +86,7 @@ def _placed_records(blocks: Blocks) -> NDArray[np.void]:
 def _number_lattices(blocks: Blocks, records: NDArray[np.void]) -> list[tuple[int, ...]]:
     """Fill in each node's lattice. Gives each lattice's first node and shape."""
     records["lattice"] = ON_GRID
-    extents = []
+    extents: list[tuple[int, ...]] = []
     first = blocks.grid_size
     for number, lattice in enumerate(blocks.lattices):
         end = first + int(np.prod(lattice.shape))

@@ -114,7 +114,7 @@ class Nodes:
         records["cumulative_proposal"] = cumulative / total
 
         tails = np.cumsum(windows[:, ::-1] ** 2, axis=1)
-        lengths = np.sum(tails > NEGLIGIBLE_TAIL, axis=1, dtype=np.int32)
+        lengths = np.array(np.count_nonzero(tails > NEGLIGIBLE_TAIL, axis=1), np.int32)
         weakest, strongest = model.amplitude_range
         sign = sum(model.signs)  # zero for either
         table = Table(

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammainc, gammaln, hyp1f1, softmax, xlogy
 
-from pycore.arrays import Real
+from pycore.arrays import Indices, Real
 from pycore.sources.population.densities import upper_limit
 from pycore.sources.population.from_candidates import expected_numbers
 
@@ -36,7 +36,7 @@ class NumberPrior:
         room = int(expected_number_max + ROOM_SIGMAS * np.sqrt(expected_number_max))
         self.expected_numbers = expected_numbers(expected_number_max)
         self.counts = np.arange(room + ROOM_FOR_STACKS)
-        self._ln_integrals = _ln_poisson_integrals(self.counts + 1.0, expected_number_max)
+        self._ln_integrals = _ln_poisson_integrals(self.counts, expected_number_max)
         self.ln_probabilities = self._ln_integrals - np.log(expected_number_max)
         self.ln_odds = np.diff(self.ln_probabilities)
 
@@ -59,8 +59,9 @@ class NumberPrior:
         return upper_limit(self.expected_numbers, self.density(ln_parts))
 
 
-def _ln_poisson_integrals(shapes: Real, largest: float) -> Real:
+def _ln_poisson_integrals(counts: Indices, largest: float) -> Real:
     """ln ∫ Poisson(n; N̄) dN̄ up to `largest`: the incomplete gamma function of the shape n + 1."""
+    shapes = counts + 1.0
     below = shapes[shapes <= largest]
     # Far above the largest mean gammainc underflows, so Kummer's series takes its place.
     above = shapes[shapes > largest]
