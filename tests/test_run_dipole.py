@@ -29,9 +29,9 @@ def run(python, folder, keys, ranks=None):
 
 
 def test_one_rank_and_two_agree_and_the_chains_open(python, tmp_path):
-    (_, one), (done, two) = (
-        run(python, tmp_path / str(n), "model: power_law, target_ess: 100", n) for n in (1, 2)
-    )
+    keys = "model: power_law, target_ess: 100"
+    _, one = run(python, tmp_path / "1", keys, ranks=1)
+    done, two = run(python, tmp_path / "2", keys, ranks=2)
     assert done.returncode == 0, done.stderr
     np.testing.assert_allclose(numbers(one), numbers(two), rtol=1e-5, atol=1e-9)
     assert two["converged"]

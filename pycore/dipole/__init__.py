@@ -1,9 +1,23 @@
-"""Dipole modulation, after Shaikh et al. 2019."""
+"""Dipole modulation, after Shaikh et al. 2019: does one side of the sky fluctuate more?"""
 
 from pycore.contract import NotConverged
+from pycore.dipole.constraints import Estimate
 from pycore.dipole.pipeline import infer
+from pycore.dipole.quadratic.estimator import QuadraticEstimate
 from pycore.dipole.results import DipoleResult
+from pycore.dipole.sampling.bridge import BayesFactors
 from pycore.dipole.settings import DipoleSettings
 from pycore.dipole.simulate import simulate
+from pycore.inference.convergence import Convergence
 
-__all__ = ["DipoleResult", "DipoleSettings", "NotConverged", "infer", "simulate"]
+__all__ = [
+    "BayesFactors",
+    "Convergence",
+    "DipoleResult",
+    "DipoleSettings",
+    "Estimate",
+    "NotConverged",
+    "QuadraticEstimate",
+    "infer",
+    "simulate",
+]

@@ -2,7 +2,7 @@
 
 from pycore.contract import Analysis, Calibration, Cost, Planting, Statistic, StatisticCost
 from pycore.contract.cost import iteration_seconds, solve_seconds, solver_gigabytes
-from pycore.dipole.model.mode_counts import View
+from pycore.dipole.model.mode_counts import ModeCounts
 from pycore.dipole.pipeline import analysed_observation, analysis_nside, infer
 from pycore.dipole.quadratic.statistic import DipoleStatistic
 from pycore.dipole.report.presentation import PRESENTATION
@@ -12,25 +12,38 @@ from pycore.dipole.simulate import simulate
 from pycore.sky.degrade import degrade
 from pycore.sky.observation import Observation
 
+# What a typical run takes, for the plan.
+DRAWS_PER_EFFECTIVE_SAMPLE = 2
+# The goals other than `target_ess` take about this many draws, however low that is.
+FEWEST_DRAWS = 800
+RUNG_DRAWS = 400
+ITERATIONS_PER_SWEEP = 18
 # A run that needs the marginal move takes about this many times as long.
-MARGINAL_MOVE_COST = 8
+MARGINAL_MOVE_FACTOR = 8
+# A power law's trajectories take this many core-seconds in a sweep, times lmax².
+POWER_LAW_SECONDS = 4e-6
+# Setting up the statistic takes as long as this many solves at the map's own Nside.
+STATISTIC_SOLVES = 50
 
 
 def _cost(sky: Observation, settings: DipoleSettings) -> Cost:
     nside = analysis_nside(sky, settings)
-    draws = min(max(2 * settings.target_ess, 800), settings.max_draws)
-    sweeps = settings.chains * settings.warmup + draws + 400 + settings.null_skies
-    if settings.sampler == "gibbs" and marginal.is_needed(
-        View(degrade(sky, nside), settings), settings
-    ):
-        sweeps *= MARGINAL_MOVE_COST
-    trajectories = 4e-6 * settings.lmax**2 * (settings.model == "power_law")
-    return Cost(
+    wanted_draws = max(DRAWS_PER_EFFECTIVE_SAMPLE * settings.target_ess, FEWEST_DRAWS)
+    draws = min(wanted_draws, settings.max_draws)
+    sweeps = settings.chains * settings.warmup + draws + RUNG_DRAWS + settings.null_skies
+    counts = ModeCounts(degrade(sky, nside), settings)
+    if settings.sampler == "gibbs" and marginal.is_needed(counts, settings):
+        sweeps *= MARGINAL_MOVE_FACTOR
+
+    sweep_seconds = ITERATIONS_PER_SWEEP * iteration_seconds(nside)
+    if settings.model == "power_law":
+        sweep_seconds += POWER_LAW_SECONDS * settings.lmax**2
+
+    text = (
         f"Dipole: model {settings.model} to l = {settings.lmax}, spectrum {settings.spectrum}; "
-        f"{settings.chains} chains at Nside {nside}",
-        sweeps * (18 * iteration_seconds(nside) + trajectories),
-        solver_gigabytes(nside),
+        f"{settings.chains} chains at Nside {nside}"
     )
+    return Cost(text, core_seconds=sweeps * sweep_seconds, gigabytes=solver_gigabytes(nside))
 
 
 def _statistics(observation: Observation, settings: DipoleSettings, seed: int) -> list[Statistic]:
@@ -54,7 +67,7 @@ ANALYSIS: Analysis[DipoleSettings] = Analysis(
         applies=lambda settings: settings.model != "none",
         check=analysed_observation,
         statistics=_statistics,
-        cost=lambda sky, settings: StatisticCost(50 * solve_seconds(sky.nside)),
+        cost=lambda sky, settings: StatisticCost(STATISTIC_SOLVES * solve_seconds(sky.nside)),
         injection_limits=lambda settings: ((0, 1), (2, settings.lmax)),
     ),
     planting=Planting(key="modulation", annotation=PlantedModulation | None, plant=_plant, stage=0),

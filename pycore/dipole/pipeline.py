@@ -1,24 +1,32 @@
-"""The whole analysis: chains, the Bayes factor and the cross-check."""
+"""The whole analysis: the chains, the Bayes factor and the cross-check."""
 
 import numpy as np
 
+from pycore.arrays import Real
 from pycore.contract import NotConverged, public_call
 from pycore.dipole.model.derived import forecast_sd
 from pycore.dipole.model.field import require_resolved
 from pycore.dipole.quadratic.estimator import QuadraticEstimate, quadratic_estimate
 from pycore.dipole.results import DipoleResult
-from pycore.dipole.sampling.chain import Problem
+from pycore.dipole.sampling.chain import Problem, Record
 from pycore.dipole.sampling.schedule import Schedule
 from pycore.dipole.settings import DipoleSettings
 from pycore.sky.checks.screening import screened
 from pycore.sky.geometry import frame_rotation
+from pycore.sky.instrument import Instrument
 from pycore.sky.observation import Observation
 from pycore.sky.preparation import prepared
 
+LOWEST_NSIDE = 16
 
-def analysis_nside(observation: Observation, settings: DipoleSettings) -> int:
-    """At Nside ≥ lmax, aliasing adds under 1% to the variance of a modulated multipole, and it is modelled."""
-    return min(observation.nside, max(2 ** int(np.ceil(np.log2(settings.lmax))), 16))
+
+def analysis_nside(instrument: Instrument, settings: DipoleSettings) -> int:
+    """The Nside that a finer map is averaged to.
+
+    At Nside ≥ lmax, aliasing adds under 1% to a modulated multipole's variance, and is modelled.
+    """
+    enough = 2 ** int(np.ceil(np.log2(settings.lmax)))
+    return min(instrument.nside, max(enough, LOWEST_NSIDE))
 
 
 def analysed_observation(observation: Observation, settings: DipoleSettings) -> Observation:
@@ -30,53 +38,84 @@ def analysed_observation(observation: Observation, settings: DipoleSettings) -> 
 def infer(
     observation: Observation, settings: DipoleSettings | None = None, *, seed: int = 0
 ) -> DipoleResult:
-    """The joint posterior, or NotConverged. Under MPI every rank calls it, and gets the result."""
+    """The joint posterior of a dipole modulation and the spectrum, and its Bayes factor.
+
+    Under MPI every rank calls it, and gets the result.
+
+    Parameters
+    ----------
+    observation : Observation
+        The sky. A finer map than `lmax` needs is averaged first.
+    settings : DipoleSettings, optional
+        By default, a step to ℓ = 64 with the spectrum sampled.
+    seed : int, default 0
+        Fixes the chains and the null skies, whatever the number of ranks.
+
+    Returns
+    -------
+    DipoleResult
+        The draws, the Bayes factors and the cross-check. `print` gives a short table.
+
+    Raises
+    ------
+    InputError
+        If the map is far from its description, or does not hold the CMB to lmax + 1.
+    NotConverged
+        If the chains reach `max_draws` before their goals. Its `result` holds what they have.
+    """
     settings = settings or DipoleSettings()
     with public_call("dipole", observation=observation, settings=settings, seed=seed):
-        return _infer(observation, settings, seed)
+        result = _infer(observation, settings, seed)
+        if result.shortfalls:
+            raise NotConverged("dipole", result)
+        return result
 
 
 def _infer(observation: Observation, settings: DipoleSettings, seed: int) -> DipoleResult:
     analysed = analysed_observation(observation, settings)
     problem = Problem(analysed, settings)
-    outcome = Schedule(problem, seed).run()
-    record, to_galactic = outcome.record, frame_rotation(observation.frame, "galactic").T
+    record, assessment, rung_draws = Schedule(problem, seed).run()
+    to_galactic = frame_rotation(observation.frame, "galactic").T
 
     fiducial = problem.model.fiducial[: settings.lmax + 2]
-    spectrum, peaks = np.tile(fiducial, (*record.alpha.shape, 1)), None
+    spectrum = np.tile(fiducial, (*record.alpha.shape, 1))
     spectrum[..., problem.sampled] = record.spectrum
-    if settings.spectrum == "sampled":
-        peaks = fiducial.copy()
-        peaks[problem.sampled] = problem.spectrum_prior.peaks(
-            np.concatenate(record.power), np.concatenate(record.spectrum)
-        )
-    forecast = quadratic = None
+
+    forecast = None
+    quadratic = None
     if settings.dimensions:
         alpha = float(record.alpha.mean())
-        forecast = forecast_sd(analysed, problem.modulated.shape(alpha))
+        forecast = forecast_sd(analysed, problem.modulation.shape(alpha))
         estimate = quadratic_estimate(problem, alpha, seed=seed)
         quadratic = QuadraticEstimate(
-            estimate.vector @ to_galactic, estimate.null_vectors @ to_galactic
+            vector=estimate.vector @ to_galactic, null_vectors=estimate.null_vectors @ to_galactic
         )
 
-    result = DipoleResult(
+    return DipoleResult(
         settings=settings,
-        nside=problem.model.observation.nside,
+        nside=analysed.nside,
         vector=record.vector @ to_galactic,
         alpha=record.alpha,
         spectrum=spectrum,
-        spectrum_peaks=peaks,
+        spectrum_peaks=_spectrum_peaks(problem, record),
         fiducial_spectrum=fiducial,
-        masked_field=record.probes,
+        masked_field=record.masked_field,
         acceptance=record.acceptance,
-        convergence=outcome.parameters,
-        masked_field_convergence=outcome.masked_field,
-        bayes_factors=outcome.bayes,
-        rung_draws=outcome.rung_draws,
+        convergence=assessment.parameters,
+        masked_field_convergence=assessment.masked_field,
+        bayes_factors=assessment.bayes,
+        rung_draws=rung_draws,
         forecast_sd=forecast,
         quadratic=quadratic,
-        shortfalls=outcome.shortfalls,
+        shortfalls=assessment.shortfalls,
     )
-    if result.shortfalls:
-        raise NotConverged("dipole", result)
-    return result
+
+
+def _spectrum_peaks(problem: Problem, record: Record) -> Real | None:
+    if problem.settings.spectrum == "fixed":
+        return None
+    powers = np.concatenate(record.power)
+    spectra = np.concatenate(record.spectrum)
+    peaks = problem.model.fiducial[: problem.settings.lmax + 2].copy()
+    peaks[problem.sampled] = problem.spectrum_prior.peaks(powers, spectra)
+    return peaks

@@ -1,4 +1,4 @@
-"""What the dipole analysis returns. Vectors are Galactic, and at the pivot."""
+"""What the dipole analysis returns."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,6 +7,8 @@ import numpy as np
 
 from pycore.arrays import Real
 from pycore.contract import Result
+from pycore.dipole import constraints
+from pycore.dipole.constraints import Estimate
 from pycore.dipole.model.modulation import shape
 from pycore.dipole.quadratic.estimator import QuadraticEstimate
 from pycore.dipole.sampling.bridge import BayesFactors
@@ -18,7 +20,48 @@ from pycore.runtime.storage import stored
 @stored
 @dataclass(frozen=True, repr=False)
 class DipoleResult(Result):
-    """Draws are indexed [chain, draw], and spectra run from ℓ = 0 to lmax + 1."""
+    """The joint posterior of the modulation and the power spectrum.
+
+    The modulation's vector v points to the stronger side of the sky, and its length A is the
+    amplitude. Vectors are in Galactic x, y and z, and at the pivot. Spectra are in µK², and run
+    from ℓ = 0 to lmax + 1.
+
+    Attributes
+    ----------
+    settings : DipoleSettings
+        Those of the analysis.
+    nside : int
+        The resolution at which the map was analysed.
+    vector : ndarray
+        The draws of v, indexed [chain, draw, axis].
+    alpha : ndarray
+        The draws of the index α, indexed [chain, draw]. They are 0 unless the model is a power law.
+    spectrum : ndarray
+        The draws of the unmodulated C_ℓ, indexed [chain, draw, ℓ].
+    spectrum_peaks : ndarray or None
+        The peak of each C_ℓ's marginal posterior. None if the spectrum is fixed.
+    fiducial_spectrum : ndarray
+        The observation's spectrum, at which any C_ℓ that is not sampled is held.
+    masked_field : ndarray
+        The CMB at ℓ ≤ 10 in µK, at four places in the most masked parts of the sky, indexed
+        [chain, draw, place]. Chains mix worst there.
+    acceptance : ndarray
+        The probability with which each sweep's trajectories were accepted, indexed [chain, draw].
+    convergence : Convergence
+        Of v and α, or of the C_ℓ if the model is "none".
+    masked_field_convergence : Convergence
+        Of `masked_field`.
+    bayes_factors : BayesFactors or None
+        None if the model is "none" or the prior is "flat".
+    rung_draws : int
+        The further draws that were made at fixed v, for the Bayes factors.
+    forecast_sd : float or None
+        The Fisher forecast of the error on a component of v, for the full sky.
+    quadratic : QuadraticEstimate or None
+        A cross-check of v. Like `forecast_sd`, it is None if the model is "none".
+    shortfalls : tuple of str
+        The ways in which the chains did not converge. If there are any, do not use the numbers.
+    """
 
     remedy = "A higher max_draws lets the chains go on."
 
@@ -30,7 +73,6 @@ class DipoleResult(Result):
     spectrum_peaks: Real | None = field(repr=False)
     fiducial_spectrum: Real = field(repr=False)
     masked_field: Real = field(repr=False)
-    """The CMB at ℓ ≤ 10, at four places in the most masked parts of the sky."""
     acceptance: Real = field(repr=False)
     convergence: Convergence
     masked_field_convergence: Convergence
@@ -39,39 +81,52 @@ class DipoleResult(Result):
     forecast_sd: float | None
     quadratic: QuadraticEstimate | None = field(repr=False)
     shortfalls: tuple[str, ...]
-    """The ways in which it did not converge."""
 
     @property
     def ln_bayes_factor(self) -> float | None:
+        """ln B of a modulated sky over an isotropic one, with v uniform in its ball (Prior 1)."""
         return self.bayes_factors.ln_values[0] if self.bayes_factors else None
 
     @property
     def ln_bayes_factor_error(self) -> float | None:
+        """Its Monte Carlo standard error."""
         return self.bayes_factors.errors[0] if self.bayes_factors else None
 
     @cached_property
+    def amplitude_estimate(self) -> Estimate:
+        """The amplitude A to quote, or a limit on it. It allows for noise, which lengthens v."""
+        return constraints.amplitude(self)
+
+    @cached_property
     def spectrum_convergence(self) -> Convergence | None:
-        """At the worst of the C_ℓ, where they are sampled."""
-        return (
-            Convergence.of(self.spectrum[..., 2:-1])
-            if self.settings.spectrum == "sampled"
-            else None
-        )
+        """That of the worst C_ℓ, or None if the spectrum is fixed."""
+        if self.settings.spectrum == "fixed":
+            return None
+        return Convergence.of(self.spectrum[..., 2:-1])
+
+    @property
+    def mean_vector(self) -> Real:
+        """The posterior mean of v."""
+        return self.vector.mean(axis=(0, 1))
 
     @property
     def amplitude(self) -> Real:
-        """The length of each draw of v."""
+        """The length of each draw of v, indexed [chain, draw]. Noise biases its mean high."""
         return np.linalg.norm(self.vector, axis=-1)
 
     @property
     def null_sd(self) -> float:
-        """The scatter of a component of v between isotropic skies with this mask and noise."""
-        return float(np.sqrt(np.mean(self.quadratic.null_vectors**2))) if self.quadratic else np.nan
+        """The scatter of a component of the quadratic estimate between isotropic skies."""
+        if self.quadratic is None:
+            return np.nan
+        return float(np.sqrt(np.mean(self.quadratic.null_vectors**2)))
 
     @property
     def shapes(self) -> Real:
+        """f(ℓ), the amplitude at ℓ over that at the pivot, indexed [chain, draw, ℓ]."""
         return shape(self.settings.lmax, self.settings.pivot, self.alpha)
 
     @property
     def amplitudes_by_multipole(self) -> Real:
+        """A f(ℓ), indexed [chain, draw, ℓ]."""
         return self.amplitude[..., None] * self.shapes

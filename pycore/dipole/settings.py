@@ -1,4 +1,4 @@
-"""The `dipole` section."""
+"""The `dipole` section of the config, and the modulation that `sky.simulate` can plant."""
 
 import math
 from typing import Annotated, Any, Literal, Self
@@ -9,6 +9,7 @@ from pycore.inputs.settings import Count, Latitude, Longitude, Number, Positive,
 from pycore.runtime.storage import stored
 
 MAX_LMAX = 512
+DEFAULT_PIVOT = 16.0
 DEFAULT_SPECTRUM_BOUNDS = {"log_uniform": (0.01, 100.0), "uniform": (0.0, math.inf)}
 Multipole = Annotated[Count, Field(ge=3, le=MAX_LMAX)]
 Pivot = Annotated[Number, Field(ge=2, le=MAX_LMAX)]
@@ -17,13 +18,55 @@ Index = Annotated[Number, Field(ge=-4, le=0)]
 
 @stored
 class DipoleSettings(Settings):
-    """docs/configuration.md explains each setting."""
+    """The model of the modulation, its priors, and how hard the chains work.
+
+    The amplitude at multipole ℓ is A f(ℓ), where A is the length of the vector v.
+
+    Attributes
+    ----------
+    model : {"step", "power_law", "none"}, default "step"
+        f(ℓ) is 1, or (ℓ/pivot)^α, or 0. With "none", only the spectrum is measured.
+    lmax : int, default 64
+        The highest modulated multipole, and the highest sampled C_ℓ. From 3 to 512.
+    pivot : float, default 16
+        The multipole at which a power law's vector is quoted.
+    alpha_range : (float, float), default (-2, 0)
+        The ends of the uniform prior on a power law's index α, within −4 to 0.
+    prior : {"ball", "flat"}, default "ball"
+        v is uniform in the ball where A f(ℓ) ≤ ½ at every ℓ, or wherever the modulation can be
+        undone. "flat" gives no Bayes factor.
+    spectrum : {"sampled", "fixed"}, default "sampled"
+        Whether each C_ℓ up to `lmax` is a parameter, or is held at the observation's spectrum.
+    spectrum_prior : {"log_uniform", "uniform"}, default "log_uniform"
+        Whether the prior is uniform in ln C_ℓ, or in C_ℓ as in Shaikh et al. 2019. "uniform"
+        favours modulation if the kept sky lies to one side.
+    spectrum_bounds : (float, float) or None, default None
+        The ends of that prior, as multiples of the observation's spectrum. None stands for
+        (0.01, 100), or for no bounds if the prior is "uniform".
+    sampler : {"gibbs", "paper"}, default "gibbs"
+        "paper" is the joint Hamiltonian Monte Carlo (HMC) of Shaikh et al. 2019, which suits only
+        the full sky.
+    integrator : {"leapfrog", "forest_ruth"} or None, default None
+        The steps of HMC. None stands for "leapfrog", or for "forest_ruth" with sampler "paper".
+    chains : int, default 4
+        At least 4. More of them let more MPI ranks work.
+    warmup : int, default 60
+        The sweeps that tune each chain, and are discarded. At least 30.
+    target_ess : int, default 1000
+        The effective sample size to reach in each of the modulation's parameters. At least 50.
+    max_draws : int, default 100000
+        The limit on the draws, summed over the chains. Each rung of the bridge to v = 0 has the
+        same limit.
+    null_skies : int, default 200
+        The isotropic skies that give the quadratic estimate its mean field, normalisation and
+        scatter. At least 20.
+    """
 
     FREE_ON_RESUME = frozenset({"target_ess", "max_draws", "null_skies"})
 
     model: Literal["step", "power_law", "none"] = "step"
     lmax: Multipole = 64
-    pivot: Pivot = 16.0
+    pivot: Pivot = DEFAULT_PIVOT
     alpha_range: tuple[Index, Index] = (-2.0, 0.0)
     prior: Literal["ball", "flat"] = "ball"
     spectrum: Literal["sampled", "fixed"] = "sampled"
@@ -59,9 +102,8 @@ class DipoleSettings(Settings):
     @property
     def question(self) -> dict[str, Any]:
         """The keys that say what is asked, and not how hard to work."""
-        return self.model_dump(
-            exclude={"sampler", "integrator", "chains", "warmup", *self.FREE_ON_RESUME}
-        )
+        effort = {"sampler", "integrator", "chains", "warmup", *self.FREE_ON_RESUME}
+        return self.model_dump(exclude=effort)
 
     @property
     def spectrum_factors(self) -> tuple[float, float]:
@@ -69,25 +111,43 @@ class DipoleSettings(Settings):
         return self.spectrum_bounds or DEFAULT_SPECTRUM_BOUNDS[self.spectrum_prior]
 
     @property
-    def indices(self) -> tuple[float, float]:
-        """The ends of the prior on α. A step has α = 0."""
+    def alpha_ends(self) -> tuple[float, float]:
+        """The ends of the prior on α, whatever the model. A step has α = 0."""
         return self.alpha_range if self.model == "power_law" else (0.0, 0.0)
 
     @property
     def dimensions(self) -> int:
+        """The number of the modulation's parameters: three for v, and one for a power law's α."""
         return {"none": 0, "step": 3, "power_law": 4}[self.model]
 
     @property
     def forest_ruth(self) -> bool:
-        return self.integrator == "forest_ruth" or (
-            self.integrator is None and self.sampler == "paper"
-        )
+        """Whether HMC takes Forest–Ruth steps, and not leapfrog ones."""
+        if self.integrator is None:
+            return self.sampler == "paper"
+        return self.integrator == "forest_ruth"
 
 
 class PlantedModulation(Settings):
+    """`sky.simulate.modulation`: the amplitude at multipole ℓ is amplitude × (ℓ/pivot)^alpha.
+
+    Attributes
+    ----------
+    amplitude : float
+        A at the pivot, from 0 to 1.
+    lon_deg, lat_deg : float
+        The direction of the stronger side, in Galactic degrees.
+    lmax : int
+        The highest modulated multipole, from 3 to 512.
+    alpha : float, default 0
+        The index, from −4 to 0.
+    pivot : float, default 16
+        The multipole at which `amplitude` holds.
+    """
+
     amplitude: Annotated[Number, Field(ge=0, le=1)]
     lon_deg: Longitude
     lat_deg: Latitude
     lmax: Multipole
     alpha: Index = 0.0
-    pivot: Pivot = 16.0
+    pivot: Pivot = DEFAULT_PIVOT

@@ -4,7 +4,7 @@ import numpy as np
 
 from pycore.dipole.model.field import SkyModel
 from pycore.dipole.model.modulation import Parameters
-from pycore.dipole.settings import DipoleSettings
+from pycore.dipole.settings import DEFAULT_PIVOT, DipoleSettings
 from pycore.runtime.streams import stream
 from pycore.sky.geometry import from_galactic
 from pycore.sky.observation import Observation
@@ -18,12 +18,41 @@ def simulate(
     lat_deg: float,
     lmax: int,
     alpha: float = 0.0,
-    pivot: float = 16.0,
+    pivot: float = DEFAULT_PIVOT,
     seed: int,
 ) -> Observation:
-    """The sky that `pycore.simulate` draws from this seed, modulated by amplitude × (ℓ/pivot)^alpha up to lmax."""
+    """The sky that `pycore.simulate` draws from this seed, with a dipole modulation.
+
+    From ℓ = 2 to `lmax`, the amplitude at multipole ℓ is amplitude × (ℓ/pivot)^alpha.
+
+    Parameters
+    ----------
+    observation : Observation
+        Gives the mask, beam, noise and spectrum. Its map is not used.
+    amplitude : float
+        A at the pivot: the fraction by which fluctuations grow in the stronger direction.
+    lon_deg, lat_deg : float
+        That direction, in Galactic degrees.
+    lmax : int
+        The highest modulated multipole.
+    alpha : float, default 0
+        The index of the power law. With 0, the modulation is a step.
+    pivot : float, default 16
+        The multipole at which `amplitude` holds.
+    seed : int
+        Fixes the CMB and the noise.
+
+    Returns
+    -------
+    Observation
+        The simulated sky, seen in the same way.
+
+    Raises
+    ------
+    InputError
+        If the observation does not hold the CMB to lmax + 1.
+    """
     model = SkyModel(observation, DipoleSettings(lmax=lmax, pivot=pivot))
     vector = np.asarray(amplitude * from_galactic(lon_deg, lat_deg, observation.frame))
-    return observation.with_data(
-        model.draw_sky(model.fiducial, Parameters(vector, alpha), stream(seed, "sky"))[0]
-    )
+    pixels, _ = model.draw_sky(model.fiducial, Parameters(vector, alpha), stream(seed, "sky"))
+    return observation.with_data(pixels)

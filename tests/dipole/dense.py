@@ -22,85 +22,92 @@ def to_real(alm):
 def basis(lmax, vectors):
     _, ell, m = labels(lmax)
     theta, phi = healpy.vec2ang(vectors)
-    return np.array(
-        [to_real(row) for row in sph_harm_y(ell, m, theta[:, None], phi[:, None]).conj()]
-    )
+    values = sph_harm_y(ell, m, theta[:, None], phi[:, None]).conj()
+    return np.array([to_real(row) for row in values])
 
 
 def direction_matrices(lmax):
     """Multiplication by x, y and z, by a quadrature that is exact."""
     cosines, weights = reference.gauss(-1, 1, lmax + 2)
-    theta, phi = np.meshgrid(
-        np.arccos(cosines), np.linspace(0, 2 * np.pi, 2 * lmax + 3, endpoint=False), indexing="ij"
-    )
+    longitudes = np.linspace(0, 2 * np.pi, 2 * lmax + 3, endpoint=False)
+    theta, phi = np.meshgrid(np.arccos(cosines), longitudes, indexing="ij")
     vectors = healpy.ang2vec(theta.ravel(), phi.ravel())
-    values, areas = (
-        basis(lmax, vectors),
-        np.repeat(weights, 2 * lmax + 3) * 2 * np.pi / (2 * lmax + 3),
-    )
+    values = basis(lmax, vectors)
+    areas = np.repeat(weights, longitudes.size) * 2 * np.pi / longitudes.size
     return np.einsum("pi,pk,pj->kij", values, areas[:, None] * vectors, values, optimize=True)
 
 
 def operator(directions, lmax, pivot, vector, alpha):
     degrees = labels(lmax + 1)[0]
-    return (
-        np.eye(degrees.size)
-        + np.tensordot(vector, directions, 1) * (degrees <= lmax) * (degrees / pivot) ** alpha
-    )
+    shape = np.where(degrees <= lmax, (degrees / pivot) ** alpha, 0.0)
+    return np.eye(degrees.size) + np.tensordot(vector, directions, 1) * shape
+
+
+def unmodulated_covariance(observation, lmax):
+    """Between the kept pixels: the noise, and the CMB above lmax + 1."""
+    vectors = reference.directions(observation)
+    high = observation.signal_spectrum
+    high[: lmax + 2] = 0
+    noise = np.diag(observation.white_variance[observation.mask])
+    return reference.series(high, vectors @ vectors.T) + noise
 
 
 class Likelihood:
     """The likelihood with the field marginalised exactly."""
 
     def __init__(self, observation, lmax, pivot=16):
-        vectors, high = reference.directions(observation), observation.signal_spectrum
-        high[: lmax + 2] = 0
-        noise = reference.series(high, vectors @ vectors.T) + np.diag(
-            observation.white_variance[observation.mask]
-        )
-        self.degrees, self.lmax, self.pivot = labels(lmax + 1)[0], lmax, pivot
+        self.lmax = lmax
+        self.pivot = pivot
+        self.degrees = labels(lmax + 1)[0]
+        self.directions = direction_matrices(lmax + 1)
+        self.spectrum = observation.spectrum
+
+        vectors = reference.directions(observation)
+        noise = unmodulated_covariance(observation, lmax)
         response = basis(lmax + 1, vectors) * observation.transfer[self.degrees]
         weighted = response.T @ reference.marginalised_inverse(noise, vectors)
-        self.precision, self.projected = (
-            weighted @ response,
-            weighted @ observation.data[observation.mask],
-        )
-        self.directions, self.spectrum = direction_matrices(lmax + 1), observation.spectrum
+        self.precision = weighted @ response
+        self.projected = weighted @ observation.data[observation.mask]
 
     def root(self, vector, alpha, spectrum=None):
         spectrum = self.spectrum if spectrum is None else spectrum
-        return operator(self.directions, self.lmax, self.pivot, vector, alpha) * np.sqrt(
-            spectrum[self.degrees]
-        )
+        matrix = operator(self.directions, self.lmax, self.pivot, vector, alpha)
+        return matrix * np.sqrt(spectrum[self.degrees])
 
     def __call__(self, vector, alpha, spectrum=None):
         root = self.root(vector, alpha, spectrum)
-        inner, projected = (
-            np.eye(len(root)) + root.T @ self.precision @ root,
-            root.T @ self.projected,
-        )
+        inner = np.eye(len(root)) + root.T @ self.precision @ root
+        projected = root.T @ self.projected
         return (projected @ np.linalg.solve(inner, projected) - np.linalg.slogdet(inner)[1]) / 2
+
+    def fisher(self, alpha):
+        """F_ij = ½ tr(C⁻¹ ∂_i C C⁻¹ ∂_j C) at v = 0, in the space of the coefficients."""
+        variances = self.spectrum[self.degrees]
+        identity = np.eye(variances.size)
+        inverse = np.linalg.solve(identity + self.precision * variances, self.precision)
+        products = []
+        for axis in np.eye(3):
+            change = operator(self.directions, self.lmax, self.pivot, axis, alpha) - identity
+            half = change * variances
+            products.append(inverse @ (half + half.T))
+        return np.einsum("iab,jba->ij", products, products) / 2
 
     def posterior(self, alphas, alpha_weights, radial=10, polar=8):
         """Quadrature nodes (v, α), their weights under Prior 1, and ln B under Priors 1 to 3."""
-        (radii, radius_weights), (cosines, cosine_weights) = (
-            reference.gauss(0, 1, radial),
-            reference.gauss(-1, 1, polar),
-        )
-        grids = np.meshgrid(
-            alphas, radii, cosines, np.arange(2 * polar) * np.pi / polar, indexing="ij"
-        )
+        radii, radius_weights = reference.gauss(0, 1, radial)
+        cosines, cosine_weights = reference.gauss(-1, 1, polar)
+        longitudes = np.arange(2 * polar) * np.pi / polar
+        longitude_weights = np.full(longitudes.size, 1 / longitudes.size)
+        grids = np.meshgrid(alphas, radii, cosines, longitudes, indexing="ij")
         alpha, radius, cosine, phi = (grid.ravel() for grid in grids)
         volume = np.einsum(
-            "a,r,c,p->arcp", alpha_weights, radius_weights, cosine_weights / 2, np.ones(2 * polar)
+            "a,r,c,p->arcp", alpha_weights, radius_weights, cosine_weights / 2, longitude_weights
         )
-        vectors = (
-            healpy.ang2vec(np.arccos(cosine), phi)
-            * (radius * 0.5 * (self.pivot / 2) ** alpha)[:, None]
-        )
-        ln_ratio = np.array([self(*node) for node in zip(vectors, alpha, strict=True)]) - self(
-            np.zeros(3), 0
-        )
-        priors = volume.ravel() / (2 * polar) * np.array([3 * radius**2, 2 * radius, radius**0])
+
+        lengths = radius * 0.5 * (self.pivot / 2) ** alpha
+        vectors = healpy.ang2vec(np.arccos(cosine), phi) * lengths[:, None]
+        ln_likelihoods = np.array([self(*node) for node in zip(vectors, alpha, strict=True)])
+        ln_ratio = ln_likelihoods - self(np.zeros(3), 0)
+        priors = volume.ravel() * np.array([3 * radius**2, 2 * radius, radius**0])
         ln_factors = logsumexp(ln_ratio, b=priors, axis=1)
         return np.c_[vectors, alpha], priors[0] * np.exp(ln_ratio - ln_factors[0]), ln_factors

@@ -1,4 +1,4 @@
-"""The posterior with a free spectrum, by importance sampling of the exact likelihood in pixel space."""
+"""The posterior with a free spectrum, by importance sampling of the exact pixel likelihood."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,8 @@ from scipy.special import logsumexp, softmax
 from tests import reference
 from tests.dipole import dense
 
-BINS, SPECTRA_PER_VECTOR = 18, 40
+BINS = 18
+SPECTRA_PER_VECTOR = 40
 
 
 class Weighted(NamedTuple):
@@ -24,29 +25,23 @@ class FreeSpectrum:
     """Each ln C_ℓ is uniform from 0.01 to 100 times the given spectrum."""
 
     def __init__(self, observation, settings):
-        vectors, high, lmax = (
-            reference.directions(observation),
-            observation.signal_spectrum,
-            settings.lmax,
-        )
-        high[: lmax + 2] = 0
+        self.settings = settings
+        self.spectrum = observation.spectrum
+        self.degrees = dense.labels(settings.lmax + 1)[0]
+        self.directions = dense.direction_matrices(settings.lmax + 1)
+
+        # The combinations of pixels that hold no monopole or dipole.
+        vectors = reference.directions(observation)
         kept = null_space(np.c_[np.ones(len(vectors)), vectors].T).T
-        noise = reference.series(high, vectors @ vectors.T) + np.diag(
-            observation.white_variance[observation.mask]
-        )
-        self.degrees, self.directions = (
-            dense.labels(lmax + 1)[0],
-            dense.direction_matrices(lmax + 1),
-        )
-        self.response = kept @ dense.basis(lmax + 1, vectors) * observation.transfer[self.degrees]
-        self.noise, self.data = kept @ noise @ kept.T, kept @ observation.data[observation.mask]
-        self.settings, self.spectrum = settings, observation.spectrum
+        basis = dense.basis(settings.lmax + 1, vectors)
+        self.response = kept @ basis * observation.transfer[self.degrees]
+        self.noise = kept @ dense.unmodulated_covariance(observation, settings.lmax) @ kept.T
+        self.data = kept @ observation.data[observation.mask]
 
     def ln_likelihoods(self, vector, alpha, ln_factors):
         lmax = self.settings.lmax
-        root = self.response @ dense.operator(
-            self.directions, lmax, self.settings.pivot, vector, alpha
-        )
+        operator = dense.operator(self.directions, lmax, self.settings.pivot, vector, alpha)
+        root = self.response @ operator
         columns = [
             root[:, self.degrees == ell] * np.sqrt(self.spectrum[ell]) for ell in range(2, lmax + 2)
         ]
@@ -66,15 +61,11 @@ class FreeSpectrum:
             shape = size, SPECTRA_PER_VECTOR
             bins = np.stack([rng.choice(BINS, shape, p=each) for each in chances], axis=-1)
             ln_factors = np.log(100) * (2 * (bins + rng.random(bins.shape)) / BINS - 1)
-            alphas, vectors = (
-                rng.uniform(*self.settings.indices, size),
-                rng.standard_normal((size, 3)),
-            )
-            lengths = (
-                0.5 * (self.settings.pivot / 2) ** alphas * np.cbrt(rng.random(size))
-                if modulated
-                else 0.0
-            )
+            alphas = rng.uniform(*self.settings.alpha_ends, size)
+            vectors = rng.standard_normal((size, 3))
+            lengths = 0.0
+            if modulated:
+                lengths = 0.5 * (self.settings.pivot / 2) ** alphas * np.cbrt(rng.random(size))
             vectors *= (lengths / np.linalg.norm(vectors, axis=1))[:, None]
             ln_weights = np.array(list(map(self.ln_likelihoods, vectors, alphas, ln_factors)))
             ln_weights -= np.log(BINS * chances[np.arange(len(chances)), bins]).sum(axis=-1)
@@ -91,5 +82,6 @@ class FreeSpectrum:
 
     def posterior(self, count, rng):
         """Weighted draws of the modulated model, and ln B."""
-        modulated, isotropic = (self.sample(count, rng, modulated=each) for each in (True, False))
+        modulated = self.sample(count, rng, modulated=True)
+        isotropic = self.sample(count, rng, modulated=False)
         return modulated, logsumexp(modulated.ln_weights) - logsumexp(isotropic.ln_weights)

@@ -10,9 +10,11 @@ import pytest
 
 import pycore
 from pycore.dipole import DipoleSettings, constraints
-from pycore.dipole.model.modulation import ModulatedField, Parameters, prior_radius
+from pycore.dipole.model.modulation import Modulation, Parameters
+from pycore.dipole.model.vector_prior import prior_radius
 from pycore.dipole.report import chains, tables
-from pycore.inference.convergence import Convergence, spectrum_rhat_limit, spectrum_shortfalls
+from pycore.dipole.sampling.goals import spectrum_rhat_limit, spectrum_shortfalls
+from pycore.inference.convergence import Convergence
 
 DRAWS = 4, 250
 
@@ -24,17 +26,16 @@ def stored():
 
 def posterior(stored, mean, sd, *, alpha=None, seed=0):
     """A Gaussian likelihood in v, and in α if its mean and sd are given, under Prior 1."""
-    rng, size = np.random.default_rng(seed), 200_000 if np.max(sd) > 0.04 or alpha else 2000
+    rng = np.random.default_rng(seed)
+    size = 200_000 if np.max(sd) > 0.04 or alpha else 2000
     alphas = np.zeros(size) if alpha is None else rng.normal(*alpha, size)
     radii = 0.5 * 8 ** np.clip(alphas, -2, 0)
-    vectors = (
-        rng.uniform(-1, 1, (size, 3)) * radii[:, None]
-        if np.isinf(sd).all()
-        else rng.normal(mean, sd, (size, 3))
-    )
-    kept = np.flatnonzero(
-        (np.linalg.norm(vectors, axis=1) < radii) & (alphas >= -2) & (alphas <= 0)
-    )[: np.prod(DRAWS)]
+    if np.isinf(sd).all():
+        vectors = rng.uniform(-1, 1, (size, 3)) * radii[:, None]
+    else:
+        vectors = rng.normal(mean, sd, (size, 3))
+    is_allowed = (np.linalg.norm(vectors, axis=1) < radii) & (alphas >= -2) & (alphas <= 0)
+    kept = np.flatnonzero(is_allowed)[: np.prod(DRAWS)]
     spectrum = stored.fiducial_spectrum * np.exp(0.3 * rng.standard_normal((*DRAWS, 8)))
     return replace(
         stored,
@@ -54,13 +55,15 @@ def printed(result, capsys):
 
 def test_amplitude_is_honest_on_isotropic_skies_and_unbiased_on_modulated_ones(stored):
     noise = np.random.default_rng(1).normal(0, 0.02, (200, 3))
-    null, found = (
-        [
-            constraints.amplitude(posterior(stored, truth + each, 0.02, seed=seed))
+
+    def estimates(truth):
+        return [
+            posterior(stored, truth + each, 0.02, seed=seed).amplitude_estimate
             for seed, each in enumerate(noise)
         ]
-        for truth in (np.zeros(3), np.array([0, 0.12, 0]))
-    )
+
+    null = estimates(np.zeros(3))
+    found = estimates(np.array([0, 0.12, 0]))
     assert {each.kind for each in null + found} == {"measured"}
     assert np.mean([each.value <= each.error for each in null]) > 0.68
     assert np.mean([each.is_detection for each in null]) < 0.05
@@ -71,9 +74,9 @@ def test_amplitude_is_honest_on_isotropic_skies_and_unbiased_on_modulated_ones(s
 def test_one_amplitude_is_printed_with_its_error(stored, capsys):
     result = posterior(stored, [0.2, 0, 0], 0.02)
     text = printed(result, capsys)
-    assert text.splitlines()[1] == "  amplitude A = {0.value:.3f} +- {0.error:.3f}".format(
-        constraints.amplitude(result)
-    )
+    estimate = result.amplitude_estimate
+    assert text.splitlines()[1] == f"  amplitude A = {estimate.value:.3f} +- {estimate.error:.3f}"
+    assert "with A uniform (Prior 3)" in text
     assert text.count("amplitude") == 1
     assert tables.summarise(result)["caveats"] == []
 
@@ -98,10 +101,8 @@ def test_the_prior_alone_measures_nothing(stored, capsys, alpha):
 def test_a_free_axis_leaves_the_other_two_measured(stored):
     result = posterior(stored, 0, [0.05, 0.05, 1])
     assert constraints.amplitude(result).kind == "unconstrained"
-    assert [abs(each.axis[2]) < 0.1 for each in constraints.measured_components(result)] == [
-        True,
-        True,
-    ]
+    components = constraints.measured_components(result)
+    assert [abs(each.axis[2]) < 0.1 for each in components] == [True, True]
 
 
 def test_a_free_axis_hides_no_modulation_across_it(stored):
@@ -113,9 +114,8 @@ def test_a_free_axis_hides_no_modulation_across_it(stored):
 def test_a_loose_index_hides_no_modulation(stored):
     result = posterior(stored, 0, 1e-4, alpha=(-1, 0.5))
     at_quadrupole = np.random.default_rng(0).normal([0.3, 0, 0], 0.03, result.vector.shape)
-    assert constraints.amplitude(
-        replace(result, vector=at_quadrupole * 8 ** result.alpha[..., None])
-    ).is_detection
+    at_pivot = at_quadrupole * 8 ** result.alpha[..., None]
+    assert replace(result, vector=at_pivot).amplitude_estimate.is_detection
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,8 @@ def test_an_index_on_an_end_of_its_prior_is_a_limit(stored, length, alpha, kind)
 
 
 def test_multipoles_on_their_bounds_are_named(stored):
-    result, rng = posterior(stored, 0, 0.02), np.random.default_rng(0)
+    result = posterior(stored, 0, 0.02)
+    rng = np.random.default_rng(0)
     factors = [
         100 ** rng.uniform(-1, 1, DRAWS),
         0.01 * np.exp(rng.exponential(0.3, DRAWS)),
@@ -143,13 +144,8 @@ def test_multipoles_on_their_bounds_are_named(stored):
     ]
     result.spectrum[..., 2:5] = stored.fiducial_spectrum[2:5] * np.dstack(factors)
     summary = json.loads(json.dumps(tables.summarise(result)))
-    assert summary["cl_kind"][2:] == [
-        "unconstrained",
-        "upper_limit",
-        "lower_limit",
-        "measured",
-        "measured",
-    ]
+    kinds = ["unconstrained", "upper_limit", "lower_limit", "measured", "measured"]
+    assert summary["cl_kind"][2:] == kinds
     assert len(summary["caveats"]) == 3
 
 
@@ -164,17 +160,21 @@ def test_chains_have_the_right_longitude_across_zero_and_the_priors_ranges(store
 
 def test_a_flat_prior_ends_where_the_modulation_is_singular():
     settings = DipoleSettings(lmax=9, prior="flat", model="power_law")
-    modulated, edge = ModulatedField(settings), np.array([0, prior_radius(settings, -1.0), 0])
-    assert [
-        np.isfinite(modulated.energy(Parameters(share * edge, -1.0))) for share in (0.999, 1.001)
-    ] == [True, False]
+    modulation = Modulation(settings)
+    edge = np.array([0, prior_radius(settings, -1.0), 0])
+    assert np.isfinite(modulation.energy(Parameters(0.999 * edge, -1.0)))
+    assert not np.isfinite(modulation.energy(Parameters(1.001 * edge, -1.0)))
+
+
+def test_the_kernels_ball_has_the_priors_radius():
+    settings = DipoleSettings(lmax=9, model="power_law")
+    vector, alpha = Modulation(settings).locate(np.array([1e4, 0, 0, 0.7]))[0]
+    assert np.linalg.norm(vector) == pytest.approx(prior_radius(settings, alpha))
 
 
 def test_format_1_had_the_uniform_prior(stored):
-    assert (stored.settings.spectrum_prior, DipoleSettings().spectrum_prior) == (
-        "uniform",
-        "log_uniform",
-    )
+    assert stored.settings.spectrum_prior == "uniform"
+    assert DipoleSettings().spectrum_prior == "log_uniform"
 
 
 def test_a_log_uniform_prior_cannot_start_at_zero():

@@ -1,7 +1,7 @@
 import healpy
 import numpy as np
 import pytest
-from scipy import stats
+from scipy.special import exprel
 
 import pycore
 from pycore import dipole
@@ -16,7 +16,8 @@ from pycore.sky.spectrum import builtin_spectrum
 from tests.dipole import dense
 from tests.skies import make_sky
 
-SPECTRUM, DEGREES = builtin_spectrum("wmap7")[:8], dense.labels(7)[0]
+SPECTRUM = builtin_spectrum("wmap7")[:8]
+DEGREES = dense.labels(7)[0]
 
 
 def covariance(vector):
@@ -31,31 +32,33 @@ def test_harmonic_dipole_is_the_transform_of_the_field():
 
 
 def test_second_order_correction_is_the_extra_power():
-    power = np.bincount(DEGREES, covariance(np.array([0.1, 0.2, -0.2])).diagonal())[2:7] / (
-        2 * np.arange(2, 7) + 1
-    )
+    variances = covariance(np.array([0.1, 0.2, -0.2])).diagonal()
+    power = np.bincount(DEGREES, variances)[2:7] / (2 * np.arange(2, 7) + 1)
     correction = derived.second_order_correction(SPECTRUM, 0.3 * shape(6, 4, -0.7))
     np.testing.assert_allclose(correction[2:], power / SPECTRUM[2:7] - 1)
 
 
 def test_biposh_coefficients_are_the_clebsch_gordan_sums():
-    vector, ell = np.array([0, 0, 0.2]), 4
-    degrees, orders = (each[dense.labels(7)[1] >= 2] for each in dense.labels(7)[1:])
-    matrix, m = covariance(vector)[: degrees.size, : degrees.size], np.arange(ell + 1)
-    pairs = matrix[
-        np.flatnonzero(degrees == ell), np.flatnonzero((degrees == ell + 1) & (orders <= ell))
-    ]
+    vector = np.array([0, 0, 0.2])
+    ell = 4
+    _, degrees, orders = dense.labels(7)
+    orders = orders[degrees >= 2]
+    degrees = degrees[degrees >= 2]
+    rows = np.flatnonzero(degrees == ell)
+    columns = np.flatnonzero((degrees == ell + 1) & (orders <= ell))
+    pairs = covariance(vector)[rows, columns]
+
     # ⟨ℓ m, ℓ+1 −m | 1 0⟩, and a_ℓ,−m = (−1)^m a*_ℓm.
-    clebsch = (-1.0) ** (ell - m) * np.sqrt(
-        3 * ((ell + 1) ** 2 - m**2) / ((ell + 1) * (2 * ell + 1) * (2 * ell + 3))
-    )
+    m = np.arange(ell + 1)
+    squares = 3 * ((ell + 1) ** 2 - m**2) / ((ell + 1) * (2 * ell + 1) * (2 * ell + 3))
+    clebsch = (-1.0) ** (ell - m) * np.sqrt(squares)
     expected = np.sum(np.where(m, 2, 1) * (-1.0) ** m * clebsch * pairs)
     factor = derived.biposh_shape_factor(SPECTRUM, shape(6, 4, -0.7))[ell]
     assert factor * derived.harmonic_dipole(vector)[0].real == pytest.approx(expected)
     assert derived.biposh_isotropic(SPECTRUM)[3] == pytest.approx(-np.sqrt(7) * SPECTRUM[3])
 
 
-def test_forecast_is_the_papers():
+def test_forecast_is_that_of_shaikh_et_al():
     sky = pycore.Observation.from_arrays(np.zeros(12 * 128**2), fwhm_arcmin=10, noise_rms_uK=2)
     for lmax, pivot, alpha, sd in (64, 16, 0, 0.039), (256, 32, -0.7, 0.023):
         forecast = derived.forecast_sd(sky, shape(lmax, pivot, alpha)) * np.sqrt(4 * np.pi / 3)
@@ -65,7 +68,9 @@ def test_forecast_is_the_papers():
 @pytest.mark.parametrize("centre", [0, 0.03, 2])
 def test_amplitude_density_is_noncentral_chi(centre):
     values = np.linspace(0.001, centre + 0.1, 200)
-    expected = stats.ncx2.pdf((values / 0.02) ** 2, 3, (centre / 0.02) ** 2) * 2 * values / 0.02**2
+    gaussian = np.exp(-((values - centre) ** 2) / (2 * 0.02**2))
+    over_directions = exprel(-2 * values * centre / 0.02**2)
+    expected = np.sqrt(2 / np.pi) * values**2 / 0.02**3 * gaussian * over_directions
     np.testing.assert_allclose(derived.amplitude_density(values, centre, 0.02), expected, atol=1e-9)
 
 

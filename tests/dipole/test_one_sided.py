@@ -12,10 +12,10 @@ from pycore.calibration.battery import Battery
 from pycore.calibration.pipeline import requests_of
 from pycore.dipole import DipoleSettings, NotConverged, constraints
 from pycore.dipole.model.modulation import Parameters
-from pycore.dipole.quadratic.statistic import ln_mean_in_ball
+from pycore.dipole.quadratic.ball_integral import ln_mean_in_ball
 from pycore.dipole.sampling import marginal
-from pycore.dipole.sampling.chain import Problem, stack
-from pycore.dipole.sampling.gibbs import GibbsSampler
+from pycore.dipole.sampling.chain import Problem, joined
+from pycore.dipole.sampling.schedule import samplers
 from pycore.inference.convergence import Convergence
 from tests import reference
 from tests.dipole.free_spectrum import FreeSpectrum
@@ -62,13 +62,13 @@ def test_an_isotropic_one_sided_sky_does_not_favour_modulation(short_run, exact)
 
 
 def test_one_sided_posterior_is_exact_and_mixes(sky, short_run, exact):
-    weights, nodes = softmax(exact[0].ln_weights), np.c_[exact[0].vectors, exact[0].ln_factors]
+    weights = softmax(exact[0].ln_weights)
+    nodes = np.c_[exact[0].vectors, exact[0].ln_factors]
     draws = np.dstack([short_run.vector, np.log(short_run.spectrum[..., 2:9] / sky.spectrum[2:9])])
-    # The exact share below each quartile of the draws. 50 effective draws and the reference's own noise give σ ≈ 0.07.
-    for share in 0.25, 0.5, 0.75:
-        np.testing.assert_allclose(
-            weights @ (nodes < np.quantile(draws, share, axis=(0, 1))), share, atol=0.2
-        )
+    # 50 effective draws and the reference's own noise give each probability σ ≈ 0.07.
+    for probability in 0.25, 0.5, 0.75:
+        is_below = nodes < np.quantile(draws, probability, axis=(0, 1))
+        np.testing.assert_allclose(weights @ is_below, probability, atol=0.2)
     assert short_run.convergence.ess > 60
 
 
@@ -78,37 +78,33 @@ def test_a_spectrum_that_has_not_converged_is_a_shortfall(short_run):
 
 
 def test_stand_in_follows_the_exact_bayes_factor_and_the_uniform_priors_bias(sky, exact):
-    default, uniform = (
-        Battery(
-            sky, requests_of(dipole=DipoleSettings(lmax=8, spectrum_prior=prior)), seed=0
-        ).measure(sky.data)[0]
-        for prior in ("log_uniform", "uniform")
-    )
-    assert default == pytest.approx(exact[1], abs=0.5)
-    volumes = exact[0].ln_factors.sum(
-        axis=1
-    )  # ln of the uniform prior's density over the default's
-    pull = (
-        softmax(exact[0].ln_weights + volumes) @ exact[0].vectors
-        - softmax(exact[0].ln_weights) @ exact[0].vectors
-    )
-    assert pull[2] < 0 < uniform - default
+    def stand_in(prior):
+        requests = requests_of(dipole=DipoleSettings(lmax=8, spectrum_prior=prior))
+        return Battery(sky, requests, seed=0).measure(sky.data)[0]
+
+    draws, ln_bayes_factor = exact
+    default = stand_in("log_uniform")
+    assert default == pytest.approx(ln_bayes_factor, abs=0.5)
+
+    # ln of the uniform prior's density over the default's.
+    ln_volumes = draws.ln_factors.sum(axis=1)
+    pull = (softmax(draws.ln_weights + ln_volumes) - softmax(draws.ln_weights)) @ draws.vectors
+    assert pull[2] < 0 < stand_in("uniform") - default
 
 
 @pytest.mark.parametrize("slope", [(0, 0, 0), (3, -2, 1), (30, 0, 25)])
 @pytest.mark.parametrize("curvatures", [(1e-6, 1e-6, 1e-6), (150, 100, 0.5), (300, 300, 300)])
 def test_mean_in_ball_equals_quadrature(slope, curvatures):
-    (radii, radial), (cosines, polar) = reference.gauss(0, 0.5, 40), reference.gauss(-1, 1, 40)
-    radius, cosine, phi = (
-        each.ravel() for each in np.meshgrid(radii, cosines, np.arange(60) / 30, indexing="ij")
-    )
+    radii, radial = reference.gauss(0, 0.5, 40)
+    cosines, polar = reference.gauss(-1, 1, 40)
+    grids = np.meshgrid(radii, cosines, np.arange(60) / 30, indexing="ij")
+    radius, cosine, phi = (grid.ravel() for grid in grids)
     points = healpy.ang2vec(np.arccos(cosine), np.pi * phi) * radius[:, None]
     weights = np.repeat(np.outer(radial * radii**2, polar), 60)
     expected = logsumexp(points @ slope - points**2 @ curvatures / 2, b=weights / weights.sum())
     turn = stats.special_ortho_group.rvs(3, random_state=0)
-    assert ln_mean_in_ball(turn @ slope, turn * curvatures @ turn.T, 0.5) == pytest.approx(
-        expected, abs=0.03
-    )
+    ln_mean = ln_mean_in_ball(turn @ slope, turn * curvatures @ turn.T, 0.5)
+    assert ln_mean == pytest.approx(expected, abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -122,38 +118,34 @@ def test_mean_in_ball_equals_quadrature(slope, curvatures):
 )
 def test_marginal_gradient_equals_finite_differences(sky, monkeypatch, options, fixed):
     monkeypatch.setattr(marginal, "DRAW_ACCURACY", 1e-7)
-    problem, rng = Problem(sky, DipoleSettings(lmax=8, **options)), np.random.default_rng(0)
-    move, chain = marginal.MarginalMove(problem, fixed), problem.start(rng, 0.1)
+    problem = Problem(sky, DipoleSettings(lmax=8, **options))
+    rng = np.random.default_rng(0)
+    move = marginal.MarginalMove(problem, fixed)
+    chain = problem.start(rng, 0.1)
     point = move.coordinates.point(chain)
     np.testing.assert_allclose(move.coordinates.place(point).spectrum, chain.spectrum)
     auxiliary = move.draw_auxiliary(move.coordinates.place(point), rng)
-    ahead, behind = (
-        np.array(
-            [
-                move.energy_and_gradient(point + step, auxiliary)[0]
-                for step in size * np.eye(point.size)
-            ]
-        )
-        for size in (1e-4, -1e-4)
-    )
-    np.testing.assert_allclose(
-        move.energy_and_gradient(point, auxiliary)[1], (ahead - behind) / 2e-4, atol=2e-3
-    )
+    steps = 1e-4 * np.eye(point.size)
+    ahead = np.array([move.energy_and_gradient(point + step, auxiliary)[0] for step in steps])
+    behind = np.array([move.energy_and_gradient(point - step, auxiliary)[0] for step in steps])
+    gradient = move.energy_and_gradient(point, auxiliary)[1]
+    np.testing.assert_allclose(gradient, (ahead - behind) / 2e-4, atol=2e-3)
 
 
 def test_a_sky_with_no_information_gives_back_the_prior_quickly():
-    blind, rng = make_sky(4, masked=False, rms=1e5), np.random.default_rng(0)
-    sampler = GibbsSampler(Problem(blind, DipoleSettings(lmax=8, warmup=30)))
+    blind = make_sky(4, masked=False, rms=1e5)
+    rng = np.random.default_rng(0)
+    sampler = samplers(Problem(blind, DipoleSettings(lmax=8, warmup=30)))[0]
     chain = sampler.warm_up(rng)[0]
-    record = stack([sampler.advance(chain, [], rng) for _ in range(300)])
-    shares = np.log(100 * record.spectrum / blind.spectrum[2:9]) / np.log(1e4)
-    assert Convergence.of(shares.reshape(2, 150, -1)).ess > 30
-    assert stats.kstest(shares[::6].ravel(), "uniform").pvalue > 1e-3
-    assert (
-        stats.kstest((2 * np.linalg.norm(record.vector[::6], axis=1)) ** 3, "uniform").pvalue > 1e-3
-    )
+    record = joined([sampler.advance(chain, [], rng) for _ in range(300)])
+
+    fractions = np.log(100 * record.spectrum / blind.spectrum[2:9]) / np.log(1e4)
+    assert Convergence.of(fractions.reshape(2, 150, -1)).ess > 30
+    assert stats.kstest(fractions[::6].ravel(), "uniform").pvalue > 1e-3
+    enclosed_volumes = (2 * np.linalg.norm(record.vector[::6], axis=1)) ** 3
+    assert stats.kstest(enclosed_volumes, "uniform").pvalue > 1e-3
 
 
 def test_a_galactic_mask_needs_no_marginal_move():
     usual = Problem(make_sky(16), DipoleSettings(lmax=16))
-    assert not marginal.is_needed(usual.view, usual.settings)
+    assert not marginal.is_needed(usual.mode_counts, usual.settings)

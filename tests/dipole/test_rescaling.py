@@ -14,13 +14,16 @@ from tests.skies import make_sky
 def test_rescaling_alone_samples_the_exact_posterior(prior, exponent):
     sky = make_sky(4, fwhm_arcmin=1500, rms=100)
     settings = DipoleSettings(lmax=3, spectrum_prior=prior, spectrum_bounds=(0.01, 10))
-    problem, rng = Problem(sky, settings), np.random.default_rng(0)
-    parameters, rescaling = Parameters(np.array([0.2, -0.3, 0.25]), 0.0), Rescaling(problem)
+    problem = Problem(sky, settings)
+    rng = np.random.default_rng(0)
+    parameters = Parameters(np.array([0.2, -0.3, 0.25]), 0.0)
+    rescaling = Rescaling(problem)
     assert rescaling.multipoles.tolist() == [2, 3]
 
-    spectrum, draws = problem.model.fiducial.copy(), []
+    spectrum = problem.model.fiducial.copy()
+    draws = []
     for _ in range(1500):
-        alm = problem.model.draw_given_data(problem.inverse, spectrum, parameters, rng)
+        alm = problem.model.draw_given_data(sky, spectrum, parameters, rng)
         rescaling.move(alm, spectrum, parameters, rng)
         draws.append(np.log(spectrum[2:4] / sky.spectrum[2:4]))
 
@@ -28,9 +31,8 @@ def test_rescaling_alone_samples_the_exact_posterior(prior, exponent):
     axis = np.log(0.01) + np.log(1000) * (np.arange(30) + 0.5) / 30
     grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
     spectra = sky.spectrum[:5] * np.exp(np.pad(grid, ((0, 0), (2, 1))))
-    weights = softmax(
-        [likelihood(*parameters, each) for each in spectra] + exponent * grid.sum(axis=1)
-    )
+    ln_likelihoods = [likelihood(*parameters, each) for each in spectra]
+    weights = softmax(ln_likelihoods + exponent * grid.sum(axis=1))
     mean = weights @ grid
     sd = np.sqrt(weights @ (grid - mean) ** 2)
     np.testing.assert_array_less(np.abs(np.mean(draws, axis=0) - mean), 0.2 * sd)

@@ -1,49 +1,62 @@
-"""The sky's harmonic coefficients: drawn from the model, and drawn given the data."""
+"""The field, which is the full sky's coefficients: drawn from the model, and drawn given a map."""
 
 import numpy as np
 
 from pycore.arrays import Complex, Real
-from pycore.dipole.model.modulation import ModulatedField, Parameters
+from pycore.dipole.model.modulation import Modulation, Parameters
 from pycore.dipole.settings import DipoleSettings
 from pycore.errors import InputError
 from pycore.sky import harmonics
+from pycore.sky.instrument import Instrument
 from pycore.sky.observation import Observation
 from pycore.sky.simulate import noisy_map
-from pycore.sky.solver.inverse_covariance import InverseCovariance, Signal
+from pycore.sky.solver.inverse_covariance import Signal
 
-# A bound on a draw's error along its worst direction, in σ of the field's prior, which is all that a sweep uses it in.
+# A bound on a draw's error along its worst direction. It is in σ of the field's prior, which is
+# all that a sweep uses the field in.
 DRAW_ACCURACY = 0.1
 
 
 class SkyModel:
-    """Coefficients reach the observation's lmax. The `low` ones, to lmax + 1, are those that modulation touches."""
+    """A modulated sky, as an instrument sees it.
 
-    def __init__(self, observation: Observation, settings: DipoleSettings) -> None:
-        require_resolved(observation, settings.lmax)
-        self.observation, self.modulated = observation, ModulatedField(settings)
-        self.degrees = harmonics.degrees_and_orders(observation.lmax)[0]
+    Coefficients are in µK and spectra in µK², and both run from ℓ = 0 to the instrument's lmax.
+
+    Attributes
+    ----------
+    degrees, transfer : ndarray
+        Each coefficient's ℓ, and its beam times pixel window.
+    low : ndarray of int
+        The coefficients that the modulation touches: those to the settings' lmax + 1.
+    fiducial : ndarray
+        The given spectrum.
+    """
+
+    def __init__(self, instrument: Instrument, settings: DipoleSettings) -> None:
+        require_resolved(instrument, settings.lmax)
+        self.instrument = instrument
+        self.modulation = Modulation(settings)
+        self.degrees = harmonics.degrees_and_orders(instrument.lmax)[0]
         self.low = np.flatnonzero(self.degrees <= settings.lmax + 1)
-        self.transfer = observation.transfer[self.degrees]
-        self.fiducial = observation.spectrum[: observation.lmax + 1]
+        self.transfer = instrument.transfer[self.degrees]
+        self.fiducial = instrument.spectrum[: instrument.lmax + 1]
 
     def draw_sky(
         self, spectrum: Real, parameters: Parameters, rng: np.random.Generator
     ) -> tuple[Real, Complex]:
         """A map that is zero where masked, and the modulated coefficients in it."""
         alm = harmonics.draw_alm(spectrum, rng)
-        alm[self.low] = self.modulated.modulate(alm[self.low], parameters)
-        return noisy_map(self.observation, self.transfer * alm, rng), alm
+        alm[self.low] = self.modulation.apply(alm[self.low], parameters)
+        return noisy_map(self.instrument, self.transfer * alm, rng), alm
 
     def covariance(self, spectrum: Real, parameters: Parameters) -> Signal:
-        """Multiplies coefficients by the modulated sky's covariance."""
+        """Multiplies coefficients by the modulated sky's covariance, (I + M) C_ℓ (I + M)ᵀ."""
         variances = spectrum[self.degrees]
 
         def multiply(alm: Complex) -> Complex:
             result = variances * alm
-            low = variances[self.low] * self.modulated.modulate(
-                alm[self.low], parameters, transposed=True
-            )
-            result[self.low] = self.modulated.modulate(low, parameters)
+            low = self.modulation.apply(alm[self.low], parameters, transposed=True)
+            result[self.low] = self.modulation.apply(variances[self.low] * low, parameters)
             return result
 
         return multiply
@@ -55,25 +68,27 @@ class SkyModel:
 
     def draw_given_data(
         self,
-        inverse: InverseCovariance,
+        observation: Observation,
         spectrum: Real,
         parameters: Parameters,
         rng: np.random.Generator,
     ) -> Complex:
-        """An exact draw, whatever the last one was: a fresh sky, plus the Wiener filter of the data less its map."""
+        """A constrained realisation: a new sky plus the Wiener filter of the data less its map."""
         pixels, alm = self.draw_sky(spectrum, parameters, rng)
-        signal = self.observed_covariance(spectrum, parameters)
-        filtered = inverse.filter(
-            self.observation.data - pixels, accuracy=DRAW_ACCURACY, signal=signal
+        filtered = observation.workspace.inverse.filter(
+            observation.data - pixels,
+            accuracy=DRAW_ACCURACY,
+            signal=self.observed_covariance(spectrum, parameters),
         )
         return alm + self.covariance(spectrum, parameters)(filtered)
 
 
-def require_resolved(observation: Observation, lmax: int) -> None:
-    highest = min(observation.lmax - 1, 3 * observation.nside - 1)
+def require_resolved(instrument: Instrument, lmax: int) -> None:
+    """Raise InputError unless the map and spectrum hold all that a modulation to lmax touches."""
+    highest = min(instrument.lmax - 1, 3 * instrument.nside - 1)
     if lmax > highest:
         raise InputError(
             f"the modulation's lmax is {lmax}, but this map holds the CMB only to l = {highest}"
         )
-    if np.any(observation.spectrum[2 : lmax + 2] <= 0):
+    if np.any(instrument.spectrum[2 : lmax + 2] <= 0):
         raise InputError(f"the spectrum must be positive up to l = {lmax + 1}")

@@ -1,10 +1,15 @@
-"""The modulation operator, and the density of a modulated field. csrc/trajectory.h defines the coordinates."""
+"""The modulation operator I + M, and the density of a modulated field.
+
+M multiplies each multipole by f(ℓ), and then the sky by v·n (Shaikh et al. 2019, section 2).
+
+A *position* is the sampler's four coordinates for v and α, which csrc/trajectory.h defines. An
+*energy* is minus the logarithm of a density.
+"""
 
 from typing import NamedTuple
 
 import healpy
 import numpy as np
-from scipy.linalg import eigvalsh_tridiagonal
 
 from pycore.arrays import Complex, Real
 from pycore.dipole.settings import DipoleSettings
@@ -13,16 +18,20 @@ from pycore.runtime.storage import stored
 from pycore.runtime.threads import thread_count
 from pycore_kernels.modulation import Kernel
 
+# Three coordinates for v and one for α. Those that a model lacks stay at zero.
+POSITION_SIZE = 4
+
 
 @stored
 class Parameters(NamedTuple):
+    """A modulation: the vector v at the pivot, in the map's frame, and the index α."""
+
     vector: Real
-    """In the map's frame, at the pivot."""
     alpha: float
 
 
 class State(NamedTuple):
-    """A point in the sampler's coordinates, with minus the logarithm of its density."""
+    """A position, with its energy and that energy's gradient."""
 
     position: Real
     energy: float
@@ -33,79 +42,76 @@ ISOTROPIC = Parameters(np.zeros(3), 0.0)
 
 
 def shape(lmax: int, pivot: float, alpha: float | Real) -> Real:
-    """f(ℓ) for ℓ ≤ lmax + 1, along the last axis."""
+    """f(ℓ) from ℓ = 0 to lmax + 1, along a last axis that is added to those of `alpha`."""
     ell = np.arange(lmax + 2)
-    return ((ell >= 2) & (ell <= lmax)) * (np.maximum(ell, 1) / pivot) ** np.asarray(alpha)[
-        ..., None
-    ]
+    power_law = (np.maximum(ell, 1) / pivot) ** np.asarray(alpha)[..., None]
+    return np.where((ell >= 2) & (ell <= lmax), power_law, 0.0)
 
 
-def ball_radius(pivot: float, alpha: float | Real) -> Real:
-    """The largest amplitude at the pivot for which A(ℓ) ≤ ½ at every ℓ."""
-    return 0.5 * (pivot / 2) ** np.asarray(alpha)
+class Modulation:
+    """I + M, on coefficients in µK with the band limit lmax + 1.
 
-
-def prior_radius(settings: DipoleSettings, alpha: float) -> float:
-    """The largest amplitude that the prior allows. A flat prior ends where I + M is singular, which m = 0 is first."""
-    if settings.prior == "ball":
-        return float(ball_radius(settings.pivot, alpha))
-    ell, weights = np.arange(3, settings.lmax + 1), shape(settings.lmax, settings.pivot, alpha)
-    couplings = ell * np.sqrt(weights[ell - 1] * weights[ell] / (4 * ell**2 - 1))
-    return float(1 / eigvalsh_tridiagonal(np.zeros(ell.size + 1), couplings)[-1])
-
-
-class ModulatedField:
-    """Fields have the band limit lmax + 1. Densities are of the field and spectrum last given to `condition_on`."""
+    Densities are those of the field and the spectrum that were last given to `condition_on`.
+    """
 
     def __init__(self, settings: DipoleSettings) -> None:
-        self.lmax, self._pivot = settings.lmax, settings.pivot
-        self._last_shape = np.nan, np.empty(0)
+        self.lmax = settings.lmax
         self.size = healpy.Alm.getsize(self.lmax + 1)
-        self._inverse_spectrum, self._power = np.zeros(self.lmax + 2), np.zeros(self.lmax + 2)
+        self._pivot = settings.pivot
+        self._last_alpha = np.nan
+        self._last_shape = np.empty(0)
+
+        # The kernel keeps these arrays: it reads the first two, and writes the others.
         ln_multipole = np.log(np.maximum(np.arange(self.lmax + 2), 1) / settings.pivot)
-        arrays = ln_multipole, self._inverse_spectrum, np.zeros(self.lmax + 2), self._power
-        self._kernel = Kernel(*arrays, *settings.indices, settings.prior == "ball")
+        self._inverse_spectrum = np.zeros(self.lmax + 2)
+        kernel_shape = np.zeros(self.lmax + 2)
+        self._power = np.zeros(self.lmax + 2)
+        has_ball = settings.prior == "ball"
+        self._kernel = Kernel(
+            ln_multipole,
+            self._inverse_spectrum,
+            kernel_shape,
+            self._power,
+            *settings.alpha_ends,
+            has_ball,
+        )
 
     def shape(self, alpha: float) -> Real:
-        if alpha != self._last_shape[0]:  # a solve asks for the same one at each iteration
-            self._last_shape = alpha, shape(self.lmax, self._pivot, alpha)
-        return self._last_shape[1]
+        """f(ℓ) from ℓ = 0 to lmax + 1."""
+        # A solve asks for the same one at each iteration.
+        if alpha != self._last_alpha:
+            self._last_alpha = alpha
+            self._last_shape = shape(self.lmax, self._pivot, alpha)
+        return self._last_shape
 
-    def modulate(
-        self, field: Complex, parameters: Parameters, *, transposed: bool = False
-    ) -> Complex:
-        """(I + M) field, with no monopole or dipole."""
+    def apply(self, field: Complex, parameters: Parameters, *, transposed: bool = False) -> Complex:
+        """(I + M) field, or its transpose's, with no monopole or dipole."""
         result = np.empty(self.size, complex)
-        self._kernel.apply(
-            parameters.vector,
-            self.shape(parameters.alpha),
-            transposed,
-            field,
-            result,
-            thread_count(),
-        )
+        weights = self.shape(parameters.alpha)
+        self._kernel.apply(parameters.vector, weights, transposed, field, result, thread_count())
         return result
 
-    def condition_on(self, field: Complex | None, spectrum: Real) -> None:
-        """None keeps the field."""
+    def condition_on(self, field: Complex, spectrum: Real) -> None:
+        """Set the modulated field, and the unmodulated spectrum in µK² from ℓ = 0."""
         self._inverse_spectrum[2:] = 1 / spectrum[2 : self.lmax + 2]
-        if field is not None:
-            self._kernel.load(field)
+        self._kernel.load(field)
 
     def energy(self, parameters: Parameters) -> float:
-        """−ln p(field | spectrum, parameters), less its term in the spectrum alone."""
-        return self._kernel.energy(
-            parameters.vector, self.shape(parameters.alpha), False, thread_count()
-        )[0]
+        """−ln p(field | spectrum, parameters), less its term in the spectrum alone.
+
+        It is infinite if the modulation cannot be undone.
+        """
+        weights = self.shape(parameters.alpha)
+        return self._kernel.energy(parameters.vector, weights, False, thread_count())[0]
 
     def energy_and_gradient(self, parameters: Parameters) -> tuple[float, Real]:
-        value, gradient = self._kernel.energy(
-            parameters.vector, self.shape(parameters.alpha), True, thread_count()
-        )
-        return value, np.array(gradient)
+        """The same, and its gradient by v and α."""
+        weights = self.shape(parameters.alpha)
+        energy, gradient = self._kernel.energy(parameters.vector, weights, True, thread_count())
+        return energy, np.array(gradient)
 
     def power(self, parameters: Parameters) -> Real:
-        """Σ_m |s_ℓm|² of the unmodulated field."""
+        """The sum over m of the unmodulated field's squares, in µK², from ℓ = 0 to lmax + 1."""
         if not np.isfinite(self.energy(parameters)):
             raise ConvergenceError(
                 "the modulation could not be undone: its amplitude is too near to 1"
@@ -113,17 +119,18 @@ class ModulatedField:
         return self._power.copy()
 
     def field_gradient_and_power(self) -> tuple[Complex, Real]:
-        """Where the gradient was last taken."""
+        """The energy's gradient by the field, and `power`, where a gradient was last taken."""
         gradient = np.empty(self.size, complex)
         self._kernel.field_gradient(gradient)
         return gradient, self._power.copy()
 
     def locate(self, position: Real) -> tuple[Parameters, float]:
-        """The parameters at a position, and the logarithm of the prior's density in these coordinates."""
+        """The parameters at a position, and ln of the prior's density in the position."""
         vector, alpha, ln_prior = self._kernel.locate(position)
         return Parameters(np.array(vector), alpha), ln_prior
 
     def state(self, position: Real) -> State:
+        """Its energy includes the prior's."""
         energy, gradient = self._kernel.evaluate(position, thread_count())
         return State(position, energy, np.array(gradient))
 
@@ -137,7 +144,9 @@ class ModulatedField:
         *,
         forest_ruth: bool,
     ) -> tuple[State, Real]:
-        position, momentum = start.position.copy(), momentum.copy()
+        """The state and the momentum at the end of a Hamiltonian trajectory."""
+        position = start.position.copy()
+        momentum = momentum.copy()
         energy, gradient = self._kernel.run(
             inverse_mass,
             step,

@@ -1,130 +1,163 @@
-"""The sampler of Shaikh et al. 2019, section 4: one trajectory moves the field, the spectrum and the modulation.
+"""The sampler of Shaikh et al. 2019, section 4: one trajectory moves all the unknowns.
 
-Its masses are diagonal, and suit the observed sky. Under a mask the field then moves far too slowly.
+Its masses are diagonal, and suit the observed sky. Under a mask the field then moves far too
+slowly.
 """
 
 import numpy as np
 
 from pycore.arrays import Complex, Real
-from pycore.dipole.model.modulation import Parameters
+from pycore.dipole.model.modulation import POSITION_SIZE, Parameters
 from pycore.dipole.sampling.chain import Chain, Problem, Record
 from pycore.dipole.sampling.tuning import acceptance_probability
 from pycore.sky import harmonics
 from pycore.sky.marginalised import DipoleFit
 
+FIRST_STEP = 0.05
+# An integrator's step is made of leapfrog steps, with these fractions of its length.
+LEAPFROG = (1.0,)
 _OUTER = 1 / (2 - 2 ** (1 / 3))
 FOREST_RUTH = (_OUTER, 1 - 2 * _OUTER, _OUTER)
+# A C_ℓ that starts on a bound may be past it by rounding, after ln and exp.
+BOUND_SLACK = 1 + 1e-12
+# Keeps a wild trajectory from overflowing.
+HIGHEST_LN_SPECTRUM = 100
 
 
 class JointSampler:
-    """A point is one real vector: the modulation's position, ln C_ℓ, and the field's real and imaginary parts."""
+    """A point is a real vector: the position, ln C_ℓ, and the field's real and imaginary parts."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        model, settings, observation = problem.model, problem.settings, problem.model.observation
+        observation = problem.observation
         self._weights = 1 / observation.white_variance
         self._dipole = DipoleFit(observation.nside, self._weights)
-        self._multiplicity = harmonics.multiplicities(observation.lmax)
-        self._counts = 2 * np.arange(2, settings.lmax + 1) + 1.0
+        self._multiplicities = harmonics.multiplicities(observation.lmax)
 
-        present = model.fiducial[model.degrees] > 0
-        prior_precision = np.divide(
-            1, model.fiducial[model.degrees], where=present, out=np.zeros(present.size)
+        variances = problem.model.fiducial[problem.model.degrees]
+        has_power = variances > 0
+        self._prior_precision = np.divide(
+            1, variances, where=has_power, out=np.zeros(variances.size)
         )
-        self._prior_precision = prior_precision
-        precision = (
-            prior_precision
-            + model.transfer**2 * self._weights[observation.mask].mean() / observation.pixel_area
-        )
-        field = np.divide(
-            1, self._multiplicity * precision, where=present, out=np.zeros(present.size)
-        )
-        self._inverse_mass = np.concatenate(
-            [
-                np.arange(4) < settings.dimensions,
-                2 / self._counts * (settings.spectrum == "sampled"),
-                np.c_[field, field * (self._multiplicity == 2)].ravel(),
-            ]
-        )
+        self._inverse_mass = self._inverse_masses()
 
     def warm_up(self, rng: np.random.Generator) -> tuple[Chain, Real]:
+        """A tuned chain, and the positions [draw, axis] from the later half of its warm-up."""
         problem = self.problem
-        chain, positions = problem.start(rng, step=0.05), []
+        chain = problem.start(rng, step=FIRST_STEP)
         # Each chain gets a filling of the mask of its own.
-        chain.field = problem.model.draw_given_data(
-            problem.inverse, chain.spectrum, problem.parameters(chain.position), rng
-        )
+        chain.field = problem.draw_field(chain, problem.parameters(chain.position), rng)
+
+        positions = []
         for _ in range(problem.settings.warmup):
             chain.tuning.adapt_step(self._move(chain, rng))
             positions.append(chain.position)
         return chain, np.array(positions[len(positions) // 2 :])
 
     def advance(self, chain: Chain, rungs: list[Parameters], rng: np.random.Generator) -> Record:
-        problem, acceptance = self.problem, self._move(chain, rng)
+        """Move the chain in place by one trajectory, and record it with its energy at each rung."""
+        problem = self.problem
+        acceptance = self._move(chain, rng)
         assert chain.field is not None
-        problem.modulated.condition_on(chain.field[problem.model.low], chain.spectrum)
-        power = problem.modulated.power(problem.parameters(chain.position))
+        problem.modulation.condition_on(chain.field[problem.model.low], chain.spectrum)
+        power = problem.modulation.power(problem.parameters(chain.position))
         return problem.record(chain, chain.field, power, acceptance, rungs)
 
     def point(self, chain: Chain) -> Real:
+        """Where the chain stands."""
         assert chain.field is not None
-        return np.concatenate(
-            [chain.position, np.log(chain.spectrum[self.problem.sampled]), chain.field.view(float)]
-        )
+        ln_spectrum = np.log(chain.spectrum[self.problem.sampled])
+        return np.concatenate([chain.position, ln_spectrum, chain.field.view(float)])
 
     def energy_and_gradient(self, point: Real) -> tuple[float, Real]:
-        problem, model = self.problem, self.problem.model
+        """−ln of the joint posterior (Shaikh et al. 2019, section 3.1), and its gradient."""
+        problem = self.problem
+        model = problem.model
+        observation = problem.observation
         position, spectrum, alm = self._split(point)
-        values, prior = spectrum[problem.sampled], problem.spectrum_prior
-        if problem.settings.spectrum == "sampled" and not np.all(
-            (prior.low <= values * (1 + 1e-12)) & (values <= prior.high * (1 + 1e-12))
-        ):
+        sampled = spectrum[problem.sampled]
+        if not self._is_allowed(sampled):
             return np.inf, np.zeros(point.size)
-        residual = model.observation.data - harmonics.synthesise(
-            model.transfer * alm, model.observation.nside
-        )
-        residual = self._dipole.removed(residual)
-        weighted = residual * self._weights
 
-        problem.modulated.condition_on(alm[model.low], spectrum)
-        state = problem.modulated.state(position)
+        sky = harmonics.synthesise(model.transfer * alm, observation.nside)
+        residual = self._dipole.removed(observation.data - sky)
+        weighted = residual * self._weights
+        data_energy = np.sum(residual * weighted) / 2
+
+        # The low coefficients have the modulated field's density, and the rest an isotropic one.
+        problem.modulation.condition_on(alm[model.low], spectrum)
+        state = problem.modulation.state(position)
         by_field = self._prior_precision * alm
         by_field[model.low] = 0.0
-        energy = (
-            state.energy
-            + np.sum(self._multiplicity * (by_field * alm.conj()).real) / 2
-            + np.sum(residual * weighted) / 2
-        )
-        by_field[model.low], power = problem.modulated.field_gradient_and_power()
-        by_field -= model.transfer * harmonics.synthesise_adjoint(weighted, model.observation.lmax)
+        high_energy = np.sum(self._multiplicities * (by_field * alm.conj()).real) / 2
+        by_field[model.low], power = problem.modulation.field_gradient_and_power()
+        by_field -= model.transfer * harmonics.synthesise_adjoint(weighted, observation.lmax)
 
-        energy += prior.orders @ np.log(values)
-        by_spectrum = prior.orders - power[problem.sampled] / (2 * values)
-        return float(energy), np.concatenate(
-            [state.gradient, by_spectrum, (self._multiplicity * by_field).view(float)]
-        )
+        gamma_shapes = problem.spectrum_prior.gamma_shapes
+        spectrum_energy = gamma_shapes @ np.log(sampled)
+        by_spectrum = gamma_shapes - power[problem.sampled] / (2 * sampled)
+
+        energy = state.energy + high_energy + data_energy + spectrum_energy
+        by_parts = (self._multiplicities * by_field).view(float)
+        return float(energy), np.concatenate([state.gradient, by_spectrum, by_parts])
+
+    def _inverse_masses(self) -> Real:
+        """About each coordinate's variance on a full sky. It is zero for one that must not move."""
+        problem = self.problem
+        settings = problem.settings
+        of_position = np.zeros(POSITION_SIZE)
+        of_position[: settings.dimensions] = 1.0
+
+        of_spectrum = np.zeros(settings.lmax - 1)
+        if settings.spectrum == "sampled":
+            of_spectrum = 2 / problem.mode_counts.modes
+
+        mean_weight = self._weights[problem.observation.mask].mean()
+        from_data = problem.model.transfer**2 * mean_weight / problem.observation.pixel_area
+        precision = self._multiplicities * (self._prior_precision + from_data)
+        has_power = self._prior_precision > 0
+        of_real = np.divide(1, precision, where=has_power, out=np.zeros(precision.size))
+        # The coefficients with m = 0, which count once, are real.
+        of_imaginary = np.where(self._multiplicities == 2, of_real, 0.0)
+        of_field = np.column_stack([of_real, of_imaginary]).ravel()
+        return np.concatenate([of_position, of_spectrum, of_field])
+
+    def _is_allowed(self, sampled: Real) -> bool:
+        if self.problem.settings.spectrum == "fixed":
+            return True
+        prior = self.problem.spectrum_prior
+        is_above_low = prior.low <= sampled * BOUND_SLACK
+        is_below_high = sampled <= prior.high * BOUND_SLACK
+        return bool(np.all(is_above_low & is_below_high))
 
     def _split(self, point: Real) -> tuple[Real, Real, Complex]:
-        position, ln_spectrum, field = np.split(point, [4, 4 + self._counts.size])
+        field_start = POSITION_SIZE + self.problem.settings.lmax - 1
+        position, ln_spectrum, field = np.split(point, [POSITION_SIZE, field_start])
         spectrum = self.problem.model.fiducial.copy()
-        spectrum[self.problem.sampled] = np.exp(np.minimum(ln_spectrum, 100))
+        spectrum[self.problem.sampled] = np.exp(np.minimum(ln_spectrum, HIGHEST_LN_SPECTRUM))
         return position, spectrum, field.view(complex)
 
     def _move(self, chain: Chain, rng: np.random.Generator) -> float:
-        point, (step, steps) = self.point(chain), chain.tuning.trajectory(rng)
+        """Returns the probability of acceptance."""
+        point = self.point(chain)
+        step, steps = chain.tuning.trajectory(rng)
+        integrator = FOREST_RUTH if self.problem.settings.forest_ruth else LEAPFROG
+
         # The momentum is held in units of the root of its mass.
-        reach = np.sqrt(self._inverse_mass)
+        inverse_root = np.sqrt(self._inverse_mass)
         momentum = rng.standard_normal(point.size)
         energy, gradient = self.energy_and_gradient(point)
-        start = energy + np.sum(momentum**2) / 2
-        for fraction in (FOREST_RUTH if self.problem.settings.forest_ruth else (1.0,)) * steps:
-            momentum -= fraction * step / 2 * reach * gradient
-            point += fraction * step * reach * momentum
+        total_before = energy + np.sum(momentum**2) / 2
+
+        for fraction in integrator * steps:
+            momentum -= fraction * step / 2 * inverse_root * gradient
+            point += fraction * step * inverse_root * momentum
             energy, gradient = self.energy_and_gradient(point)
             if not np.isfinite(energy):
                 return 0.0
-            momentum -= fraction * step / 2 * reach * gradient
-        acceptance = acceptance_probability(energy + np.sum(momentum**2) / 2 - start)
+            momentum -= fraction * step / 2 * inverse_root * gradient
+
+        acceptance = acceptance_probability(energy + np.sum(momentum**2) / 2 - total_before)
         if rng.random() < acceptance:
             chain.position, chain.spectrum, chain.field = self._split(point)
         return acceptance

@@ -23,11 +23,11 @@ class QuadraticEstimate:
 
 def score(model: SkyModel, filtered: Complex, alpha: float) -> Real:
     """The gradient of ln L in v at v = 0, less its term that no data enter. `filtered` is InverseCovariance's."""
-    lmax = model.modulated.lmax + 1
+    lmax = model.modulation.lmax + 1
     filtered = harmonics.truncate(filtered, lmax)
     wiener = harmonics.scale(filtered, model.fiducial)
     changes = [
-        model.modulated.modulate(wiener, Parameters(axis, alpha)) - wiener for axis in np.eye(3)
+        model.modulation.apply(wiener, Parameters(axis, alpha)) - wiener for axis in np.eye(3)
     ]
     return np.sum(harmonics.multiplicities(lmax) * (filtered.conj() * changes).real, axis=1)
 
@@ -37,11 +37,15 @@ def quadratic_estimate(problem: Problem, alpha: float, *, seed: int) -> Quadrati
     model = problem.model
 
     def score_of(pixels: Real) -> Real:
-        return score(model, problem.inverse.filter(pixels, accuracy=DRAW_ACCURACY), alpha)
+        return score(
+            model,
+            problem.observation.workspace.inverse.filter(pixels, accuracy=DRAW_ACCURACY),
+            alpha,
+        )
 
     skies = problem.settings.null_skies
     scores = np.array(
-        NullSkies(problem.inverse.instrument, seed, "dipole null").each(
+        NullSkies(problem.observation.workspace.inverse.instrument, seed, "dipole null").each(
             lambda sky: score_of(sky.pixels),
             skies,
             key=f"null-{alpha:.9f}",
@@ -54,5 +58,6 @@ def quadratic_estimate(problem: Problem, alpha: float, *, seed: int) -> Quadrati
         scores.mean(axis=0),
     )
     return QuadraticEstimate(
-        (score_of(model.observation.data) - mean) @ inverse_fisher, (scores - mean) @ inverse_fisher
+        (score_of(problem.observation.data) - mean) @ inverse_fisher,
+        (scores - mean) @ inverse_fisher,
     )

@@ -6,15 +6,16 @@ that are scaled too, so on a one-sided sky it knows that the level takes up most
 
 import numpy as np
 from scipy.linalg import fractional_matrix_power
-from scipy.optimize import brentq
 from scipy.special import logsumexp, ndtr
 
 from pycore.arrays import Complex, Real
 from pycore.contract import Axis, Description, InjectableStatistic, Signal, SkyView
 from pycore.dipole.model import derived
 from pycore.dipole.model.field import SkyModel
-from pycore.dipole.model.mode_counts import View
-from pycore.dipole.model.modulation import Parameters, ball_radius, shape
+from pycore.dipole.model.mode_counts import ModeCounts
+from pycore.dipole.model.modulation import Parameters, shape
+from pycore.dipole.model.vector_prior import ball_radius
+from pycore.dipole.quadratic.ball_integral import ln_mean_in_ball
 from pycore.dipole.quadratic.estimator import score
 from pycore.dipole.report import words
 from pycore.dipole.settings import DipoleSettings
@@ -106,10 +107,10 @@ class DipoleStatistic(InjectableStatistic):
         model, direction = self._model, random_direction(rng)
         low = (cmb[model.low] / model.transfer[model.low]) * (model.degrees[model.low] <= size)
         change = (
-            model.modulated.modulate(low, Parameters(direction, self._alphas[self._middle])) - low
+            model.modulation.apply(low, Parameters(direction, self._alphas[self._middle])) - low
         )
         return Signal(
-            harmonics.synthesise(change * model.transfer[model.low], model.observation.nside),
+            harmonics.synthesise(change * model.transfer[model.low], model.instrument.nside),
             size,
             direction,
         )
@@ -134,10 +135,10 @@ class DipoleStatistic(InjectableStatistic):
         if settings.spectrum_prior == "log_uniform":
             return np.zeros(3)
         view, shapes = (
-            View(self.inverse.instrument, settings),
+            ModeCounts(self.inverse.instrument, settings),
             shape(settings.lmax, settings.pivot, self._alphas),
         )
-        return -2 * np.outer(shapes[:, 2:-1] @ view.measured_share, view.centre)
+        return -2 * np.outer(shapes[:, 2:-1] @ view.measured_fraction, view.centre)
 
     def _scores(self, filtered: Complex, expected_power: Real) -> Real:
         """[index, axis]."""
@@ -180,7 +181,7 @@ class DipoleStatistic(InjectableStatistic):
                 lost.trace() / (kept + lost).trace(),
                 fractional_matrix_power(kept + lost, -0.5).real,
             )
-            best = derived.information(
+            best = derived.full_sky_fisher(
                 seen.spectrum, best_weights(seen), shape(settings.lmax, settings.pivot, alpha)
             )
             means.append(weight * own.mean(axis=0) - (1 - weight) * remainder.mean(axis=0))
@@ -195,28 +196,3 @@ def _power(alm: Complex) -> Real:
     return np.apply_along_axis(
         lambda each: np.bincount(degrees, weights * np.abs(each) ** 2), -1, alm
     )
-
-
-def ln_mean_in_ball(slope: Real, fisher: Real, radius: float) -> float:
-    """ln of the mean of exp(slope·v − v·fisher·v/2) over |v| ≤ radius, to about 0.01.
-
-    Its Laplace transform in radius² is a Gaussian integral, exp(K). That is inverted at K's saddle point, with the
-    next term of the expansion (Daniels 1954).
-    """
-    curvatures, axes = np.linalg.eigh(fisher * radius**2 / 2)
-    squares = (radius * slope @ axes) ** 2 / 4
-
-    def moment(order: int, rate: float) -> float:
-        """K's derivative of this order, without its sign, its linear term and a factor of (order − 1)!."""
-        widths = 1 / (rate + curvatures)
-        return float(rate**-order + np.sum(widths**order * (0.5 + order * squares * widths)))
-
-    rate = brentq(lambda each: moment(1, each) - 1, 1.0, 4 + 2 * np.sqrt(squares.sum()))
-    peak = (
-        rate
-        - np.log(rate)
-        + np.sum(squares / (rate + curvatures) + np.log(np.pi / (rate + curvatures)) / 2)
-    )
-    second, third, fourth = moment(2, rate), 2 * moment(3, rate), 6 * moment(4, rate)
-    correction = fourth / (8 * second**2) - 5 * third**2 / (24 * second**3)
-    return float(peak + correction - np.log(2 * np.pi * second) / 2 - np.log(4 * np.pi / 3))

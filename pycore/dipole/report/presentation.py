@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from pycore.contract import Citation, Finding, Presentation
-from pycore.dipole.report import chains, figures, tables, words
+from pycore.dipole.report import chains, modulation_figures, screen, tables, words
+from pycore.dipole.report.spectrum_figure import spectrum_figure
 from pycore.dipole.results import DipoleResult
 from pycore.dipole.settings import DipoleSettings
 from pycore.output.table_files import GETDIST_ENDINGS, write_table
@@ -12,6 +15,12 @@ from pycore.runtime.storage import FORMAT_VERSION
 from pycore.sky.observation import Observation
 
 TABLE = "dipole.ecsv"
+MODULATION_FIGURES = {
+    "dipole_corner": modulation_figures.corner_figure,
+    "dipole_direction": modulation_figures.direction_figure,
+    "dipole_amplitude": modulation_figures.amplitude_figure,
+}
+SPECTRUM_FIGURES = {"dipole_spectrum": spectrum_figure}
 
 
 def _findings(result: DipoleResult) -> Iterator[Finding]:
@@ -28,6 +37,19 @@ def _findings(result: DipoleResult) -> Iterator[Finding]:
     )
 
 
+def _figures(result: DipoleResult, observation: Observation) -> Iterator[tuple[str, Figure]]:
+    makers = {}
+    if result.settings.dimensions:
+        makers |= MODULATION_FIGURES
+    if result.settings.spectrum == "sampled":
+        makers |= SPECTRUM_FIGURES
+    for name, make in makers.items():
+        figure = make(result)
+        if result.shortfalls:
+            figure.suptitle("NOT CONVERGED", color="C3", fontweight="bold")
+        yield name, figure
+
+
 def _write_files(result: DipoleResult, observation: Observation, folder: Path) -> None:
     write_table(folder / TABLE, tables.by_multipole(result))
     chains.write_chains(folder, result, format_version=FORMAT_VERSION)
@@ -37,17 +59,15 @@ def _file_names(settings: DipoleSettings) -> Iterator[str]:
     yield from (TABLE, "dipole.nc")
     yield from (f"dipole{ending}" for ending in GETDIST_ENDINGS)
     yield from (f"dipole_{chain + 1}.txt" for chain in range(settings.chains))
-    yield from (
-        f"dipole_{figure}.png" for figure in ("corner", "direction", "amplitude", "spectrum")
-    )
+    yield from (f"{name}.png" for name in MODULATION_FIGURES | SPECTRUM_FIGURES)
 
 
 PRESENTATION = Presentation(
     result=DipoleResult,
     findings=_findings,
     summarise=tables.summarise,
-    describe=tables.describe,
-    figures=lambda result, observation: figures.figures(result),
+    describe=screen.describe,
+    figures=_figures,
     write_files=_write_files,
     file_names=_file_names,
     section=Path(__file__).with_name("section.html"),

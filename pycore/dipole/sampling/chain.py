@@ -1,30 +1,57 @@
-"""What the samplers share: a chain's state, its record, and its start."""
+"""What the samplers have in common: the problem, a chain's state, its start and its record."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from pycore.arrays import Complex, Real
 from pycore.dipole.model.field import SkyModel
-from pycore.dipole.model.mode_counts import View
-from pycore.dipole.model.modulation import ISOTROPIC, Parameters
-from pycore.dipole.model.spectrum import SpectrumPrior
+from pycore.dipole.model.mode_counts import ModeCounts
+from pycore.dipole.model.modulation import ISOTROPIC, POSITION_SIZE, Parameters
+from pycore.dipole.model.spectrum_prior import SpectrumPrior
+from pycore.dipole.model.vector_prior import BALL_AMPLITUDE
 from pycore.dipole.sampling.tuning import Tuning, marginal_tuning
 from pycore.dipole.settings import DipoleSettings
 from pycore.runtime.storage import stored
 from pycore.sky import harmonics
 from pycore.sky.averaging import child_pixels
 from pycore.sky.geometry import pixel_directions
+from pycore.sky.instrument import Instrument
 from pycore.sky.observation import Observation
 
-PROBE_LMAX = 10
+# A sampler mixes worst under the mask. So the field's large scales are watched there, at the
+# centres of the most masked of the coarse pixels.
+WATCHED_LMAX = 10
+WATCHED_NSIDE = 2
+WATCHED_PLACES = 4
+# Chains start wider than a posterior, so that R-hat can tell whether they have met.
+START_POSITION_SD = 3
+START_LN_SPECTRUM_SD = 0.3
+# A start is shrunk until it is clear of the ball's surface.
+STRONGEST_START = 0.9 * BALL_AMPLITUDE
+START_SHRINKAGE = 0.8
 
 
 @stored
 @dataclass
 class Chain:
+    """The state of one chain.
+
+    Attributes
+    ----------
+    position : ndarray
+        The modulation's coordinates.
+    spectrum : ndarray
+        C_ℓ in µK², from ℓ = 0 to the observation's lmax.
+    tuning, marginal_tuning : Tuning
+        For the sampler's own trajectories, and for the marginal move's.
+    field : ndarray or None
+        The modulated coefficients in µK, if the sampler does not draw them afresh in each sweep.
+    """
+
     position: Real
     spectrum: Real
     tuning: Tuning
@@ -34,90 +61,125 @@ class Chain:
 
 @stored
 class Record(NamedTuple):
-    """One draw, or draws stacked along leading axes."""
+    """One draw, or draws stacked along leading axes.
+
+    Attributes
+    ----------
+    position, vector, alpha : ndarray
+        The modulation's coordinates, and its parameters in the map's frame.
+    spectrum, power : ndarray
+        C_ℓ and the unmodulated field's sum of squares over m, in µK², from ℓ = 2 to lmax.
+    masked_field : ndarray
+        The field's large scales in µK, at the watched places.
+    acceptance : ndarray
+        The probability with which the sweep's trajectories were accepted.
+    energies : ndarray
+        The field's: at this position with its prior, and then at each rung.
+    """
 
     position: Real
     vector: Real
     alpha: Real
     spectrum: Real
-    """From ℓ = 2 to lmax, like the power."""
     power: Real
-    probes: Real
-    """The field at ℓ ≤ 10 in the most masked parts of the sky, where a sampler mixes worst."""
+    masked_field: Real
     acceptance: Real
     energies: Real
-    """Minus the logarithm of the field's density: under the prior and this position, then at each rung."""
+
+    @staticmethod
+    def upgraded(fields: dict[str, Any], version: int) -> dict[str, Any]:
+        """Format 1 had another name for the masked field."""
+        masked_field = fields.pop("probes")
+        return fields | {"masked_field": masked_field}
+
+
+def joined(records: Sequence[Record], join: Callable[[Any], Real] = np.array) -> Record:
+    """One record from several. By default, each field is stacked along a new first axis."""
+    return Record(*map(join, zip(*records, strict=True)))
+
+
+class Sampler(Protocol):
+    """What the schedule needs of a sampler of the posterior."""
+
+    def warm_up(self, rng: np.random.Generator) -> tuple[Chain, Real]:
+        """A tuned chain, and the positions [draw, axis] from the later part of its warm-up."""
+
+    def advance(self, chain: Chain, rungs: list[Parameters], rng: np.random.Generator) -> Record:
+        """Move the chain in place by one sweep, and record it with its energy at each rung."""
 
 
 class Problem:
-    """An observation at the resolution of the analysis, and what all its chains use."""
+    """An observation at the resolution of the analysis, and what all its chains use.
+
+    `sampled` picks the multipoles from 2 to lmax out of a spectrum.
+    """
 
     def __init__(self, observation: Observation, settings: DipoleSettings) -> None:
-        self.settings, self.model = settings, SkyModel(observation, settings)
-        self.modulated, self.inverse = self.model.modulated, observation.workspace.inverse
+        self.observation = observation
+        self.settings = settings
+        self.model = SkyModel(observation, settings)
+        self.modulation = self.model.modulation
         self.sampled = slice(2, settings.lmax + 1)
         self.spectrum_prior = SpectrumPrior(self.model.fiducial, settings)
-        self.view = View(observation, settings)
-        lmax = min(PROBE_LMAX, settings.lmax)
-        hidden = np.argsort(
-            observation.mask[child_pixels(observation.nside, 2)].mean(axis=1), kind="stable"
-        )[:4]
-        points = [
-            harmonics.radial_alm(np.ones(lmax + 1), where) for where in pixel_directions(2, hidden)
-        ]
-        self._probes = np.conj(points) * harmonics.multiplicities(lmax)
-        self._probed = np.flatnonzero(self.model.degrees <= lmax)
+        self.mode_counts = ModeCounts(observation, settings)
+
+        watched_lmax = min(WATCHED_LMAX, settings.lmax)
+        self._watched = np.flatnonzero(self.model.degrees <= watched_lmax)
+        self._to_masked_field = _synthesis_under_mask(observation, watched_lmax)
 
     def parameters(self, position: Real) -> Parameters:
-        return self.modulated.locate(position)[0] if self.settings.dimensions else ISOTROPIC
+        """The modulation at a position."""
+        return self.modulation.locate(position)[0] if self.settings.dimensions else ISOTROPIC
 
     def start(self, rng: np.random.Generator, step: float) -> Chain:
-        """Wider than a posterior, so that R-hat can tell whether the chains have met."""
-        position, spectrum = np.zeros(4), self.model.fiducial.copy()
-        position[: self.settings.dimensions] = 3 * rng.standard_normal(self.settings.dimensions)
-        while (
-            np.linalg.norm((start := self.parameters(position)).vector)
-            * self.modulated.shape(start.alpha)[2]
-            > 0.45
-        ):
-            position[:3] *= 0.8
+        """A new chain, with this first step of HMC."""
+        dimensions = self.settings.dimensions
+        position = np.zeros(POSITION_SIZE)
+        position[:dimensions] = START_POSITION_SD * rng.standard_normal(dimensions)
+        while self.strongest_amplitude(self.parameters(position)) > STRONGEST_START:
+            position[:3] *= START_SHRINKAGE
+
+        spectrum = self.model.fiducial.copy()
         if self.settings.spectrum == "sampled":
-            scatter, prior = (
-                np.exp(0.3 * rng.standard_normal(self.settings.lmax - 1)),
-                self.spectrum_prior,
-            )
-            spectrum[self.sampled] = np.clip(
-                spectrum[self.sampled] * scatter, prior.low, prior.high
-            )
+            prior = self.spectrum_prior
+            scatter = np.exp(START_LN_SPECTRUM_SD * rng.standard_normal(self.settings.lmax - 1))
+            scattered = spectrum[self.sampled] * scatter
+            spectrum[self.sampled] = np.clip(scattered, prior.low, prior.high)
         return Chain(position, spectrum, Tuning(step))
+
+    def strongest_amplitude(self, parameters: Parameters) -> float:
+        """The highest A(ℓ)."""
+        weights = self.modulation.shape(parameters.alpha)
+        return float(np.linalg.norm(parameters.vector) * weights.max())
+
+    def draw_field(self, chain: Chain, parameters: Parameters, rng: np.random.Generator) -> Complex:
+        """The modulated coefficients in µK, given the data and the chain's spectrum."""
+        return self.model.draw_given_data(self.observation, chain.spectrum, parameters, rng)
 
     def record(
         self, chain: Chain, alm: Complex, power: Real, acceptance: float, rungs: list[Parameters]
     ) -> Record:
-        self.modulated.condition_on(alm[self.model.low], chain.spectrum)
-        parameters, ln_prior = self.modulated.locate(chain.position)
-        energies = [self.modulated.energy(each) for each in (parameters, *rungs)]
+        """The chain as it stands, with its field `alm` and that field's unmodulated power."""
+        self.modulation.condition_on(alm[self.model.low], chain.spectrum)
+        parameters, ln_prior = self.modulation.locate(chain.position)
+        energies = [self.modulation.energy(each) for each in (parameters, *rungs)]
         energies[0] -= ln_prior
         return Record(
-            chain.position.copy(),
-            parameters.vector,
-            np.array(parameters.alpha),
-            chain.spectrum[self.sampled].copy(),
-            power[self.sampled],
-            np.einsum("pc,c", self._probes, alm[self._probed]).real,
-            np.array(acceptance),
-            np.array(energies),
+            position=chain.position.copy(),
+            vector=parameters.vector,
+            alpha=np.array(parameters.alpha),
+            spectrum=chain.spectrum[self.sampled].copy(),
+            power=power[self.sampled],
+            masked_field=np.einsum("pc,c", self._to_masked_field, alm[self._watched]).real,
+            acceptance=np.array(acceptance),
+            energies=np.array(energies),
         )
 
 
-class Sampler(Protocol):
-    def warm_up(self, rng: np.random.Generator) -> tuple[Chain, Real]:
-        """A tuned chain, and the positions from the later part of its warm-up."""
-
-    def advance(
-        self, chain: Chain, rungs: list[Parameters], rng: np.random.Generator
-    ) -> Record: ...
-
-
-def stack(records: list[Record]) -> Record:
-    return Record(*map(np.array, zip(*records, strict=True)))
+def _synthesis_under_mask(instrument: Instrument, lmax: int) -> Complex:
+    """[place, coefficient]: the real part of its product with a field is the value there."""
+    kept_fractions = instrument.mask[child_pixels(instrument.nside, WATCHED_NSIDE)].mean(axis=1)
+    most_masked = np.argsort(kept_fractions, kind="stable")[:WATCHED_PLACES]
+    directions = pixel_directions(WATCHED_NSIDE, most_masked)
+    points = [harmonics.radial_alm(np.ones(lmax + 1), direction) for direction in directions]
+    return np.conj(points) * harmonics.multiplicities(lmax)

@@ -1,153 +1,212 @@
-"""The default sampler: the field given all else, exactly; then the modulation by HMC; then the spectrum, exactly.
+"""The default sampler. A sweep draws the field, moves the modulation by HMC, and draws each C_ℓ.
 
-Where that would creep, each sweep starts with a move that has the field integrated out.
+Where that would creep, each sweep starts with the marginal move, which has the field integrated
+out.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import inv
 
 from pycore.arrays import Complex, Real
-from pycore.dipole.model.modulation import Parameters, State
-from pycore.dipole.sampling import marginal
+from pycore.dipole.model.modulation import POSITION_SIZE, Parameters, State
 from pycore.dipole.sampling.chain import Chain, Problem, Record
-from pycore.dipole.sampling.rescaling import Rescaling
-from pycore.dipole.sampling.tuning import acceptance_probability
+from pycore.dipole.sampling.marginal import MarginalMove
+from pycore.dipole.sampling.rescaling import Rescaling, faint_multipoles
+from pycore.dipole.sampling.tuning import Tuning, acceptance_probability
 
+FIRST_STEP = 0.3
 # They cost little beside a draw of the field, and give the tuning more to learn from.
 WARMUP_TRAJECTORIES = 3
-# A power law's posterior bends along the ball's surface, so one trajectory does not cross it, and none can overshoot.
+# A power law's posterior bends along the ball's surface, so one trajectory does not cross it, and
+# none can overshoot.
 POWER_LAW_TRAJECTORIES = 4
-# It also has a narrow peak in the index and a wide tail, which trajectories tuned to the peak cross too slowly.
-INDEX_JUMPS, INDEX_JUMP_SD = 2, 1.5
+# It also has a narrow peak in α and a wide tail, which trajectories tuned to the peak cross slowly.
+INDEX_JUMPS = 2
+INDEX_JUMP_SD = 1.5
+# Sweeps that settle a chain at a rung, for a full sky. The spectrum's level forgets its start at a
+# rate of about f_sky in each, until the marginal move takes over.
+RUNG_WARMUP = 10
+LONGEST_RUNG_WARMUP = 30
+
+
+class _Sweep(NamedTuple):
+    field: Complex
+    power: Real
+    acceptance: float
 
 
 class GibbsSampler:
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self._is_power_law = problem, problem.settings.model == "power_law"
-        # The paper's sampler comes here only for its rungs, whose records must be of the same kind as its own.
-        is_wanted = problem.settings.sampler == "gibbs" and marginal.is_needed(
-            problem.view, problem.settings
-        )
-        self._marginal = marginal.MarginalMove(problem) if is_wanted else None
-        self._rescaling = Rescaling(problem) if problem.settings.spectrum == "sampled" else None
+    """Samples the posterior, or the field and the spectrum at a rung's fixed modulation."""
+
+    def __init__(self, problem: Problem, *, with_marginal_move: bool) -> None:
+        self.problem = problem
+        self._is_power_law = problem.settings.model == "power_law"
+        self._is_spectrum_sampled = problem.settings.spectrum == "sampled"
+        self._marginal = MarginalMove(problem) if with_marginal_move else None
+        self._marginal_at_rungs: dict[tuple[float, ...], MarginalMove] = {}
+        self._rescaling = None
+        if self._is_spectrum_sampled and faint_multipoles(problem).size:
+            self._rescaling = Rescaling(problem)
 
     def warm_up(self, rng: np.random.Generator) -> tuple[Chain, Real]:
-        chain, length = self.problem.start(rng, step=0.3), self.problem.settings.warmup
-        positions, gradients = [], list[Real]()
-        marginal_gradients = list[Real]()
+        """A tuned chain, and the positions [draw, axis] from the later part of its warm-up."""
+        chain = self.problem.start(rng, step=FIRST_STEP)
+        length = self.problem.settings.warmup
+        mass_updates = (length // 5, length // 2, 3 * length // 4)
+        positions = []
+        gradients: list[Real] = []
+        marginal_gradients: list[Real] = []
         for iteration in range(length):
-            if gradients and iteration in (length // 5, length // 2, 3 * length // 4):
-                chain.tuning.adapt_mass(np.array(gradients[len(gradients) // 3 :]))
+            if gradients and iteration in mass_updates:
+                chain.tuning.adapt_mass(_settled(gradients))
                 if self._marginal:
-                    chain.marginal_tuning.adapt_mass(np.array(marginal_gradients[iteration // 3 :]))
+                    chain.marginal_tuning.adapt_mass(_settled(marginal_gradients))
             if self._marginal:
                 acceptance, gradient = self._marginal.move(chain, rng)
                 chain.marginal_tuning.adapt_step(acceptance)
                 marginal_gradients.append(gradient)
             self._sweep(chain, rng, gradients)
             positions.append(chain.position)
-        settled = np.array(positions[length // 3 :])
+
+        settled = _settled(positions)
         if not self._is_power_law:
             chain.tuning.adapt_angle(settled)
         return chain, settled
 
     def advance(self, chain: Chain, rungs: list[Parameters], rng: np.random.Generator) -> Record:
+        """Move the chain in place by one sweep, and record it with its energy at each rung."""
         if self._marginal:
             self._marginal.move(chain, rng)
-        record = self.problem.record(chain, *self._sweep(chain, rng, None), rungs)
+        sweep = self._sweep(chain, rng, gradients=None)
+        record = self.problem.record(chain, sweep.field, sweep.power, sweep.acceptance, rungs)
         if self._marginal and rungs:
-            return record._replace(
-                energies=self._marginal.bridge_energies(chain, chain.position, rungs, rng)
-            )
+            return record._replace(energies=self._marginal.bridge_energies(chain, rungs, rng))
         return record
 
-    def advance_at(
-        self, chain: Chain, fixed: Parameters, rng: np.random.Generator
-    ) -> tuple[Complex, Real]:
-        """A sweep with the modulation held fixed. Returns the field and its unmodulated power."""
-        if self._marginal and self.problem.settings.spectrum == "sampled":
-            marginal.MarginalMove(self.problem, fixed).move(chain, rng)
-        return self._draw_field(chain, fixed, rng), self._update_spectrum(chain, fixed, rng)
+    def settle_at(self, chain: Chain, rung: Parameters, rng: np.random.Generator) -> None:
+        """Let the chain's spectrum forget the modulation that it came from."""
+        if not self._is_spectrum_sampled:
+            return
+        sweeps = round(RUNG_WARMUP / self.problem.observation.f_sky)
+        for _ in range(min(sweeps, LONGEST_RUNG_WARMUP)):
+            self._sweep_at(chain, rung, rng)
 
-    def record_at(
+    def advance_at(
         self,
         chain: Chain,
-        fixed: Parameters,
+        rung: Parameters,
         position: Real,
         rungs: list[Parameters],
         rng: np.random.Generator,
     ) -> Record:
-        """The same sweep, recorded for the bridge beside a position that has no part in it."""
-        alm, power = self.advance_at(chain, fixed, rng)
+        """A sweep at a rung, recorded for the bridge beside a position that has no part in it."""
+        sweep = self._sweep_at(chain, rung, rng)
         chain.position = position
-        record = self.problem.record(chain, alm, power, 1.0, rungs)
+        record = self.problem.record(chain, sweep.field, sweep.power, sweep.acceptance, rungs)
         if self._marginal:
-            energies = marginal.MarginalMove(self.problem, fixed).bridge_energies(
-                chain, position, rungs, rng
-            )
+            energies = self._marginal_at(rung).bridge_energies(chain, rungs, rng)
             return record._replace(energies=energies)
         return record
 
+    def _marginal_at(self, rung: Parameters) -> MarginalMove:
+        key = (*rung.vector, rung.alpha)
+        if key not in self._marginal_at_rungs:
+            self._marginal_at_rungs[key] = MarginalMove(self.problem, fixed=rung)
+        return self._marginal_at_rungs[key]
+
+    def _sweep_at(self, chain: Chain, rung: Parameters, rng: np.random.Generator) -> _Sweep:
+        if self._marginal and self._is_spectrum_sampled:
+            self._marginal_at(rung).move(chain, rng)
+        field = self._draw_field(chain, rung, rng)
+        power = self._draw_spectrum(chain, rung, rng)
+        return _Sweep(field, power, acceptance=1.0)
+
     def _sweep(
         self, chain: Chain, rng: np.random.Generator, gradients: list[Real] | None
-    ) -> tuple[Complex, Real, float]:
-        """It adapts if there is a list to gather gradients in."""
-        problem, acceptances = self.problem, []
-        alm = self._draw_field(chain, problem.parameters(chain.position), rng)
+    ) -> _Sweep:
+        """In warm-up, there is a list to gather gradients in."""
+        problem = self.problem
+        field = self._draw_field(chain, problem.parameters(chain.position), rng)
+        acceptance = 1.0
         if problem.settings.dimensions:
-            state = problem.modulated.state(chain.position)
-            fewest = 1 if gradients is None else WARMUP_TRAJECTORIES
-            for _ in range(POWER_LAW_TRAJECTORIES if self._is_power_law else fewest):
-                for _ in range(INDEX_JUMPS * self._is_power_law):
-                    state = self._jump(state, rng)
-                state, acceptance = self._move(state, chain, rng)
-                acceptances.append(acceptance)
-                if gradients is not None:
-                    chain.tuning.adapt_step(acceptance)
-                    gradients.append(state.gradient)
-            chain.position = state.position
-        power = self._update_spectrum(chain, problem.parameters(chain.position), rng)
-        return alm, power, float(np.mean(acceptances or 1.0))
+            acceptance = self._move_modulation(chain, rng, gradients)
+        power = self._draw_spectrum(chain, problem.parameters(chain.position), rng)
+        return _Sweep(field, power, acceptance)
 
     def _draw_field(
         self, chain: Chain, parameters: Parameters, rng: np.random.Generator
     ) -> Complex:
-        model = self.problem.model
-        alm = model.draw_given_data(self.problem.inverse, chain.spectrum, parameters, rng)
-        if self._rescaling and self._rescaling.multipoles.size:
-            self._rescaling.move(alm, chain.spectrum, parameters, rng)
-        model.modulated.condition_on(alm[model.low], chain.spectrum)
-        return alm
+        """The other two steps are then conditioned on it."""
+        problem = self.problem
+        field = problem.draw_field(chain, parameters, rng)
+        if self._rescaling:
+            self._rescaling.move(field, chain.spectrum, parameters, rng)
+        problem.modulation.condition_on(field[problem.model.low], chain.spectrum)
+        return field
 
-    def _move(self, state: State, chain: Chain, rng: np.random.Generator) -> tuple[State, float]:
-        settings, tuning = self.problem.settings, chain.tuning
-        momentum, inverse_mass = (
-            np.linalg.cholesky(tuning.mass) @ rng.standard_normal(4),
-            inv(tuning.mass),
-        )
+    def _move_modulation(
+        self, chain: Chain, rng: np.random.Generator, gradients: list[Real] | None
+    ) -> float:
+        """Returns the trajectories' mean probability of acceptance."""
+        trajectories = 1 if gradients is None else WARMUP_TRAJECTORIES
+        if self._is_power_law:
+            trajectories = POWER_LAW_TRAJECTORIES
+
+        state = self.problem.modulation.state(chain.position)
+        acceptances = []
+        for _ in range(trajectories):
+            if self._is_power_law:
+                state = self._jump_in_index(state, rng)
+            state, acceptance = self._follow_trajectory(state, chain.tuning, rng)
+            acceptances.append(acceptance)
+            if gradients is not None:
+                chain.tuning.adapt_step(acceptance)
+                gradients.append(state.gradient)
+        chain.position = state.position
+        return float(np.mean(acceptances))
+
+    def _follow_trajectory(
+        self, state: State, tuning: Tuning, rng: np.random.Generator
+    ) -> tuple[State, float]:
+        settings = self.problem.settings
+        inverse_mass = inv(tuning.mass)
+        momentum = np.linalg.cholesky(tuning.mass) @ rng.standard_normal(POSITION_SIZE)
         momentum[settings.dimensions :] = 0.0
-        end, end_momentum = self.problem.modulated.trajectory(
-            state, momentum, inverse_mass, *tuning.trajectory(rng), forest_ruth=settings.forest_ruth
+        step, steps = tuning.trajectory(rng)
+        end, end_momentum = self.problem.modulation.trajectory(
+            state, momentum, inverse_mass, step, steps, forest_ruth=settings.forest_ruth
         )
-        kinetic_change = (
-            end_momentum @ inverse_mass @ end_momentum - momentum @ inverse_mass @ momentum
-        ) / 2
+
+        kinetic_before = momentum @ inverse_mass @ momentum / 2
+        kinetic_after = end_momentum @ inverse_mass @ end_momentum / 2
+        kinetic_change = kinetic_after - kinetic_before
         acceptance = acceptance_probability(end.energy - state.energy + kinetic_change)
-        return end if rng.random() < acceptance else state, acceptance
+        if rng.random() < acceptance:
+            return end, acceptance
+        return state, acceptance
 
-    def _jump(self, state: State, rng: np.random.Generator) -> State:
-        end = self.problem.modulated.state(
-            state.position + np.array([0, 0, 0, rng.normal(0, INDEX_JUMP_SD)])
-        )
-        return end if rng.random() < acceptance_probability(end.energy - state.energy) else state
+    def _jump_in_index(self, state: State, rng: np.random.Generator) -> State:
+        for _ in range(INDEX_JUMPS):
+            jump = np.array([0, 0, 0, rng.normal(0, INDEX_JUMP_SD)])
+            end = self.problem.modulation.state(state.position + jump)
+            if rng.random() < acceptance_probability(end.energy - state.energy):
+                state = end
+        return state
 
-    def _update_spectrum(
+    def _draw_spectrum(
         self, chain: Chain, parameters: Parameters, rng: np.random.Generator
     ) -> Real:
+        """Returns the field's unmodulated power."""
         problem = self.problem
-        power = problem.modulated.power(parameters)
-        if problem.settings.spectrum == "sampled":
-            chain.spectrum[problem.sampled] = problem.spectrum_prior.draw(
-                power[problem.sampled], rng
-            )
+        power = problem.modulation.power(parameters)
+        if self._is_spectrum_sampled:
+            sampled = problem.sampled
+            chain.spectrum[sampled] = problem.spectrum_prior.draw(power[sampled], rng)
         return power
+
+
+def _settled(history: list[Real]) -> Real:
+    """Without its first third, which remembers the start."""
+    return np.array(history[len(history) // 3 :])

@@ -1,11 +1,13 @@
-"""A move of the modulation and the spectrum together, with the field integrated out.
+"""The marginal move: HMC on the modulation and the spectrum, with the field integrated out.
 
-A drawn field holds a whole sky's information on them, and the data may hold far less: on a one-sided sky, v along its
-axis trades against the spectrum's level. Steps at a fixed field then creep.
+A drawn field holds a full sky's information on them, and the data may hold far less: on a
+one-sided sky, v along its axis trades against the spectrum's level. Steps at a fixed field then
+creep.
 
-With the pixels' covariance C, the likelihood is exp(−½ dᵀC⁻¹d)/√det C. An auxiliary map φ with covariance C⁻¹ replaces
-the determinant by exp(−½ φᵀCφ), as in lattice field theory. φ holds only as much information as the data do, so a
-trajectory at fixed φ crosses most of the posterior. Each of its steps costs a solve.
+With the pixels' covariance C, the likelihood is exp(−½ dᵀC⁻¹d)/√det C. An auxiliary map φ with
+covariance C⁻¹ replaces the determinant by exp(−½ φᵀCφ), as in lattice field theory. φ holds only
+as much information as the data do, so a trajectory at fixed φ crosses most of the posterior. Each
+of its steps costs a solve.
 """
 
 import numpy as np
@@ -14,8 +16,8 @@ from scipy.optimize import approx_fprime
 
 from pycore.arrays import Complex, Real
 from pycore.dipole.model.field import DRAW_ACCURACY
-from pycore.dipole.model.mode_counts import View
-from pycore.dipole.model.modulation import Parameters
+from pycore.dipole.model.mode_counts import ModeCounts
+from pycore.dipole.model.modulation import POSITION_SIZE, Parameters
 from pycore.dipole.sampling.chain import Chain, Problem
 from pycore.dipole.sampling.marginal_coordinates import Coordinates, Place
 from pycore.dipole.sampling.tuning import acceptance_probability
@@ -24,113 +26,121 @@ from pycore.sky import harmonics
 
 MOST_STEPS = 16
 DIFFERENCE_STEP = 1e-4
-# The move pays for its solves where the data hold less than these shares of a drawn field's information.
-LEAST_VECTOR_SHARE, LEAST_SPECTRUM_SHARE = 0.2, 0.1
+# The move pays for its solves if the data hold less than these shares of a full sky's information.
+LEAST_VECTOR_SHARE = 0.2
+LEAST_SPECTRUM_SHARE = 0.1
 
 
-def is_needed(view: View, settings: DipoleSettings) -> bool:
-    """Whether the data leave some parameter so much freer than a drawn field does that Gibbs steps would creep."""
-    if view.spectrum_share() < LEAST_SPECTRUM_SHARE:
+def is_needed(counts: ModeCounts, settings: DipoleSettings) -> bool:
+    """Whether the data leave a parameter so much freer than a field does that sweeps creep."""
+    if counts.spectrum_share() < LEAST_SPECTRUM_SHARE:
         return True
-    return bool(settings.dimensions) and view.vector_share() < LEAST_VECTOR_SHARE
+    return bool(settings.dimensions) and counts.vector_share() < LEAST_VECTOR_SHARE
 
 
 class MarginalMove:
     """With `fixed` parameters it moves the spectrum alone."""
 
     def __init__(self, problem: Problem, fixed: Parameters | None = None) -> None:
-        self._problem, self._model, self.coordinates = (
-            problem,
-            problem.model,
-            Coordinates(problem, fixed),
-        )
+        self.coordinates = Coordinates(problem, fixed)
+        self._problem = problem
+        self._model = problem.model
         self._degrees = self._model.degrees[self._model.low]
         self._multiplicities = harmonics.multiplicities(problem.settings.lmax + 1)
 
     def move(self, chain: Chain, rng: np.random.Generator) -> tuple[float, Real]:
-        """Returns the chance of acceptance, and the gradient by the modulation's position at the start."""
-        coordinates, tuning = self.coordinates, chain.marginal_tuning
+        """Move the chain in place.
+
+        Returns the probability of acceptance, and the gradient by the position at the start.
+        """
+        coordinates = self.coordinates
+        tuning = chain.marginal_tuning
         free = slice(coordinates.dimensions)
         point = coordinates.point(chain)
         auxiliary = self.draw_auxiliary(coordinates.place(point), rng)
         energy, gradient = self.energy_and_gradient(point, auxiliary)
-        first_gradient = np.zeros(4)
+        first_gradient = np.zeros(POSITION_SIZE)
         first_gradient[free] = gradient[free]
 
-        # The momentum is held in units of the root of its mass.
+        # The momentum is held in units of the root of its mass. The spectrum's masses are 1.
         root = np.linalg.cholesky(tuning.mass[free, free])
-        reach = block_diag(np.linalg.inv(root), np.eye(point.size - coordinates.dimensions))
+        inverse_root = block_diag(np.linalg.inv(root), np.eye(point.size - coordinates.dimensions))
         momentum = rng.standard_normal(point.size)
-        start = energy + np.sum(momentum**2) / 2
+        total_before = energy + np.sum(momentum**2) / 2
+
         step, steps = tuning.trajectory(rng)
         for _ in range(min(steps, MOST_STEPS)):
-            momentum -= step / 2 * np.einsum("ij,j", reach, gradient)
-            point += step * np.einsum("ij,i", reach, momentum)
+            momentum -= step / 2 * np.einsum("ij,j", inverse_root, gradient)
+            point += step * np.einsum("ij,i", inverse_root, momentum)
             energy, gradient = self.energy_and_gradient(point, auxiliary)
             if not np.isfinite(energy):
                 return 0.0, first_gradient
-            momentum -= step / 2 * np.einsum("ij,j", reach, gradient)
-        acceptance = acceptance_probability(energy + np.sum(momentum**2) / 2 - start)
+            momentum -= step / 2 * np.einsum("ij,j", inverse_root, gradient)
+
+        acceptance = acceptance_probability(energy + np.sum(momentum**2) / 2 - total_before)
         if rng.random() < acceptance:
             end = coordinates.place(point)
-            chain.position, chain.spectrum = end.position, end.spectrum
+            chain.position = end.position
+            chain.spectrum = end.spectrum
         return acceptance, first_gradient
 
     def draw_auxiliary(self, place: Place, rng: np.random.Generator) -> Complex:
-        """φ is C⁻¹ times a simulated map. Only its coefficients up to lmax + 1 meet the parameters."""
+        """φ is C⁻¹ times a simulated map. Only its coefficients to lmax + 1 meet the parameters."""
         pixels = self._model.draw_sky(place.spectrum, place.parameters, rng)[0]
         return self._solve(pixels, place)[1]
 
     def energy_and_gradient(self, point: Real, auxiliary: Complex) -> tuple[float, Real]:
-        """Minus the logarithm of the density at fixed φ, up to a constant."""
-        place, modulated = self.coordinates.place(point), self._problem.modulated
-        modulated.condition_on(auxiliary, place.spectrum)
-        if not np.isfinite(
-            modulated.energy(place.parameters)
-        ):  # a flat prior ends where I + M is singular
+        """Minus the logarithm of the density at fixed φ, up to a constant, and its gradient."""
+        coordinates = self.coordinates
+        place = coordinates.place(point)
+
+        # A flat prior ends where I + M is singular.
+        modulation = self._problem.modulation
+        modulation.condition_on(auxiliary, place.spectrum)
+        if not np.isfinite(modulation.energy(place.parameters)):
             return np.inf, np.zeros(point.size)
         energy, filtered = self._energy(place, auxiliary)
 
         # With x = C⁻¹d held fixed, −xᵀCx has the gradient of dᵀC⁻¹d, and needs no solve.
-        def terms(near: Place) -> Real:
+        def tangent_terms(near: Place) -> Real:
             return (self._variances(auxiliary, near) - self._variances(filtered, near)) / 2
 
         def tangent_energy(position: Real) -> float:
-            near = self.coordinates.place_at(position, place.seen_logits)
-            return float(terms(near).sum() - near.ln_prior)
+            near = coordinates.place_at(position, place.seen_logits)
+            return float(tangent_terms(near).sum() - near.ln_prior)
 
-        position = point[: self.coordinates.dimensions]
-        by_position = (
-            approx_fprime(position, tangent_energy, DIFFERENCE_STEP) if position.size else position
-        )
-        ln_stretch, by_spectrum = self.coordinates.spectrum_terms(
-            place, terms(place)[self._problem.sampled]
-        )
+        by_position = np.empty(0)
+        if coordinates.dimensions:
+            position = point[: coordinates.dimensions]
+            by_position = approx_fprime(position, tangent_energy, DIFFERENCE_STEP)
+        by_ln_spectrum = tangent_terms(place)[self._problem.sampled]
+        ln_stretch, by_spectrum = coordinates.spectrum_terms(place, by_ln_spectrum)
         return energy + ln_stretch, np.concatenate([by_position, by_spectrum])
 
     def bridge_energies(
-        self, chain: Chain, position: Real, rungs: list[Parameters], rng: np.random.Generator
+        self, chain: Chain, rungs: list[Parameters], rng: np.random.Generator
     ) -> Real:
         """A record's energies, with φ and the seen logits in place of the field and the spectrum.
 
-        They tell modulations apart far less sharply than a field does, so fewer rungs and draws are needed.
+        They tell modulations apart far less sharply than a field does, so fewer rungs and draws
+        are needed.
         """
         coordinates = self.coordinates
         here = coordinates.place(coordinates.point(chain))
         auxiliary = self.draw_auxiliary(here, rng)
-        modulations = [self._problem.modulated.locate(position), *((rung, 0.0) for rung in rungs)]
-        places = [
-            coordinates.place_with(position, *modulation, here.seen_logits)
-            for modulation in modulations
-        ]
-        return np.array([self._energy(place, auxiliary)[0] for place in places])
+
+        def energy_at(parameters: Parameters, ln_prior: float) -> float:
+            place = coordinates.place_with(chain.position, parameters, ln_prior, here.seen_logits)
+            return self._energy(place, auxiliary)[0]
+
+        at_position = energy_at(*self._problem.modulation.locate(chain.position))
+        return np.array([at_position, *(energy_at(rung, ln_prior=0.0) for rung in rungs)])
 
     def _energy(self, place: Place, auxiliary: Complex) -> tuple[float, Complex]:
         """½ dᵀC⁻¹d + ½ φᵀCφ less the logarithm of the prior, and the coefficients of C⁻¹d."""
-        chi_squared, filtered = self._solve(self._model.observation.data, place)
-        return float(
-            chi_squared + self._variances(auxiliary, place).sum()
-        ) / 2 - place.ln_prior, filtered
+        chi_squared, filtered = self._solve(self._problem.observation.data, place)
+        both_terms = float(chi_squared + self._variances(auxiliary, place).sum())
+        return both_terms / 2 - place.ln_prior, filtered
 
     def _solve(self, pixels: Real, place: Place) -> tuple[float, Complex]:
         """pixelsᵀ C⁻¹ pixels, and the low coefficients of C⁻¹ pixels through the beam.
@@ -138,13 +148,14 @@ class MarginalMove:
         The first is in error by the square of the solve's accuracy.
         """
         model = self._model
+        inverse = self._problem.observation.workspace.inverse
         signal = model.observed_covariance(place.spectrum, place.parameters)
-        solution = self._problem.inverse.solve(pixels, accuracy=DRAW_ACCURACY, signal=signal)
+        solution = inverse.solve(pixels, accuracy=DRAW_ACCURACY, signal=signal)
         alm = harmonics.synthesise_adjoint(solution, self._problem.settings.lmax + 1)
         return float(np.einsum("i,i", pixels, solution)), model.transfer[model.low] * alm
 
     def _variances(self, filtered: Complex, place: Place) -> Real:
-        """What each multipole of the unmodulated sky adds to xᵀCx, for the map x with these coefficients."""
-        alm = self._problem.modulated.modulate(filtered, place.parameters, transposed=True)
+        """What each multipole of the unmodulated sky adds to xᵀCx, given the coefficients of x."""
+        alm = self._problem.modulation.apply(filtered, place.parameters, transposed=True)
         power = np.bincount(self._degrees, self._multiplicities * np.abs(alm) ** 2)
         return power * place.spectrum[: power.size]

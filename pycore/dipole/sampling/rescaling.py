@@ -1,80 +1,98 @@
 """A move that scales one C_ℓ and its part of the field together (Jewell et al. 2009).
 
-A multipole near the noise may have next to no power. A drawn field then pins its C_ℓ to within cosmic variance, and
-Gibbs steps creep down that tail. At a fixed s_ℓm/√C_ℓ the data alone hold it, and ln L is quadratic in the scale.
+A multipole near the noise may have next to no power. A drawn field then pins its C_ℓ to within
+cosmic variance, and Gibbs steps creep down that tail. At a fixed s_ℓm/√C_ℓ the data alone hold it,
+and ln L is quadratic in the scale.
 """
 
 import numpy as np
 
-from pycore.arrays import Complex, Real
+from pycore.arrays import Complex, Indices, Real
 from pycore.dipole.model.modulation import Parameters
 from pycore.dipole.sampling.chain import Problem
 from pycore.sky import harmonics
 from pycore.sky.marginalised import DipoleFit
 
-# A multipole is moved if the data would be less than e to this power as likely with it as without.
+# A multipole is faint if it is expected to raise ln L by less than this.
 FAINT_LN_RATIO = 20.0
+# Each multipole that is moved costs a transform.
 MOST_MULTIPOLES = 6
-# Each costs one transform, and then any number of these steps in the logarithm of the scale.
+# The Metropolis steps in the logarithm of its scale, which cost next to nothing.
 STEP_WIDTHS = np.tile([0.15, 0.5, 1.5], 3)
-# Under a flat prior the modulation can be too strong to undo by iteration.
-STRONGEST, UNDONE_TO = 0.6, 1e-6
+# Under a flat prior, A(ℓ) can be too high for the modulation to be undone by iteration.
+STRONGEST_AMPLITUDE = 0.6
+UNDOING_TOLERANCE = 1e-6
+
+
+def faint_multipoles(problem: Problem) -> Indices:
+    """The multipoles ℓ that need the move."""
+    counts = problem.mode_counts
+    signal_to_noise = problem.model.fiducial[problem.sampled] / counts.noise
+    ln_ratios = counts.f_sky * counts.modes * (signal_to_noise - np.log1p(signal_to_noise)) / 2
+    return 2 + np.flatnonzero(ln_ratios < FAINT_LN_RATIO)
 
 
 class Rescaling:
+    """Each move takes a few of the faint multipoles, at random."""
+
     def __init__(self, problem: Problem) -> None:
+        self.multipoles = faint_multipoles(problem)
         self._problem = problem
-        view, observation = problem.view, problem.model.observation
-        signal_to_noise = problem.model.fiducial[problem.sampled] / view.noise
-        ln_ratios = view.f_sky * view.modes * (signal_to_noise - np.log1p(signal_to_noise)) / 2
-        self.multipoles = 2 + np.flatnonzero(ln_ratios < FAINT_LN_RATIO)
-        self._weights = 1 / observation.white_variance
-        self._dipole = DipoleFit(observation.nside, self._weights)
+        self._weights = 1 / problem.observation.white_variance
+        self._dipole = DipoleFit(problem.observation.nside, self._weights)
 
     def move(
         self, alm: Complex, spectrum: Real, parameters: Parameters, rng: np.random.Generator
     ) -> None:
-        """Changes the modulated field and the spectrum in place."""
-        model, modulated = self._problem.model, self._problem.modulated
-        strength = float(
-            np.linalg.norm(parameters.vector) * modulated.shape(parameters.alpha).max()
-        )
-        if strength > STRONGEST:
+        """Change the modulated field in µK, and the spectrum in µK², in place."""
+        problem = self._problem
+        if problem.strongest_amplitude(parameters) > STRONGEST_AMPLITUDE:
             return
-        observation, degrees = model.observation, model.degrees[model.low]
-        unmodulated = alm[model.low]
-        for _ in range(int(np.ceil(np.log(UNDONE_TO) / np.log(max(strength, UNDONE_TO))))):
-            unmodulated = unmodulated + alm[model.low] - modulated.modulate(unmodulated, parameters)
-        residual = observation.data - harmonics.synthesise(model.transfer * alm, observation.nside)
+        model = problem.model
+        nside = problem.observation.nside
+        degrees = model.degrees[model.low]
+        unmodulated = self._undo(alm[model.low], parameters)
+        residual = problem.observation.data - harmonics.synthesise(model.transfer * alm, nside)
 
         for ell in rng.permutation(self.multipoles)[:MOST_MULTIPOLES]:
-            part = modulated.modulate(np.where(degrees == ell, unmodulated, 0), parameters)
-            template = self._dipole.removed(
-                harmonics.synthesise(model.transfer[model.low] * part, observation.nside)
-            )
+            part = problem.modulation.apply(np.where(degrees == ell, unmodulated, 0), parameters)
+            part_map = harmonics.synthesise(model.transfer[model.low] * part, nside)
+            template = self._dipole.removed(part_map)
             weighted = self._weights * template
-            q, information = np.sum(weighted * residual), np.sum(weighted * template)
-            scale = self._draw_scale(ell, float(spectrum[ell]), q, information, rng)
+            q = np.sum(weighted * residual)
+            fisher = np.sum(weighted * template)
+
+            scale = self._draw_scale(ell, float(spectrum[ell]), q, fisher, rng)
             spectrum[ell] *= scale**2
             alm[model.low] += (scale - 1) * part
             residual -= (scale - 1) * template
 
+    def _undo(self, modulated: Complex, parameters: Parameters) -> Complex:
+        """(I + M)⁻¹ modulated. Each iteration shrinks the error by the highest A(ℓ)."""
+        shrinkage = max(self._problem.strongest_amplitude(parameters), UNDOING_TOLERANCE)
+        iterations = int(np.ceil(np.log(UNDOING_TOLERANCE) / np.log(shrinkage)))
+        field = modulated
+        for _ in range(iterations):
+            field = field + modulated - self._problem.modulation.apply(field, parameters)
+        return field
+
     def _draw_scale(
-        self, ell: int, power: float, q: float, information: float, rng: np.random.Generator
+        self, ell: int, power: float, q: float, fisher: float, rng: np.random.Generator
     ) -> float:
         """By Metropolis steps from 1. A change c of the scale adds cq − c²F/2 to ln L."""
         prior = self._problem.spectrum_prior
-        scale, ln_density = 1.0, 0.0
         factors = np.exp(STEP_WIDTHS * rng.standard_normal(STEP_WIDTHS.size))
-        for factor, allowed_fall in zip(factors, rng.exponential(size=factors.size), strict=True):
+        allowed_falls = rng.exponential(size=factors.size)
+
+        scale = 1.0
+        ln_density = 0.0
+        for factor, allowed_fall in zip(factors, allowed_falls, strict=True):
             trial = scale * factor
             if not prior.low[ell - 2] <= power * trial**2 <= prior.high[ell - 2]:
                 continue
-            ln_trial = (
-                (trial - 1) * q
-                - (trial - 1) ** 2 * information / 2
-                + 2 * prior.exponent * np.log(trial)
-            )
+            ln_likelihood = (trial - 1) * q - (trial - 1) ** 2 * fisher / 2
+            ln_trial = ln_likelihood + 2 * prior.exponent * np.log(trial)
             if ln_density - ln_trial < allowed_fall:
-                scale, ln_density = trial, ln_trial
+                scale = trial
+                ln_density = ln_trial
         return scale

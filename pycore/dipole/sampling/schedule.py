@@ -1,250 +1,259 @@
-"""Runs the chains in rounds, until the posterior and the Bayes factor have converged."""
+"""Runs the chains in rounds, until the posterior and the Bayes factor have converged.
+
+An *ensemble* is the posterior or a rung of the bridge, and has `chains` chains of its own. Rungs
+are numbered from 0, at v = 0.
+"""
 
 import copy
 import functools
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from pycore.dipole.model.modulation import ISOTROPIC, Parameters
 from pycore.dipole.paper.joint_hmc import JointSampler
-from pycore.dipole.sampling.bridge import BLOCKS, BayesFactors, Proposal, bayes_factors
-from pycore.dipole.sampling.chain import Chain, Problem, Record, Sampler, stack
+from pycore.dipole.sampling import marginal
+from pycore.dipole.sampling.bridge import PairingDensity, bayes_factors
+from pycore.dipole.sampling.chain import Chain, Problem, Record, Sampler, joined
 from pycore.dipole.sampling.gibbs import GibbsSampler
-from pycore.inference.convergence import (
-    LEAST_SPECTRUM_ESS,
-    MAX_RHAT,
-    Convergence,
-    spectrum_shortfalls,
-)
+from pycore.dipole.sampling.goals import Assessment
+from pycore.inference.convergence import Convergence
 from pycore.runtime import ranks
 from pycore.runtime.checkpoint import remembered
-from pycore.runtime.progress import log
+from pycore.runtime.progress import Progress
 from pycore.runtime.streams import stream
 
-MAX_LN_BAYES_ERROR = 0.1
-# The error is itself uncertain by an eighth, and stopping on it favours low values.
-AIMED_LN_BAYES_ERROR = 0.085
-# The spread of the log density ratio between neighbouring rungs.
-RUNG_SPREAD = 2.0
-SCOUTING_DRAWS = 24
-# Sweeps for a whole sky. The spectrum's level forgets its start at a rate of about f_sky in each, until the
-# marginal move takes over.
-RUNG_WARMUP, LONGEST_RUNG_WARMUP = 10, 30
-# The error of ln B takes the stretches of a chain as independent, so each must outlast the chain's memory.
-LEAST_RUNG_ESS = BLOCKS
-BLOCK = 25
 POSTERIOR = -1
+# A chain's draws come in blocks of this many, each with its own random stream and checkpoint.
+BLOCK_DRAWS = 25
+# The draws at v = 0 that place the rungs, and the spread of ln(density ratio) between neighbours.
+SCOUTING_DRAWS = 24
+RUNG_SPREAD = 2.0
+# Over all of a rung's chains.
+FIRST_RUNG_DRAWS = 100
+# A round adds at most this many times the draws so far, since short chains misjudge their needs.
+MOST_GROWTH = 2
+# For the sake of ln B, the posterior's chains grow only while under this many times a rung's.
+POSTERIOR_OVER_RUNG = 2
+# Until a goal can be measured, the progress bar takes the first round for this part of the work.
+FIRST_ROUND_FRACTION = 0.5
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
+    """The posterior's draws [chain, draw], how they stand, and the number made at the rungs."""
+
     record: Record
-    parameters: Convergence
-    masked_field: Convergence
-    spectrum: Convergence | None
-    """Where it is sampled beside a modulation."""
-    bayes: BayesFactors | None
-    rung_ess: dict[int, float]
-    """Of each rung's worst C_ℓ, where they are sampled. A rung's draws are otherwise independent."""
+    assessment: Assessment
     rung_draws: int
-    shortfalls: tuple[str, ...]
+
+
+def samplers(problem: Problem) -> tuple[Sampler, GibbsSampler]:
+    """The sampler of the posterior, and that of the rungs."""
+    if problem.settings.sampler == "paper":
+        # The bridge needs one kind of energy from both, and the marginal move records another.
+        return JointSampler(problem), GibbsSampler(problem, with_marginal_move=False)
+    is_needed = marginal.is_needed(problem.mode_counts, problem.settings)
+    gibbs = GibbsSampler(problem, with_marginal_move=is_needed)
+    return gibbs, gibbs
 
 
 class Schedule:
-    """Each chain of each state is a task. Its draws come in blocks, each with its own random stream and checkpoint."""
+    """Each chain of each ensemble is a task. Every MPI rank calls each method.
+
+    *Lengths* are the draws to add to each chain, by ensemble.
+    """
 
     def __init__(self, problem: Problem, seed: int) -> None:
-        self.problem, self.settings, self.seed = problem, problem.settings, seed
-        self.gibbs = GibbsSampler(problem)
-        self.sampler: Sampler = (
-            self.gibbs if self.settings.sampler == "gibbs" else JointSampler(problem)
-        )
+        self.problem = problem
+        self.settings = problem.settings
+        self.seed = seed
+        self.sampler, self.rung_sampler = samplers(problem)
         self.chains: dict[tuple[int, int], Chain] = {}
         self.records: dict[int, Record] = {}
         self.rungs: list[Parameters] = []
 
     def run(self) -> Outcome:
+        """Warm up, and go on until every goal is met or `max_draws` is reached."""
         self.warm_up()
-        settings = self.settings
-        lengths = {POSTERIOR: settings.target_ess // settings.chains}
-        lengths |= dict.fromkeys(range(len(self.rungs)), 100 // settings.chains)
-        while True:
-            self.advance(self._within_limit(lengths))
-            outcome = ranks.from_root(self._assess())
-            bayes = outcome.bayes
-            log.info(
-                "Dipole: %d draws, ESS %.0f of %d, R-hat %.3f%s%s",
-                outcome.record.alpha.size,
-                outcome.parameters.ess,
-                settings.target_ess,
-                max(outcome.parameters.rhat, outcome.masked_field.rhat),
-                f", ESS of C_l {outcome.spectrum.ess:.0f}" if outcome.spectrum else "",
-                f", ln B {bayes.ln_values[0]:.2f} +- {max(bayes.errors):.2f}" if bayes else "",
-            )
-            if not (lengths := self._next_lengths(outcome)) or not self._within_limit(lengths):
-                return outcome
+        wanted = {POSTERIOR: self.settings.target_ess // self.settings.chains}
+        for rung in range(len(self.rungs)):
+            wanted[rung] = FIRST_RUNG_DRAWS // self.settings.chains
+
+        with Progress("Dipole chains") as progress:
+            lengths = self._within_limit(wanted)
+            self.advance(lengths, _shown(progress, 0.0, FIRST_ROUND_FRACTION, "the first draws"))
+            assessment = ranks.from_root(self._assess())
+            while lengths := self._within_limit(self._next_lengths(assessment)):
+                goal = assessment.furthest_goal
+                growth = max(length / self._length(each) for each, length in lengths.items())
+                expected = min(goal.fraction * (1 + growth), 1.0)
+                self.advance(lengths, _shown(progress, goal.fraction, expected, goal.note))
+                assessment = ranks.from_root(self._assess())
+
+        rung_draws = sum(self.records[rung].alpha.size for rung in range(len(self.rungs)))
+        return Outcome(self.records[POSTERIOR], assessment, rung_draws)
 
     def warm_up(self) -> None:
+        """Tune the posterior's chains, and place the rungs if there is to be a Bayes factor."""
         settings = self.settings
-        warmed = ranks.map_tasks(
-            lambda index: remembered(
-                f"warm-up-{index}",
-                lambda: self.sampler.warm_up(stream(self.seed, "dipole warm-up", index)),
-            ),
-            range(settings.chains),
-            label="Dipole: chains to warm up",
-        )
+
+        def warm_up_chain(index: int) -> tuple[Chain, np.ndarray]:
+            rng = stream(self.seed, "dipole warm-up", index)
+            return remembered(f"warm-up-{index}", lambda: self.sampler.warm_up(rng))
+
+        warmed = ranks.map_tasks(warm_up_chain, range(settings.chains), label="Dipole warm-up")
         self.chains = {(POSTERIOR, index): chain for index, (chain, _) in enumerate(warmed)}
         if settings.dimensions and settings.prior == "ball":
             positions = np.concatenate([positions for _, positions in warmed])
-            self.proposal = Proposal(positions, settings.dimensions)
+            self._pairing = PairingDensity(positions, settings.dimensions)
             centre = self.problem.parameters(positions.mean(axis=0))
-            self.rungs = ranks.on_root(
-                lambda: remembered("rungs", lambda: self._place_rungs(centre))
-            )
+            place_rungs = functools.partial(self._place_rungs, centre)
+            self.rungs = ranks.on_root(lambda: remembered("rungs", place_rungs))
 
-    def advance(self, lengths: dict[int, int]) -> None:
-        """Add so many draws, a multiple of BLOCK, to each chain of each state."""
-        keys = [(state, index) for state in lengths for index in range(self.settings.chains)]
+    def advance(
+        self, lengths: dict[int, int], show: Callable[[float], None] = lambda done: None
+    ) -> None:
+        """Run one round. Lengths are multiples of BLOCK_DRAWS, and `show` hears the part done."""
+        indices = range(self.settings.chains)
+        tasks = [(ensemble, index) for ensemble in lengths for index in indices]
+
+        # Each rank judges the round by its own part of it.
+        all_draws = self.settings.chains * sum(lengths.values())
+        own_draws = all_draws / min(ranks.size(), len(tasks))
+        drawn = 0
+
+        def count_block() -> None:
+            nonlocal drawn
+            drawn += BLOCK_DRAWS
+            show(min(drawn / own_draws, 1.0))
+
+        show(0.0)
         results = ranks.map_tasks(
-            lambda key: self._extend(*key, lengths[key[0]]),
-            keys,
-            label="Dipole: chains to extend",
-            cost=lambda key: lengths[key[0]],
+            lambda task: self._extend(*task, lengths[task[0]], count_block),
+            tasks,
+            label=None,
+            cost=lambda task: lengths[task[0]],
         )
-        self.chains |= {key: chain for key, (chain, _) in zip(keys, results, strict=True)}
-        for state in lengths:
-            new = stack(
-                [record for key, (_, record) in zip(keys, results, strict=True) if key[0] == state]
-            )
-            old = self.records.get(state)
-            self.records[state] = (
-                Record(*map(np.hstack, zip(old, new, strict=True))) if old else new
-            )
 
-    def _extend(self, state: int, index: int, length: int) -> tuple[Chain, Record]:
-        chain, records = self.chains.get((state, index), self.chains[POSTERIOR, index]), []
-        first = self._length(state) // BLOCK
-        for block in range(first, first + length // BLOCK):
-            draw = functools.partial(self._draw_block, chain, state, index, block)
-            chain, record = remembered(f"draws-{state + 1}-{index}-{block}", draw)
+        new_records = {}
+        for task, (chain, record) in zip(tasks, results, strict=True):
+            self.chains[task] = chain
+            new_records[task] = record
+        for ensemble in lengths:
+            record = joined([new_records[ensemble, index] for index in indices])
+            if ensemble in self.records:
+                record = joined([self.records[ensemble], record], np.hstack)
+            self.records[ensemble] = record
+
+    def _extend(
+        self, ensemble: int, index: int, length: int, count_block: Callable[[], None]
+    ) -> tuple[Chain, Record]:
+        # A rung's chain starts from the posterior's.
+        chain = self.chains.get((ensemble, index), self.chains[POSTERIOR, index])
+        first = self._length(ensemble) // BLOCK_DRAWS
+        records = []
+        for block in range(first, first + length // BLOCK_DRAWS):
+            draw = functools.partial(self._draw_block, chain, ensemble, index, block)
+            chain, record = remembered(f"draws-{ensemble + 1}-{index}-{block}", draw)
             records.append(record)
-        return chain, Record(*map(np.concatenate, zip(*records, strict=True)))
+            count_block()
+        return chain, joined(records, np.concatenate)
 
-    def _draw_block(self, start: Chain, state: int, index: int, block: int) -> tuple[Chain, Record]:
-        chain, rng = copy.deepcopy(start), stream(self.seed, "dipole", state + 1, index, block)
-        if state == POSTERIOR:
-            return chain, stack(
-                [self.sampler.advance(chain, self.rungs, rng) for _ in range(BLOCK)]
-            )
+    def _draw_block(
+        self, start: Chain, ensemble: int, index: int, block: int
+    ) -> tuple[Chain, Record]:
+        chain = copy.deepcopy(start)
+        rng = stream(self.seed, "dipole", ensemble + 1, index, block)
+        if ensemble == POSTERIOR:
+            records = [self.sampler.advance(chain, self.rungs, rng) for _ in range(BLOCK_DRAWS)]
+            return chain, joined(records)
+
+        rung = self.rungs[ensemble]
         if block == 0:
-            self._settle(chain, self.rungs[state], rng)
-        rung = self.rungs[state]
+            self.rung_sampler.settle_at(chain, rung, rng)
         records = [
-            self.gibbs.record_at(chain, rung, self.proposal.draw(rng), self.rungs, rng)
-            for _ in range(BLOCK)
+            self.rung_sampler.advance_at(chain, rung, self._pairing.draw(rng), self.rungs, rng)
+            for _ in range(BLOCK_DRAWS)
         ]
-        return chain, stack(records)
+        return chain, joined(records)
 
-    def _settle(self, chain: Chain, rung: Parameters, rng: np.random.Generator) -> None:
-        if self.settings.spectrum == "sampled":
-            for _ in range(min(round(RUNG_WARMUP / self.problem.view.f_sky), LONGEST_RUNG_WARMUP)):
-                self.gibbs.advance_at(chain, rung, rng)
-
-    def _length(self, state: int) -> int:
-        return self.records[state].alpha.shape[1] if state in self.records else 0
+    def _length(self, ensemble: int) -> int:
+        return self.records[ensemble].alpha.shape[1] if ensemble in self.records else 0
 
     def _place_rungs(self, centre: Parameters) -> list[Parameters]:
-        chain, rng = copy.deepcopy(self.chains[POSTERIOR, 0]), stream(self.seed, "dipole rungs")
-        self._settle(chain, ISOTROPIC, rng)
+        """Evenly from v = 0 to the centre, and near enough for neighbours to overlap."""
+        chain = copy.deepcopy(self.chains[POSTERIOR, 0])
+        rng = stream(self.seed, "dipole rungs")
+        self.rung_sampler.settle_at(chain, ISOTROPIC, rng)
+
+        ends = [ISOTROPIC, centre]
         ln_ratios = []
         for _ in range(SCOUTING_DRAWS):
-            record = self.gibbs.record_at(
-                chain, ISOTROPIC, chain.position, [ISOTROPIC, centre], rng
-            )
+            record = self.rung_sampler.advance_at(chain, ISOTROPIC, chain.position, ends, rng)
             ln_ratios.append(np.diff(record.energies[1:]))
-        gaps = round(float(np.std(ln_ratios)) / RUNG_SPREAD)
-        return [
-            Parameters(share * centre.vector, centre.alpha) for share in np.linspace(0, 1, gaps + 1)
-        ]
 
-    def _assess(self) -> Outcome:
-        settings, record = self.settings, self.records[POSTERIOR]
-        watched = np.concatenate([record.vector, record.alpha[..., None]], axis=-1)[
-            ..., : settings.dimensions
-        ]
-        parameters, field = (
-            Convergence.of(watched if settings.dimensions else record.spectrum),
-            Convergence.of(record.probes),
-        )
-        states = [self.records[state] for state in sorted(self.records)]
-        bayes = bayes_factors(states, self.proposal, settings.pivot) if self.rungs else None
-        checks = {
-            f"the effective sample size is {parameters.ess:.0f}, under {settings.target_ess}": parameters.ess
-            < settings.target_ess,
-            f"R-hat is {parameters.rhat:.3f}, over {MAX_RHAT}": parameters.rhat > MAX_RHAT,
-            f"R-hat of the field under the mask is {field.rhat:.3f}, over {MAX_RHAT}": field.rhat
-            > MAX_RHAT,
-        }
-        if bayes:
-            error = bayes.errors[0]
-            checks[f"the error of ln B is {error:.2f}, over {MAX_LN_BAYES_ERROR}"] = (
-                not error <= MAX_LN_BAYES_ERROR
-            )
-        shortfalls = [text for text, failed in checks.items() if failed]
-        spectrum, rung_ess = None, {}
+        gaps = round(float(np.std(ln_ratios)) / RUNG_SPREAD)
+        fractions = np.linspace(0, 1, gaps + 1)
+        return [Parameters(fraction * centre.vector, centre.alpha) for fraction in fractions]
+
+    def _assess(self) -> Assessment:
+        settings = self.settings
+        record = self.records[POSTERIOR]
+        rung_records = [self.records[rung] for rung in range(len(self.rungs))]
+
+        parameters = record.spectrum
+        if settings.dimensions:
+            parameters = np.dstack([record.vector, record.alpha])[..., : settings.dimensions]
+        bayes = None
+        if self.rungs:
+            bayes = bayes_factors([record, *rung_records], self._pairing, settings.pivot)
+        spectrum = None
+        rung_ess = {}
         if settings.dimensions and settings.spectrum == "sampled":
             spectrum = Convergence.of(record.spectrum)
-            shortfalls += spectrum_shortfalls(spectrum, settings.chains, settings.lmax - 1)
-            rung_ess = {
-                state: Convergence.of(self.records[state].spectrum).ess
-                for state in range(len(self.rungs))
-            }
-        if (least := min(rung_ess.values(), default=np.inf)) < LEAST_RUNG_ESS:
-            shortfalls.append(
-                f"a rung of the bridge has an effective sample size of {least:.0f}, under {LEAST_RUNG_ESS}"
-            )
-        rung_draws = sum(each.alpha.size for each in states[1:])
-        return Outcome(
-            record, parameters, field, spectrum, bayes, rung_ess, rung_draws, tuple(shortfalls)
+            for rung, rung_record in enumerate(rung_records):
+                rung_ess[rung] = Convergence.of(rung_record.spectrum).ess
+
+        return Assessment(
+            settings=settings,
+            parameters=Convergence.of(parameters),
+            masked_field=Convergence.of(record.masked_field),
+            spectrum=spectrum,
+            bayes=bayes,
+            rung_ess=rung_ess,
         )
 
-    def _next_lengths(self, outcome: Outcome) -> dict[int, int]:
-        """What each error calls for if it falls as the root of the draws, but at most twice as many again."""
-        have = {state: self._length(state) for state in self.records}
-        growth = dict.fromkeys(have, 0.0)
-        growth |= {state: _growth(ess, LEAST_RUNG_ESS) for state, ess in outcome.rung_ess.items()}
-        growth[POSTERIOR] = _growth(outcome.parameters.ess, self.settings.target_ess)
-        if outcome.spectrum and spectrum_shortfalls(
-            outcome.spectrum, self.settings.chains, self.settings.lmax - 1
-        ):
-            growth[POSTERIOR] = max(
-                growth[POSTERIOR], _growth(outcome.spectrum.ess, LEAST_SPECTRUM_ESS), 0.25
-            )
-        if max(outcome.parameters.rhat, outcome.masked_field.rhat) > MAX_RHAT:
-            growth[POSTERIOR] = max(growth[POSTERIOR], 0.25)
-        if outcome.bayes and (excess := (outcome.bayes.errors[0] / AIMED_LN_BAYES_ERROR) ** 2) > 1:
-            for state in range(len(self.rungs)):
-                growth[state] = max(growth[state], 1.1 * excess - 1)
-            if have[POSTERIOR] < 2 * have[0]:
-                growth[POSTERIOR] = max(growth[POSTERIOR], 1.1 * excess - 1)
+    def _next_lengths(self, assessment: Assessment) -> dict[int, int]:
+        """What the goals call for. It is empty once all are met."""
+        for_bayes = assessment.bayes_growth()
+        growths = {POSTERIOR: assessment.posterior_growth()}
+        if self._length(POSTERIOR) < POSTERIOR_OVER_RUNG * self._length(0):
+            growths[POSTERIOR] = max(growths[POSTERIOR], for_bayes)
+        for rung in range(len(self.rungs)):
+            growths[rung] = max(assessment.rung_growth(rung), for_bayes)
         return {
-            state: int(min(share, 2) * have[state]) for state, share in growth.items() if share > 0
+            ensemble: int(min(growth, MOST_GROWTH) * self._length(ensemble))
+            for ensemble, growth in growths.items()
+            if growth > 0
         }
 
     def _within_limit(self, lengths: dict[int, int]) -> dict[int, int]:
-        """Each state has `max_draws` of its own."""
+        """Rounded up to whole blocks. Each ensemble has `max_draws` of its own."""
+        longest = self.settings.max_draws // self.settings.chains
         allowed = {}
-        for state, length in lengths.items():
-            room = self.settings.max_draws // self.settings.chains - self._length(state)
-            if blocks := min(
-                max(-(-length // BLOCK), 1), max(room // BLOCK, not self._length(state))
-            ):
-                allowed[state] = blocks * BLOCK
+        for ensemble, length in lengths.items():
+            wanted_blocks = max(math.ceil(length / BLOCK_DRAWS), 1)
+            free_blocks = (longest - self._length(ensemble)) // BLOCK_DRAWS
+            if ensemble not in self.records:
+                # However low the limit, there must be something to report.
+                free_blocks = max(free_blocks, 1)
+            if free_blocks > 0:
+                allowed[ensemble] = min(wanted_blocks, free_blocks) * BLOCK_DRAWS
         return allowed
 
 
-def _growth(ess: float, target: float) -> float:
-    """The share by which chains must grow to reach the target."""
-    return 1.05 * target / max(ess, 1) - 1 if ess < target else 0.0
+def _shown(progress: Progress, start: float, end: float, note: str) -> Callable[[float], None]:
+    """Goals are measured between rounds, so within one the bar moves to where it should end."""
+    return lambda done: progress.update(start + done * (end - start), note=note)

@@ -1,55 +1,82 @@
-"""The step size and masses of HMC, which adapt during warm-up and are fixed afterwards."""
+"""The step size and masses of Hamiltonian Monte Carlo (HMC), which adapt only during warm-up."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from pycore.arrays import Real
+from pycore.dipole.model.modulation import POSITION_SIZE
 from pycore.runtime.storage import stored
 
 MAX_STEPS = 200
+LONGEST_STEP = 1.0
+# Each trajectory varies its angle and its step by these factors, so that no resonance lasts.
+ANGLE_JITTER = (0.85, 1.15)
+STEP_JITTER = (0.7, 1.3)
+# The first change of ln(step), for each unit by which the acceptance misses its target.
+ADAPTATION_RATE = 2
+# Nearer to −1, a trajectory would only mirror its start.
+LOWEST_COSINE = -0.8
 
 
 @stored
 @dataclass
 class Tuning:
+    """With the right mass, a Gaussian posterior is a unit oscillator, so time is an angle.
+
+    Attributes
+    ----------
+    step, angle : float
+        The length of a step and of a trajectory, in radians.
+    mass : ndarray
+        The mass matrix of the modulation's position.
+    adaptations : int
+        The changes of the step since the mass last changed.
+    target_acceptance : float
+        What the step is tuned to.
+    least_mass : float
+        Is added to the diagonal of a measured mass matrix.
+    """
+
     step: float
-    mass: Real = field(default_factory=lambda: np.eye(4))
+    mass: Real = field(default_factory=lambda: np.eye(POSITION_SIZE))
     angle: float = np.pi / 2
     adaptations: int = 0
     target_acceptance: float = 0.9
     least_mass: float = 0.05
 
     def trajectory(self, rng: np.random.Generator) -> tuple[float, int]:
-        """A step and a count that turn through about the angle, varied so that no resonance lasts."""
-        angle = self.angle * rng.uniform(0.85, 1.15)
-        steps = np.ceil(angle / (self.step * rng.uniform(0.7, 1.3)))
+        """A step, and a count of steps, that turn through about the angle."""
+        angle = self.angle * rng.uniform(*ANGLE_JITTER)
+        steps = np.ceil(angle / (self.step * rng.uniform(*STEP_JITTER)))
         return float(angle / steps), int(min(steps, MAX_STEPS))
 
     def adapt_step(self, acceptance: float) -> None:
+        """Move the step towards the target acceptance, by less each time."""
         self.adaptations += 1
-        self.step = min(
-            self.step
-            * np.exp((acceptance - self.target_acceptance) * 2 / np.sqrt(self.adaptations)),
-            1.0,
-        )
+        miss = acceptance - self.target_acceptance
+        factor = np.exp(miss * ADAPTATION_RATE / np.sqrt(self.adaptations))
+        self.step = min(self.step * factor, LONGEST_STEP)
 
     def adapt_mass(self, gradients: Real) -> None:
-        """The gradient's covariance is the mean curvature at a fixed field, which is what a trajectory feels."""
-        self.mass = gradients.T @ gradients / len(gradients) + self.least_mass * np.eye(4)
+        """The covariance of gradients [draw, axis] is the mean curvature at a fixed field."""
+        covariance = gradients.T @ gradients / len(gradients)
+        self.mass = covariance + self.least_mass * np.eye(POSITION_SIZE)
         self.adaptations = 0
 
     def adapt_angle(self, positions: Real) -> None:
         """Overshoot by as much as the field remembers, so that successive draws are uncorrelated.
 
-        If a share f of the variance comes from the field, the correlation is f + (1 − f) cos(angle).
+        If a fraction f of the variance comes from the field, the correlation is
+        f + (1 − f) cos(angle). The positions [draw, axis] have 1/(1 − f) times the variance that
+        they would have at a fixed field.
         """
-        widening = np.mean(np.diag(np.cov(positions.T) @ self.mass)[:3])  # 1/(1 − f)
-        self.angle = float(np.arccos(np.clip(1 - widening, -0.8, 0.0)))
+        widening = np.mean(np.diag(np.cov(positions.T) @ self.mass)[:3])
+        self.angle = float(np.arccos(np.clip(1 - widening, LOWEST_COSINE, 0.0)))
 
 
 def marginal_tuning() -> Tuning:
-    """For the move with the field integrated out. Its steps are dear, and its posterior may be very wide.
+    """For the marginal move, whose steps are dear and whose posterior may be very wide.
 
     Its trajectories are long, to carry each C_ℓ along its shelf.
     """
@@ -57,4 +84,7 @@ def marginal_tuning() -> Tuning:
 
 
 def acceptance_probability(energy_change: float) -> float:
-    return float(np.exp(-max(energy_change, 0.0))) if np.isfinite(energy_change) else 0.0
+    """Metropolis' rule. A change that is not finite is refused."""
+    if not np.isfinite(energy_change):
+        return 0.0
+    return float(np.exp(-max(energy_change, 0.0)))
