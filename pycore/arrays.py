@@ -15,7 +15,7 @@ Array = TypeVar("Array", bound=np.ndarray)
 
 
 def read_only(array: Array) -> Array:
-    """The same array, which from now on refuses to be edited."""
+    """The same array, made to refuse any edit."""
     array.setflags(write=False)
     return array
 

@@ -20,7 +20,7 @@ class ConvergenceError(PycoreError):
 
 @contextmanager
 def reading(path: Path, role: str) -> Iterator[None]:
-    """Name the file in whatever goes wrong while it is read."""
+    """Name the file in whatever goes wrong while it is read. `role` is such as "the mask"."""
     try:
         yield
     except UnicodeDecodeError:
@@ -28,22 +28,25 @@ def reading(path: Path, role: str) -> Iterator[None]:
             f"{role} {path}: it is not UTF-8 text; unpack it, or save it as that"
         ) from None
     except (OSError, ValueError, EOFError, csv.Error) as error:
-        raise InputError(f"{role} {path}: {getattr(error, 'strerror', None) or error}") from None
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{role} {path}: {reason}") from None
 
 
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
+    """Name the folder in whatever goes wrong while it is written to."""
     try:
         yield
     except OSError as error:
-        raise InputError(
-            f"the output cannot be written to {folder}: {error.strerror or error}"
-        ) from None
+        reason = error.strerror or error
+        raise InputError(f"the output cannot be written to {folder}: {reason}") from None
 
 
 def read_at_most(path: Path, megabytes: float) -> bytes:
+    """A file's bytes, or an InputError if there are more than so many megabytes."""
+    limit = int(1e6 * megabytes)
     with path.open("rb") as file:
-        content = file.read(int(1e6 * megabytes) + 1)
-    if len(content) > 1e6 * megabytes:
+        content = file.read(limit + 1)
+    if len(content) > limit:
         raise InputError(f"it is past the limit of {megabytes:g} MB")
     return content

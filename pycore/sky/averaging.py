@@ -13,18 +13,21 @@ from pycore.sky.geometry import CHUNK
 from pycore.sky.harmonics import mode_density
 from pycore.sky.instrument import Instrument
 
+# The shape of a partly masked pixel is resolved into at most so many cells along each side.
+MOST_CELLS_PER_SIDE = 8
+
 
 def child_pixels(fine_nside: int, nside: int) -> Indices:
     """A row for each RING pixel at `nside`, holding the RING pixels within it in NESTED order."""
-    count, base = (fine_nside // nside) ** 2, ducc0.healpix.Healpix_Base(fine_nside, "NEST")
+    count = (fine_nside // nside) ** 2
+    fine_grid = ducc0.healpix.Healpix_Base(fine_nside, "NEST")
     parents = healpy.ring2nest(nside, np.arange(12 * nside**2))
-    parts = np.array_split(parents, 1 + parents.size * count // CHUNK)
-    return np.vstack(
-        [
-            base.nest2ring(part[:, None] * count + np.arange(count)).astype(np.int32)
-            for part in parts
-        ]
-    )
+
+    blocks = []
+    for some_parents in np.array_split(parents, 1 + parents.size * count // CHUNK):
+        nested = some_parents[:, None] * count + np.arange(count)
+        blocks.append(fine_grid.nest2ring(nested).astype(np.int32))
+    return np.vstack(blocks)
 
 
 def averaged_pixels(instrument: Instrument, pixels: Real, nside: int) -> Real:
@@ -37,41 +40,52 @@ def averaged_pixels(instrument: Instrument, pixels: Real, nside: int) -> Real:
 
 
 def averaged_instrument(instrument: Instrument, nside: int) -> Instrument:
-    """At a lower `nside`."""
+    """The instrument at a lower `nside`. A pixel is kept if at least half of it was."""
     children = child_pixels(instrument.nside, nside)
     kept = instrument.mask[children]
     counts, keep = _kept_counts(kept)
     noise = instrument.noise.degraded(children, keep, instrument.unresolved_variance)
 
-    lmax = instrument.lmax
     # Averaging point samples applies the coarse pixel's window less the fine one's.
-    beam = instrument.transfer / windows.pixel_window(instrument.nside, lmax)
+    beam = instrument.transfer / windows.pixel_window(instrument.nside, instrument.lmax)
+
     partial = keep & (counts < kept.shape[1])
     if partial.any():
         sampling = np.zeros(keep.size)
         sampling[partial] = _sampling_variance(instrument, beam, kept[partial], nside)
         noise = noise.plus(sampling)
-    spectrum = instrument.spectrum[: lmax + 1]
-    return Instrument(keep, noise, beam, spectrum, pixel_window=True, frame=instrument.frame)
+
+    return Instrument(
+        mask=keep,
+        noise=noise,
+        beam=beam,
+        spectrum=instrument.spectrum[: instrument.lmax + 1],
+        pixel_window=True,
+        frame=instrument.frame,
+    )
 
 
 def _kept_counts(kept: Flags) -> tuple[Indices, Flags]:
-    """Each coarse pixel's kept children, counted from 1; and whether they are half of it."""
+    """Each coarse pixel's number of kept children, at least 1; and whether they are half of it."""
     counts = np.maximum(kept.sum(axis=1), 1)
     return counts, 2 * counts >= kept.shape[1]
 
 
 def _sampling_variance(instrument: Instrument, beam: Real, kept: Flags, nside: int) -> Real:
-    """How far the CMB's mean over the kept part of a pixel strays from its mean over the whole, for square pixels."""
-    side = instrument.nside // nside
-    cells = min(side, 8)
-    shares = kept.reshape(len(kept), cells**2, -1).sum(axis=2)
-    contrast = shares / shares.sum(axis=1, keepdims=True) - 1 / cells**2
+    """How far the CMB's mean over the kept part of a pixel strays from its mean over the whole.
+
+    It is in µK² for each row of `kept` [coarse pixel, child], and takes the pixels as square.
+    """
+    cells = min(instrument.nside // nside, MOST_CELLS_PER_SIDE)
+    kept_in_cell = kept.reshape(len(kept), cells**2, -1).sum(axis=2)
+    # Each cell's weight in the mean over the kept part, less its weight in that over the whole.
+    contrast = kept_in_cell / kept_in_cell.sum(axis=1, keepdims=True) - 1 / cells**2
+
     x, y, _ = healpy.pix2xyf(cells, np.arange(cells**2), nest=True)
     angles = np.hypot(x[:, None] - x, y[:, None] - y) * healpy.nside2resol(nside * cells)
+
     lmax = instrument.lmax
-    power = (
-        instrument.spectrum[: lmax + 1] * (beam * windows.pixel_window(nside * cells, lmax)) ** 2
-    )
+    cell_transfer = beam * windows.pixel_window(nside * cells, lmax)
+    power = instrument.spectrum[: lmax + 1] * cell_transfer**2
     covariance = np.polynomial.legendre.legval(np.cos(angles), mode_density(lmax) * power)
     return np.sum(contrast @ covariance * contrast, axis=1)

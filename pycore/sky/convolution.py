@@ -13,63 +13,87 @@ from pycore.sky import harmonics
 from pycore_kernels import filter_bank
 
 MAX_L = filter_bank.MAX_L
-RINGS_PER_TASK = 8  # few, so that their spectra are still in cache for the FFTs
+# Few, so that their spectra are still in cache for the FFTs.
+RINGS_PER_TASK = 8
+# Y_ℓm dies away past m = ℓ sin θ, over a width that goes as the cube root of that. So many widths
+# are kept, and then so many orders more.
+DECAY_WIDTHS = 8
+SPARE_ORDERS = 4
 
 
 def convolve_to_maps(alm: Complex, filters: Real, nside: int) -> Real:
-    """A HEALPix map for each row of `filters`, which has the band limit of `alm`."""
-    geometry, lmax = harmonics.ring_geometry(nside), filters.shape[1] - 1
-    maps, recurrence = np.empty((len(filters), 12 * nside**2)), _recurrence(lmax)
-    step, starts = min(2 * nside, RINGS_PER_TASK), geometry["ringstart"].tolist()
+    """[filter, pixel]: a RING map for each row of `filters` [filter, ℓ], to the lmax of `alm`."""
+    lmax = filters.shape[1] - 1
+    recurrence = _recurrence(lmax)
+    geometry = harmonics.ring_geometry(nside)
+    ring_starts = geometry["ringstart"].tolist()
+    last_ring = 4 * nside - 2
+    step = min(2 * nside, RINGS_PER_TASK)
+    maps = np.empty((len(filters), 12 * nside**2))
 
     def fill_rings(first: int) -> None:
-        theta, phi0, nphi = (
-            geometry[key][first : first + step] for key in ("theta", "phi0", "nphi")
-        )
+        """Some northern rings, and their mirror images in the south."""
+        rings = slice(first, first + step)
+        theta = geometry["theta"][rings]
+        phi0 = geometry["phi0"][rings]
+        nphi = geometry["nphi"][rings]
+
+        # [hemisphere, ring, m, filter]
         spectra = np.empty((2, step, int(nphi.max()) // 2 + 1, len(filters)), complex)
         both = spectra.reshape(-1, *spectra.shape[2:])
         filter_bank.fill_spectra(alm, recurrence, filters, lmax, theta, phi0, nphi, True, both, 1)
-        for index, length in enumerate(nphi.tolist()):
-            for side, ring in enumerate((first + index, 4 * nside - 2 - first - index)):
-                # ducc0 puts one filter in each vector lane, which its own transforms of single rings cannot.
-                values = maps[:, starts[ring] : starts[ring] + length].T
-                ducc0.fft.c2r(
-                    spectra[side, index, : length // 2 + 1], (0,), length, False, out=values
-                )
 
-    # Both calls release the GIL.
+        # ducc0's FFT puts one filter in each vector lane, which its ring transforms cannot.
+        for index, length in enumerate(nphi.tolist()):
+            northern = first + index
+            for hemisphere, ring in enumerate((northern, last_ring - northern)):
+                spectrum = spectra[hemisphere, index, : length // 2 + 1]
+                values = maps[:, ring_starts[ring] : ring_starts[ring] + length].T
+                ducc0.fft.c2r(spectrum, (0,), length, False, out=values)
+
+    # Both calls release the GIL. The longest rings go first.
     with ThreadPoolExecutor(thread_count()) as pool:
         list(pool.map(fill_rings, reversed(range(0, 2 * nside, step))))
     return maps
 
 
 def convolve_to_cap(alm: Complex, filters: Real, radii: Real, azimuths: Real) -> Real:
-    """The values at all colatitudes and longitudes given, indexed [filter, radius, azimuth]. Fast near the pole."""
+    """[filter, radius, azimuth]: the values at all these colatitudes and longitudes, in radians.
+
+    It is fast near the pole, where few orders m count.
+    """
     lmax = filters.shape[1] - 1
     turning = lmax * np.sin(radii).max()
-    mmax = min(lmax, int(turning + 8 * np.cbrt(turning) + 4))
+    mmax = min(lmax, int(turning + DECAY_WIDTHS * np.cbrt(turning) + SPARE_ORDERS))
     orders = np.arange(mmax + 2)
+
+    # Rings so long that no order is aliased.
+    phi0 = np.zeros(radii.size)
+    nphi = np.full(radii.size, 2 * mmax + 2, np.uintp)
     spectra = np.empty((radii.size, orders.size, len(filters)), complex)
-    rings = radii, np.zeros(radii.size), np.full(radii.size, 2 * mmax + 2, np.uintp)
     filter_bank.fill_spectra(
-        alm, _recurrence(lmax), filters, mmax, *rings, False, spectra, thread_count()
+        alm, _recurrence(lmax), filters, mmax, radii, phi0, nphi, False, spectra, thread_count()
     )
-    rows = np.ascontiguousarray(spectra.transpose(2, 0, 1)).view(float).reshape(-1, 2 * orders.size)
+
+    # The real part of Σ_m spectrum exp(imφ), as one product of real matrices.
+    by_filter = np.ascontiguousarray(spectra.transpose(2, 0, 1))
+    rows = by_filter.view(float).reshape(-1, 2 * orders.size)
     waves = np.where(orders, 2.0, 1.0) * np.exp(-1j * np.outer(azimuths, orders))
-    return blas.dgemm(1.0, waves.view(float).T, rows.T, trans_a=True).T.reshape(
-        len(filters), radii.size, -1
-    )
+    values = blas.dgemm(1.0, waves.view(float).T, rows.T, trans_a=True).T
+    return values.reshape(len(filters), radii.size, -1)
 
 
 @functools.lru_cache(maxsize=4)
 def _recurrence(lmax: int) -> Real:
-    """See csrc/filter_bank.h."""
+    """The coefficients of Y_ℓm's recurrence in ℓ, laid out as the filter bank's C header says."""
     ell, m = harmonics.degrees_and_orders(lmax)
     table = np.zeros((ell.size, 2))
+
     above = ell > m
     table[above, 0] = np.sqrt((4.0 * ell[above] ** 2 - 1) / (ell[above] ** 2 - m[above] ** 2))
     table[above, 1] = 1 / table[above, 0]
-    table[~above, 0] = np.cumprod(
-        [1 / np.sqrt(4 * np.pi), *-np.sqrt(1 + 0.5 / np.arange(1, lmax + 1))]
-    )
+
+    # Each order starts from Y_mm / sinᵐθ.
+    ratios = -np.sqrt(1 + 0.5 / np.arange(1, lmax + 1))
+    table[~above, 0] = np.cumprod([1 / np.sqrt(4 * np.pi), *ratios])
     return table

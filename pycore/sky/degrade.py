@@ -7,6 +7,7 @@ from pycore.sky.observation import Observation
 
 FINEST_NSIDE = 512
 """No analysis works at more. A finer map is averaged to this once, and from there to any other."""
+
 _FINEST: weakref.WeakKeyDictionary[Observation, Observation] = weakref.WeakKeyDictionary()
 
 

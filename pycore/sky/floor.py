@@ -1,10 +1,9 @@
-"""A noise floor: white noise that keeps the covariance regular, and that a smoothed map does not hold.
+"""A noise floor: white noise that keeps the covariance regular, and that a smoothed map lacks.
 
-Wherever the floor is near the CMB's power, the map has less power than the model. Null skies must lack it too, and an
-analysis that measures power there needs a lower floor.
+Wherever the floor is near the CMB's power, the map has less power than the model. Null skies must
+lack it too, and an analysis that measures power there needs a lower floor.
 """
 
-import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -13,46 +12,59 @@ from pycore.arrays import Real
 from pycore.errors import InputError
 from pycore.sky.checks.noise_level import measure_noise
 from pycore.sky.geometry import pixel_directions
-from pycore.sky.instrument import Instrument
+from pycore.sky.instrument import Instrument, instrument_fields, once_per_instrument
+from pycore.sky.marginalised import FIRST_MULTIPOLE
 from pycore.sky.noise import WhiteNoise
 from pycore.sky.observation import Observation
 
 # The stated noise stands unless the map is this many σ from it.
 SIGMAS = 4.0
-# A map that holds less than this share of the stated variance keeps the rest as a floor.
+# A map that holds less than this fraction of the stated variance keeps the rest as a floor.
 FLOOR_BELOW = 0.25
-# The bias that a floor may leave, in σ: in one C_ℓ, and in the modulation that a one-sided mask makes of them all.
-MULTIPOLE_BIAS, MODULATION_BIAS = 0.25, 0.1
-# As a share of the CMB's rms. Below it, a solve takes many hundreds of iterations.
+# The bias that a floor may leave in one C_ℓ, in σ.
+MULTIPOLE_BIAS = 0.25
+# The same for the asymmetry in power that a one-sided mask makes of all their biases.
+ASYMMETRY_BIAS = 0.1
+# As a fraction of the CMB's rms. Below it, a solve takes many hundreds of iterations.
 LOWEST_FLOOR = 5e-4
-_WITHOUT_FLOOR: weakref.WeakKeyDictionary[Instrument, Instrument] = weakref.WeakKeyDictionary()
+# Null skies keep this fraction of the floor's variance, so that their noise is never zero.
+TRACE_OF_FLOOR = 1e-6
 
 
 def with_measured_noise(observation: Observation) -> Observation:
     """With the noise that the map holds, if that is clearly not what was stated."""
-    level, significance, doubt = measure_noise(observation)
-    if significance < SIGMAS:
+    measured = measure_noise(observation)
+    if measured.significance < SIGMAS:
         return observation
-    if level < FLOOR_BELOW:
-        absent = np.where(observation.mask, (1 - level) * observation.noise.variance, 0.0)
-        return replace(observation, noise=WhiteNoise(observation.noise.variance, absent))
-    if abs(level - 1) < doubt:
+
+    stated = observation.noise.variance
+    if measured.level < FLOOR_BELOW:
+        absent = np.where(observation.mask, (1 - measured.level) * stated, 0.0)
+        return replace(observation, noise=WhiteNoise(stated, floor=absent))
+    if abs(measured.level - 1) < measured.doubt:
         return observation
-    return replace(observation, noise=WhiteNoise(level * observation.noise.variance))
+    return replace(observation, noise=WhiteNoise(measured.level * stated))
 
 
 def without_floor(instrument: Instrument) -> Instrument:
     """The model to draw null skies from. It is too near to singular to be inverted."""
-    if instrument.noise.floor is None:
-        return instrument
-    if instrument not in _WITHOUT_FLOOR:
-        variance = instrument.noise.with_floor_scaled(1e-6).variance
-        _WITHOUT_FLOOR[instrument] = replace(instrument, noise=WhiteNoise(variance))
-    return _WITHOUT_FLOOR[instrument]
+    return instrument if instrument.noise.floor is None else _with_held_noise(instrument)
+
+
+@once_per_instrument
+def _with_held_noise(instrument: Instrument) -> Instrument:
+    noise = WhiteNoise(instrument.noise.with_floor_scaled(TRACE_OF_FLOOR).variance)
+    return Instrument(**instrument_fields(instrument) | {"noise": noise})
 
 
 def with_low_floor(observation: Observation, lmax: int) -> Observation:
-    """With a floor so low that it does not bias the power up to `lmax`, or an InputError if that is too low."""
+    """With a floor so low that it does not bias the power up to `lmax`.
+
+    Raises
+    ------
+    InputError
+        If such a floor is too low to keep the covariance regular.
+    """
     if observation.noise.floor is None:
         return observation
     floor = float(np.median(observation.noise.floor[observation.mask]))
@@ -60,33 +72,41 @@ def with_low_floor(observation: Observation, lmax: int) -> Observation:
     wanted = allowed[min(lmax, allowed.size - 1)]
     if floor <= wanted:
         return observation
+
     lowest = min(LOWEST_FLOOR**2 * observation.signal_variance, floor)
     if wanted < lowest:
+        safe_lmax = np.count_nonzero(allowed >= lowest) - 2
         raise InputError(
-            f"the map holds next to no noise, and at l = {lmax} its beam leaves too little of the CMB for any noise "
-            f"floor to lie below it: lower lmax to {np.count_nonzero(allowed >= lowest) - 2} or less"
+            f"the map holds next to no noise, and at l = {lmax} its beam leaves too little of the "
+            f"CMB for any noise floor to lie below it: lower lmax to {safe_lmax} or less"
         )
-    # What lay far below the old floor, such as the errors of averaging pixels, may not be below the new one.
-    return with_measured_noise(
-        replace(observation, noise=observation.noise.with_floor_scaled(wanted / floor))
-    )
+
+    lowered = replace(observation, noise=observation.noise.with_floor_scaled(wanted / floor))
+    # What lay far below the first floor, such as the errors of averaging pixels, may show now.
+    return with_measured_noise(lowered)
 
 
-def _highest_floors(observation: Observation) -> Real:
-    """For each highest multipole, in µK² a pixel. A floor N makes the power S look low by N/S."""
-    held = without_floor(observation)
-    power = held.signal_spectrum[2:] / held.pixel_area + held.typical_white_variance
-    modes = observation.f_sky * (2 * np.arange(2, held.lmax + 1) + 1)
+def _highest_floors(instrument: Instrument) -> Real:
+    """In µK² a pixel, for each lmax from 0. A floor N makes the power S look low by N/S."""
+    held = without_floor(instrument)
+    ell = np.arange(FIRST_MULTIPOLE, held.lmax + 1)
+    power = held.signal_spectrum[FIRST_MULTIPOLE:] / held.pixel_area + held.typical_white_variance
+    modes = instrument.f_sky * (2 * ell + 1)
     by_multipole = MULTIPOLE_BIAS * np.sqrt(2 / modes) * power
-    bias_per_floor = (
-        _one_sidedness(observation) * np.cumsum(modes / power) / np.sqrt(2 * np.cumsum(modes))
-    )
-    floors = 1 / np.maximum(1 / by_multipole, bias_per_floor / MODULATION_BIAS)
-    return np.minimum.accumulate(np.r_[np.inf, np.inf, floors])
+
+    summed_bias = _one_sidedness(instrument) * np.cumsum(modes / power)
+    asymmetry_per_floor = summed_bias / np.sqrt(2 * np.cumsum(modes))
+
+    floors = 1 / np.maximum(1 / by_multipole, asymmetry_per_floor / ASYMMETRY_BIAS)
+    return np.minimum.accumulate(np.r_[np.full(FIRST_MULTIPOLE, np.inf), floors])
 
 
-def _one_sidedness(observation: Observation) -> float:
-    """The correlation between a modulation and the spectrum's level: 0 under an even mask, and 1 on a small patch."""
-    directions = pixel_directions(observation.nside, np.flatnonzero(observation.mask))
+def _one_sidedness(instrument: Instrument) -> float:
+    """The correlation between a gradient in power across the sky and the spectrum's level.
+
+    It is 0 under an even mask, and 1 on a small patch.
+    """
+    directions = pixel_directions(instrument.nside, np.flatnonzero(instrument.mask))
     mean = directions.mean(axis=0)
-    return float(np.sqrt(mean @ np.linalg.solve(directions.T @ directions / len(directions), mean)))
+    second_moments = directions.T @ directions / len(directions)
+    return float(np.sqrt(mean @ np.linalg.solve(second_moments, mean)))

@@ -1,4 +1,4 @@
-"""Directions on the sphere. They are unit vectors along the last axis, and angles are radians unless named _deg."""
+"""Directions on the sphere: unit vectors along the last axis. Angles are radians, or named _deg."""
 
 import ducc0
 import healpy
@@ -9,27 +9,32 @@ from pycore.arrays import Indices, Real
 from pycore.runtime.threads import thread_count
 
 FRAME_CODES = {"galactic": "G", "equatorial": "C", "ecliptic": "E"}
+# Pixels that are renumbered at once, which bounds the memory for a fine map.
 CHUNK = 2**20
 # Its multiples, modulo 1, spread evenly over 0 to 1 however many are taken.
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def frame_rotation(source: str, target: str) -> Real:
+    """The 3 × 3 matrix that takes a direction from one frame to another."""
     if source == target:
         return np.eye(3)
     return np.asarray(healpy.Rotator(coord=[FRAME_CODES[source], FRAME_CODES[target]]).mat)
 
 
 def from_galactic(lon_deg: float, lat_deg: float, frame: str = "galactic") -> Real:
+    """The direction in `frame` of a Galactic longitude and latitude."""
     return frame_rotation("galactic", frame) @ healpy.ang2vec(lon_deg, lat_deg, lonlat=True)
 
 
 def to_galactic(direction: Real, frame: str = "galactic") -> tuple[float, float]:
+    """The Galactic longitude and latitude, in degrees, of one direction in `frame`."""
     lon, lat = healpy.vec2ang(frame_rotation(frame, "galactic") @ direction, lonlat=True)
     return float(lon[0]), float(lat[0])
 
 
 def pixel_directions(nside: int, pixels: Indices) -> Real:
+    """[pixel, axis]: the centres of these RING pixels."""
     return np.stack(healpy.pix2vec(nside, pixels), axis=-1)
 
 
@@ -39,17 +44,20 @@ def disc_pixels(nside: int, centre: Real, radius_deg: float) -> Indices:
 
 
 def nested_to_ring(values: Real) -> Real:
-    base, ring = ducc0.healpix.Healpix_Base(healpy.get_nside(values), "NEST"), np.empty_like(values)
+    """A NESTED map in RING order, with less memory than healpy needs."""
+    grid = ducc0.healpix.Healpix_Base(healpy.get_nside(values), "NEST")
+    ring = np.empty_like(values)
     for start in range(0, values.size, CHUNK):
         nested = np.arange(start, min(start + CHUNK, values.size))
-        ring[base.nest2ring(nested, thread_count())] = values[start : start + CHUNK]
+        ring[grid.nest2ring(nested, thread_count())] = values[start : start + CHUNK]
     return ring
 
 
 def separation(first: Real, second: Real) -> Real:
-    return np.arctan2(
-        np.linalg.norm(np.cross(first, second), axis=-1), np.sum(first * second, axis=-1)
-    )
+    """The angle between directions, which is accurate however small."""
+    sine = np.linalg.norm(np.cross(first, second), axis=-1)
+    cosine = np.sum(first * second, axis=-1)
+    return np.arctan2(sine, cosine)
 
 
 def offset(centre: Real, radius: ArrayLike, azimuth: ArrayLike) -> Real:
@@ -57,10 +65,11 @@ def offset(centre: Real, radius: ArrayLike, azimuth: ArrayLike) -> Real:
     phi = np.arctan2(centre[1], centre[0])
     east = np.array([-np.sin(phi), np.cos(phi), 0.0])
     south = np.cross(east, centre)
-    radius, azimuth = np.asarray(radius)[..., None], np.asarray(azimuth)[..., None]
-    return np.cos(radius) * centre + np.sin(radius) * (
-        np.cos(azimuth) * south + np.sin(azimuth) * east
-    )
+
+    radius = np.asarray(radius)[..., None]
+    azimuth = np.asarray(azimuth)[..., None]
+    outwards = np.cos(azimuth) * south + np.sin(azimuth) * east
+    return np.cos(radius) * centre + np.sin(radius) * outwards
 
 
 def random_direction(rng: np.random.Generator) -> Real:

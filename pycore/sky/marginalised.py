@@ -5,14 +5,17 @@ import numpy as np
 from pycore.arrays import Real
 from pycore.sky.geometry import pixel_directions
 
+FIRST_MULTIPOLE = 2
+"""The lowest multipole that is not marginalised."""
+
 
 def marginalised_modes(directions: Real) -> Real:
-    """[mode, pixel]: their values at these unit vectors [pixel, axis]."""
+    """[mode, pixel]: the values of 1, x, y and z at these unit vectors [pixel, axis]."""
     return np.vstack([np.ones(len(directions)), directions.T])
 
 
 class DipoleFit:
-    """Their weighted least-squares fit. `weights` is a map, and zero where masked."""
+    """The weighted least-squares fit of those modes. `weights` is a map, and zero where masked."""
 
     def __init__(self, nside: int, weights: Real) -> None:
         self._modes = marginalised_modes(pixel_directions(nside, np.arange(weights.size)))

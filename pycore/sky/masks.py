@@ -11,41 +11,50 @@ from pycore.sky.pixels import OVERRIDE
 KEEP_ABOVE = 0.5
 # A mask that was rotated or smoothed in harmonic space rings past 0 and 1, by less than this.
 RINGING = 0.5
+# What keeps a pixel in a mask that was saved as an image.
 WHITE = 255
-# A mask is inverted if it keeps most of the sky within the first latitude, and little beyond the second.
-PLANE_DEG, POLES_DEG = 3.0, 40.0
-MOST, LITTLE = 0.8, 0.2
+
+# A mask is inverted if it keeps MOST of the sky within PLANE_DEG of the Galactic plane,
+PLANE_DEG = 3.0
+MOST = 0.8
+# and LITTLE of it beyond POLES_DEG.
+POLES_DEG = 40.0
+LITTLE = 0.2
+# That is judged at the pixel centres of this Nside at most.
+SAMPLED_NSIDE = 64
 
 
 def keep_flags(values: Real) -> Flags:
-    """An apodised mask is cut at one half. Missing values are masked, and so is one fill value such as −999."""
+    """A user's mask as flags.
+
+    An apodised mask is cut at one half. Missing values are masked, and so is one fill value such
+    as −999.
+    """
     keep = values > KEEP_ABOVE
     outside = values[(values < -RINGING) | (values > 1 + RINGING)]
     if not outside.size:
         return keep
+
     if outside.min() == outside.max():
-        is_marked = values == outside[0]
-        if outside[0] == WHITE and np.array_equal(keep, is_marked):  # saved as an image
+        marker = outside[0]
+        is_marked = values == marker
+        if marker == WHITE and np.array_equal(keep, is_marked):
             return keep
-        if outside[0] < 0 or outside[0] > WHITE:
+        if marker < 0 or marker > WHITE:
             return keep & ~is_marked
     raise InputError(
-        f"a mask lies between 0 and 1, but this runs from {np.nanmin(values):g} to {np.nanmax(values):g}: "
-        "write 1 where a pixel is kept, and 0 elsewhere"
+        f"a mask lies between 0 and 1, but this runs from {np.nanmin(values):g} to "
+        f"{np.nanmax(values):g}: write 1 where a pixel is kept, and 0 elsewhere"
     )
 
 
 def require_not_inverted(keep: Flags, frame: str) -> None:
     """NumPy's and healpy's masked arrays have the opposite sense to a mask file."""
-    nside = min(healpy.npix2nside(keep.size), 64)
-    directions = np.array(healpy.pix2vec(nside, np.arange(12 * nside**2)))
-    heights = np.abs(directions[2])
-    kept = keep[
-        healpy.vec2pix(
-            healpy.npix2nside(keep.size), *frame_rotation("galactic", frame) @ directions
-        )
-    ]
-    plane, poles = heights < np.sin(np.radians(PLANE_DEG)), heights > np.sin(np.radians(POLES_DEG))
+    nside = min(healpy.npix2nside(keep.size), SAMPLED_NSIDE)
+    kept = _sampled(keep, frame, nside, "galactic")
+    heights = np.abs(healpy.pix2vec(nside, np.arange(kept.size))[2])
+    plane = heights < np.sin(np.radians(PLANE_DEG))
+    poles = heights > np.sin(np.radians(POLES_DEG))
     if kept[plane].mean() > MOST and kept[poles].mean() < LITTLE:
         raise InputError(
             "the mask looks inverted: it keeps the Galactic plane and hides the poles. "
@@ -54,7 +63,7 @@ def require_not_inverted(keep: Flags, frame: str) -> None:
 
 
 def resample_mask(keep: Flags, nside: int) -> Flags:
-    """At a lower Nside a pixel is kept only if all of it was."""
+    """The mask at another Nside. At a lower one a pixel is kept only if all of it was."""
     own_nside = healpy.npix2nside(keep.size)
     if own_nside == nside:
         return keep
@@ -62,9 +71,14 @@ def resample_mask(keep: Flags, nside: int) -> Flags:
 
 
 def rotate_mask(keep: Flags, source: str, target: str) -> Flags:
-    """Each new pixel takes the flag at its centre."""
+    """The mask in another frame. Each new pixel takes the flag at its centre."""
     if source == target:
         return keep
-    nside = healpy.npix2nside(keep.size)
-    centres = frame_rotation(target, source) @ np.array(healpy.pix2vec(nside, np.arange(keep.size)))
-    return keep[healpy.vec2pix(nside, *centres)]
+    return _sampled(keep, source, healpy.npix2nside(keep.size), target)
+
+
+def _sampled(keep: Flags, own_frame: str, nside: int, frame: str) -> Flags:
+    """The flags at the pixel centres of another Nside and frame."""
+    centres = np.array(healpy.pix2vec(nside, np.arange(12 * nside**2)))
+    centres = frame_rotation(frame, own_frame) @ centres
+    return keep[healpy.vec2pix(healpy.npix2nside(keep.size), *centres)]

@@ -1,4 +1,8 @@
-"""An orthonormal real basis of multipoles in the Galactic frame, ordered by ℓ as in bianchi.h."""
+"""An orthonormal real basis of multipoles in the Galactic frame.
+
+The modes of each ℓ start at index ℓ². First come the real parts of a_ℓm for m = 0 to ℓ, and then
+the imaginary parts for m = 1 to ℓ. Those of m > 0 are multiplied by √2.
+"""
 
 import functools
 
@@ -12,30 +16,36 @@ from pycore.sky.geometry import FRAME_CODES
 
 @functools.cache
 def degrees(lmax: int) -> Indices:
-    return np.repeat(np.arange(lmax + 1), 2 * np.arange(lmax + 1) + 1)
+    """ℓ of each mode."""
+    ell = np.arange(lmax + 1)
+    return np.repeat(ell, 2 * ell + 1)
 
 
 def sum_by_degree(values: Real, axis: int = -1) -> Real:
-    return np.add.reduceat(values, np.arange(round(values.shape[axis] ** 0.5)) ** 2, axis=axis)
+    """The sum over each multipole's modes, which lie along `axis`."""
+    ell = np.arange(round(values.shape[axis] ** 0.5))
+    return np.add.reduceat(values, ell**2, axis=axis)
 
 
 def to_alm(modes: Real, frame: str = "galactic") -> Complex:
+    """The harmonic coefficients in `frame`, from the (lmax + 1)² modes."""
     lmax = round(modes.size**0.5) - 1
     ell, m = harmonics.degrees_and_orders(lmax)
-    alm = (modes[ell**2 + m] + 1j * (m > 0) * modes[ell**2 + ell + m]) / np.sqrt(
-        harmonics.multiplicities(lmax)
-    )
+    real = modes[ell**2 + m]
+    imaginary = np.where(m > 0, modes[ell**2 + ell + m], 0.0)
+    alm = (real + 1j * imaginary) / np.sqrt(harmonics.multiplicities(lmax))
     return _in_frame(alm, "galactic", frame)
 
 
 def from_alm(alm: Complex, frame: str = "galactic") -> Real:
+    """The (lmax + 1)² modes, from harmonic coefficients in `frame`."""
     lmax = harmonics.band_limit(alm)
     ell, m = harmonics.degrees_and_orders(lmax)
-    scaled, modes = (
-        _in_frame(alm, frame, "galactic") * np.sqrt(harmonics.multiplicities(lmax)),
-        np.empty((lmax + 1) ** 2),
-    )
-    modes[ell**2 + m], modes[(ell**2 + ell + m)[m > 0]] = scaled.real, scaled.imag[m > 0]
+    scaled = _in_frame(alm, frame, "galactic") * np.sqrt(harmonics.multiplicities(lmax))
+
+    modes = np.empty((lmax + 1) ** 2)
+    modes[ell**2 + m] = scaled.real
+    modes[(ell**2 + ell + m)[m > 0]] = scaled.imag[m > 0]
     return modes
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycore.arrays import Flags, Indices, Real, freeze_fields
+from pycore.arrays import Flags, Indices, Real, freeze_fields, read_only
 from pycore.runtime.storage import stored
 
 
@@ -29,6 +29,10 @@ class WhiteNoise:
     def __post_init__(self) -> None:
         freeze_fields(self)
 
+    def __reduce__(self) -> tuple[type, tuple[Real, Real | None]]:
+        """A copy goes through the constructor, which makes its arrays read-only too."""
+        return WhiteNoise, (self.variance, self.floor)
+
     @property
     def held_variance(self) -> Real:
         """µK² in each pixel: what the map really holds."""
@@ -40,12 +44,12 @@ class WhiteNoise:
         return lambda vector: variance * vector
 
     def draw(self, rng: np.random.Generator) -> Real:
-        """A map in µK with the covariance N, and infinite where masked."""
+        """A map in µK with the covariance N, floor and all. It is infinite where masked."""
         return rng.standard_normal(self.variance.size) * np.sqrt(self.variance)
 
     def plus(self, variance: Real | float) -> "WhiteNoise":
         """With so many more µK² in each pixel, which the map does hold."""
-        return WhiteNoise(self.variance + variance, self.floor)
+        return WhiteNoise(read_only(self.variance + variance), self.floor)
 
     def masked(self, keep: Flags) -> "WhiteNoise":
         """Under a wider mask."""
@@ -55,7 +59,8 @@ class WhiteNoise:
         """With the same held variance, and the floor's multiplied by `factor`."""
         if self.floor is None:
             return self
-        return WhiteNoise(self.variance - (1 - factor) * self.floor, factor * self.floor)
+        variance = self.variance - (1 - factor) * self.floor
+        return WhiteNoise(variance, floor=factor * self.floor)
 
     def degraded(self, children: Indices, keep: Flags, unresolved_variance: float) -> "WhiteNoise":
         """The noise of the mean over each coarse pixel's kept children.
@@ -76,5 +81,6 @@ class WhiteNoise:
         variance = np.where(keep, (mean_variance + unresolved_variance) / counts, np.inf)
         if self.floor is None:
             return WhiteNoise(variance)
+
         floor = self.floor[children].sum(axis=1, where=kept) / counts**2
         return WhiteNoise(variance, np.where(keep, floor, 0.0))

@@ -8,19 +8,22 @@ from pycore.arrays import Flags, Real
 from pycore.errors import InputError
 from pycore.sky.pixels import as_map, as_numbers
 
-# An rms below the first is a mistake in its unit. A pixel above the second holds no information.
-MIN_RMS_UK, MAX_RMS_UK = 1e-5, 1e8
+# An rms below this is a mistake in its unit.
+MIN_RMS_UK = 1e-5
+# A pixel above this holds no information.
+MAX_RMS_UK = 1e8
 RANGE = f"must be positive, with an rms of {MIN_RMS_UK:g} to {MAX_RMS_UK:g} uK in a pixel"
 
 
 def pixel_variance(
     npix: int, *, rms: ArrayLike | None, cl: float | None, variance: ArrayLike | None
 ) -> Real:
-    """µK², from the one form that is given. A negative rms gives a negative variance."""
+    """A map in µK², from the one form that is given. A negative rms gives a negative variance."""
     forms = {"rms_uK": rms, "cl_uK2": cl, "variance_uK2": variance}
     given = [(name, form) for name, form in forms.items() if form is not None]
     if len(given) != 1:
         raise InputError("give exactly one of noise_rms_uK, noise_cl_uK2 and noise_variance_uK2")
+
     name, form = given[0]
     values = as_numbers(form, f"noise_{name}")
     if values.ndim:
@@ -42,25 +45,33 @@ def pixel_variance(
 
 
 def require_nside_of_map(values: Real, npix: int) -> None:
+    """Refuse a noise map that has not the map's `npix` pixels."""
     if values.size != npix:
         raise InputError(
-            f"the noise map has Nside {healpy.get_nside(values)} and the map {healpy.npix2nside(npix)}; "
-            "healpy.ud_grade brings it there, with power=2 for a variance, or -2 for hits or an inverse variance"
+            f"the noise map has Nside {healpy.get_nside(values)} and the map "
+            f"{healpy.npix2nside(npix)}; healpy.ud_grade brings it there, with power=2 for a "
+            "variance, or -2 for hits or an inverse variance"
         )
 
 
 def observed(variance: Real, keep: Flags) -> Flags:
-    """The kept pixels whose variance is no mark of missing data: NaN, zero, a huge value or one negative value."""
+    """The kept pixels whose variance is no mark of missing data.
+
+    The marks are NaN, zero, a huge value and one negative value.
+    """
     negative = variance[keep & (variance < 0) & np.isfinite(variance)]
     if negative.size and negative.min() < negative.max():
         raise InputError(
-            f"the noise must be positive, but {negative.size} pixels of the noise map are negative: "
-            "it may be a map of the noise itself, not of its variance"
+            f"the noise must be positive, but {negative.size} pixels of the noise map are "
+            "negative: it may be a map of the noise itself, not of its variance"
         )
+
     seen = keep & (variance > 0) & (variance <= MAX_RMS_UK**2)
     if keep.any() and not seen.any():
         raise InputError(f"the noise map leaves no pixel: the noise {RANGE}")
-    if (least := variance.min(where=seen, initial=np.inf)) < MIN_RMS_UK**2:
+
+    least = variance.min(where=seen, initial=np.inf)
+    if least < MIN_RMS_UK**2:
         raise InputError(
             f"the noise map's rms falls to {np.sqrt(least):.2g} uK, but it {RANGE}: check its unit"
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from pycore.runtime import checkpoint, ranks
 from pycore.runtime.streams import stream
 from pycore.sky import harmonics
 from pycore.sky.instrument import Instrument
+from pycore.sky.marginalised import FIRST_MULTIPOLE
+from pycore.sky.noise import WhiteNoise
 from pycore.sky.simulate import draw_sky
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.view import SkyView, filter_sky
@@ -20,55 +22,65 @@ from pycore.sky.workspace import shared_pieces
 Value = TypeVar("Value")
 
 
+class _Draw(NamedTuple):
+    pixels: Real
+    cmb: Complex
+    rng: np.random.Generator
+
+
 class NullSky(SkyView):
     """One null sky, which is drawn when it is first looked at."""
 
-    def __init__(self, instrument: Instrument, new_stream: Callable[[], np.random.Generator]):
+    def __init__(
+        self, instrument: Instrument, new_stream: Callable[[], np.random.Generator]
+    ) -> None:
         super().__init__(instrument)
         self._new_stream = new_stream
 
     @cached_property
-    def _drawn(self) -> tuple[Real, Complex, np.random.Generator]:
+    def _drawn(self) -> _Draw:
         rng = self._new_stream()
         pixels, cmb = draw_sky(self.instrument, rng)
-        return read_only(pixels), read_only(cmb), rng
+        return _Draw(read_only(pixels), read_only(cmb), rng)
 
     @property
     def pixels(self) -> Real:
-        return self._drawn[0]
+        return self._drawn.pixels
 
     @property
     def cmb(self) -> Complex:
         """The coefficients of the CMB in it, in µK and through the beam."""
-        return self._drawn[1]
+        return self._drawn.cmb
 
     @property
     def rng(self) -> np.random.Generator:
         """What is left of its random stream, for anything that is added to it."""
-        return self._drawn[2]
+        return self._drawn.rng
 
     def paired(self, inverse: InverseCovariance, lmax: int) -> tuple[Complex, Complex]:
-        """In place of the other views: a sky filtered as we see it, and as a better experiment does.
+        """A sky's filtered coefficients to `lmax` as we see it, and as a better experiment does.
 
-        The better one has no mask, and the lowest noise everywhere. The difference between the two
-        is independent of ours. Both hold any noise floor as real noise, so their variance is F.
+        It is a sky of its own, and not that of `pixels`. The better experiment has no mask, and
+        the lowest noise everywhere. The difference between the two is independent of ours. Both
+        hold any noise floor as real noise, so their variance is F.
         """
         rng = self._new_stream()
         instrument = inverse.instrument
         least = instrument.white_variance.min()
-        variance = np.where(instrument.mask, instrument.white_variance, least)
+        variance = read_only(np.where(instrument.mask, instrument.white_variance, least))
         signal = harmonics.draw_alm(instrument.signal_spectrum, rng)
-        noise = np.sqrt(variance) * rng.standard_normal(variance.size)
+        noise = WhiteNoise(variance).draw(rng)
         ours = filter_sky(inverse, harmonics.synthesise(signal, instrument.nside) + noise)
 
-        # The better experiment's noise is the part of ours that it shares, and a fresh draw.
-        shared = least / variance
-        fresh = np.sqrt(least * (1 - shared)) * rng.standard_normal(variance.size)
-        noise_alm = harmonics.synthesise_adjoint(shared * noise + fresh, lmax)
+        # The better experiment's noise is a fraction of ours, and a fresh draw.
+        fraction = least / variance
+        fresh = WhiteNoise(read_only(least * (1 - fraction))).draw(rng)
+        noise_alm = harmonics.synthesise_adjoint(fraction * noise + fresh, lmax)
         seen = harmonics.truncate(signal, lmax) + instrument.pixel_area * noise_alm
+
         total_power = instrument.signal_spectrum + least * instrument.pixel_area
         weights = instrument.transfer / total_power
-        weights[:2] = 0.0
+        weights[:FIRST_MULTIPOLE] = 0.0
         return harmonics.truncate(ours, lmax), harmonics.scale(seen, weights)
 
 
@@ -133,7 +145,8 @@ class NullSkies:
     ) -> list[Value]:
         """`measure(skies)` for each batch of `per_task` skies, made once for the instrument.
 
-        It is for F, mean fields and the like: see `workspace.shared_pieces`.
+        It is for F, mean fields and the like: see `workspace.shared_pieces`. The values are known
+        by `purpose` and `depends_on` alone, so another `measure` needs another of either.
         """
         return shared_pieces(
             self.instrument,

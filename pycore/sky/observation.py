@@ -1,7 +1,7 @@
 """The Observation: a map, and all that is known about how it was made."""
 
 import hashlib
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,11 +14,12 @@ from pycore.errors import InputError
 from pycore.runtime.storage import stored
 from pycore.sky import noise_forms
 from pycore.sky.beams import checked_beam
+from pycore.sky.fill_values import fill_values
 from pycore.sky.geometry import FRAME_CODES
-from pycore.sky.instrument import Instrument
+from pycore.sky.instrument import Instrument, instrument_fields, require_long_tables, share_derived
 from pycore.sky.masks import keep_flags, require_not_inverted, resample_mask
 from pycore.sky.noise import WhiteNoise
-from pycore.sky.pixels import as_map, fill_values, require_ring_order
+from pycore.sky.pixels import MARKER_SIZE, as_map, as_numbers, require_ring_order
 from pycore.sky.spectrum import checked_spectrum
 from pycore.sky.spellings import Frame
 from pycore.sky.workspace import Workspace
@@ -26,12 +27,16 @@ from pycore.sky.workspace import Workspace
 T_CMB_UK = 2.7255e6
 MIN_KEPT_PIXELS = 48
 CORRECT_THE_CARD = "correct its file's ORDERING card, or give an array in RING order"
+SET_THE_ORDERING = "set sky.ordering, or give an array in RING order"
 
 
 @stored
 @dataclass(frozen=True, eq=False, repr=False)
 class Observation(Instrument):
-    """data = Y (transfer × sky) + monopole + dipole + white noise, on the kept pixels.
+    """A map of the CMB's temperature, with its mask, beam, noise and spectrum.
+
+    On the kept pixels, data = Y (transfer × sky) + monopole + dipole + white noise, where Y makes
+    a map of harmonic coefficients.
 
     Make one with `from_arrays` or `pycore.read_sky`. Its arrays are read-only, since much is
     derived from them once: `with_data` gives another sky, which shares that work.
@@ -40,8 +45,18 @@ class Observation(Instrument):
     ----------
     data : ndarray
         µK in RING order, and zero where masked.
-    mask, noise, beam, spectrum, pixel_window, frame
-        As in `Instrument`.
+    mask : ndarray of bool
+        In RING order. True keeps a pixel.
+    noise : WhiteNoise
+        Its ``variance`` is in µK² for each pixel, and infinite where masked.
+    beam : ndarray
+        B_ℓ from ℓ = 0.
+    spectrum : ndarray
+        C_ℓ in µK² from ℓ = 0.
+    pixel_window : bool
+        Whether a pixel holds the sky's mean over its area, and not the value at its centre.
+    frame : {"galactic", "equatorial", "ecliptic"}
+        That of the pixels.
     check_power : bool
         Whether the analyses refuse a map whose spectrum is far from the model's.
     check_noise : bool
@@ -57,7 +72,7 @@ class Observation(Instrument):
 
     @staticmethod
     def upgraded(fields: dict[str, Any], version: int) -> dict[str, Any]:
-        """Format 1 held the noise as an array."""
+        """Today's fields from those of a stored file of format 1, whose noise is an array."""
         variance = fields.pop("noise_variance")
         return fields | {"noise": WhiteNoise(variance)}
 
@@ -78,10 +93,45 @@ class Observation(Instrument):
         check_power: bool = True,
         check_noise: bool = True,
     ) -> Self:
-        """Check and copy a user's arrays. Give one form of the beam and one of the noise.
+        """Check and copy your arrays. Give one form of the beam and one of the noise.
 
-        Maps are in RING order, and `beam` (B_ℓ) and `spectrum` (C_ℓ in µK²) start at ℓ = 0. In `mask`, 1 keeps a pixel.
         Pixels that hold NaN, UNSEEN or a fill value, or whose noise is zero, are masked too.
+
+        Parameters
+        ----------
+        data_uK : array_like
+            A HEALPix map in µK and RING order, to Nside 4096.
+        fwhm_arcmin : float, optional
+            The full width at half maximum of a Gaussian beam, in arcminutes.
+        beam : array_like, optional
+            Any other beam, as B_ℓ from ℓ = 0.
+        noise_rms_uK : float or array_like, optional
+            The white noise's rms in a pixel, in µK: one number, or a RING map at the same Nside.
+        noise_cl_uK2 : float, optional
+            The noise as a flat spectrum N_ℓ, in µK².
+        noise_variance_uK2 : float or array_like, optional
+            The noise's variance in a pixel, in µK²: one number, or a map.
+        mask : array_like, optional
+            A RING map at any Nside, in the map's frame. Values over 0.5 keep a pixel.
+        spectrum : str or array_like, default "planck2018"
+            "wmap7", "wmap9" or "planck2018"; or C_ℓ in µK² from ℓ = 0.
+        pixel_window : bool, default True
+            False if the map holds point samples, or if `beam` includes the pixel window.
+        frame : {"galactic", "equatorial", "ecliptic"}, default "galactic"
+            That of the maps. Positions in results are always Galactic.
+        check_power : bool, default True
+            False skips the checks of the map, but for those of its unit and its noise.
+        check_noise : bool, default True
+            False takes the noise as stated, in place of measuring it.
+
+        Returns
+        -------
+        Observation
+
+        Raises
+        ------
+        InputError
+            If an array cannot be used, a map looks NESTED, or the mask looks inverted.
         """
         if frame not in list(FRAME_CODES):
             raise InputError(f"the frame is {frame!r}, not one of {', '.join(FRAME_CODES)}")
@@ -89,71 +139,115 @@ class Observation(Instrument):
         variance = noise_forms.pixel_variance(
             data.size, rms=noise_rms_uK, cl=noise_cl_uK2, variance=noise_variance_uK2
         )
+
         flags = None if mask is None else keep_flags(as_map(mask, "the mask"))
         if check_power and flags is not None:
             require_ring_order(flags, np.ones_like(flags), "the mask", CORRECT_THE_CARD)
             require_not_inverted(flags, frame)
         keep = _kept_pixels(data, variance, flags)
         if check_power:
-            require_ring_order(
-                data, keep, "the map", "set sky.ordering, or give an array in RING order"
-            )
+            require_ring_order(data, keep, "the map", SET_THE_ORDERING)
             require_ring_order(variance, keep, "the noise map", CORRECT_THE_CARD)
-        data[~keep], variance[~keep] = 0.0, np.inf
-        data, variance = read_only(data), read_only(variance)  # which spares them a second copy
+        data[~keep] = 0.0
+        variance[~keep] = np.inf
 
         cl = checked_spectrum(spectrum)
-        bl = checked_beam(fwhm_arcmin, beam, cl.size - 1)
+        # Arrays that are read-only already are spared a second copy.
         observation = cls(
-            keep, WhiteNoise(variance), bl, cl, pixel_window, frame, data, check_power, check_noise
+            data=read_only(data),
+            mask=read_only(keep),
+            noise=WhiteNoise(read_only(variance)),
+            beam=checked_beam(fwhm_arcmin, beam, cl.size - 1),
+            spectrum=cl,
+            pixel_window=pixel_window,
+            frame=frame,
+            check_power=check_power,
+            check_noise=check_noise,
         )
-        observation.require_long_tables()
+        require_long_tables(observation)
         return observation
 
-    def with_data(self, data_uK: Real) -> Self:
-        """Another sky, seen in the same way.
+    def with_data(self, data_uK: ArrayLike) -> Self:
+        """Another sky, seen in the same way. It shares the work that depends on the instrument.
 
         Parameters
         ----------
-        data_uK : ndarray
-            A map in µK and RING order, at the same Nside.
+        data_uK : array_like
+            A map in µK and RING order, at the same Nside. What lies under the mask is ignored.
+
+        Returns
+        -------
+        Observation
+            With a copy of the map, and the same mask, beam, noise and spectrum.
+
+        Raises
+        ------
+        InputError
+            If the map has another size, or a kept pixel holds NaN, UNSEEN or an infinity.
         """
-        other = replace(self, data=read_only(np.where(self.mask, data_uK, 0.0)))
-        vars(other)["workspace"] = self.workspace
-        return other
+        data = as_numbers(data_uK, "the map")
+        if data.shape != self.mask.shape:
+            raise InputError(
+                f"the map has shape {data.shape}, but this observation has Nside {self.nside}, "
+                f"and so {self.mask.size} pixels"
+            )
+        data[~self.mask] = 0.0
+        # NaN fails both comparisons.
+        if not (data.min() > -MARKER_SIZE and data.max() < MARKER_SIZE):
+            missing = np.count_nonzero(~(np.abs(data) < MARKER_SIZE))
+            raise InputError(
+                f"the map has no value in {missing} of the pixels that the mask keeps: "
+                "Observation.from_arrays masks such pixels"
+            )
+        return self.seen_by(self.workspace, read_only(data))
 
     def seen_by(self, workspace: Workspace, data_uK: Real) -> Self:
-        """A map in µK of another instrument, which is checked as this one is."""
-        other = replace(self, **_instrument_fields(workspace.instrument), data=data_uK)
+        """A map of a workspace's instrument, taken on trust. Scripts need only `with_data`.
+
+        Parameters
+        ----------
+        workspace : Workspace
+            Such as ``self.workspace.coarser(nside)``.
+        data_uK : ndarray
+            A map in µK at that instrument's Nside, and zero under its mask.
+
+        Returns
+        -------
+        Observation
+            With this one's `check_power` and `check_noise`.
+        """
+        other = replace(self, **instrument_fields(workspace.instrument), data=data_uK)
         vars(other)["workspace"] = workspace
+        share_derived(workspace.instrument, other)
         return other
 
     @cached_property
     def workspace(self) -> Workspace:
-        """The work that depends on the instrument alone."""
-        return Workspace(Instrument(**_instrument_fields(self)))
+        """The work that depends on the instrument alone, such as the inverse covariance C⁻¹."""
+        # It gets an instrument without the map, which it would otherwise keep alive.
+        instrument = Instrument(**instrument_fields(self))
+        share_derived(self, instrument)
+        return Workspace(instrument)
 
     @cached_property
     def data_sha256(self) -> str:
-        """The hash of the kept pixels, in µK."""
+        """The SHA-256 hash of `data`, in hexadecimal."""
         return hashlib.sha256(self.data.data).hexdigest()
 
 
-def _instrument_fields(instrument: Instrument) -> dict[str, Any]:
-    return {field.name: getattr(instrument, field.name) for field in fields(Instrument)}
-
-
 def _kept_pixels(data: Real, variance: Real, flags: Flags | None) -> Flags:
-    """Each step looks only at what those before it have kept, so what lies under the mask changes nothing."""
+    """Each step looks only at what is still kept, so what lies under the mask changes nothing."""
     keep = np.isfinite(data)
     if flags is not None:
         keep &= resample_mask(flags, healpy.npix2nside(data.size))
     keep = noise_forms.observed(variance, keep)
+
     if keep.sum() >= MIN_KEPT_PIXELS:
         for value in fill_values(data[keep]):
             keep &= data != value
     if keep.sum() < MIN_KEPT_PIXELS:
         raise InputError(
-            f"the mask and missing values leave only {keep.sum()} pixels (in a mask, 1 keeps a pixel)"
+            f"the mask and missing values leave only {keep.sum()} pixels "
+            "(in a mask, 1 keeps a pixel)"
         )
     return keep

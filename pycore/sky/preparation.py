@@ -7,13 +7,13 @@ from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.floor import with_low_floor
 from pycore.sky.observation import Observation
 
-# None stands for the key itself, which a value must not keep alive.
+# By (nside, lmax). None stands for the key itself, which a value must not keep alive.
 _Versions = dict[tuple[int, int], Observation | None]
 _PREPARED: weakref.WeakKeyDictionary[Observation, _Versions] = weakref.WeakKeyDictionary()
 
 
 def prepared(observation: Observation, nside: int, lmax: int) -> Observation:
-    """Screened, averaged to at most `nside`, and with a noise floor too low to bias power to `lmax`.
+    """Screened, averaged to at most `nside`, and with no floor that biases power to `lmax`.
 
     Raises
     ------
@@ -30,4 +30,5 @@ def prepared(observation: Observation, nside: int, lmax: int) -> Observation:
 
 def as_stored(observation: Observation) -> Observation:
     """With any corrections that the analyses made, at the finest Nside that they use."""
-    return degrade(screen(observation).corrected or observation, FINEST_NSIDE)
+    corrected = screen(observation).corrected or observation
+    return degrade(corrected, FINEST_NSIDE)

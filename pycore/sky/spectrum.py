@@ -1,5 +1,6 @@
 """Angular power spectra, as C_ℓ in µK² from ℓ = 0."""
 
+import functools
 from importlib import resources
 
 import numpy as np
@@ -16,33 +17,48 @@ BUILTIN_AMPLITUDES = {
     "planck2018": 2.1005e-9,
 }
 BUILTIN_SPECTRA = tuple(BUILTIN_AMPLITUDES)
+# The one that a user's spectrum is held against.
+USUAL_SPECTRUM = "planck2018"
+# Its level is judged at these multipoles, where all cosmologies nearly agree.
+JUDGED_MULTIPOLES = slice(10, 60)
+# A list starts at ℓ = 2 if its first four values are within this fraction of the usual C_2 to C_5.
+QUADRUPOLE_TOLERANCE = 0.25
 
 
 def cl_from_dl(dl: Real) -> Real:
+    """C_ℓ from D_ℓ = ℓ(ℓ + 1) C_ℓ / 2π. Both start at ℓ = 0, and C_ℓ is zero below ℓ = 2."""
     ell = np.arange(2, dl.size)
     return np.concatenate([[0.0, 0.0], 2 * np.pi * dl[2:] / (ell * (ell + 1))])
 
 
 def builtin_spectrum(name: str) -> Real:
+    """A copy of the C_ℓ of one of `BUILTIN_SPECTRA`."""
     if name not in BUILTIN_SPECTRA:
         raise InputError(
             f"no built-in spectrum is named {name!r}: there are {', '.join(BUILTIN_SPECTRA)}"
         )
+    return _read_builtin(name).copy()
+
+
+@functools.cache
+def _read_builtin(name: str) -> Real:
     with (resources.files("pycore.sky") / "spectra" / f"{name}.txt").open() as table:
-        return cl_from_dl(np.concatenate([[0.0, 0.0], np.loadtxt(table, usecols=1)]))
+        from_quadrupole = np.loadtxt(table, usecols=1)
+    return cl_from_dl(np.concatenate([[0.0, 0.0], from_quadrupole]))
 
 
 def checked_spectrum(spectrum: str | ArrayLike) -> Real:
     """A built-in spectrum by its name, or a copy of a user's C_ℓ."""
     if isinstance(spectrum, str):
         return builtin_spectrum(spectrum)
+
     cl = as_numbers(spectrum, "the spectrum")
     if cl.ndim != 1 or cl.size < 4 or not np.all((cl[2:] >= 0) & (cl[2:] < MARKER_SIZE)):
         raise InputError(
-            f"the spectrum must be one list of C_l in uK^2 from l = 0, each from 0 to {MARKER_SIZE:g}"
+            "the spectrum must be one list of C_l in uK^2 from l = 0, "
+            f"each from 0 to {MARKER_SIZE:g}"
         )
-    from_quadrupole = builtin_spectrum("planck2018")[2:6]
-    if np.allclose(cl[:4], from_quadrupole, rtol=0.25):
+    if np.allclose(cl[:4], builtin_spectrum(USUAL_SPECTRUM)[2:6], rtol=QUADRUPOLE_TOLERANCE):
         raise InputError("the spectrum starts at l = 2, not at l = 0: put two zeros in front of it")
     cl[:2] = 0.0
     return cl

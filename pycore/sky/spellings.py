@@ -24,4 +24,5 @@ def frame_named(text: str) -> Frame | None:
 
 
 def ordering_named(text: str) -> Ordering | None:
+    """None unless the text names an ordering."""
     return ORDERINGS.get(text.strip().lower())

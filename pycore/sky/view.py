@@ -40,7 +40,8 @@ class SkyView(ABC):
         Parameters
         ----------
         inverse : InverseCovariance
-            Of this instrument, or of an average of it, to which the map is then averaged too.
+            Of this instrument, or of its average in one step (`Workspace.coarser`), to which the
+            map is then averaged too.
         """
         if inverse not in self._filtered:
             self._filtered[inverse] = read_only(self._filter(inverse))
@@ -64,7 +65,7 @@ class SkyView(ABC):
 
 
 def filter_sky(inverse: InverseCovariance, pixels: Real) -> Complex:
-    """`inverse.filter`, to the accuracy that statistics of a whole sky need."""
+    """`inverse.filter` of a map in µK, to the accuracy that statistics of a whole sky need."""
     kept_pixels = inverse.instrument.mask.sum()
     return inverse.filter(pixels, accuracy=MODE_ACCURACY * np.sqrt(kept_pixels))
 

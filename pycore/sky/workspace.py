@@ -4,17 +4,16 @@ Skies that come from one Observation by `with_data` share its workspace, which l
 of them. So a script that runs several analyses, or loops over skies, pays once, as a config does.
 """
 
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from pycore.arrays import read_only
 from pycore.runtime import checkpoint, likeness, ranks
 from pycore.sky.averaging import averaged_instrument
-from pycore.sky.instrument import Instrument
+from pycore.sky.instrument import Instrument, instrument_fields, once_per_instrument
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 
 Piece = TypeVar("Piece")
@@ -29,19 +28,32 @@ class Workspace:
 
     @cached_property
     def inverse(self) -> InverseCovariance:
-        """C⁻¹."""
+        """C⁻¹, the inverse pixel covariance."""
         return InverseCovariance(self.instrument)
 
     def coarser(self, nside: int) -> "Workspace":
-        """That of the instrument averaged to a lower `nside`."""
+        """The workspace of the instrument averaged to a lower `nside`."""
         if nside not in self._coarser:
             self._coarser[nside] = Workspace(averaged_instrument(self.instrument, nside))
         return self._coarser[nside]
 
 
-# For each instrument and each name: the fingerprint of the latest request, and its pieces.
-_Shelf = dict[str, tuple[str, dict[range, Any]]]
-_SHELVES: weakref.WeakKeyDictionary[Instrument, _Shelf] = weakref.WeakKeyDictionary()
+class _Shelf(NamedTuple):
+    """The pieces of one name."""
+
+    request: str
+    """The fingerprint of all that they depend on."""
+    pieces: dict[range, Any]
+
+
+@once_per_instrument
+def _shelves(instrument: Instrument) -> dict[str, _Shelf]:
+    return {}
+
+
+@once_per_instrument
+def _fingerprint(instrument: Instrument) -> str:
+    return likeness.fingerprint(instrument_fields(instrument))
 
 
 def shared_pieces(
@@ -60,7 +72,7 @@ def shared_pieces(
     Parameters
     ----------
     instrument : Instrument
-        A workspace's own, or that of its C⁻¹. The pieces live as long as it does.
+        All skies that share its workspace share the pieces, which live as long as any of them.
     compute : callable
         From a batch to an array, or a dict of arrays. It must not look at any map's data.
     batches : sequence of range
@@ -68,15 +80,16 @@ def shared_pieces(
     name : str
         What the pieces are. Only the latest request of each name stays in memory.
     depends_on : mapping
-        Every input of `compute` other than the instrument and the batch.
+        Every input of `compute` other than the instrument and the batch, as numbers, text, arrays
+        or records of them. A function in it counts by its code, and not by what it encloses.
     label : str
         For the progress bar.
     """
-    request = likeness.fingerprint({"instrument": instrument, **depends_on})
-    shelf = _SHELVES.setdefault(instrument, {})
-    if name not in shelf or shelf[name][0] != request:
-        shelf[name] = request, {}
-    pieces = shelf[name][1]
+    request = likeness.fingerprint({"instrument": _fingerprint(instrument), "rest": depends_on})
+    shelves = _shelves(instrument)
+    if name not in shelves or shelves[name].request != request:
+        shelves[name] = _Shelf(request, pieces={})
+    pieces = shelves[name].pieces
 
     def remembered(batch: range) -> Piece:
         key = f"{name}-{request}-{batch.start}-{batch.stop}"
@@ -85,9 +98,8 @@ def shared_pieces(
     # A rank that has worked alone may hold pieces that the others lack.
     held_by_each = ranks.from_each(set(pieces))
     missing = [batch for batch in batches if not all(batch in held for held in held_by_each)]
-    for batch, piece in zip(
-        missing, ranks.map_tasks(remembered, missing, label=label), strict=True
-    ):
+    computed = ranks.map_tasks(remembered, missing, label=label)
+    for batch, piece in zip(missing, computed, strict=True):
         pieces[batch] = _frozen(piece)
     return [pieces[batch] for batch in batches]
 

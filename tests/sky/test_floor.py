@@ -44,11 +44,8 @@ def test_floor_is_lowered_only_as_far_as_the_multipoles_need():
     seen = screened(smoothed_sky(16, 640, seed=1, mask=cap(16)))
     assert with_low_floor(seen, 10) is seen
     lowered = with_low_floor(seen, 33)
-    assert (
-        0.005
-        < lowered.typical_white_variance * lowered.pixel_area / lowered.signal_spectrum[33]
-        < 0.1
-    )
+    noise_power = lowered.typical_white_variance * lowered.pixel_area
+    assert 0.005 < noise_power / lowered.signal_spectrum[33] < 0.1
     np.testing.assert_array_equal(lowered.data, seen.data)
     with pytest.raises(pycore.InputError, match=r"noise floor to lie below it: lower lmax to 4\d"):
         with_low_floor(seen, 47)
@@ -56,9 +53,8 @@ def test_floor_is_lowered_only_as_far_as_the_multipoles_need():
 
 def test_mask_is_widened_where_the_map_was_smoothed_after_it():
     mask = cap(32)
-    faded, clean = (
-        smoothed_sky(32, 320, seed=1, mask=mask, masked_first=first) for first in (mask, None)
-    )
+    faded = smoothed_sky(32, 320, seed=1, mask=mask, masked_first=mask)
+    clean = smoothed_sky(32, 320, seed=1, mask=mask)
     assert screened(clean).f_sky == clean.f_sky
     seen = screened(faded)
     assert 0.8 < seen.f_sky / faded.f_sky < 0.9

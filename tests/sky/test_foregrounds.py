@@ -12,7 +12,8 @@ from pycore.sky.checks.screening import screen, screened
 from pycore.sky.geometry import from_galactic
 from tests.skies import make_sky
 
-BUBBLE, TEXTURE = sources.bubble(edge=True), sources.texture()
+BUBBLE = sources.bubble(edge=True)
+TEXTURE = sources.texture()
 
 
 def with_points(sky, places, peak_uK):

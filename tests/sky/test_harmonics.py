@@ -20,7 +20,8 @@ def direct_sum(alm, vectors):
 
 
 def test_synthesis_and_its_adjoint():
-    alm, pixels = random_alm(40), np.random.default_rng(1).standard_normal(12 * 8**2)
+    alm = random_alm(40)
+    pixels = np.random.default_rng(1).standard_normal(12 * 8**2)
     adjoint = harmonics.synthesise_adjoint(pixels, 40)
     product = np.sum((alm.conj() * adjoint).real * np.where(healpy.Alm.getlm(40)[1], 2, 1))
     assert harmonics.synthesise(alm, 8) @ pixels == pytest.approx(product, rel=1e-12)
@@ -38,7 +39,8 @@ def test_draws_have_the_spectrum_in_every_order():
     ("nside", "lmax", "count"), [(1, 5, 1), (4, 30, 4), (32, 95, 5), (64, 128, 3)]
 )
 def test_bank_equals_healpy(nside, lmax, count):
-    alm, filters = random_alm(lmax), np.random.default_rng(2).standard_normal((count, lmax + 1))
+    alm = random_alm(lmax)
+    filters = np.random.default_rng(2).standard_normal((count, lmax + 1))
     expected = [healpy.alm2map(healpy.almxfl(alm, each), nside) for each in filters]
     np.testing.assert_allclose(convolve_to_maps(alm, filters, nside), expected, atol=1e-10)
 
@@ -55,15 +57,18 @@ def test_bank_holds_at_its_highest_multipole():
 @pytest.mark.parametrize("centre", [(0, 90), (0, -90), (0, 0), (211, -37)])
 @pytest.mark.parametrize("radius", [0.02, 1.5])
 def test_cap_about_any_centre_equals_direct_sum(centre, radius):
-    alm, pole = random_alm(50), from_galactic(*centre)
-    radii, azimuths = np.linspace(0, radius, 10), np.array([0.0, 1.0, 4.0])
+    alm = random_alm(50)
+    pole = from_galactic(*centre)
+    radii = np.linspace(0, radius, 10)
+    azimuths = np.array([0.0, 1.0, 4.0])
     values = convolve_to_cap(harmonics.centre_on(alm, pole), np.ones((1, 51)), radii, azimuths)
     expected = direct_sum(alm, offset(pole, radii[:, None], azimuths).reshape(-1, 3))
     np.testing.assert_allclose(values.ravel(), expected, atol=1e-6)
 
 
 def test_radial_alm_is_a_legendre_series():
-    window, pole = np.linspace(1, 0, 20), from_galactic(70, 20)
+    window = np.linspace(1, 0, 20)
+    pole = from_galactic(70, 20)
     expected = reference.series(window, pole @ np.array(healpy.pix2vec(8, np.arange(768))))
     np.testing.assert_allclose(
         harmonics.synthesise(harmonics.radial_alm(window, pole), 8), expected, atol=1e-12
@@ -71,7 +76,9 @@ def test_radial_alm_is_a_legendre_series():
 
 
 def test_pixel_window_equals_the_power_of_pixel_shapes():
-    nside, fine, lmax = 2, 128, 8
+    nside = 2
+    fine = 128
+    lmax = 8
     parents = np.arange(12 * fine**2) // (fine // nside) ** 2
     shapes = (healpy.reorder(1.0 * (parents == pixel), n2r=True) for pixel in range(12 * nside**2))
     power = np.mean([healpy.anafast(shape, lmax=lmax, iter=0) for shape in shapes], axis=0)

@@ -35,12 +35,11 @@ def test_monopole_and_dipole_change_nothing(masked_sky):
 @pytest.mark.parametrize("head_start", [False, True])
 @pytest.mark.parametrize("latitude", [0, 14, 70])
 def test_norm_meets_its_accuracy(masked_sky, masked_precision, head_start, latitude):
-    template = harmonics.synthesise(
-        harmonics.radial_alm(healpy.gauss_beam(0.3, 40), from_galactic(30, latitude)), 16
-    )
-    inverse = InverseCovariance(
-        masked_sky, InverseCovariance(degrade(masked_sky, 8)) if head_start else None
-    )
+    alm = harmonics.radial_alm(healpy.gauss_beam(0.3, 40), from_galactic(30, latitude))
+    template = harmonics.synthesise(alm, 16)
+    inverse = InverseCovariance(masked_sky)
+    if head_start:
+        inverse = inverse.with_head_start(InverseCovariance(degrade(masked_sky, 8)))
     kept = template[masked_sky.mask]
     assert inverse.norm(template, accuracy=1e-3) == pytest.approx(
         kept @ masked_precision @ kept, rel=1.5e-3
@@ -74,13 +73,14 @@ def test_split_preconditioner_is_symmetric_and_positive():
 def test_noisy_fine_map_has_the_chi_square_of_its_pixel_count():
     sky = make_sky(256, fwhm_arcmin=40, rms=60)
     count = sky.mask.sum()
-    assert InverseCovariance(sky).norm(sky.data, accuracy=1e-4) == pytest.approx(
-        count, abs=4 * np.sqrt(2 * count)
-    )
+    chi_squared = InverseCovariance(sky).norm(sky.data, accuracy=1e-4)
+    assert chi_squared == pytest.approx(count, abs=4 * np.sqrt(2 * count))
 
 
 def test_thread_count_changes_nothing():
-    sky, usual, solutions = make_sky(32), threads.thread_count(), []
+    sky = make_sky(32)
+    usual = threads.thread_count()
+    solutions = []
     for count in 1, 3, usual:
         threads.set_thread_count(count)
         solutions.append(InverseCovariance(sky).solve(sky.data))
@@ -99,11 +99,11 @@ def test_norm_meets_its_accuracy_where_the_preconditioner_is_poor():
 )
 def test_solve_meets_its_accuracy_however_slow(fwhm_arcmin, rms):
     sky = make_sky(8, fwhm_arcmin=fwhm_arcmin, rms=rms)
-    inverse, precision = InverseCovariance(sky), reference.precision(sky)
+    inverse = InverseCovariance(sky)
+    precision = reference.precision(sky)
     vectors = reference.directions(sky)
-    covariance = reference.series(sky.signal_spectrum, vectors @ vectors.T) + np.diag(
-        sky.white_variance[sky.mask]
-    )
+    covariance = reference.series(sky.signal_spectrum, vectors @ vectors.T)
+    covariance += np.diag(sky.white_variance[sky.mask])
     for accuracy in 1, 0.1, 0.01:
         miss = inverse.solve(sky.data, accuracy=accuracy)[sky.mask] - precision @ sky.data[sky.mask]
         assert np.sqrt(miss @ covariance @ miss) <= accuracy

@@ -1,3 +1,5 @@
+from operator import attrgetter
+
 import healpy
 import numpy as np
 import pytest
@@ -20,14 +22,15 @@ def test_noise_forms_agree():
         {"noise_cl_uK2": 9 * 4 * np.pi / 768},
     )
     for form in forms:
-        np.testing.assert_allclose(
-            Observation.from_arrays(BLANK, fwhm_arcmin=900, **form).noise.variance, 9
-        )
+        observation = Observation.from_arrays(BLANK, fwhm_arcmin=900, **form)
+        np.testing.assert_allclose(observation.noise.variance, 9)
 
 
 def test_missing_values_are_masked_and_the_input_is_left_alone():
     data = np.ma.masked_array(np.ones(2 * 768, ">f4")[::2])
-    data[0], data[1], data[2] = healpy.UNSEEN, np.nan, np.ma.masked
+    data[0] = healpy.UNSEEN
+    data[1] = np.nan
+    data[2] = np.ma.masked
     observation = Observation.from_arrays(data, **USUAL)
     assert np.flatnonzero(~observation.mask).tolist() == [0, 1, 2]
     assert observation.data.sum() == 765
@@ -100,20 +103,19 @@ def test_wrong_unit_is_caught(masked_sky, factor):
 def test_degraded_sky_follows_its_own_model(pixel_window):
     coarse = degrade(make_sky(128, fwhm_arcmin=60, rms=30, pixel_window=pixel_window), 32)
     count = coarse.mask.sum()
-    assert InverseCovariance(coarse).norm(coarse.data, accuracy=1e-4) / count == pytest.approx(
-        1, abs=0.05
-    )
+    chi_squared = InverseCovariance(coarse).norm(coarse.data, accuracy=1e-4)
+    assert chi_squared / count == pytest.approx(1, abs=0.05)
 
 
 def test_partly_masked_pixels_get_the_variance_that_they_have():
     mask = np.random.default_rng(0).random(12 * 64**2) > 0.3
     whole = make_sky(64, masked=False, rms=0.5)
     holed = Observation.from_arrays(whole.data, mask=mask, fwhm_arcmin=125, noise_rms_uK=0.5)
-    exact, partial = degrade(whole, 16), degrade(holed, 16)
+    exact = degrade(whole, 16)
+    partial = degrade(holed, 16)
     used = partial.mask & (partial.noise.variance > 1.01 * exact.noise.variance)
-    pulls = (partial.data - exact.data)[used] / np.sqrt(
-        partial.noise.variance[used] - exact.noise.variance[used]
-    )
+    added_variance = partial.noise.variance[used] - exact.noise.variance[used]
+    pulls = (partial.data - exact.data)[used] / np.sqrt(added_variance)
     assert pulls.std() == pytest.approx(1, abs=0.1)
 
 
@@ -126,11 +128,11 @@ def test_very_noisy_pixels_do_not_pass_for_a_wrong_unit():
 
 
 @pytest.mark.parametrize(
-    "name", ["data", "mask", "noise_variance", "beam", "spectrum", "white_variance", "transfer"]
+    "name", ["data", "mask", "noise.variance", "beam", "spectrum", "white_variance", "transfer"]
 )
 def test_arrays_cannot_be_edited(masked_sky, name):
     with pytest.raises(ValueError, match="read-only"):
-        getattr(masked_sky, name)[5] = 0
+        attrgetter(name)(masked_sky)[5] = 0
 
 
 def test_short_beam_leaves_the_spectrum_whole():
@@ -139,3 +141,29 @@ def test_short_beam_leaves_the_spectrum_whole():
     np.testing.assert_array_equal(short.spectrum, builtin_spectrum("planck2018"))
     np.testing.assert_allclose(short.signal_spectrum, whole.signal_spectrum)
     np.testing.assert_allclose(short.white_variance, whole.white_variance)
+
+
+def test_builtin_spectrum_is_a_copy():
+    builtin_spectrum("wmap7")[2] = 0.0
+    assert builtin_spectrum("wmap7")[2] > 0
+
+
+def test_with_data_copies_the_map_and_ignores_what_is_masked(masked_sky):
+    pixels = np.where(masked_sky.mask, 1.0, np.nan)
+    other = masked_sky.with_data(pixels)
+    pixels[:] = 2.0
+    np.testing.assert_array_equal(other.data, masked_sky.mask)
+
+
+@pytest.mark.parametrize("shape", [(768,), (3, 3072), (1, 3072), ()])
+def test_with_data_refuses_another_shape(masked_sky, shape):
+    with pytest.raises(InputError, match="Nside 16"):
+        masked_sky.with_data(np.zeros(shape))
+
+
+@pytest.mark.parametrize("missing", [np.nan, np.inf, healpy.UNSEEN, np.ma.masked])
+def test_with_data_refuses_a_missing_value_in_a_kept_pixel(masked_sky, missing):
+    pixels = np.ma.masked_array(masked_sky.data.copy())
+    pixels[np.argmax(masked_sky.mask)] = missing
+    with pytest.raises(InputError, match="no value in 1 of the pixels"):
+        masked_sky.with_data(pixels)

@@ -10,7 +10,8 @@ from pycore.sky.checks.plausibility import compare_power, require_plausible_powe
 from pycore.sky.checks.screening import screened
 from tests.skies import make_sky
 
-NSIDE, FWHM = 64, 100
+NSIDE = 64
+FWHM = 100
 PATTERN = {
     "handedness": "left",
     "omega_m": 0.2,
@@ -93,7 +94,8 @@ def test_sharp_map_of_point_samples_passes():
 
 
 def test_region_emptied_before_a_dipole_was_removed_is_refused():
-    whole, keep = make_sky(32, masked=False), pycore.galactic_mask(32, cut_deg=10)
+    whole = make_sky(32, masked=False)
+    keep = pycore.galactic_mask(32, cut_deg=10)
     emptied = healpy.remove_dipole(whole.data * keep).astype(np.float32)
     usual = {"fwhm_arcmin": 250, "noise_rms_uK": 5}
     with pytest.raises(pycore.InputError, match="Give that mask"):
@@ -103,10 +105,8 @@ def test_region_emptied_before_a_dipole_was_removed_is_refused():
 
 def test_galaxy_must_be_masked_unless_the_check_is_off(sky):
     latitude = healpy.pix2ang(NSIDE, np.arange(sky.data.size), lonlat=True)[1]
-    clean, galaxy = (
-        make_sky(NSIDE, fwhm_arcmin=FWHM, masked=False),
-        1500 * np.exp(-((latitude / 1.5) ** 2)),
-    )
+    clean = make_sky(NSIDE, fwhm_arcmin=FWHM, masked=False)
+    galaxy = 1500 * np.exp(-((latitude / 1.5) ** 2))
     assert judged(sky.with_data(sky.data + galaxy)) == pytest.approx(judged(sky))
     with pytest.raises(pycore.InputError, match="foreground"):
         require_plausible_power(clean.with_data(clean.data + galaxy))

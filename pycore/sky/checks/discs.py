@@ -1,4 +1,4 @@
-"""Small discs of pixels, whose dense covariances are cheap enough to test a map against its description."""
+"""Small discs of pixels, whose dense covariances are cheap enough to check a map with."""
 
 import healpy
 import numpy as np
@@ -8,14 +8,18 @@ from pycore.runtime.threads import thread_count
 from pycore.sky.geometry import GOLDEN_RATIO, pixel_directions
 from pycore_kernels import patch as kernels
 
+TRIALS_PER_CENTRE = 8
+
 
 def spread_centres(allowed: Flags, separation: float, most: int) -> Real:
-    """The directions of up to `most` allowed pixels, spread over them all, and at least `separation` radians apart."""
+    """[centre, axis]: up to `most` allowed pixels, spread out and `separation` radians apart."""
     nside = healpy.get_nside(allowed)
+    # Pixels that are far apart in NESTED order are mostly far apart on the sky.
     nested = np.sort(healpy.ring2nest(nside, np.flatnonzero(allowed)))
-    trials = nested[
-        (GOLDEN_RATIO * np.arange(min(8 * most, nested.size)) % 1 * nested.size).astype(int)
-    ]
+    trial_count = min(TRIALS_PER_CENTRE * most, nested.size)
+    quantiles = GOLDEN_RATIO * np.arange(trial_count) % 1
+    trials = nested[(quantiles * nested.size).astype(int)]
+
     centres = np.empty((0, 3))
     for direction in pixel_directions(nside, healpy.nest2ring(nside, trials)):
         if len(centres) < most and np.all(centres @ direction < np.cos(separation)):
@@ -24,6 +28,7 @@ def spread_centres(allowed: Flags, separation: float, most: int) -> Real:
 
 
 def disc_within(allowed: Flags, centre: Real, radius: float) -> Indices:
+    """The allowed RING pixels whose centres lie within `radius` radians of a direction."""
     pixels = healpy.query_disc(healpy.get_nside(allowed), centre, min(radius, np.pi))
     return pixels[allowed[pixels]]
 

@@ -1,7 +1,7 @@
 """How much white noise a map really holds, as a multiple of what its description says.
 
-In a small disc, the modes that diagonalise both the CMB's covariance and the noise's are independent. Those in which
-the CMB is faint show the noise.
+In a small disc, the modes that diagonalise both the CMB's covariance and the noise's are
+independent. Those in which the CMB is faint show the noise.
 """
 
 from typing import NamedTuple
@@ -10,75 +10,118 @@ import numpy as np
 from scipy.linalg import eigh, null_space
 from scipy.optimize import minimize
 
-from pycore.arrays import Real
+from pycore.arrays import Flags, Indices, Real
 from pycore.sky.checks.discs import disc_within, radial_matrix, spread_centres
 from pycore.sky.geometry import pixel_directions
+from pycore.sky.marginalised import marginalised_modes
 from pycore.sky.observation import Observation
 from pycore.sky.radial_table import radial_table
 
-DISCS, PIXELS_PER_DISC, FEWEST_PIXELS = 32, 220, 24
-# Modes are used up to this ratio of the CMB's variance to the noise's. The CMB's level is fitted too, so that a
-# spectrum or beam that is a little off does not pass for noise.
+DISCS = 32
+PIXELS_PER_DISC = 220
+# The least distance between discs, in their radii.
+DISC_SPACING = 1.5
+# A disc of which the mask keeps fewer is left out.
+FEWEST_PIXELS = 24
+# Modes are used up to this ratio of the CMB's variance to the noise's.
 HIGHEST_SIGNAL_TO_NOISE = 30.0
+# The CMB's level is fitted too, so that a spectrum or beam that is a little off does not pass for
+# noise. Its logarithm has a Gaussian prior of this width, within these bounds.
 SIGNAL_LEVEL_SD = 0.3
+LN_SIGNAL_LEVELS = (-3.0, 3.0)
 # With fewer modes than this in which the noise matters, there is nothing to measure.
 FEWEST_MODES = 8
-# Noise is measured down to this share of the stated variance.
+# Noise is measured down to this fraction of the stated variance.
 LEAST_LEVEL = 1e-4
 # A disc whose χ² is this many σ above the typical one holds a point source or the like.
 OUTLIER_SIGMAS = 6.0
+# The CMB's variance at this quantile of the modes could be taken for noise.
+DOUBT_QUANTILE = 0.1
 
 
 class NoiseLevel(NamedTuple):
+    """The noise that a map holds.
+
+    Attributes
+    ----------
+    level : float
+        Its variance, over the stated one.
+    significance : float
+        How far that is from 1, in σ.
+    doubt : float
+        How far the level would move if the CMB's faintest modes were modelled badly, as they are
+        near a band limit.
+    """
+
     level: float
-    """The variance that the map holds, over the stated one."""
     significance: float
-    """How far that is from 1, in σ."""
     doubt: float
-    """How far the level would move if the CMB's faintest modes were modelled badly, as near a band limit."""
 
 
 class _Modes(NamedTuple):
-    """Variances are in units of the stated noise's."""
+    """For each mode, in units of the stated noise variance."""
 
     signal: Real
+    """The CMB's variance."""
     squares: Real
-    disc: np.ndarray
+    """The square of the map's value."""
+    disc: Indices
+    """The number of its disc."""
 
-    def of(self, used: np.ndarray) -> "_Modes":
+    def of(self, used: Flags) -> "_Modes":
         return _Modes(*(column[used] for column in self))
 
 
+class _Fit(NamedTuple):
+    cost: float
+    """The least −ln L."""
+    level: float
+    """The noise level that gives it."""
+
+
 def measure_noise(observation: Observation) -> NoiseLevel:
+    """By maximum likelihood. Where the CMB hides the noise, it is the stated level, at 0σ."""
     modes = _faint_modes(observation)
     if np.sum((1 + modes.signal) ** -2.0) < FEWEST_MODES:
-        return NoiseLevel(1.0, 0.0, np.inf)
+        return NoiseLevel(level=1.0, significance=0.0, doubt=np.inf)
+
     modes = _without_outliers(modes)
-    cost, level = _fit(modes, (LEAST_LEVEL, np.inf))
-    cost_as_stated = _fit(modes, (1.0, 1.0))[0]
-    significance = np.sqrt(2 * max(cost_as_stated - cost, 0.0))
-    return NoiseLevel(level, float(significance), float(np.quantile(modes.signal, 0.1)))
+    free = _fit(modes, allowed_levels=(LEAST_LEVEL, np.inf))
+    as_stated = _fit(modes, allowed_levels=(1.0, 1.0))
+    return NoiseLevel(
+        level=free.level,
+        significance=float(np.sqrt(2 * max(as_stated.cost - free.cost, 0.0))),
+        doubt=float(np.quantile(modes.signal, DOUBT_QUANTILE)),
+    )
 
 
 def _faint_modes(observation: Observation) -> _Modes:
     table = radial_table(observation.signal_spectrum)
     radius = np.sqrt(PIXELS_PER_DISC * observation.pixel_area / np.pi)
-    columns = [(np.empty(0), np.empty(0), np.empty(0, int))]
-    for number, centre in enumerate(spread_centres(observation.mask, 1.5 * radius, DISCS)):
+    centres = spread_centres(observation.mask, DISC_SPACING * radius, DISCS)
+
+    by_disc = [_Modes(np.empty(0), np.empty(0), np.empty(0, int))]
+    for number, centre in enumerate(centres):
         pixels = disc_within(observation.mask, centre, radius)
-        if pixels.size < FEWEST_PIXELS:
-            continue
-        directions = pixel_directions(observation.nside, pixels)
-        weights = observation.noise.variance[pixels] ** -0.5
-        covariance = radial_matrix(table, directions, directions)
-        covariance += observation.unresolved_variance * np.eye(pixels.size)
-        # Orthonormal for the noise, and blind to the monopole and dipole.
-        basis = weights[:, None] * null_space(np.c_[np.ones(pixels.size), directions].T * weights)
-        signal, vectors = eigh(basis.T @ covariance @ basis, driver="evd")
-        values = observation.data[pixels] @ basis @ vectors
-        columns.append((np.maximum(signal, 0.0), values**2, np.full(signal.size, number)))
-    modes = _Modes(*map(np.concatenate, zip(*columns, strict=True)))
+        if pixels.size >= FEWEST_PIXELS:
+            by_disc.append(_disc_modes(observation, table, pixels, number))
+
+    modes = _Modes(*map(np.concatenate, zip(*by_disc, strict=True)))
     return modes.of(modes.signal < HIGHEST_SIGNAL_TO_NOISE)
+
+
+def _disc_modes(observation: Observation, table: Real, pixels: Indices, number: int) -> _Modes:
+    directions = pixel_directions(observation.nside, pixels)
+    covariance = radial_matrix(table, directions, directions)
+    covariance += observation.unresolved_variance * np.eye(pixels.size)
+
+    # Orthonormal for the noise, and blind to the monopole and dipole.
+    weights = observation.noise.variance[pixels] ** -0.5
+    basis = weights[:, None] * null_space(marginalised_modes(directions) * weights)
+
+    signal, vectors = eigh(basis.T @ covariance @ basis, driver="evd")
+    values = observation.data[pixels] @ basis @ vectors
+    return _Modes(np.maximum(signal, 0.0), values**2, np.full(signal.size, number))
 
 
 def _without_outliers(modes: _Modes) -> _Modes:
@@ -88,19 +131,21 @@ def _without_outliers(modes: _Modes) -> _Modes:
     return modes.of((powers <= allowed)[discs])
 
 
-def _fit(modes: _Modes, allowed_levels: tuple[float, float]) -> tuple[float, float]:
-    """The least −ln L, and the noise level that gives it."""
+def _fit(modes: _Modes, allowed_levels: tuple[float, float]) -> _Fit:
+    stated_parts = np.array([modes.signal, np.ones(modes.signal.size)])
 
     def cost(ln_levels: Real) -> tuple[float, Real]:
-        parts = np.exp(ln_levels)[:, None] * np.array([modes.signal, np.ones(modes.signal.size)])
+        """−ln L and its gradient, for the levels of the CMB and of the noise."""
+        parts = np.exp(ln_levels)[:, None] * stated_parts
         variances = parts.sum(axis=0)
         pull = ln_levels[0] / SIGNAL_LEVEL_SD
         value = np.sum(np.log(variances) + modes.squares / variances) + pull**2
+
         gradient = np.einsum("pm,m", parts, (1 - modes.squares / variances) / variances)
         gradient[0] += 2 * pull / SIGNAL_LEVEL_SD
         return float(value / 2), gradient / 2
 
     start = np.clip(np.mean(modes.squares / (1 + modes.signal)), *allowed_levels)
-    bounds = [(-3.0, 3.0), tuple(np.log(allowed_levels))]
+    bounds = [LN_SIGNAL_LEVELS, tuple(np.log(allowed_levels))]
     found = minimize(cost, np.log([1.0, start]), jac=True, bounds=bounds, method="L-BFGS-B")
-    return float(found.fun), float(np.exp(found.x[1]))
+    return _Fit(cost=float(found.fun), level=float(np.exp(found.x[1])))

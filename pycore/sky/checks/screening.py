@@ -1,4 +1,7 @@
-"""What every analysis does first: hold the map against its description, and correct that where the map shows how."""
+"""What every analysis does first: hold the map against its description.
+
+The description is corrected where the map shows how.
+"""
 
 import weakref
 from dataclasses import dataclass, replace
@@ -11,15 +14,30 @@ from pycore.sky.checks.mask_edge import clear_of_faded_edges, require_no_blank_r
 from pycore.sky.checks.plausibility import require_plausible_power
 from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.floor import with_measured_noise
+from pycore.sky.instrument import Instrument
 from pycore.sky.observation import Observation
 
 
 @dataclass(frozen=True)
 class Screening:
+    """What the checks found.
+
+    Attributes
+    ----------
+    corrected : Observation or None
+        None if the observation stands as it was given.
+    noise_level : float
+        The variance of the white noise that the map holds, over the stated one.
+    corrections : tuple of str
+        A sentence for each change in `corrected`.
+    caveats : tuple of str
+        A sentence for each doubt that was too slight to refuse the map.
+    refusal : str or None
+        Why the map cannot be analysed.
+    """
+
     corrected: Observation | None = None
-    """None if the observation stands as it was given."""
     noise_level: float = 1.0
-    """The variance of the white noise that the map holds, over the stated one."""
     corrections: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
     refusal: str | None = None
@@ -37,6 +55,7 @@ def screened(observation: Observation) -> Observation:
 
 
 def screen(observation: Observation) -> Screening:
+    """The checks of this sky, which are made once. It raises no refusal, but reports it."""
     if observation not in _SCREENINGS:
         try:
             found = _screen(observation)
@@ -51,22 +70,16 @@ def screen(observation: Observation) -> Screening:
 def _screen(observation: Observation) -> Screening:
     require_plausible_power(observation)
     given = degrade(observation, FINEST_NSIDE)
-    caveats, corrections = [], []
-
     if given.check_power:
         require_no_blank_region(given)
 
+    corrections = []
     seen = with_measured_noise(given) if given.check_noise else given
-    kept = seen.mask
-    noise_level = float(
-        np.median(
-            (seen.held_variance - seen.unresolved_variance)[kept] / given.noise.variance[kept]
-        )
-    )
+    noise_level = _noise_level(given, seen)
     if seen.noise.floor is not None:
         corrections.append(
-            f"The map holds {noise_level:.0%} of the stated noise variance. The rest is taken as a floor, which the "
-            "null skies lack too."
+            f"The map holds {noise_level:.0%} of the stated noise variance. The rest is taken as a "
+            "floor, which the null skies lack too."
         )
     elif seen is not given:
         corrections.append(
@@ -77,10 +90,11 @@ def _screen(observation: Observation) -> Screening:
         seen = clear_of_faded_edges(seen)
     if seen.f_sky < given.f_sky:
         corrections.append(
-            "The map fades towards the mask, as one does that was masked and then smoothed. So the mask is widened, "
-            f"and keeps {seen.f_sky:.1%} of the sky in place of {given.f_sky:.1%}."
+            "The map fades towards the mask, as one does that was masked and then smoothed. So the "
+            f"mask is widened, and keeps {seen.f_sky:.1%} of the sky in place of {given.f_sky:.1%}."
         )
 
+    caveats = []
     foreground = find_foreground(seen)
     if given.check_power:
         require_faint(foreground)
@@ -88,6 +102,17 @@ def _screen(observation: Observation) -> Screening:
         caveats.append(
             f"A foreground may be left unmasked, and may pass for an anomaly: {foreground.text}."
         )
+
     if seen is given:
         return Screening(caveats=tuple(caveats))
-    return Screening(seen, noise_level, tuple(corrections), tuple(caveats))
+    return Screening(
+        corrected=seen,
+        noise_level=noise_level,
+        corrections=tuple(corrections),
+        caveats=tuple(caveats),
+    )
+
+
+def _noise_level(stated: Instrument, measured: Instrument) -> float:
+    held = (measured.held_variance - measured.unresolved_variance)[stated.mask]
+    return float(np.median(held / stated.noise.variance[stated.mask]))

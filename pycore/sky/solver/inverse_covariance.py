@@ -1,7 +1,11 @@
-"""C⁻¹ over all kept pixels, by preconditioned conjugate gradients, with the monopole and dipole marginalised."""
+"""C⁻¹ over all kept pixels, by preconditioned conjugate gradients.
+
+The monopole and dipole are marginalised.
+"""
 
 import copy
 from collections.abc import Callable
+from typing import NamedTuple
 
 import healpy
 import numpy as np
@@ -15,84 +19,119 @@ from pycore.sky.solver.preconditioner import preconditioner
 from pycore.sky.solver.solve_error import SolveError
 
 MAX_ITERATIONS = 2000
+# A head start is solved to this fraction of the relative error that the solve itself may have.
+HEAD_START_ERROR = 0.1
+
 Signal = Callable[[Complex], Complex]
+"""The product of harmonic coefficients with a covariance of the CMB, beam included."""
 Goal = Callable[[float, SolveError], bool]
 """From an iterate's norm and its error, to whether to stop."""
 
 
+class _HeadStart(NamedTuple):
+    """A coarser instrument's C⁻¹, and how its pixels hold ours."""
+
+    inverse: "InverseCovariance"
+    parents: Indices
+    """The coarse pixel of each kept one."""
+    children: Indices
+    """The number of kept pixels in each coarse one, and at least 1."""
+
+
 class InverseCovariance:
     """C⁻¹ for an instrument. Take it from `observation.workspace.inverse`, which makes it once."""
-
-    _parents: Indices
-    _siblings: Indices
 
     def __init__(self, instrument: Instrument) -> None:
         self.instrument = instrument
         self._approximate = preconditioner(instrument)
         self._pixels = self._approximate.pixels
         self._noise = instrument.effective_noise.operator(self._pixels)
-        self._signal = instrument.signal_spectrum[harmonics.degrees_and_orders(instrument.lmax)[0]]
-        modes = marginalised_modes(self._approximate.directions)
-        self._modes = np.ascontiguousarray(np.linalg.qr(modes.T)[0].T)
+        ell, _ = harmonics.degrees_and_orders(instrument.lmax)
+        self._signal = instrument.signal_spectrum[ell]
+        self._head_start: _HeadStart | None = None
+
+        orthonormal, _ = np.linalg.qr(marginalised_modes(self._approximate.directions).T)
+        self._modes = np.ascontiguousarray(orthonormal.T)
         weighted = np.array([self._approximate(mode) for mode in self._modes])
         self._weighted_modes = np.linalg.solve(self._modes @ weighted.T, weighted)
-        self._coarse: InverseCovariance | None = None
 
     def with_head_start(self, coarse: "InverseCovariance") -> "InverseCovariance":
         """The same operator, whose `norm` starts from the solution of a degraded instrument."""
+        parents = healpy.vec2pix(coarse.instrument.nside, *self._approximate.directions.T)
+        children = np.bincount(parents, minlength=coarse.instrument.mask.size)
         helped = copy.copy(self)
-        helped._coarse = coarse
-        helped._parents = healpy.vec2pix(coarse.instrument.nside, *self._approximate.directions.T)
-        children = np.bincount(helped._parents, minlength=coarse.instrument.mask.size)
-        helped._siblings = np.maximum(children, 1)
+        helped._head_start = _HeadStart(coarse, parents, np.maximum(children, 1))
         return helped
 
     def solve(self, pixels: Real, *, accuracy: float = 0.01, signal: Signal | None = None) -> Real:
-        """C⁻¹ pixels, and zero where masked.
+        """C⁻¹d, as a map in 1/µK that is zero where masked.
 
-        `accuracy` is the largest error in tᵀC⁻¹d/√(tᵀC⁻¹t) for any t.
-        `signal` multiplies coefficients by another CMB covariance than the instrument's, beam included.
+        Parameters
+        ----------
+        pixels : ndarray
+            The map d, in µK. What lies under the mask is ignored.
+        accuracy : float
+            In σ: the largest error in tᵀC⁻¹d/√(tᵀC⁻¹t) for any template t.
+        signal : callable, optional
+            Another covariance of the CMB than the instrument's.
+
+        Raises
+        ------
+        ConvergenceError
+            If that accuracy is not reached.
         """
-        solution = self._iterate(
-            pixels[self._pixels], lambda _, error: error.is_within(accuracy**2), signal=signal
-        )[0]
+
+        def is_enough(norm: float, error: SolveError) -> bool:
+            return error.is_within(accuracy**2)
+
+        solution, _ = self._iterate(pixels[self._pixels], is_enough, signal=signal)
         return self._whole_sky(solution)
 
     def filter(
         self, pixels: Real, *, accuracy: float = 0.01, signal: Signal | None = None
     ) -> Complex:
-        """transfer × Yᵀ C⁻¹ pixels, whose product with a template's coefficients is q = tᵀC⁻¹d."""
-        alm = harmonics.synthesise_adjoint(
-            self.solve(pixels, accuracy=accuracy, signal=signal), self.instrument.lmax
-        )
+        """transfer × Yᵀ C⁻¹ d, whose product with a template's coefficients is q = tᵀC⁻¹d.
+
+        The arguments are those of `solve`.
+        """
+        solution = self.solve(pixels, accuracy=accuracy, signal=signal)
+        alm = harmonics.synthesise_adjoint(solution, self.instrument.lmax)
         return harmonics.scale(alm, self.instrument.transfer)
 
     def norm(self, pixels: Real, *, accuracy: float) -> float:
-        """pixelsᵀ C⁻¹ pixels, to a relative accuracy. It converges twice as fast as the solution does."""
-        return self.solve_for_norm(pixels, accuracy=accuracy)[1]
+        """dᵀC⁻¹d for a map in µK, to a relative accuracy. It converges twice as fast as C⁻¹d."""
+        _, norm = self.solve_for_norm(pixels, accuracy=accuracy)
+        return norm
 
     def solve_for_norm(self, pixels: Real, *, accuracy: float) -> tuple[Real, float]:
-        """C⁻¹ pixels as far as `norm` needs it, and the norm."""
-        kept, guess = pixels[self._pixels], None
-        if self._coarse is not None:
-            means = np.bincount(self._parents, kept, self._siblings.size) / self._siblings
-            rough = self._coarse._iterate(
-                means[self._coarse._pixels], _within_share(0.1 * accuracy)
-            )[0]
-            guess = (self._coarse._whole_sky(rough) / self._siblings)[self._parents]
-        solution, norm = self._iterate(kept, _within_share(accuracy), guess)
+        """C⁻¹d as far as `norm` needs it, and the norm."""
+        kept = pixels[self._pixels]
+        guess = self._coarse_guess(kept, HEAD_START_ERROR * accuracy)
+        solution, norm = self._iterate(kept, _relative_goal(accuracy), guess)
         return self._whole_sky(solution), norm
+
+    def _coarse_guess(self, target: Real, accuracy: float) -> Real | None:
+        """The head start's solution, spread evenly over each coarse pixel's children."""
+        if self._head_start is None:
+            return None
+        coarse, parents, children = self._head_start
+        means = np.bincount(parents, target, children.size) / children
+        solution, _ = coarse._iterate(means[coarse._pixels], _relative_goal(accuracy))
+        return (coarse._whole_sky(solution) / children)[parents]
 
     def _iterate(
         self, target: Real, is_enough: Goal, guess: Real | None = None, signal: Signal | None = None
     ) -> tuple[Real, float]:
         """The first iterate that meets the goal, and its lower bound on targetᵀ C⁻¹ target."""
         residual = target - _combine(_project(self._modes, target), self._modes)
-        solution, norm = np.zeros(target.size), 0.0
+        solution = np.zeros(target.size)
+        norm = 0.0
 
         def descend(direction: Real) -> float:
+            """Go to the least error along this direction, and return the step."""
             nonlocal solution, residual, norm
-            image, slope = self._multiply(direction, signal), _dot(direction, residual)
+            image = self._multiply(direction, signal)
+            slope = _dot(direction, residual)
             step = slope / _dot(direction, image)
             solution += step * direction
             residual -= step * image
@@ -103,6 +142,7 @@ class InverseCovariance:
             descend(self._remove_modes(guess))
         direction = self._remove_modes(self._approximate(residual))
         error = SolveError(_dot(residual, direction))
+
         # With no step taken, nothing is known of how good the preconditioner is.
         while error.residual_norm > 0 and not (norm > 0 and is_enough(norm, error)):
             if error.iterations == MAX_ITERATIONS:
@@ -117,6 +157,7 @@ class InverseCovariance:
         return solution, norm
 
     def _multiply(self, vector: Real, signal: Signal | None) -> Real:
+        """C vector = Y S Yᵀ vector + N vector, on the kept pixels."""
         alm = harmonics.synthesise_adjoint(self._whole_sky(vector), self.instrument.lmax)
         alm = self._signal * alm if signal is None else signal(alm)
         return harmonics.synthesise(alm, self.instrument.nside)[self._pixels] + self._noise(vector)
@@ -127,16 +168,17 @@ class InverseCovariance:
         return pixels
 
     def _remove_modes(self, vector: Real) -> Real:
-        """Searching only directions with no overlap with the monopole and dipole is what marginalises them."""
+        """In place. Searching only directions free of the monopole and dipole marginalises them."""
         vector -= _combine(_project(self._modes, vector), self._weighted_modes)
         return vector
 
 
-def _within_share(accuracy: float) -> Goal:
+def _relative_goal(accuracy: float) -> Goal:
     return lambda norm, error: error.has_settled(accuracy * norm)
 
 
-# einsum in place of BLAS, whose threads would spin while ducc0's work, and whose sums depend on the thread count.
+# These use einsum in place of BLAS, whose threads would spin while ducc0's work, and whose sums
+# depend on the thread count.
 def _dot(first: Real, second: Real) -> float:
     return float(np.einsum("i,i", first, second))
 

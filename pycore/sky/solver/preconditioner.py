@@ -1,4 +1,4 @@
-"""An approximate inverse pixel covariance for any instrument. It sets the speed of a solve, never the answer."""
+"""An approximate inverse pixel covariance. It sets the speed of a solve, never the answer."""
 
 import healpy
 import numpy as np
@@ -9,27 +9,42 @@ from pycore.sky.geometry import pixel_directions
 from pycore.sky.instrument import Instrument
 from pycore.sky.solver.sparse_inverse import SparseInverse
 
-# Above this ratio of a pixel's noise variance to its CMB variance, neighbours say too little about each other.
+# Above this ratio of a pixel's noise variance to its CMB variance, neighbours say too little about
+# each other.
 NOISY = 0.2
+# A map is split only if it is also finer than this.
+UNSPLIT_NSIDE = 128
+# The entries in each row of a sparse factor: of the pixels themselves, and of the means of four.
+WIDTH = 48
+WIDTH_FOR_MEANS = 24
 
 
 class SplitInverse:
-    """For noisy pixels: a sparse inverse of the means of four, while the differences within each four are white."""
+    """For noisy pixels: a sparse inverse for the means of four, and white differences within them.
+
+    Attributes
+    ----------
+    pixels : ndarray
+        The RING numbers of the kept pixels. It acts on vectors over these.
+    directions : ndarray
+        [pixel, axis]: their centres.
+    """
 
     def __init__(self, instrument: Instrument) -> None:
         coarse = averaged_instrument(instrument, instrument.nside // 2)
-        self._means = SparseInverse(coarse, width=24)
+        self._means = SparseInverse(coarse, width=WIDTH_FOR_MEANS)
         self.pixels = np.flatnonzero(instrument.mask)
         self.directions = pixel_directions(instrument.nside, self.pixels)
-        # Pixels whose parent is masked share one last slot, which has no mean to subtract.
-        slots = np.full(coarse.mask.size, self._means.pixels.size)
-        slots[self._means.pixels] = np.arange(self._means.pixels.size)
+
+        # Pixels whose parent is masked go to one last slot, which has no mean to subtract.
+        last_slot = self._means.pixels.size
+        slots = np.full(coarse.mask.size, last_slot)
+        slots[self._means.pixels] = np.arange(last_slot)
         self._parents = slots[healpy.vec2pix(coarse.nside, *self.directions.T)]
-        self._counts = np.bincount(self._parents, minlength=self._means.pixels.size + 1)[:-1]
-        within = max(
-            instrument.signal_variance - coarse.signal_variance - coarse.unresolved_variance, 0.0
-        )
-        self._weights = 1 / (instrument.white_variance[self.pixels] + within)
+        self._counts = np.bincount(self._parents, minlength=last_slot + 1)[:-1]
+
+        within = instrument.signal_variance - coarse.signal_variance - coarse.unresolved_variance
+        self._weights = 1 / (instrument.white_variance[self.pixels] + max(within, 0.0))
 
     def __call__(self, vector: Real) -> Real:
         means = self._sums(vector) / self._counts
@@ -38,18 +53,16 @@ class SplitInverse:
         return result
 
     def _sums(self, vector: Real) -> Real:
-        return np.bincount(self._parents, vector, self._counts.size + 1)[:-1].astype(
-            float, copy=False
-        )
+        sums = np.bincount(self._parents, vector, self._counts.size + 1)
+        return sums[:-1].astype(float, copy=False)
 
     def _spread(self, values: Real) -> Real:
         return np.append(values, 0.0)[self._parents]
 
 
 def preconditioner(instrument: Instrument) -> SparseInverse | SplitInverse:
-    if (
-        instrument.nside > 128
-        and instrument.typical_white_variance > NOISY * instrument.signal_variance
-    ):
+    """The one that suits this instrument's resolution and noise."""
+    is_noisy = instrument.typical_white_variance > NOISY * instrument.signal_variance
+    if instrument.nside > UNSPLIT_NSIDE and is_noisy:
         return SplitInverse(instrument)
-    return SparseInverse(instrument, width=48)
+    return SparseInverse(instrument, width=WIDTH)

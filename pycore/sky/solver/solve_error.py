@@ -1,23 +1,31 @@
 """How far conjugate gradients still are from the solution, from their own coefficients.
 
-With the residual r and the preconditioner M, the error squared is rᵀC⁻¹r. That is rᵀMr only if M is exact. The bound
-of Meurant and Tichý (arXiv:1810.02127) is φ rᵀMr / μ, where μ is the least eigenvalue of MC, and φ ≤ 1 falls when
-progress is slow. The iteration's own Lanczos matrix gives μ.
+With the residual r and the preconditioner M, the error squared is rᵀC⁻¹r. That is rᵀMr only if M
+is exact. The bound of Meurant and Tichý (2018, arXiv:1810.02127) is φ rᵀMr / μ, where μ is the
+least eigenvalue of MC, and φ ≤ 1 falls when progress is slow. The iteration's own Lanczos matrix
+gives μ.
 """
 
 import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
 
-# The Lanczos matrix approaches μ from above, so only this share of its value is trusted.
+# The Lanczos matrix approaches μ from above, so only this fraction of its value is trusted.
 TRUSTED_SHARE = 0.6
 # Below this μ, a solve is slow.
 SLOW_EIGENVALUE = 0.25
 
 
 class SolveError:
+    """The error bound of one solve.
+
+    Attributes
+    ----------
+    residual_norm : float
+        rᵀMr, at the latest iterate.
+    """
+
     def __init__(self, residual_norm: float) -> None:
         self.residual_norm = residual_norm
-        """rᵀMr."""
         self._steps: list[float] = []
         self._falls: list[float] = []
         self._gains: list[float] = []
@@ -26,6 +34,7 @@ class SolveError:
 
     @property
     def iterations(self) -> int:
+        """The number recorded so far."""
         return len(self._steps)
 
     def advance(self, step: float, residual_norm: float) -> float:
@@ -47,18 +56,21 @@ class SolveError:
         return self._bound() <= allowed
 
     def has_settled(self, allowed: float) -> bool:
-        """The same for a smooth target, which shows μ only late. A slow solve's later half must have gained no more."""
+        """As `is_within`, for a smooth target, which shows μ only late.
+
+        The later half of a slow solve must also have added no more than `allowed` to the norm.
+        """
         if not self.is_within(allowed):
             return False
-        return (
-            self._least_eigenvalue > SLOW_EIGENVALUE
-            or sum(self._gains[self.iterations // 2 + 1 :]) <= allowed
-        )
+        if self._least_eigenvalue > SLOW_EIGENVALUE:
+            return True
+        return sum(self._gains[self.iterations // 2 + 1 :]) <= allowed
 
     def _bound(self) -> float:
         return self._phi * self.residual_norm / (TRUSTED_SHARE * self._least_eigenvalue)
 
     def _least_ritz_value(self) -> float:
+        """The least eigenvalue of the Lanczos matrix."""
         steps = np.array(self._steps)
         falls = np.array(self._falls[:-1])
         diagonal = 1 / steps + np.append(0.0, falls / steps[:-1])
