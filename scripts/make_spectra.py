@@ -6,6 +6,8 @@ import camb
 import numpy as np
 
 LMAX = 4096
+# Lensing mixes in higher multipoles, so CAMB computes so many more.
+LENSING_MARGIN = 500
 FOLDER = Path(__file__).parent.parent / "pycore" / "sky" / "spectra"
 WMAP = {"pivot_scalar": 0.002, "mnu": 0.0, "num_massive_neutrinos": 0}
 COSMOLOGIES: dict[str, tuple[str, dict[str, float]]] = {
@@ -49,17 +51,17 @@ COSMOLOGIES: dict[str, tuple[str, dict[str, float]]] = {
 
 
 def main() -> None:
+    """Write each cosmology's lensed D_ℓ of the temperature, in µK² from ℓ = 2."""
     for name, (title, parameters) in COSMOLOGIES.items():
-        settings = camb.set_params(lmax=LMAX + 500, lens_potential_accuracy=2, **parameters)
-        d_ell = camb.get_results(settings).get_lensed_scalar_cls(LMAX, CMB_unit="muK")[:, 0]
+        settings = camb.set_params(
+            lmax=LMAX + LENSING_MARGIN, lens_potential_accuracy=2, **parameters
+        )
+        spectra = camb.get_results(settings).get_lensed_scalar_cls(LMAX, CMB_unit="muK")
+        rows = np.c_[np.arange(LMAX + 1), spectra[:, 0]]
+
         values = " ".join(f"{key}={value}" for key, value in parameters.items())
         header = f"{title}: lensed TT from CAMB {camb.__version__}\n{values}\nl  D_l [uK^2]"
-        np.savetxt(
-            FOLDER / f"{name}.txt",
-            np.c_[np.arange(LMAX + 1), d_ell][2:],
-            fmt=["%d", "%.7e"],
-            header=header,
-        )
+        np.savetxt(FOLDER / f"{name}.txt", rows[2:], fmt=["%d", "%.7e"], header=header)
 
 
 if __name__ == "__main__":

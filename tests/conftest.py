@@ -30,8 +30,7 @@ def python():
     def run(*arguments, ranks=None, **options):
         launcher = ["mpirun", "-n", str(ranks)] if ranks else []
         command = [*launcher, sys.executable, *map(str, arguments)]
-        return subprocess.run(
-            command, capture_output=True, text=True, timeout=400, **{"cwd": ROOT, **options}
-        )
+        options.setdefault("cwd", ROOT)
+        return subprocess.run(command, capture_output=True, text=True, timeout=400, **options)
 
     return run

@@ -1,4 +1,4 @@
-"""Slow calculations that share no numerical code with pycore: dense matrices and plain quadrature."""
+"""Slow dense matrices and plain quadrature, which have no numerical code in common with pycore."""
 
 import healpy
 import numpy as np
@@ -13,13 +13,13 @@ def directions(observation):
 
 
 def series(window, cosines):
-    return legendre.legval(
-        np.clip(cosines, -1, 1), (2 * np.arange(len(window)) + 1) / (4 * np.pi) * window
-    )
+    density = (2 * np.arange(len(window)) + 1) / (4 * np.pi)
+    return legendre.legval(np.clip(cosines, -1, 1), density * window)
 
 
 def marginalised_inverse(covariance, vectors):
-    inverse, modes = np.linalg.inv(covariance), np.c_[np.ones(len(vectors)), vectors]
+    inverse = np.linalg.inv(covariance)
+    modes = np.c_[np.ones(len(vectors)), vectors]
     weighted = inverse @ modes
     return inverse - weighted @ np.linalg.solve(modes.T @ weighted, weighted.T)
 
@@ -28,18 +28,15 @@ def precision(observation):
     """C⁻¹ on the kept pixels, in RING order."""
     vectors = directions(observation)
     covariance = series(observation.signal_spectrum, vectors @ vectors.T)
-    return marginalised_inverse(
-        covariance + np.diag(observation.white_variance[observation.mask]), vectors
-    )
+    noise = np.diag(observation.white_variance[observation.mask])
+    return marginalised_inverse(covariance + noise, vectors)
 
 
 def bubble_profile(theta, size, z0=1.0, z_crit=0.0):
-    """Eq. 32, in radians."""
-    return (
-        ((z_crit - z0 * np.cos(size)) + (z0 - z_crit) * np.cos(theta))
-        / (1 - np.cos(size))
-        * (theta < size)
-    )
+    """Feeney et al. (2013), eq. 32, in radians."""
+    constant = z_crit - z0 * np.cos(size)
+    inside = (constant + (z0 - z_crit) * np.cos(theta)) / (1 - np.cos(size))
+    return np.where(theta < size, inside, 0.0)
 
 
 def edge_profile(theta, size):
@@ -47,7 +44,7 @@ def edge_profile(theta, size):
 
 
 def texture_profile(theta, size):
-    """Eq. 34, in radians."""
+    """Feeney et al. (2013), eq. 34, in radians."""
     joint = np.sqrt(3) * size / 2
     outer = np.exp(-(theta**2 - joint**2) / (2 * size**2)) / 2
     return np.where(theta <= joint, 1 / np.sqrt(1 + 4 * (theta / size) ** 2), outer)
@@ -77,35 +74,30 @@ def statistics(observation, inverse, profiles, limits, nodes=(14, 12, 28)):
     centres = healpy.ang2vec(theta.ravel(), phi.ravel()) @ np.vstack([axes, pole])
     areas = np.repeat(radius_weights * np.sin(radii) * 2 * np.pi / nodes[2], nodes[2])
 
-    lmax, pixels = observation.lmax, directions(observation)
+    lmax = observation.lmax
+    pixels = directions(observation)
     windows = np.array([[window(profile, size, lmax) for profile in profiles] for size in sizes])
     windows *= observation.transfer * (2 * np.arange(lmax + 1) + 1) / (4 * np.pi)
-    templates = np.array(
-        [windows @ legendre.legvander(pixels @ centre, lmax).T for centre in centres]
-    ).swapaxes(0, 1)
+    by_centre = [windows @ legendre.legvander(pixels @ centre, lmax).T for centre in centres]
+    templates = np.array(by_centre).swapaxes(0, 1)
+
     weighted = (templates.reshape(-1, len(pixels)) @ inverse).reshape(templates.shape)
     q = weighted @ observation.data[observation.mask]
-    return (
-        sizes,
-        np.outer(size_weights, areas),
-        q,
-        np.einsum("scip,scjp->scij", weighted, templates),
-    )
+    information = np.einsum("scip,scjp->scij", weighted, templates)
+    return sizes, np.outer(size_weights, areas), q, information
 
 
 def ln_bubble_evidence(observation, inverse, limits, *, edge=False, **options):
-    profiles = [bubble_profile, edge_profile][: 1 + edge]
+    profiles = [bubble_profile, edge_profile] if edge else [bubble_profile]
     sizes, weights, q, information = statistics(observation, inverse, profiles, limits, **options)
     density = np.sin(np.radians(sizes)) / np.cos(np.radians(2)) * np.pi / 180
     axis, axis_weights = gauss(-1e-4, 1e-4, 60 if edge else 150)
     amplitudes = np.stack(np.meshgrid(*[axis] * len(profiles)), axis=-1).reshape(-1, len(profiles))
-    prior = (np.outer(axis_weights, axis_weights).ravel() if edge else axis_weights) / 2e-4 ** len(
-        profiles
-    )
-    exponent = (
-        q @ amplitudes.T
-        - np.einsum("scij,ai,aj->sca", information, amplitudes, amplitudes, optimize=True) / 2
-    )
+    cells = np.outer(axis_weights, axis_weights).ravel() if edge else axis_weights
+    prior = cells / 2e-4 ** len(profiles)
+
+    quadratic = np.einsum("scij,ai,aj->sca", information, amplitudes, amplitudes, optimize=True)
+    exponent = q @ amplitudes.T - quadratic / 2
     total = logsumexp(exponent, b=(weights * density[:, None])[..., None] * prior)
     return total - np.log(4 * np.pi * observation.f_sky)
 

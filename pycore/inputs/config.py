@@ -13,10 +13,14 @@ from pycore.errors import InputError, read_at_most, reading
 from pycore.inputs.planting import SkySection
 from pycore.inputs.settings import ConfigPath, Count, Settings
 
-MAX_MEGABYTES, MAX_DEPTH, MAX_VALUES = 0.25, 20, 50_000
+MAX_MEGABYTES = 0.25
+MAX_DEPTH = 20
+MAX_VALUES = 50_000
 
 
 class _Start(Settings):
+    """The keys that come before the analyses' sections, where a message lists them."""
+
     output: ConfigPath | None = None
     seed: Count = 0
     sky: SkySection
@@ -27,7 +31,19 @@ _WithSections: Any = create_model("_WithSections", __base__=_Start, **_SECTIONS)
 
 
 class Config(_WithSections):
-    """`output`, `seed`, `sky`, an optional section for each analysis, and `calibrate`."""
+    """A whole config. Beside these keys it has an optional section for each analysis.
+
+    Attributes
+    ----------
+    output : Path, optional
+        The folder for the results.
+    seed : int, default 0
+        For the simulated sky, the null skies, the chains and the integrators.
+    sky : SkySection
+        The observation.
+    calibrate : CalibrationSettings, optional
+        Runs the analyses' statistics on isotropic skies too.
+    """
 
     calibrate: CalibrationSettings | None = None
 
@@ -52,9 +68,17 @@ class Config(_WithSections):
 
 
 def load_config(path: Path) -> Config:
+    """Read and check a config. Paths in it are relative to its folder.
+
+    Raises
+    ------
+    InputError
+        With one line, which names the file and the key or line at fault.
+    """
     with reading(path, "the config"):
         try:
-            _require_small(text := read_at_most(path, MAX_MEGABYTES))
+            text = read_at_most(path, MAX_MEGABYTES)
+            _require_small(text)
             tree = YAML(typ="safe", pure=True).load(text)
         except MarkedYAMLError as error:
             raise InputError(f"line {error.problem_mark.line + 1}: {error.problem}") from None
@@ -67,7 +91,9 @@ def load_config(path: Path) -> Config:
 
 def _require_small(text: bytes) -> None:
     """Counts values as aliases would expand them, without building any."""
-    count, sizes, opened = 0, dict[str, int](), []
+    count = 0
+    sizes: dict[str, int] = {}  # by anchor
+    opened = []  # the anchor of each open list or mapping, and the count before it
     for event in YAML(typ="safe", pure=True).parse(text):
         if isinstance(event, events.CollectionStartEvent):
             opened.append((event.anchor, count))
@@ -75,6 +101,7 @@ def _require_small(text: bytes) -> None:
         elif isinstance(event, events.CollectionEndEvent):
             anchor, before = opened.pop()
             sizes[anchor] = count - before
+
         count += sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
         if len(opened) > MAX_DEPTH or count > MAX_VALUES:
             raise InputError(

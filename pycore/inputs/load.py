@@ -1,7 +1,7 @@
 """From the `sky` section to an Observation."""
 
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from pycore.arrays import Flags, Real
 from pycore.errors import InputError, reading
 from pycore.inputs.map_files import MapColumn, read_column
 from pycore.inputs.noise_files import HITS_COLUMNS, VARIANCE_COLUMNS, noise_map_variance
-from pycore.inputs.sky_section import SkySettings
+from pycore.inputs.sky_section import SimulationSettings, SkySettings
 from pycore.inputs.table_files import read_beam, read_spectrum
 from pycore.inputs.units import parse_unit
 from pycore.sky.masks import keep_flags, resample_mask, rotate_mask
@@ -18,56 +18,93 @@ from pycore.sky.observation import Observation
 from pycore.sky.simulate import galactic_mask, scan_variance, simulate
 from pycore.sky.spellings import Frame, frame_named
 
+MASK_COLUMNS = ("TMASK", "MASK")
+# Archives use these for a mask too, but in the map's own file they hold the map and its hits.
+MASK_FILE_COLUMNS = (*MASK_COLUMNS, "TEMPERATURE", "I_STOKES", "N_OBS")
+
+
+class _Map(NamedTuple):
+    data_uK: Real
+    frame: Frame
+    was_in_uK: bool
+    origin: str
+    """Where it came from, in words."""
+
 
 def load_sky(sky: SkySettings, *, seed: int) -> tuple[Observation, str]:
-    """Read or simulate the map, and say which. Anomalies are not planted here: this package does not know them."""
-    plan, frame = sky.simulate, sky.frame or "galactic"
-    if plan is not None:
-        data, factor, origin = np.zeros(12 * plan.nside**2), 1.0, f"simulated with seed {seed}"
-    else:
-        assert sky.map is not None
-        with reading(sky.map, "the map"):
-            column = read_column(sky.map, sky.field, ordering=sky.ordering)
-            factor = _temperature_factor(column, sky.unit)
-            frame = sky.frame or column.frame("sky.frame") or "galactic"
-        data = column.values
-        data *= factor
-        origin = f"{sky.map}, column {column.name}, in {sky.unit or column.unit}, {column.ordering}"
-        origin += "" if sky.frame or column.frame_cards else "; its header names no frame"
+    """The map, read or simulated, and a line that says where it came from.
 
-    mask = None if sky.mask is None else _read_mask(sky.mask, sky, frame)
-    variance = _noise_variance(sky, frame, data.size, map_is_uK=factor == 1.0)
-    if plan is not None:
-        cut = galactic_mask(
-            plan.nside,
-            cut_deg=plan.galactic_cut_deg,
-            holes=plan.holes,
-            hole_radius_deg=plan.hole_radius_deg,
-            seed=seed,
-        )
-        mask = cut if mask is None else cut & resample_mask(mask, plan.nside)
-        if plan.noise_contrast != 1:
-            variance *= scan_variance(plan.nside, contrast=plan.noise_contrast)
+    No anomaly is planted here, since the analyses that define them use this function.
+    """
+    simulation = sky.simulate
+    sky_map = _read_map(sky) if simulation is None else _blank_map(simulation, seed)
+    mask = None if sky.mask is None else _read_mask(sky.mask, sky, sky_map.frame)
+    variance = _noise_variance(sky, sky_map)
+
+    if simulation is not None:
+        cut = _simulated_mask(simulation, seed)
+        mask = cut if mask is None else cut & resample_mask(mask, simulation.nside)
+        if simulation.noise_contrast != 1:
+            variance *= scan_variance(simulation.nside, contrast=simulation.noise_contrast)
+
     observation = Observation.from_arrays(
-        data,
+        sky_map.data_uK,
         fwhm_arcmin=sky.beam.fwhm_arcmin,
         beam=None if sky.beam.file is None else read_beam(sky.beam.file, sky.beam.field),
         noise_variance_uK2=variance,
         mask=mask,
-        spectrum=read_spectrum(sky.spectrum, sky.spectrum_field)
-        if isinstance(sky.spectrum, Path)
-        else sky.spectrum,
+        spectrum=_spectrum(sky),
         pixel_window=sky.pixel_window,
-        frame=frame,
+        frame=sky_map.frame,
         check_power=sky.check_power,
         check_noise=sky.check_noise,
     )
-    return observation if plan is None else simulate(observation, seed=seed), origin
+    if simulation is not None:
+        observation = simulate(observation, seed=seed)
+    return observation, sky_map.origin
+
+
+def _blank_map(simulation: SimulationSettings, seed: int) -> _Map:
+    blank = np.zeros(12 * simulation.nside**2)
+    return _Map(blank, "galactic", was_in_uK=True, origin=f"simulated with seed {seed}")
+
+
+def _simulated_mask(simulation: SimulationSettings, seed: int) -> Flags:
+    return galactic_mask(
+        simulation.nside,
+        cut_deg=simulation.galactic_cut_deg,
+        holes=simulation.holes,
+        hole_radius_deg=simulation.hole_radius_deg,
+        seed=seed,
+    )
+
+
+def _spectrum(sky: SkySettings) -> Real | str:
+    if isinstance(sky.spectrum, Path):
+        return read_spectrum(sky.spectrum, sky.spectrum_field)
+    return sky.spectrum
+
+
+def _read_map(sky: SkySettings) -> _Map:
+    assert sky.map is not None
+    with reading(sky.map, "the map"):
+        column = read_column(sky.map, sky.field, ordering=sky.ordering)
+        factor = _temperature_factor(column, sky.unit)
+        frame = sky.frame or column.frame("sky.frame")
+    data = column.values
+    data *= factor
+
+    origin = f"{sky.map}, column {column.name}, in {sky.unit or column.unit}, {column.ordering}"
+    if frame is None:
+        origin += "; its header names no frame"
+    return _Map(data, frame or "galactic", was_in_uK=factor == 1.0, origin=origin)
 
 
 def _temperature_factor(column: MapColumn, given: str | None) -> float:
+    """µK in the map's unit."""
     if column.is_polarisation:
         raise InputError(f"column {column.name} is polarisation, not temperature")
+
     text = given or column.unit
     unit = parse_unit(text)
     if unit is None:
@@ -77,57 +114,58 @@ def _temperature_factor(column: MapColumn, given: str | None) -> float:
         )
     if unit.power != 1:
         raise InputError(
-            f"column {column.name} is in {text!r}, which is no temperature; choose another with sky.field"
+            f"column {column.name} is in {text!r}, which is no temperature; "
+            "choose another with sky.field"
         )
     return unit.microkelvin
 
 
+def _read_beside_map(
+    path: Path, sky: SkySettings, field: int | str | None, key: str, usual_names: tuple[str, ...]
+) -> MapColumn:
+    """sky.ordering overrides the map's own header. In another file it only serves a silent one."""
+    return read_column(
+        path,
+        field,
+        key=key,
+        usual_names=usual_names,
+        ordering=sky.ordering if path == sky.map else None,
+        fallback_ordering=sky.ordering,
+    )
+
+
 def _read_mask(path: Path, sky: SkySettings, frame: Frame) -> Flags:
+    """In the map's frame, and at its own Nside."""
     with reading(path, "the mask"):
-        same_file = path == sky.map
-        usual_names = (
-            ("TMASK", "MASK")
-            if same_file
-            else ("TMASK", "MASK", "TEMPERATURE", "I_STOKES", "N_OBS")
-        )
-        column = read_column(
-            path,
-            sky.mask_field,
-            key="sky.mask_field",
-            usual_names=usual_names,
-            **_ordering(path, sky),
-        )
-        own_frame = sky.mask_frame or (frame if same_file else column.frame("sky.mask_frame"))
+        in_map_file = path == sky.map
+        usual_names = MASK_COLUMNS if in_map_file else MASK_FILE_COLUMNS
+        column = _read_beside_map(path, sky, sky.mask_field, "sky.mask_field", usual_names)
+
+        own_frame = sky.mask_frame or (frame if in_map_file else column.frame("sky.mask_frame"))
         # Most masks come from archives, and are Galactic whatever the map is.
         if own_frame is None and frame != "galactic":
             raise InputError(
-                f"its header names no frame, and the map is {frame}; set sky.mask_frame to the mask's own"
+                f"its header names no frame, and the map is {frame}; "
+                "set sky.mask_frame to the mask's own"
             )
         return rotate_mask(keep_flags(column.values), own_frame or frame, frame)
 
 
-def _ordering(path: Path, sky: SkySettings) -> dict[str, Any]:
-    """sky.ordering overrides the map's header. For another file it only stands in for a silent one."""
-    return {"ordering" if path == sky.map else "fallback_ordering": sky.ordering}
-
-
-def _noise_variance(sky: SkySettings, frame: Frame, npix: int, *, map_is_uK: bool) -> Real:
+def _noise_variance(sky: SkySettings, sky_map: _Map) -> Real:
+    """µK² in each pixel."""
     noise = sky.noise
-    if (path := noise.hits_map or noise.variance_map) is None:
+    npix = sky_map.data_uK.size
+    path = noise.hits_map or noise.variance_map
+    if path is None:
         return pixel_variance(npix, rms=noise.rms_uK, cl=noise.cl_uK2, variance=None)
+
     with reading(path, "the noise map"):
         usual_names = HITS_COLUMNS if noise.hits_map else VARIANCE_COLUMNS
-        column = read_column(
-            path,
-            noise.field,
-            key="sky.noise.field",
-            usual_names=usual_names,
-            **_ordering(path, sky),
-        )
+        column = _read_beside_map(path, sky, noise.field, "sky.noise.field", usual_names)
         require_nside_of_map(column.values, npix)
         if path != sky.map:
-            _require_frame_of_map(column, frame, sky.frame)
-        return noise_map_variance(column, noise, map_is_uK=map_is_uK)
+            _require_frame_of_map(column, sky_map.frame, sky.frame)
+        return noise_map_variance(column, noise, map_is_uK=sky_map.was_in_uK)
 
 
 def _require_frame_of_map(column: MapColumn, frame: Frame, given: Frame | None) -> None:
@@ -135,7 +173,8 @@ def _require_frame_of_map(column: MapColumn, frame: Frame, given: Frame | None) 
     own_frame = frame_named(column.frame_cards) or given or column.frame("sky.frame")
     if own_frame is None and frame != "galactic":
         raise InputError(
-            f"its header names no frame, and the map is {frame}; if both are, set sky.frame: {frame}"
+            f"its header names no frame, and the map is {frame}; "
+            f"if both are, set sky.frame: {frame}"
         )
     if own_frame not in (None, frame):
         raise InputError(f"it is in the {own_frame} frame, and the map in the {frame}: rotate it")

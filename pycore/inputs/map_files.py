@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import healpy
 import numpy as np
@@ -28,14 +29,29 @@ PIXEL_NUMBERS = ("PIXEL", "PIXELS", "PIX", "IPIX", "HPIX")
 
 @dataclass(frozen=True)
 class MapColumn:
+    """A map, and what the headers say of it.
+
+    Attributes
+    ----------
+    values : ndarray
+        In RING order and the file's unit, with NaN where missing.
+    name : str
+        The column's, in capitals.
+    unit : str
+        As the headers spell it, or nothing.
+    frame_cards : str
+        What they say of the frame, or nothing.
+    ordering : {"ring", "nested"}
+        The file's.
+    is_polarisation : bool
+        Whether the column or its table is named as Stokes Q or U.
+    """
+
     values: Real
-    """In RING order, with NaN where missing."""
     name: str
     unit: str
     frame_cards: str
-    """What the headers say of the frame, which may be nothing."""
     ordering: Ordering
-    """The file's."""
     is_polarisation: bool
 
     def frame(self, key: str) -> Frame | None:
@@ -43,9 +59,15 @@ class MapColumn:
         frame = frame_named(self.frame_cards)
         if self.frame_cards and frame is None:
             raise InputError(
-                f"its header gives the frame as {self.frame_cards!r}; set {key} to galactic, equatorial or ecliptic"
+                f"its header gives the frame as {self.frame_cards!r}; "
+                f"set {key} to galactic, equatorial or ecliptic"
             )
         return frame
+
+
+class _Choice(NamedTuple):
+    table: Table
+    name: str
 
 
 def read_column(
@@ -57,25 +79,38 @@ def read_column(
     ordering: Ordering | None = None,
     fallback_ordering: Ordering | None = None,
 ) -> MapColumn:
-    """`key` is the setting that gave `field`. With no field, a file of several columns must have one of `usual_names`.
+    """Read one map from a file.
 
-    `ordering` overrides the header, and `fallback_ordering` stands in for a silent one.
+    Parameters
+    ----------
+    path : Path
+        A HEALPix FITS file, whole or partial.
+    field : int, str or None
+        The column, as the user chose it.
+    key : str
+        The setting that gave `field`, for messages.
+    usual_names : tuple of str
+        With no `field`, a file of several columns must have one of these.
+    ordering : {"ring", "nested"}, optional
+        Overrides the header.
+    fallback_ordering : {"ring", "nested"}, optional
+        Stands in for a silent header.
     """
     with open_tables(path) as tables:
-        table, name = _choose(
-            [each for each in tables if _is_map(each)] or tables[:1], field, usual_names, key
-        )
+        maps = [table for table in tables if _is_map(table)] or tables[:1]
+        table, name = _choose(maps, field, usual_names, key)
         values = _whole_sky(table, name)
+
         order = ordering or ordering_named(table.card("ORDERING")) or fallback_ordering
         if order is None:
             raise InputError("its header gives no ORDERING; set sky.ordering to ring or nested")
         return MapColumn(
-            nested_to_ring(values) if order == "nested" else values,
-            name,
-            _unit(table, name),
-            " and ".join(dict.fromkeys(table.cards(*FRAME_CARDS))),
-            order,
-            any(POLARISATION.fullmatch(each) for each in (name, table.name)),
+            values=nested_to_ring(values) if order == "nested" else values,
+            name=name,
+            unit=_unit(table, name),
+            frame_cards=" and ".join(dict.fromkeys(table.cards(*FRAME_CARDS))),
+            ordering=order,
+            is_polarisation=any(POLARISATION.fullmatch(each) for each in (name, table.name)),
         )
 
 
@@ -85,11 +120,13 @@ def _is_map(table: Table) -> bool:
 
 
 def _is_partial(table: Table) -> bool:
-    """Whether the first column numbers the pixels. Some programs mark a whole sky as EXPLICIT, with no such column."""
+    """Whether the first column numbers the pixels.
+
+    Some programs mark a whole sky as EXPLICIT, with no such column.
+    """
     first, *others = table.column_names
-    is_marked = (
-        table.card("INDXSCHM").upper() == "EXPLICIT" or table.card("OBJECT").upper() == "PARTIAL"
-    )
+    is_explicit = table.card("INDXSCHM").upper() == "EXPLICIT"
+    is_marked = is_explicit or table.card("OBJECT").upper() == "PARTIAL"
     holds_integers = table.column(first).dtype.base.kind in "iu"
     return bool(others) and (first in PIXEL_NUMBERS or (is_marked and holds_integers))
 
@@ -106,40 +143,55 @@ def _map_columns(table: Table) -> list[str]:
 
 def _choose(
     tables: list[Table], field: int | str | None, usual_names: tuple[str, ...], key: str
-) -> tuple[Table, str]:
+) -> _Choice:
     named, column = named_table(tables, field)
     searched = [named] if named else tables
-    choices = [(table, name) for table in searched for name in _map_columns(table)]
+    choices = [_Choice(table, name) for table in searched for name in _map_columns(table)]
+
     if isinstance(column, str):
-        found = [(table, name) for table, name in choices if name == column.upper()]
+        found = [choice for choice in choices if choice.name == column.upper()]
     elif column is None and usual_names and len(choices) > 1:
-        found = [(table, name) for usual in usual_names for table, name in choices if name == usual]
-        if len(found) > 1:  # WMAP's masks are in one of two columns, and the other is filler
-            found = [
-                (table, name)
-                for table, name in found
-                if np.ptp(table.values(name, MAX_PIXELS) * 1.0)
-            ] or found
+        found = _usual_choices(choices, usual_names)
     else:
-        found = [(table, name) for table, name in choices if table is searched[0]][column or 0 :]
+        in_first_table = [choice for choice in choices if choice.table is searched[0]]
+        found = in_first_table[column or 0 :]
+
     if not found:
         problem = "it has several columns" if column is None else f"it has no column {field!r}"
         raise InputError(f"{problem}; set {key} to one of {listing(tables)}")
-    require_no_rival(found[0][0], searched, key)
+    require_no_rival(found[0].table, searched, key)
     return found[0]
 
 
+def _usual_choices(choices: list[_Choice], usual_names: tuple[str, ...]) -> list[_Choice]:
+    """The likeliest first."""
+    found = [choice for usual in usual_names for choice in choices if choice.name == usual]
+    if len(found) <= 1:
+        return found
+    # WMAP's masks are in one of two columns, and the other is filler.
+    return [choice for choice in found if not _is_constant(choice)] or found
+
+
+def _is_constant(choice: _Choice) -> bool:
+    values = choice.table.values(choice.name, MAX_PIXELS)
+    return bool(values.min() == values.max())
+
+
 def _whole_sky(table: Table, name: str) -> Real:
-    """In the file's order."""
-    if (nside := int(float(table.card("NSIDE") or 0))) > MAX_NSIDE:
+    """A column as a whole map in the file's order, with NaN where missing."""
+    nside = int(float(table.card("NSIDE") or 0))
+    if nside > MAX_NSIDE:
         raise InputError(f"its Nside, {nside}, is past the limit of {MAX_NSIDE}")
+
     values = table.values(name, MAX_PIXELS)
     if _is_partial(table):
-        values = _fill_sky(table.values(table.column_names[0], MAX_PIXELS), values, nside)
+        pixel_numbers = table.values(table.column_names[0], MAX_PIXELS)
+        values = _fill_sky(pixel_numbers, values, nside)
     if nside and values.size != 12 * nside**2:
         raise InputError(
             f"its header says Nside {nside}, but it holds {values.size} pixels: it may be cut short"
         )
+
     pixels = as_map(values, f"column {name}")
     table.blank_missing(name, pixels)
     return pixels
@@ -153,14 +205,21 @@ def _fill_sky(numbers: np.ndarray, values: np.ndarray, nside: int) -> Real:
     whole = np.full(12 * nside**2, np.nan)
     if np.any((numbers < 0) | (numbers >= whole.size)):
         raise InputError(f"its pixel numbers do not fit Nside {nside}")
-    pixels, is_listed = numbers.astype(np.intp), np.zeros(whole.size, bool)
-    whole[pixels], is_listed[pixels] = values, True
+
+    pixels = numbers.astype(np.intp)
+    is_listed = np.zeros(whole.size, bool)
+    is_listed[pixels] = True
     if is_listed.sum() < pixels.size:
         raise InputError("its first column lists some pixels twice")
+    whole[pixels] = values
     return whole
 
 
 def _unit(table: Table, name: str) -> str:
-    """A card for the whole file speaks only of the first column, since those beside it hold hits or variances."""
-    unit = table.unit(name) or (table.card(*UNIT_CARDS) if name == _map_columns(table)[0] else "")
-    return f"{unit}, antenna" if unit and table.card("TEMPTYPE").upper() == "ANTENNA" else unit
+    unit = table.unit(name)
+    # A card for the whole file speaks only of the first column: the others hold hits or variances.
+    if not unit and name == _map_columns(table)[0]:
+        unit = table.card(*UNIT_CARDS)
+    if unit and table.card("TEMPTYPE").upper() == "ANTENNA":
+        return f"{unit}, antenna"
+    return unit

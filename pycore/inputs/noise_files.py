@@ -12,6 +12,7 @@ from pycore.inputs.units import Unit, parse_unit
 
 HITS_COLUMNS = ("N_OBS", "NOBS", "HITS", "HIT", "NHITS", "N_HITS")
 VARIANCE_COLUMNS = ("II_COV", "VARIANCE", "VAR", "IVAR", "INV_VAR", "RMS", "SIGMA")
+# What a map holds, by the power of a temperature in its unit.
 KINDS = {2: "a variance", 1: "an rms", -2: "an inverse variance", -1: "an inverse rms"}
 # The power of a temperature that a column's name implies. The first that fits counts.
 POWERS_BY_NAME = {
@@ -20,7 +21,7 @@ POWERS_BY_NAME = {
     r"VAR|COV|SIGMA_?2": 2,
     r"RMS|SIGMA|STD|ERR": 1,
 }
-# A noise map that names no unit, and whose rms in µK would be lower than this, is more likely in mK or K.
+# A noise map with no unit, whose rms in µK would be lower than this, is more likely in mK or K.
 LEAST_LIKELY_RMS_UK = 0.03
 SET_THE_UNIT = (
     "set sky.noise.unit to what it holds, such as uK^2 or K^2 for a variance, uK for an rms, "
@@ -29,30 +30,33 @@ SET_THE_UNIT = (
 
 
 def noise_map_variance(column: MapColumn, noise: NoiseSettings, *, map_is_uK: bool) -> Real:
-    """Signs are kept, and zero becomes zero or infinity, for `Observation.from_arrays` to judge."""
-    unit = (
-        _hits_unit(column, noise.sigma0_uK)
-        if noise.sigma0_uK
-        else _variance_unit(column, noise.unit, map_is_uK)
-    )
+    """A map in µK².
+
+    Signs are kept, and zero becomes zero or infinity, for `Observation.from_arrays` to judge.
+    """
+    if noise.sigma0_uK:
+        _require_hits(column)
+        unit = Unit(noise.sigma0_uK, power=-2)  # hits are an inverse variance, in units of σ₀
+    else:
+        unit = _variance_unit(column, noise.unit, map_is_uK)
+
     with np.errstate(divide="ignore", over="ignore"):
-        return (
-            np.copysign(np.abs(column.values) ** (2 / unit.power), column.values)
-            * unit.microkelvin**2
+        variance = np.abs(column.values) ** (2 / unit.power)
+        return np.copysign(variance, column.values) * unit.microkelvin**2
+
+
+def _require_hits(column: MapColumn) -> None:
+    if column.name in HITS_COLUMNS:
+        return
+    stated = parse_unit(column.unit)
+    power = stated.power if stated else _power_named(column.name)
+    # A name such as WEIGHT may well stand for hits.
+    if power and (stated or power > 0):
+        clue = "unit" if stated else "name"
+        raise InputError(
+            f"column {column.name} holds {KINDS[power]}, not hits, by its {clue}: "
+            "give it as sky.noise.variance_map"
         )
-
-
-def _hits_unit(column: MapColumn, sigma0_uK: float) -> Unit:
-    """Hits are an inverse variance, in units of σ₀."""
-    if column.name not in HITS_COLUMNS:
-        stated = parse_unit(column.unit)
-        power = stated.power if stated else _power_named(column.name)
-        if power and (stated or power > 0):
-            raise InputError(
-                f"column {column.name} holds {KINDS[power]}, not hits, by its {'unit' if stated else 'name'}: "
-                "give it as sky.noise.variance_map"
-            )
-    return Unit(sigma0_uK, -2)
 
 
 def _variance_unit(column: MapColumn, given: str | None, map_is_uK: bool) -> Unit:
@@ -61,6 +65,7 @@ def _variance_unit(column: MapColumn, given: str | None, map_is_uK: bool) -> Uni
         raise InputError(
             f"column {column.name} holds hits: give it as sky.noise.hits_map, with sigma0_uK"
         )
+
     named = _power_named(column.name)
     if text := given or column.unit:
         unit = parse_unit(text)
@@ -68,7 +73,8 @@ def _variance_unit(column: MapColumn, given: str | None, map_is_uK: bool) -> Uni
             raise InputError(f"the unit {text!r} is not known; {SET_THE_UNIT}")
         if not given and named not in (None, unit.power):
             raise InputError(
-                f"column {column.name} has the unit {text!r}, that of {KINDS[unit.power]}; {SET_THE_UNIT}"
+                f"column {column.name} has the unit {text!r}, that of {KINDS[unit.power]}; "
+                f"{SET_THE_UNIT}"
             )
         return unit
 
@@ -81,6 +87,7 @@ def _variance_unit(column: MapColumn, given: str | None, map_is_uK: bool) -> Uni
 
 
 def _power_named(name: str) -> int | None:
-    return next(
-        (power for pattern, power in POWERS_BY_NAME.items() if re.search(pattern, name)), None
-    )
+    for pattern, power in POWERS_BY_NAME.items():
+        if re.search(pattern, name):
+            return power
+    return None

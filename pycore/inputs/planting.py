@@ -1,12 +1,15 @@
-"""The `sky` section with each analysis' keys for planting its anomaly, and the sky that it gives."""
+"""The `sky` section with the analyses' keys for planting anomalies, and the sky that it gives."""
 
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import create_model
 
 from pycore.analyses import ANALYSES
+from pycore.errors import InputError
 from pycore.inputs.load import load_sky
+from pycore.inputs.settings import Count, Settings
 from pycore.inputs.sky_section import SimulationSettings, SkySettings
 from pycore.sky.observation import Observation
 
@@ -21,6 +24,12 @@ class SkySection(SkySettings):
     """The config's own sky, whose simulation may hold anomalies."""
 
     simulate: PlantedSimulation | None = None  # type: ignore[valid-type]
+
+
+class _Seed(Settings):
+    """Checks a script's seed as a config's is checked."""
+
+    seed: Count = 0
 
 
 def observe(sky: SkySettings, seed: int) -> tuple[Observation, str]:
@@ -39,7 +48,7 @@ def read_sky(map: str | Path | None = None, *, seed: int = 0, **keys: Any) -> Ob
     ----------
     map : str or Path, optional
         A HEALPix FITS file. Leave it out only to give `simulate`.
-    seed : int
+    seed : int, default 0
         For a simulated sky.
     **keys
         The other keys of the `sky` section, with a dict for each that holds keys of its own.
@@ -62,5 +71,10 @@ def read_sky(map: str | Path | None = None, *, seed: int = 0, **keys: Any) -> Ob
     ...     "smica.fits", mask="mask.fits", beam={"fwhm_arcmin": 60}, noise={"rms_uK": 2}
     ... )
     """
-    section = SkySection.model_validate({"map": map, **keys})
-    return observe(section, seed)[0]
+    given = {"map": map, **keys}
+    for key, value in given.items():
+        if isinstance(value, np.ndarray):
+            raise InputError(f"{key}: read_sky reads files; give arrays to Observation.from_arrays")
+    section = SkySection.model_validate(given)
+    observation, _ = observe(section, _Seed(seed=seed).seed)
+    return observation

@@ -25,6 +25,7 @@ from pycore.errors import InputError
 
 if TYPE_CHECKING:
     from pydantic._internal._model_construction import ModelMetaclass
+    from pydantic_core import ErrorDetails
 else:
     ModelMetaclass = type(BaseModel)
 
@@ -34,28 +35,38 @@ Base = TypeVar("Base", bound="Settings")
 
 @contextmanager
 def _as_input_error() -> Iterator[None]:
-    """Turns pydantic's list of faults into one line, with the key of the first."""
     try:
         yield
     except ValidationError as error:
-        faults = [
-            (".".join(str(part) for part in each["loc"] if "[" not in str(part)), each)
-            for each in error.errors()
-        ]
-        key, fault = faults[0]
-        # A key that takes one of several types has a fault for each. Ours says the most.
-        fault = next(
-            (each for place, each in faults if place == key and each["type"] == "value_error"),
-            fault,
-        )
-        message = fault["msg"].removeprefix("Value error, ")
-        if fault["type"] not in ("missing", "value_error"):
-            message += " ".join(f", not {fault['input']!r:.60}".split())
-        raise InputError(f"{key}: {message}" if key else message) from None
+        raise InputError(_first_fault(error)) from None
+
+
+def _first_fault(error: ValidationError) -> str:
+    """One line from pydantic's list of faults: the first key, and what is wrong with it."""
+    faults = error.errors()
+    key = _key(faults[0])
+    # A key that takes one of several types has a fault for each. Ours says the most.
+    ours = [each for each in faults if _key(each) == key and each["type"] == "value_error"]
+    fault = ours[0] if ours else faults[0]
+
+    message = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] not in ("missing", "value_error"):
+        given = " ".join(f"{fault['input']!r:.60}".split())
+        message += f", not {given}"
+    return f"{key}: {message}" if key else message
+
+
+def _key(fault: "ErrorDetails") -> str:
+    """Its dotted name, without the types that pydantic tried, which hold brackets."""
+    return ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
 
 
 class _RaisesInputError(ModelMetaclass):
-    """pydantic would call an `__init__` for nested settings too, and lose their keys and the config's folder."""
+    """Makes a mistake in a call of the class raise InputError.
+
+    An `__init__` cannot do it: pydantic would call that for nested settings too, and lose their
+    keys and the config's folder.
+    """
 
     def __call__(cls, *arguments: Any, **keys: Any) -> Any:
         with _as_input_error():
@@ -67,10 +78,11 @@ class Settings(BaseModel, metaclass=_RaisesInputError):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
     FREE_ON_RESUME: ClassVar[frozenset[str]] = frozenset()
-    """The keys that a resumed run may change. The pieces that they affect name them in their keys."""
+    """The keys that a resumed run may change. Checkpoints that they affect must name them."""
 
     @classmethod
     def model_validate(cls, obj: Any, **options: Any) -> Self:
+        """As pydantic's, but a mistake raises InputError."""
         with _as_input_error():
             return super().model_validate(obj, **options)
 
@@ -81,8 +93,10 @@ class Settings(BaseModel, metaclass=_RaisesInputError):
     @model_validator(mode="before")
     @classmethod
     def _name_the_keys(cls, given: Any) -> Any:
+        """Refuse an unknown key with a hint, and drop those that take their default."""
         if isinstance(given, cls):
             return given
+
         known = f"the keys are {', '.join(cls.model_fields)}"
         if not isinstance(given, dict):
             raise ValueError(f"keys with values are needed, not {given!r:.60}; {known}")
@@ -91,6 +105,7 @@ class Settings(BaseModel, metaclass=_RaisesInputError):
                 nearest = difflib.get_close_matches(str(key), cls.model_fields, n=1)
                 hint = f"did you mean {nearest[0]!r}?" if nearest else known
                 raise ValueError(f"unknown key {key!r}; {hint}")
+
         return {
             key: value
             for key, value in given.items()
@@ -98,31 +113,51 @@ class Settings(BaseModel, metaclass=_RaisesInputError):
         }
 
     def narrowed_to(self, base: type[Base]) -> Base:
-        """Only the keys of a base class, as an instance of that."""
+        """Only the keys of a base class, as an instance of that.
+
+        Parameters
+        ----------
+        base : type
+            A settings class from which this one derives.
+
+        Returns
+        -------
+        Settings
+        """
         return base(**{key: getattr(self, key) for key in base.model_fields})
 
     def require_one_of(self, *keys: str) -> None:
+        """For a validator: refuse the settings unless exactly one of these keys is given.
+
+        Parameters
+        ----------
+        *keys : str
+            Their names.
+
+        Raises
+        ------
+        ValueError
+            If none or several are given.
+        """
         if sum(getattr(self, key) is not None for key in keys) != 1:
             raise ValueError(f"give exactly one of {', '.join(keys)}")
 
 
 def _is_left_out(value: Any, field: FieldInfo) -> bool:
-    """A key with no value takes its default, and so does `none` where the default is to have none."""
+    """A key with no value takes its default, and so does `none` where that default is nothing."""
     if value is None:
         return NoneType not in get_args(field.annotation) and not field.is_required()
-    return (
-        isinstance(value, str)
-        and value.strip().lower() in WORDS_FOR_NOTHING
-        and field.default in (None, ())
-    )
+    says_nothing = isinstance(value, str) and value.strip().lower() in WORDS_FOR_NOTHING
+    return says_nothing and field.default in (None, ())
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    """Variables and ~ are expanded as a shell would."""
+    """The path from the config's folder. Variables and ~ are expanded as a shell would."""
     text = Template(str(path))
     if unset := [name for name in text.get_identifiers() if not os.environ.get(name)]:
         raise ValueError(
-            f"the variable ${unset[0]} in {str(path)!r} is not set; export it, or write $$ for a dollar"
+            f"the variable ${unset[0]} in {str(path)!r} is not set; "
+            "export it, or write $$ for a dollar"
         )
     try:
         expanded = Path(text.safe_substitute(os.environ)).expanduser()
@@ -130,7 +165,9 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
         raise ValueError(
             f"{str(path)!r} starts in the home folder of a user who is not known"
         ) from None
-    return (info.context or {}).get("folder", Path()) / expanded
+
+    context = info.context or {}
+    return context.get("folder", Path()) / expanded
 
 
 def _not_a_flag(value: Any) -> Any:

@@ -3,59 +3,113 @@
 import re
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from pycore.arrays import Real
 from pycore.errors import InputError, read_at_most
 
-MAX_MEGABYTES, MAX_ROWS = 20, 100_000
+MAX_MEGABYTES = 20
+MAX_ROWS = 100_000
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|nan", re.ASCII | re.IGNORECASE)
 
 
-def read_titled_table(path: Path) -> tuple[Real, str]:
-    """The rows below any title, as far as their first column of words; and the last line of words above them."""
+class TitledTable(NamedTuple):
+    """A table of numbers.
+
+    Attributes
+    ----------
+    rows : ndarray
+        [row, column], as far as the first column of words.
+    title : str
+        The last line of words above them, or nothing.
+    """
+
+    rows: Real
+    title: str
+
+
+class _Row(NamedTuple):
+    line: int
+    """Its number in the file, from 1."""
+    cells: list[str]
+
+    @property
+    def width(self) -> int:
+        """The count of numbers before its first word."""
+        return len(list(takewhile(NUMBER.fullmatch, self.cells)))
+
+
+def read_titled_table(path: Path) -> TitledTable:
+    """Read a table whose columns are parted by spaces, commas or semicolons.
+
+    Raises
+    ------
+    InputError
+        If a row is damaged or missing, or the file is past the limits.
+    """
     lines = read_at_most(path, MAX_MEGABYTES).decode("utf-8-sig").splitlines()
-    rows = [
-        (number, cells) for number, line in enumerate(lines, start=1) if (cells := _cells(line))
-    ]
+    every_row = (_Row(number, _cells(line)) for number, line in enumerate(lines, start=1))
+    rows = [row for row in every_row if row.cells]
     if len(rows) > MAX_ROWS:
         raise InputError(f"it is past the limit of {MAX_ROWS} rows")
-    start = next(
-        (index for index, (_, cells) in enumerate(rows) if all(map(NUMBER.fullmatch, cells[:2]))),
-        None,
-    )
-    if start is None:
-        raise InputError("it holds no rows of numbers with decimal points")
-    width = len(list(takewhile(NUMBER.fullmatch, rows[start][1])))
-    above = NUMBER.match(rows[start - 1][1][0]) if start else None
-    if above and float(above[0]) + 1 == float(rows[start][1][0]):  # a damaged first row is no title
+
+    start = _first_of_numbers(rows)
+    width = rows[start].width
+    if start and _counts_up_to(rows[start - 1], rows[start]):  # a damaged first row is no title
         start -= 1
-    for number, cells in rows[start:]:
-        if wrong := [cell for cell in cells[:width] if not NUMBER.fullmatch(cell)]:
-            raise InputError(
-                f"line {number}: {wrong[0][:30]!r} is not a number with a decimal point"
-            )
-        if (count := len(list(takewhile(NUMBER.fullmatch, cells)))) != width:
-            raise InputError(f"line {number} has {count} numbers, where the first row has {width}")
-    numbers = [number for number, _ in rows[start:]]
-    if width == 1 and (uneven := np.flatnonzero(np.diff(numbers, n=2))).size:
-        raise InputError(
-            f"there is a gap near line {numbers[uneven[0] + 1]}, and no column of l to count the rows"
-        )
-    titles = [line for line in lines[: rows[start][0] - 1] if re.search(r"\w", line)]
-    return np.array([cells[:width] for _, cells in rows[start:]], float), titles[
-        -1
-    ] if titles else ""
+    rows = rows[start:]
+    _require_whole(rows, width)
+
+    titles = [line for line in lines[: rows[0].line - 1] if re.search(r"\w", line)]
+    return TitledTable(
+        rows=np.array([row.cells[:width] for row in rows], float),
+        title=titles[-1] if titles else "",
+    )
 
 
 def column_names(title: str) -> list[str]:
-    """In capitals, and without CLASS's numbers, units in brackets, or what stands before an equals sign."""
+    """A title's words in capitals.
+
+    CLASS's column numbers, units in brackets, and what stands before an equals sign are left out.
+    """
     words = re.sub(r"\b\d+:|\[.*?\]|\s\(.*?\)|[^\s,;]+\s*=|[#\"]", " ", title)
     return re.findall(r"[^\s,;]+", words.upper())
 
 
 def _cells(line: str) -> list[str]:
-    """A comma parts columns only where nothing else does. Otherwise it is a decimal comma, which is refused."""
+    """A bare comma parts columns only if nothing else does. Otherwise it is a decimal comma."""
     row = line.partition("#")[0].replace('"', "").strip(" \t,;")
-    return re.sub(r";|,\s" if re.search(r"[;\s]", row) else ",", " ", row).split()
+    separator = r";|,\s" if re.search(r"[;\s]", row) else ","
+    return re.sub(separator, " ", row).split()
+
+
+def _first_of_numbers(rows: list[_Row]) -> int:
+    for index, row in enumerate(rows):
+        if all(map(NUMBER.fullmatch, row.cells[:2])):
+            return index
+    raise InputError("it holds no rows of numbers with decimal points")
+
+
+def _counts_up_to(above: _Row, row: _Row) -> bool:
+    """Whether the two begin with successive multipoles."""
+    number = NUMBER.match(above.cells[0])
+    return number is not None and float(number[0]) + 1 == float(row.cells[0])
+
+
+def _require_whole(rows: list[_Row], width: int) -> None:
+    for row in rows:
+        if wrong := [cell for cell in row.cells[:width] if not NUMBER.fullmatch(cell)]:
+            raise InputError(
+                f"line {row.line}: {wrong[0][:30]!r} is not a number with a decimal point"
+            )
+        if row.width != width:
+            raise InputError(
+                f"line {row.line} has {row.width} numbers, where the first row has {width}"
+            )
+
+    uneven = np.flatnonzero(np.diff([row.line for row in rows], n=2))
+    if width == 1 and uneven.size:
+        line = rows[uneven[0] + 1].line
+        raise InputError(f"there is a gap near line {line}, and no column of l to count the rows")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pycore.errors import InputError
 from pycore.sky.observation import T_CMB_UK
 
+# µK in each unit, as it is spelt without spaces, signs or capitals.
 MICROKELVIN = {
     "k": 1e6,
     **dict.fromkeys(["mk", "millik", "103k", "1e3k", "1e03k"], 1e3),
@@ -24,30 +25,38 @@ class Unit(NamedTuple):
 
 
 def parse_unit(unit: str) -> Unit | None:
-    """None if the text names no power of a temperature. Units that need more than a factor are refused."""
+    """None if the text names no power of a temperature.
+
+    Raises
+    ------
+    InputError
+        If it names a unit that needs more than a factor to convert.
+    """
     text = unicodedata.normalize("NFKC", unit).lower().replace("μ", "u").replace("−", "-")
-    if re.search("rj|antenna|rayleigh", text):
-        raise InputError(
-            f"{unit!r} is a Rayleigh-Jeans unit; convert the map to thermodynamic (CMB) temperature"
-        )
-    if re.search("jy|/ ?sr", text):
-        raise InputError(
-            f"{unit!r} is an intensity; convert the map to thermodynamic (CMB) temperature"
-        )
-    if "arcmin" in text:
-        raise InputError(
-            f"{unit!r} is a depth; divide it by the side of a pixel in arcminutes, which gives the rms"
-        )
+    _require_convertible(text, unit)
 
     text = re.sub(r"-?(thermo(dynamic)?|cmb)|[\s_,()\[\]^*{}$\\]", "", text)
     text = re.sub("kelvins?", "k", text)
     parts = re.fullmatch(r"(?P<over>1?/)?(?P<name>.*?)(?P<power>-?[12])?", text)
     assert parts is not None
+
     # A minus sign is dropped from the name with the hyphens, so 10^6 K must not pass for 10^-6 K.
-    if (
-        re.match(r"(10|1e)\d", parts["name"])
-        or (name := parts["name"].replace("-", "")) not in MICROKELVIN
-    ):
+    has_positive_exponent = re.match(r"(10|1e)\d", parts["name"])
+    name = parts["name"].replace("-", "")
+    if has_positive_exponent or name not in MICROKELVIN:
         return None
     power = int(parts["power"] or 1)
     return Unit(MICROKELVIN[name], -power if parts["over"] else power)
+
+
+def _require_convertible(text: str, as_given: str) -> None:
+    advice = "convert the map to thermodynamic (CMB) temperature"
+    if re.search("rj|antenna|rayleigh", text):
+        raise InputError(f"{as_given!r} is a Rayleigh-Jeans unit; {advice}")
+    if re.search("jy|/ ?sr", text):
+        raise InputError(f"{as_given!r} is an intensity; {advice}")
+    if "arcmin" in text:
+        raise InputError(
+            f"{as_given!r} is a depth; divide it by the side of a pixel in arcminutes, "
+            "which gives the rms"
+        )

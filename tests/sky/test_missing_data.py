@@ -6,8 +6,8 @@ import pytest
 from astropy.io import fits
 
 from pycore import InputError, Observation, galactic_mask
+from tests.inputs.files import load, write
 from tests.skies import make_sky
-from tests.sky.test_files import load, write
 
 SKY = make_sky(32, masked=False).data
 KEEP = galactic_mask(32, cut_deg=15, holes=20, hole_radius_deg=3)
@@ -97,7 +97,8 @@ def test_bad_data_card_in_any_file_and_header(tmp_path, marked, header):
 
 def test_null_of_a_scaled_integer_column(tmp_path):
     raw = np.where(ALL_BUT_THREE, 2 * np.round(SKY), 7)
-    healpy.write_map(path := tmp_path / "m.fits", raw, dtype=np.int16, column_units="uK")
+    path = tmp_path / "m.fits"
+    healpy.write_map(path, raw, dtype=np.int16, column_units="uK")
     for card, value in {"TNULL1": 7, "TSCAL1": 0.5}.items():
         fits.setval(path, card, value=value, ext=1)
     np.testing.assert_array_equal(load(path).data, np.round(SKY) * ALL_BUT_THREE)

@@ -4,26 +4,8 @@ import pytest
 from astropy.io import fits
 
 from pycore import InputError
-from pycore.inputs.sky_section import SkySettings
 from pycore.inputs.table_files import read_beam, read_spectrum
-from pycore.sky.spectrum import builtin_spectrum
-
-DATA = np.random.default_rng(0).normal(0, 50, 768)
-ELL = np.arange(200)
-CL = builtin_spectrum("wmap7")[:200]
-DL = CL * ELL * (ELL + 1) / (2 * np.pi)
-
-
-def load(path, **keys):
-    return load_observation(
-        SkySettings(**{"map": path, "beam": {"fwhm_arcmin": 900}, "noise": {"rms_uK": 3}, **keys}),
-        seed=0,
-    )
-
-
-def write(path, values=DATA, unit="uK", **options):
-    healpy.write_map(path, values, column_units=unit, dtype=np.float64, **options)
-    return path
+from tests.inputs.files import CL, DATA, DL, ELL, load, write
 
 
 @pytest.mark.parametrize(
@@ -81,7 +63,8 @@ def test_unusable_maps_are_named(tmp_path):
     refused(write(tmp_path / "rj.fits", unit="uK_RJ"), "Rayleigh")
     refused(write(tmp_path / "silent.fits", unit=""), "sky.unit")
     refused(write(tmp_path / "q.fits", column_names=["Q_STOKES"]), "polarisation")
-    refused(path := write(tmp_path / "m.fits"), "no column 3", field=3)
+    path = write(tmp_path / "m.fits")
+    refused(path, "no column 3", field=3)
     (tmp_path / "short.fits").write_bytes(path.read_bytes()[:7000])
     refused(tmp_path / "short.fits", "cut short")
     fits.delval(path, "ORDERING", ext=1)

@@ -91,9 +91,8 @@ def test_optional_keys_may_say_that_there_is_none(tmp_path, nothing):
         "sky:\n  map: m.fits\n  beam: {fwhm_arcmin: 60}\n  noise: {cl_uK2: 2e-2}\n  spectrum:\n"
         + keys
     )
-    assert load(tmp_path, f"{sky}sources:\n  candidates: {nothing}\n") == load(
-        tmp_path, SKY + "sources:"
-    )
+    plain = load(tmp_path, SKY + "sources:")
+    assert load(tmp_path, f"{sky}sources:\n  candidates: {nothing}\n") == plain
 
 
 def test_none_turns_a_section_off_and_is_still_a_model(tmp_path):
@@ -104,9 +103,8 @@ def test_none_turns_a_section_off_and_is_still_a_model(tmp_path):
 @pytest.mark.parametrize("key", ["mask", "spectrum"])
 def test_variables_and_home_in_paths(tmp_path, monkeypatch, key):
     def path(text):
-        return getattr(
-            load(tmp_path, SKY.replace("map:", f"{key}: '{text}', map:") + "sources:").sky, key
-        )
+        sky = SKY.replace("map:", f"{key}: '{text}', map:")
+        return getattr(load(tmp_path, sky + "sources:").sky, key)
 
     monkeypatch.setenv("HOME", "/home/someone")
     monkeypatch.setenv("MAPS", "/data")
@@ -120,10 +118,8 @@ def test_variables_and_home_in_paths(tmp_path, monkeypatch, key):
 
 
 def test_other_spellings_of_a_choice(tmp_path):
-    sky = load(
-        tmp_path,
-        SKY.replace("map:", "frame: ICRS, ordering: NEST, spectrum: WMAP9, map:") + "sources:",
-    ).sky
+    text = SKY.replace("map:", "frame: ICRS, ordering: NEST, spectrum: WMAP9, map:")
+    sky = load(tmp_path, text + "sources:").sky
     assert (sky.frame, sky.ordering, sky.spectrum) == ("equatorial", "nested", "wmap9")
 
 

@@ -8,7 +8,7 @@ from astropy.io import fits
 from pycore import InputError
 from pycore.inputs.table_files import read_beam, read_spectrum
 from pycore.inputs.units import parse_unit
-from tests.sky.test_files import CL, DATA, DL, ELL, load, write
+from tests.inputs.files import CL, DATA, DL, ELL, load, write
 
 RMS = 3 + np.cos(np.linspace(0, 3, DATA.size))
 BEAM = healpy.gauss_beam(0.02, ELL[-1])
@@ -76,11 +76,10 @@ def test_unclear_frame_must_be_given(tmp_path, cards):
 
 
 def test_mask_and_noise_with_no_frame_on_an_equatorial_map(tmp_path):
-    path, north = write(tmp_path / "m.fits", coord="C"), 1.0 * (np.arange(DATA.size) < 400)
-    mask, noise = (
-        write(tmp_path / "k.fits", north, ""),
-        {"variance_map": write(tmp_path / "v.fits", RMS, "uK")},
-    )
+    path = write(tmp_path / "m.fits", coord="C")
+    north = 1.0 * (np.arange(DATA.size) < 400)
+    mask = write(tmp_path / "k.fits", north, "")
+    noise = {"variance_map": write(tmp_path / "v.fits", RMS, "uK")}
     with pytest.raises(InputError, match=r"set sky\.mask_frame"):
         load(path, mask=mask, frame="equatorial")
     np.testing.assert_array_equal(load(path, mask=mask, mask_frame="equatorial").mask, north)
@@ -105,10 +104,8 @@ def test_mask_and_noise_with_no_frame_on_an_equatorial_map(tmp_path):
     ],
 )
 def test_noise_map_in_any_power(tmp_path, values, name, unit, given):
-    path, noise = (
-        write(tmp_path / "m.fits"),
-        write(tmp_path / "n.fits", values, unit, column_names=[name]),
-    )
+    path = write(tmp_path / "m.fits")
+    noise = write(tmp_path / "n.fits", values, unit, column_names=[name])
     if given:
         with pytest.raises(InputError, match=r"set sky\.noise\.unit"):
             load(path, noise={"variance_map": noise})
@@ -160,9 +157,8 @@ def test_map_behind_another_table_and_before_its_polarisation(tmp_path):
 
 
 def test_whole_map_marked_explicit(tmp_path):
-    fits.setval(
-        path := write(tmp_path / "m.fits", [DATA, RMS, RMS]), "INDXSCHM", value="EXPLICIT", ext=1
-    )
+    path = write(tmp_path / "m.fits", [DATA, RMS, RMS])
+    fits.setval(path, "INDXSCHM", value="EXPLICIT", ext=1)
     np.testing.assert_allclose(load(path).data, DATA)
 
 

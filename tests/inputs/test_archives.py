@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pycore import InputError
 from pycore.inputs.table_files import read_beam, read_spectrum
 from pycore.sky.spectrum import builtin_spectrum
-from tests.sky.test_files import CL, DATA, DL, ELL, load, write
+from tests.inputs.files import CL, DATA, DL, ELL, load, write
 
 KEEP = DATA > -40
 
@@ -28,12 +28,10 @@ def table(cards, **columns):
 
 @pytest.mark.parametrize("mask_column", ["TEMPERATURE", "N_OBS"])
 def test_wmap(tmp_path, mask_column):
-    primary, hits = (
-        fits.PrimaryHDU(
-            header=fits.Header({"ORDERING": "NESTED", "NSIDE": 8, "SKYCOORD": "Galactic"})
-        ),
-        9 + DATA**2,
+    primary = fits.PrimaryHDU(
+        header=fits.Header({"ORDERING": "NESTED", "NSIDE": 8, "SKYCOORD": "Galactic"})
     )
+    hits = 9 + DATA**2
     columns = {"TEMPERATURE": (DATA / 1e3, "E", "mK,thermodynamic"), "N_OBS": (hits, "E", "counts")}
     weights = table({}, N_OBS=(2 * hits, "E", "counts"), M11=(hits, "E", "counts"))
     fits.HDUList([primary, table({}, **columns), weights]).writeto(tmp_path / "map.fits")
@@ -49,7 +47,8 @@ def test_wmap(tmp_path, mask_column):
 
 
 def test_planck(tmp_path):
-    path, beam = tmp_path / "smica.fits", healpy.gauss_beam(0.1, 4096)
+    path = tmp_path / "smica.fits"
+    beam = healpy.gauss_beam(0.1, 4096)
     stokes = {
         f"{name}_STOKES": (np.where(KEEP, DATA / 1e6, healpy.UNSEEN), "E", "K_CMB")
         for name in "IQU"
@@ -85,10 +84,8 @@ def test_map_is_not_taken_for_a_beam(tmp_path):
     junk=st.sampled_from([np.nan, healpy.UNSEEN, np.inf, 1e30]),
 )
 def test_any_form_of_mask_hides_any_junk(tmp_path_factory, dtype, nside, nested, suffix, junk):
-    folder, mask = (
-        tmp_path_factory.mktemp("forms"),
-        healpy.ud_grade(1.0 * KEEP, nside, order_out="NEST" if nested else "RING"),
-    )
+    folder = tmp_path_factory.mktemp("forms")
+    mask = healpy.ud_grade(1.0 * KEEP, nside, order_out="NEST" if nested else "RING")
     healpy.write_map(folder / f"mask{suffix}", mask.astype(dtype), nest=nested, dtype=dtype)
     healpy.write_map(
         folder / "map.fits", np.where(KEEP, DATA / 1e6, junk), column_units="K", dtype=np.float32
@@ -121,7 +118,8 @@ def test_damaged_map_is_read_or_named(tmp_path_factory, place, noise, cut):
 def test_any_form_of_spectrum_is_the_same(
     tmp_path_factory, start, delimiter, newline, title, form, unit, is_dl
 ):
-    path, values = tmp_path_factory.mktemp("forms") / "s.txt", unit * (DL if is_dl else CL)
+    path = tmp_path_factory.mktemp("forms") / "s.txt"
+    values = unit * (DL if is_dl else CL)
     path.write_bytes(
         (
             title
