@@ -23,7 +23,7 @@ PlantedSimulation = create_model(
 class SkySection(SkySettings):
     """The config's own sky, whose simulation may hold anomalies."""
 
-    simulate: PlantedSimulation | None = None  # type: ignore[valid-type]
+    simulate: PlantedSimulation | None = None
 
 
 class _Seed(Settings):

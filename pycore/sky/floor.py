@@ -12,7 +12,7 @@ from pycore.arrays import Real
 from pycore.errors import InputError
 from pycore.sky.checks.noise_level import measure_noise
 from pycore.sky.geometry import pixel_directions
-from pycore.sky.instrument import Instrument, instrument_fields, once_per_instrument
+from pycore.sky.instrument import Instrument, once_per_instrument, with_noise
 from pycore.sky.marginalised import FIRST_MULTIPOLE
 from pycore.sky.noise import WhiteNoise
 from pycore.sky.observation import Observation
@@ -54,7 +54,7 @@ def without_floor(instrument: Instrument) -> Instrument:
 @once_per_instrument
 def _with_held_noise(instrument: Instrument) -> Instrument:
     noise = WhiteNoise(instrument.noise.with_floor_scaled(TRACE_OF_FLOOR).variance)
-    return Instrument(**instrument_fields(instrument) | {"noise": noise})
+    return with_noise(instrument, noise)
 
 
 def with_low_floor(observation: Observation, lmax: int) -> Observation:

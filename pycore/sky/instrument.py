@@ -239,6 +239,13 @@ def instrument_fields(instrument: Instrument) -> dict[str, Any]:
     return {field.name: getattr(instrument, field.name) for field in fields(Instrument)}
 
 
+def with_noise(instrument: Instrument, noise: WhiteNoise) -> Instrument:
+    """The instrument with another noise under the same mask. An Observation loses its map."""
+    values = instrument_fields(instrument)
+    values["noise"] = noise
+    return Instrument(**values)
+
+
 def share_derived(source: Instrument, twin: Instrument) -> None:
     """Let `twin`, which has the same `instrument_fields`, use all that is derived for `source`."""
     vars(twin)["_derived"] = source._derived

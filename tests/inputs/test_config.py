@@ -134,7 +134,8 @@ def test_examples_are_valid(path):
     "text",
     [
         f"{HEADER}\nbubble,10,-20,3,4,5\n",
-        f'\ufeffMy list\r\n\r\n{HEADER.upper()},note\r\n# a comment\r\nBubble, 10, -20, 3, 4, 5,"a, b"\r\n,,,,,,\r\n',
+        f"\ufeffMy list\r\n\r\n{HEADER.upper()},note\r\n# a comment\r\n"
+        'Bubble, 10, -20, 3, 4, 5,"a, b"\r\n,,,,,,\r\n',
         f"{HEADER}\nbubble,10,-20,3,4,5".replace(",", ";"),
         f"{HEADER}\nbubble,10,-20,3,4,5".replace(",", "  "),
     ],

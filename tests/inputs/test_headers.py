@@ -1,4 +1,4 @@
-"""A file is read where it says what it is. Otherwise the refusal names a fix, and that fix gives the right values."""
+"""A file is read if it says what it is. If not, the refusal names a fix that works."""
 
 import healpy
 import numpy as np

@@ -1,4 +1,4 @@
-"""Every way to mark a pixel as missing gives the observation that a mask gives, and no real pixel is lost."""
+"""Every mark of a missing pixel does what a mask does, and no real pixel is lost."""
 
 import healpy
 import numpy as np

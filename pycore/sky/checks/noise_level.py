@@ -69,7 +69,7 @@ class _Modes(NamedTuple):
     """The number of its disc."""
 
     def of(self, used: Flags) -> "_Modes":
-        return _Modes(*(column[used] for column in self))
+        return _Modes(self.signal[used], self.squares[used], self.disc[used])
 
 
 class _Fit(NamedTuple):

@@ -10,7 +10,7 @@ from pycore.arrays import Indices, Real
 from pycore.sky import appearance, harmonics, windows
 from pycore.sky.degrade import degrade
 from pycore.sky.geometry import disc_pixels, pixel_directions, to_galactic
-from pycore.sky.instrument import Instrument, instrument_fields, once_per_instrument
+from pycore.sky.instrument import Instrument, once_per_instrument, with_noise
 from pycore.sky.noise import WhiteNoise
 from pycore.sky.null_skies import best_weights
 from pycore.sky.observation import Observation
@@ -125,4 +125,4 @@ def _with_whitening_floor(instrument: Instrument) -> Workspace | None:
     if instrument.noise.variance.min() >= floor:
         return None
     noise = WhiteNoise(np.maximum(instrument.noise.variance, floor))
-    return Workspace(Instrument(**instrument_fields(instrument) | {"noise": noise}))
+    return Workspace(with_noise(instrument, noise))
