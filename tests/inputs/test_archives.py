@@ -28,9 +28,8 @@ def table(cards, **columns):
 
 @pytest.mark.parametrize("mask_column", ["TEMPERATURE", "N_OBS"])
 def test_wmap(tmp_path, mask_column):
-    primary = fits.PrimaryHDU(
-        header=fits.Header({"ORDERING": "NESTED", "NSIDE": 8, "SKYCOORD": "Galactic"})
-    )
+    header = fits.Header({"ORDERING": "NESTED", "NSIDE": 8, "SKYCOORD": "Galactic"})
+    primary = fits.PrimaryHDU(header=header)
     hits = 9 + DATA**2
     columns = {"TEMPERATURE": (DATA / 1e3, "E", "mK,thermodynamic"), "N_OBS": (hits, "E", "counts")}
     weights = table({}, N_OBS=(2 * hits, "E", "counts"), M11=(hits, "E", "counts"))
@@ -60,10 +59,7 @@ def test_planck(tmp_path):
         PMASK=(KEEP, "B", ""),
     )
     beams = fits.BinTableHDU.from_columns(
-        [
-            fits.Column(name, "E", array=beam**power)
-            for name, power in (("INT_BEAM", 1), ("POL_BEAM", 2))
-        ]
+        [fits.Column("INT_BEAM", "E", array=beam), fits.Column("POL_BEAM", "E", array=beam**2)]
     )
     fits.HDUList([fits.PrimaryHDU(), maps, beams]).writeto(path)
     sky = load(path, mask=path, beam={"file": path})
@@ -87,12 +83,10 @@ def test_any_form_of_mask_hides_any_junk(tmp_path_factory, dtype, nside, nested,
     folder = tmp_path_factory.mktemp("forms")
     mask = healpy.ud_grade(1.0 * KEEP, nside, order_out="NEST" if nested else "RING")
     healpy.write_map(folder / f"mask{suffix}", mask.astype(dtype), nest=nested, dtype=dtype)
-    healpy.write_map(
-        folder / "map.fits", np.where(KEEP, DATA / 1e6, junk), column_units="K", dtype=np.float32
-    )
-    np.testing.assert_allclose(
-        load(folder / "map.fits", mask=folder / f"mask{suffix}").data, KEEP * DATA, rtol=1e-6
-    )
+    kelvin = np.where(KEEP, DATA / 1e6, junk)
+    healpy.write_map(folder / "map.fits", kelvin, column_units="K", dtype=np.float32)
+    sky = load(folder / "map.fits", mask=folder / f"mask{suffix}")
+    np.testing.assert_allclose(sky.data, KEEP * DATA, rtol=1e-6)
 
 
 @given(st.integers(0, 14_000), st.binary(max_size=6), st.booleans())
@@ -120,12 +114,8 @@ def test_any_form_of_spectrum_is_the_same(
 ):
     path = tmp_path_factory.mktemp("forms") / "s.txt"
     values = unit * (DL if is_dl else CL)
-    path.write_bytes(
-        (
-            title
-            + newline.join(f"{ell}{delimiter}{form.format(values[ell])}" for ell in ELL[start:])
-        ).encode()
-    )
+    rows = [f"{ell}{delimiter}{form.format(values[ell])}" for ell in ELL[start:]]
+    path.write_bytes((title + newline.join(rows)).encode())
     np.testing.assert_allclose(read_spectrum(path), builtin_spectrum("wmap7")[:200], rtol=1e-7)
 
 
@@ -133,9 +123,8 @@ def test_any_form_of_spectrum_is_the_same(
 def test_huge_map_is_refused_by_its_header(tmp_path, cards):
     header = table({"ORDERING": "RING"}, T=(DATA, "E", "uK")).header
     header.update(cards)
-    (tmp_path / "m.fits.gz").write_bytes(
-        gzip.compress((fits.PrimaryHDU().header.tostring() + header.tostring()).encode())
-    )
+    headers = fits.PrimaryHDU().header.tostring() + header.tostring()
+    (tmp_path / "m.fits.gz").write_bytes(gzip.compress(headers.encode()))
     with pytest.raises(InputError, match="past the limit"):
         load(tmp_path / "m.fits.gz")
 

@@ -18,17 +18,15 @@ def test_units_and_nested_order(tmp_path, unit, factor):
 
 
 def test_config_overrides_the_header(tmp_path):
-    observation = load(
-        write(tmp_path / "m.fits", DATA / 1000, coord="G"), unit="mK", frame="Ecliptic"
-    )
+    path = write(tmp_path / "m.fits", DATA / 1000, coord="G")
+    observation = load(path, unit="mK", frame="Ecliptic")
     np.testing.assert_allclose(observation.data, DATA)
     assert observation.frame == "ecliptic"
 
 
 def test_partial_file_is_masked_where_absent(tmp_path):
-    observation = load(
-        write(tmp_path / "m.fits", np.where(DATA > 0, DATA, healpy.UNSEEN), partial=True)
-    )
+    values = np.where(DATA > 0, DATA, healpy.UNSEEN)
+    observation = load(write(tmp_path / "m.fits", values, partial=True))
     np.testing.assert_array_equal(observation.mask, DATA > 0)
 
 
@@ -46,9 +44,8 @@ def test_hits_and_variance_maps(tmp_path):
 
 def test_mask_is_brought_to_the_frame_of_the_map(tmp_path):
     north = 1.0 * (healpy.pix2vec(64, np.arange(12 * 64**2))[2] > 0)
-    observation = load(
-        write(tmp_path / "m.fits", coord="C"), mask=write(tmp_path / "k.fits", north, "", coord="G")
-    )
+    mask = write(tmp_path / "k.fits", north, "", coord="G")
+    observation = load(write(tmp_path / "m.fits", coord="C"), mask=mask)
     galactic_z = healpy.Rotator(coord="CG")(healpy.pix2vec(8, np.arange(768)))[2]
     assert observation.mask[galactic_z > 0.15].all()
     assert not observation.mask[galactic_z < 0].any()
@@ -119,9 +116,8 @@ def test_ambiguous_spectra_are_refused(tmp_path, table, message):
     ],
 )
 def test_damaged_row_is_named(tmp_path, first, last, message):
-    (tmp_path / "b.txt").write_text(
-        "\n".join(["2018 beam", first, *(f"{ell} 1" for ell in range(1, 9)), last])
-    )
+    whole_rows = [f"{ell} 1" for ell in range(1, 9)]
+    (tmp_path / "b.txt").write_text("\n".join(["2018 beam", first, *whole_rows, last]))
     with pytest.raises(InputError, match=message):
         read_beam(tmp_path / "b.txt")
 

@@ -109,9 +109,8 @@ def test_noise_map_in_any_power(tmp_path, values, name, unit, given):
     if given:
         with pytest.raises(InputError, match=r"set sky\.noise\.unit"):
             load(path, noise={"variance_map": noise})
-    np.testing.assert_allclose(
-        load(path, noise={"variance_map": noise, "unit": given}).noise.variance, RMS**2
-    )
+    sky = load(path, noise={"variance_map": noise, "unit": given})
+    np.testing.assert_allclose(sky.noise.variance, RMS**2)
 
 
 def test_hits_and_variances_are_not_taken_for_each_other(tmp_path):
@@ -137,9 +136,8 @@ def test_several_maps_in_a_file(tmp_path):
     masks = tables(tmp_path / "k.fits", cards, A={"GAL40": DATA > 0}, B={"GAL60": DATA > -20})
     with pytest.raises(InputError, match=r"sky\.mask_field to one of A/GAL40, B/GAL60"):
         load(path, field="F100", mask=masks)
-    np.testing.assert_array_equal(
-        load(path, field="F100", mask=masks, mask_field="GAL60").mask, DATA > -20
-    )
+    sky = load(path, field="F100", mask=masks, mask_field="GAL60")
+    np.testing.assert_array_equal(sky.mask, DATA > -20)
 
 
 def test_map_behind_another_table_and_before_its_polarisation(tmp_path):

@@ -31,9 +31,8 @@ def sky():
 
 @pytest.mark.parametrize("frame", ["galactic", "equatorial"])
 def test_clumps_on_the_plane_are_refused_and_located(sky, frame):
-    dirty = with_points(
-        replace(sky, frame=frame), [(0, 0), (25, 1), (80, -1), (290, 0), (330, 0)], 500
-    )
+    places = [(0, 0), (25, 1), (80, -1), (290, 0), (330, 0)]
+    dirty = with_points(replace(sky, frame=frame), places, 500)
     dirty = with_points(dirty, [(80, -1)], 300)
     with pytest.raises(
         pycore.InputError,

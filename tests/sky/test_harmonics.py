@@ -29,9 +29,8 @@ def test_synthesis_and_its_adjoint():
 
 def test_draws_have_the_spectrum_in_every_order():
     rng = np.random.default_rng(0)
-    power = np.mean(
-        [np.abs(harmonics.draw_alm(np.full(4, 9.0), rng)) ** 2 for _ in range(4000)], axis=0
-    )
+    draws = [harmonics.draw_alm(np.full(4, 9.0), rng) for _ in range(4000)]
+    power = np.mean(np.abs(draws) ** 2, axis=0)
     np.testing.assert_allclose(power, 9, rtol=0.1)
 
 
@@ -47,11 +46,8 @@ def test_bank_equals_healpy(nside, lmax, count):
 
 def test_bank_holds_at_its_highest_multipole():
     alm = random_alm(MAX_L)
-    np.testing.assert_allclose(
-        convolve_to_maps(alm, np.ones((1, MAX_L + 1)), 16)[0],
-        harmonics.synthesise(alm, 16),
-        atol=1e-7,
-    )
+    maps = convolve_to_maps(alm, np.ones((1, MAX_L + 1)), 16)
+    np.testing.assert_allclose(maps[0], harmonics.synthesise(alm, 16), atol=1e-7)
 
 
 @pytest.mark.parametrize("centre", [(0, 90), (0, -90), (0, 0), (211, -37)])
@@ -70,9 +66,8 @@ def test_radial_alm_is_a_legendre_series():
     window = np.linspace(1, 0, 20)
     pole = from_galactic(70, 20)
     expected = reference.series(window, pole @ np.array(healpy.pix2vec(8, np.arange(768))))
-    np.testing.assert_allclose(
-        harmonics.synthesise(harmonics.radial_alm(window, pole), 8), expected, atol=1e-12
-    )
+    pixels = harmonics.synthesise(harmonics.radial_alm(window, pole), 8)
+    np.testing.assert_allclose(pixels, expected, atol=1e-12)
 
 
 def test_pixel_window_equals_the_power_of_pixel_shapes():
@@ -82,12 +77,10 @@ def test_pixel_window_equals_the_power_of_pixel_shapes():
     parents = np.arange(12 * fine**2) // (fine // nside) ** 2
     shapes = (healpy.reorder(1.0 * (parents == pixel), n2r=True) for pixel in range(12 * nside**2))
     power = np.mean([healpy.anafast(shape, lmax=lmax, iter=0) for shape in shapes], axis=0)
-    np.testing.assert_allclose(
-        windows.pixel_window(nside, lmax), np.sqrt(power / power[0]), rtol=1e-3
-    )
+    expected = np.sqrt(power / power[0])
+    np.testing.assert_allclose(windows.pixel_window(nside, lmax), expected, rtol=1e-3)
 
 
 def test_pixel_window_scales_with_nside():
-    np.testing.assert_allclose(
-        windows.pixel_window(2048, 4096)[::16], windows.pixel_window(128, 256), atol=1.5e-3
-    )
+    fine = windows.pixel_window(2048, 4096)
+    np.testing.assert_allclose(fine[::16], windows.pixel_window(128, 256), atol=1.5e-3)

@@ -41,9 +41,8 @@ def test_map_times_one_mask_and_given_another():
 def test_what_lies_under_the_mask_decides_nothing():
     real_value = SKY[KEEP][0]
     noise = np.where(KEEP, 5, np.linspace(-1, 1e-9, SKY.size))
-    np.testing.assert_array_equal(
-        observe(np.where(KEEP, SKY, real_value), mask=KEEP, noise_rms_uK=noise).mask, KEEP
-    )
+    sky = observe(np.where(KEEP, SKY, real_value), mask=KEEP, noise_rms_uK=noise)
+    np.testing.assert_array_equal(sky.mask, KEEP)
 
 
 @pytest.mark.parametrize("step", [0.01, 0.1, 1, 10, 40, 100])
