@@ -1,104 +1,52 @@
 """The source search, as the table of analyses holds it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field
 
-from pycore.contract import Analysis, Calibration, Cost, Planting, Statistic, StatisticCost
-from pycore.contract.cost import USUAL_NSIDE, iteration_seconds, solve_seconds, solver_gigabytes
+from pycore.contract import Analysis, Calibration, Planting, Statistic
 from pycore.errors import InputError
 from pycore.inputs.load import load_sky
 from pycore.runtime import checkpoint
-from pycore.sky.degrade import FINEST_NSIDE
 from pycore.sky.observation import Observation
 from pycore.sources import pipeline
 from pycore.sources.candidate_list import read_candidates
+from pycore.sources.cost import search_cost, statistic_cost
 from pycore.sources.grid.evidence_grid import build_grids, require_one_profile
-from pycore.sources.model.limits import Limits
-from pycore.sources.model.models import SourceModel, bubble, texture
+from pycore.sources.model.models import SourceModel, builtin_models
 from pycore.sources.model.templates import Source, plant
 from pycore.sources.report.presentation import PRESENTATION
+from pycore.sources.request import SearchRequest, check_request
 from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import SearchResult
 from pycore.sources.settings import PlantedSource, SearchSettings, SourcesSection
 from pycore.sources.statistic import SourceStatistic
 
-
-@dataclass(frozen=True)
-class SearchRequest:
-    """The arguments of `search`."""
-
-    models: Sequence[SourceModel]
-    settings: SearchSettings
-    candidates: dict[str, list[Limits]] | None = None
-    confirm_with: Observation | None = None
+# What `calibrate.inject` may ask for.
+INJECTED_AMPLITUDES = (0, 0.01)
+INJECTED_SIZES_DEG = (0.1, 180)
+MOST_PLANTED = 1000
 
 
 def _load(section: SourcesSection) -> SearchRequest:
-    builtin = _builtin_models(edge=section.bubble_edge)
-    candidates: dict[str, list[Limits]] | None = None
-    if section.candidates is not None:
-        listed = read_candidates(section.candidates, builtin)
-        candidates = {name: listed[name] for name in section.models}
-    confirm_with = (
-        None if section.confirm_with is None else load_sky(section.confirm_with, seed=0)[0]
-    )
+    builtin = builtin_models(edge=section.bubble_edge)
     models = [builtin[name] for name in section.models]
+
+    candidates = None
+    if section.candidates is not None:
+        candidates = read_candidates(section.candidates, models)
+    confirm_with = None
+    if section.confirm_with is not None:
+        confirm_with = load_sky(section.confirm_with, seed=0)[0]
     return SearchRequest(models, section.narrowed_to(SearchSettings), candidates, confirm_with)
-
-
-def _check(observation: Observation, request: SearchRequest) -> None:
-    pipeline.check_request(
-        observation, request.models, request.settings, request.candidates, request.confirm_with
-    )
 
 
 def _run(observation: Observation, request: SearchRequest, seed: int) -> SearchResult:
     def search() -> SearchResult:
-        return pipeline.search(
-            observation,
-            request.models,
-            settings=request.settings,
-            candidates=request.candidates,
-            confirm_with=request.confirm_with,
-            seed=seed,
-        )
+        return pipeline.search(observation, **vars(request), seed=seed)
 
     return SearchResult(checkpoint.remembered_by_all("result", search))
-
-
-def _cost(sky: Observation, request: SearchRequest) -> Cost:
-    section, listed, nside = request.settings, request.candidates, min(sky.nside, FINEST_NSIDE)
-    count = 15 * len(request.models) if listed is None else sum(map(len, listed.values()))
-    work = "a blind search" if listed is None else f"{count} listed candidates"
-    null_skies = (
-        0
-        if listed
-        else section.variance_skies + (section.recalibrate.skies if section.recalibrate else 0)
-    )
-    null_skies = section.information_skies if section.method == "whole_sky" else null_skies
-    null_skies = (
-        min(null_skies, 8) if sky.is_full_and_even and not section.recalibrate else null_skies
-    )
-    each = (
-        (0.4 if sky.is_full_and_even else 1.5)
-        + 15 * iteration_seconds(nside)
-        + 5 * (section.method == "paper")
-        + 10 * (section.integrator == "multinest")
-    )
-    census = (
-        0
-        if listed
-        else len(request.models) * (3 + 400 * iteration_seconds(min(nside, USUAL_NSIDE)))
-    )
-    names = " and ".join(model.name for model in request.models)
-    return Cost(
-        f"Sources: {names}; {work}; {section.method} method, {section.integrator}",
-        count * each + census + null_skies * solve_seconds(nside) + 150 * iteration_seconds(nside),
-        solver_gigabytes(nside) + 2 * section.patch_bytes / 1e9,
-    )
 
 
 def _calibrated_request(
@@ -115,27 +63,15 @@ def _check_statistics(observation: Observation, request: SearchRequest) -> None:
 
 def _statistics(observation: Observation, request: SearchRequest, seed: int) -> list[Statistic]:
     inverse = Resolutions(observation).coarse_inverse
-    grids = build_grids(
-        inverse, request.models, skies=request.settings.information_skies, seed=seed
-    )
+    skies = request.settings.information_skies
+    grids = build_grids(inverse, request.models, skies=skies, seed=seed)
     return [SourceStatistic(inverse, grid) for grid in grids]
 
 
-def _statistic_cost(sky: Observation, request: SearchRequest) -> StatisticCost:
-    solve = solve_seconds(sky.nside)
-    return StatisticCost(300 * solve, (solve / 4,) * len(request.models))
-
-
 def _plant(observation: Observation, wanted: Sequence[PlantedSource], seed: int) -> Observation:
-    models = _builtin_models(edge=True)
-    return plant(
-        observation,
-        [Source(models[each.model], **each.model_dump(exclude={"model"})) for each in wanted],
-    )
-
-
-def _builtin_models(*, edge: bool) -> dict[str, SourceModel]:
-    return {"bubble": bubble(edge=edge), "texture": texture()}
+    models = builtin_models(edge=True)
+    sources = [Source(models[each.model], **each.model_dump(exclude={"model"})) for each in wanted]
+    return plant(observation, sources)
 
 
 ANALYSIS = Analysis(
@@ -143,9 +79,9 @@ ANALYSIS = Analysis(
     title="Localised sources",
     section=SourcesSection,
     load=_load,
-    check=_check,
+    check=check_request,
     run=_run,
-    cost=_cost,
+    cost=search_cost,
     presentation=PRESENTATION,
     calibration=Calibration(
         request=_calibrated_request,
@@ -153,12 +89,12 @@ ANALYSIS = Analysis(
         applies=lambda request: bool(request.models),
         check=_check_statistics,
         statistics=_statistics,
-        cost=_statistic_cost,
-        injection_limits=lambda request: ((0, 0.01), (0.1, 180)),
+        cost=statistic_cost,
+        injection_limits=lambda request: (INJECTED_AMPLITUDES, INJECTED_SIZES_DEG),
     ),
     planting=Planting(
         key="sources",
-        annotation=Annotated[tuple[PlantedSource, ...], Field(max_length=1000)],
+        annotation=Annotated[tuple[PlantedSource, ...], Field(max_length=MOST_PLANTED)],
         default=(),
         plant=_plant,
         stage=2,

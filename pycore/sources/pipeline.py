@@ -1,50 +1,34 @@
-"""The whole search: candidates, their evidence ratios, and the population."""
+"""The whole search, stage by stage.
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+1. `grid`: matched filters, and their Fisher information F at every centre and size.
+2. `detection`: the filters' peaks become candidates. A list of candidates skips this.
+3. `evidence`: each candidate's evidence ratio.
+4. `population` and `census`, through `verdict`: how many sources the sky holds.
+"""
 
-import numpy as np
+from collections.abc import Mapping, Sequence
 
-from pycore.arrays import Real
 from pycore.contract import public_call
-from pycore.errors import ConvergenceError, InputError
-from pycore.inference.multinest import require_multinest
-from pycore.runtime import checkpoint, ranks
 from pycore.runtime.progress import log
-from pycore.runtime.streams import stream
 from pycore.sky.checks.screening import screened
 from pycore.sky.observation import Observation
-from pycore.sky.solver.inverse_covariance import InverseCovariance
-from pycore.sources.census import take_census
-from pycore.sources.detection.blind import BlindSearch
-from pycore.sources.detection.features import Detector, ThresholdDetector, is_confirmed
-from pycore.sources.detection.peaks import PeakDetector
-from pycore.sources.detection.thresholds import recalibrate
-from pycore.sources.evidence.candidate import FilteredSky, evaluate
-from pycore.sources.evidence.quadrature import first_edges
-from pycore.sources.evidence.whole_sky_method import one_source
-from pycore.sources.grid.evidence_grid import (
-    EvidenceGrid,
-    lay_out,
-    measure_shares,
-    require_one_profile,
-)
-from pycore.sources.grid.filters import FilterBank, filter_bank
-from pycore.sources.grid.shares import ShareMaps
+from pycore.sources import verdict
+from pycore.sources.detection.blind import BlindSearch, find_candidates
+from pycore.sources.detection.confirmation import filter_second_map
+from pycore.sources.detection.detector import Detector, PeakRule
+from pycore.sources.detection.threshold_rule import threshold_rules
+from pycore.sources.detection.weight_rule import WeightRule
+from pycore.sources.evidence.candidate import EvidenceTask, evaluate
+from pycore.sources.evidence.measurer import Measurer
+from pycore.sources.grid.evidence_grid import SearchGrids
+from pycore.sources.grid.one_source import one_source
 from pycore.sources.model.limits import Limits, SearchRegion
 from pycore.sources.model.models import SourceModel, bubble, texture
-from pycore.sources.population.from_candidates import infer_population, magnitudes, with_census
-from pycore.sources.resolutions import Resolutions
-from pycore.sources.results import Candidate, Census, ModelResult, Population, SearchResult
+from pycore.sources.paper import recipe
+from pycore.sources.request import CandidateList, SearchRequest, check_request, listed_limits
+from pycore.sources.resolutions import FilteredSky, Resolutions
+from pycore.sources.results import ModelResult, SearchResult
 from pycore.sources.settings import SearchSettings
-
-MAX_ROUNDS = 20
-EDGE = "A model with an edge gets no verdict on the population: a step's peaks are too narrow to sum over the sky."
-ONE_MAP = (
-    "A search with confirm_with gives no verdict on the population: counting every source in one map would also count "
-    "what the second map rejects."
-)
 
 
 def search(
@@ -56,332 +40,147 @@ def search(
     confirm_with: Observation | None = None,
     seed: int = 0,
 ) -> SearchResult:
-    """Search for each model (by default bubbles and textures). Under MPI every rank calls it, and gets the result.
+    """Search a map for localised sources, and weigh each population (Feeney et al. 2013).
 
-    `candidates` maps models' names to limits: detection is then skipped, and the results keep their order.
-    `confirm_with` is another frequency's map, in which each candidate must pass a threshold too.
+    Under MPI every rank calls it, and gets the result. Skies that come from one Observation share
+    C⁻¹, and also the null skies for F while the models and the seed stay the same.
+
+    Parameters
+    ----------
+    observation : Observation
+        The map.
+    models : sequence of SourceModel, optional
+        Each is searched for on its own. By default they are `bubble` and `texture`.
+    settings : SearchSettings, optional
+        The method and its accuracy.
+    candidates : mapping, optional
+        For each model's name, the `Limits` to measure, as `read_candidates` gives them. Detection
+        is then skipped, the results keep this order, and the population gets no verdict.
+    confirm_with : Observation, optional
+        Another frequency's map, in which each candidate must pass a threshold too. The population
+        then gets no verdict.
+    seed : int
+        Of all random numbers.
+
+    Returns
+    -------
+    SearchResult
+        A dict of each model's `ModelResult`, by the model's name.
+
+    Raises
+    ------
+    InputError
+        If a map is far from its description, or the arguments do not fit together.
+    ConvergenceError
+        If a candidate's integral does not converge, or strong features cannot be subtracted.
     """
     models = [bubble(), texture()] if models is None else models
-    settings = settings or SearchSettings()
-    with public_call(
-        "sources",
-        observation=observation,
-        models=models,
-        settings=settings,
-        candidates=candidates,
-        confirm_with=confirm_with,
-        seed=seed,
-    ):
-        results = _search(observation, models, settings, candidates, confirm_with, seed)
-    return SearchResult({name: replace(each, settings=settings) for name, each in results.items()})
+    request = SearchRequest(models, settings or SearchSettings(), candidates, confirm_with)
+    with public_call("sources", observation=observation, **vars(request), seed=seed):
+        check_request(observation, request)
+        stages = _Stages(screened(observation), request, seed)
+        results = stages.search_blind() if candidates is None else stages.measure_list(candidates)
+    return SearchResult({result.model.name: result for result in results})
 
 
-def _search(
-    observation: Observation,
-    models: Sequence[SourceModel],
-    settings: SearchSettings,
-    candidates: Mapping[str, Sequence[Limits]] | None,
-    confirm_with: Observation | None,
-    seed: int,
-) -> dict[str, ModelResult]:
-    check_request(observation, models, settings, candidates, confirm_with)
-    observation, confirm_with = screened(observation), confirm_with and screened(confirm_with)
-    log.info("Filtering the whole sky")
-    run = _Run(Resolutions(observation), models, settings, seed)
-    filtered = FilteredSky.of(run.sky.observation, run.sky.inverse)
-    if candidates is None:
-        return run.blind(filtered, confirm_with)
-    tasks = [
-        [_Task(model, SearchRegion(limits), filtered) for limits in _listed(model, candidates)]
-        for model in models
-    ]
-    measured = run.measure(tasks, label="Listed candidates")
-    return {
-        model.name: ModelResult(
-            model, tuple(found), (), _levels(model), run.paper_population(model, found)
+class _Stages:
+    def __init__(self, observation: Observation, request: SearchRequest, seed: int) -> None:
+        self.request = request
+        self.models = request.models
+        self.settings = request.settings
+        self.seed = seed
+        self.is_whole_sky = self.settings.method == "whole_sky"
+
+        log.info("Filtering the whole sky")
+        self.sky = Resolutions(observation)
+        self.filtered = FilteredSky.of(self.sky.observation, self.sky.inverse)
+        self.grids = SearchGrids(
+            self.sky.coarse_inverse, self.models, self.settings.share_skies, seed
         )
-        for model, found in zip(models, measured, strict=True)
-    }
-
-
-def check_request(
-    observation: Observation,
-    models: Sequence[SourceModel],
-    settings: SearchSettings,
-    candidates: Mapping[str, Sequence[Limits]] | None,
-    confirm_with: Observation | None,
-) -> None:
-    """Raise at once whatever can be known to be wrong before the work."""
-    names = [model.name for model in models]
-    if not names or len(set(names)) < len(names):
-        raise InputError("give at least one source model, each with a name of its own")
-    for each in filter(None, (observation, confirm_with)):
-        screened(each)
-    if settings.method == "whole_sky":
-        require_one_profile(models, "method: whole_sky")
-    if settings.integrator == "multinest":
-        require_multinest()
-    if candidates is not None:
-        if confirm_with is not None or settings.recalibrate is not None:
-            raise InputError(
-                "confirm_with and recalibrate belong to detection, which a list of candidates skips"
-            )
-        if unknown := set(candidates) - set(names):
-            raise InputError(
-                f"candidates are listed for {min(unknown)!r}, which is not among the models"
-            )
-        for model in models:
-            if not _listed(model, candidates):
-                raise InputError(
-                    f"no {model.name} is listed: list one, or leave {model.name} out of the models"
-                )
-
-
-def _listed(model: SourceModel, candidates: Mapping[str, Sequence[Limits]]) -> list[Limits]:
-    listed = []
-    for number, limits in enumerate(candidates.get(model.name, ()), start=1):
-        try:
-            if (within := limits.within_prior(model)) is None:
-                raise InputError(
-                    "its sizes lie outside the prior, {:g} to {:g} deg".format(
-                        *model.size_range_deg
-                    )
-                )
-            first_edges(within.bands()[0])
-        except InputError as error:
-            raise InputError(f"{model.name} candidate {number}: {error}") from None
-        listed.append(within)
-    return listed
-
-
-def _levels(model: SourceModel) -> dict[float, float]:
-    return {float(size): float(model.thresholds[size]) for size in sorted(model.thresholds)}
-
-
-@dataclass(frozen=True)
-class _Task:
-    model: SourceModel
-    region: SearchRegion
-    filtered: FilteredSky
-
-    def cost(self) -> float:
-        """Each band has its own patches, and their nodes grow with the disc."""
-        return sum(
-            1 + min(band.radius_deg / band.size_min_deg, 2) for band in self.region.limits.bands()
+        self.measurer = Measurer(
+            sky=self.sky,
+            settings=self.settings,
+            seed=seed,
+            evaluate=recipe.evaluate if self.settings.method == "paper" else evaluate,
+            share_maps=self.grids.shares if self.is_whole_sky else {},
         )
 
-
-@dataclass
-class _Run:
-    sky: Resolutions
-    models: Sequence[SourceModel]
-    settings: SearchSettings
-    seed: int
-    measured: int = 0
-
-    @property
-    def by_grid(self) -> bool:
-        return self.settings.method == "whole_sky"
-
-    @functools.cached_property
-    def shares(self) -> list[ShareMaps]:
-        """One set of null skies serves the filters and the grids."""
-        skies = self.settings.information_skies if self.by_grid else self.settings.variance_skies
-        return measure_shares(self.sky.coarse_inverse, self.models, skies=skies, seed=self.seed)
-
-    @functools.cached_property
-    def grids(self) -> dict[str, EvidenceGrid]:
-        """For the models that have no edge."""
-        return {
-            model.name: lay_out(self.sky.coarse_inverse.instrument, model, shares)
-            for model, shares in zip(self.models, self.shares, strict=True)
-            if model.edge_profile is None
-        }
-
-    def measure(self, groups: Sequence[Sequence[_Task]], *, label: str) -> list[list[Candidate]]:
-        grids = self.grids if self.by_grid else {}
-
-        def run_task(numbered: tuple[int, _Task]) -> Candidate:
-            number, task = numbered
-            rng = stream(self.seed, "evidence", number)
-            place = f"{task.region.limits.lon_deg:.3f}-{task.region.limits.lat_deg:.3f}"
-            arguments = (
-                task.filtered,
-                task.model,
-                task.region,
-                self.settings,
-                rng,
-                grids.get(task.model.name),
-            )
-            return checkpoint.remembered(
-                f"evidence-{number}-{task.model.name}-{place}",
-                lambda: evaluate(self.sky, *arguments),
-            )
-
-        tasks = list(enumerate((task for group in groups for task in group), start=self.measured))
-        self.measured += len(tasks)
-        results = iter(
-            ranks.map_tasks(run_task, tasks, label=label, cost=lambda numbered: numbered[1].cost())
-        )
-        return [[next(results) for _ in group] for group in groups]
-
-    def blind(self, fine: FilteredSky, confirm_with: Observation | None) -> dict[str, ModelResult]:
-        sky = self.sky
-        coarse = (
-            fine
-            if sky.inverse is sky.coarse_inverse
-            else FilteredSky.of(sky.coarse, sky.coarse_inverse)
-        )
-        min_share, levels = self.settings.min_unmasked_share, dict[str, dict[float, float]]()
-        detectors: list[Detector] = []
-        if self.by_grid:
-            detectors += [
-                PeakDetector(grid, min_share, self.settings.ln_peak_floor)
-                for grid in self.grids.values()
+    def measure_list(self, candidates: CandidateList) -> list[ModelResult]:
+        tasks = [
+            [
+                EvidenceTask(model, SearchRegion(limits), self.filtered)
+                for limits in listed_limits(model, candidates)
             ]
-        else:
-            for bank, thresholds in self._filters(sky.coarse_inverse, self.shares):
-                detectors.append(ThresholdDetector(bank, thresholds, min_share))
-                levels[bank.model.name] = dict(
-                    zip(bank.sizes_deg.tolist(), thresholds.tolist(), strict=True)
-                )
-        searches = [
-            BlindSearch(sky, detector, fine, coarse, confirm=confirm)
-            for detector, confirm in zip(detectors, self._confirmations(confirm_with), strict=True)
+            for model in self.models
+        ]
+        measured = self.measurer.measure(tasks, label="Listed candidates")
+        return [
+            ModelResult(
+                model=model,
+                candidates=tuple(own),
+                dropped=(),
+                thresholds=model.thresholds_by_size,
+                population=verdict.population_of_candidates(self.sky, model, own, self.settings),
+                settings=self.settings,
+            )
+            for model, own in zip(self.models, measured, strict=True)
         ]
 
-        def measure(
-            choose: Callable[[BlindSearch], list[SearchRegion]], label: str
-        ) -> list[list[Candidate]]:
-            tasks = [
-                [
-                    _Task(each.model, region, each.residual)
-                    for region in ranks.from_root(choose(each))
-                ]
-                for each in searches
-            ]
-            return self.measure(tasks, label=label)
+    def search_blind(self) -> list[ModelResult]:
+        # The filters, at the coarse resolution.
+        coarse = self.filtered
+        if self.sky.coarse_inverse is not self.sky.inverse:
+            coarse = FilteredSky.of(self.sky.coarse, self.sky.coarse_inverse)
+        rules = self._peak_rules()
 
-        # Those measured before anything is subtracted are parts of the integral for one source.
-        unsubtracted: dict[str, list[Candidate]] = {}
-        for _ in range(MAX_ROUNDS):
-            strong = measure(BlindSearch.next_strong, "Strong candidates")
-            if not any(strong):
-                break
-            for each, found in zip(searches, strong, strict=True):
-                if found:
-                    unsubtracted.setdefault(each.model.name, found)
-                    each.subtract(found)
-        else:
-            raise ConvergenceError(
-                f"strong features remain after {MAX_ROUNDS} rounds of subtraction, so the map is far from the model: "
-                "check the beam, the noise and the mask"
-            )
+        # Detection and evidence take turns, as strong sources are subtracted.
+        searches = self._blind_searches(rules, coarse)
+        found = find_candidates(searches, self.measurer)
+
+        candidates = {
+            model.name: own.candidates for model, own in zip(self.models, found, strict=True)
+        }
+        populations = verdict.judge_populations(
+            self.sky, self.grids, self.filtered.alm, candidates, self.request, self.seed
+        )
+
         results = []
-        for each, weak in zip(searches, measure(BlindSearch.remaining, "Candidates"), strict=True):
-            model, (found, dropped) = each.model, each.finish(weak)
+        for model, rule, own, population in zip(
+            self.models, rules, found, populations, strict=True
+        ):
             anywhere = None
-            if self.by_grid:
-                anywhere = one_source(
-                    sky, self.grids[model.name], coarse.alm, unsubtracted.get(model.name, weak)
-                )
-            population, used_levels = (
-                self.paper_population(model, found),
-                levels.get(model.name, {}),
-            )
+            if self.is_whole_sky:
+                grid = self.grids.by_name[model.name]
+                anywhere = one_source(self.sky, grid, coarse.alm, own.unsubtracted)
             results.append(
                 ModelResult(
-                    model,
-                    tuple(found),
-                    tuple(dropped),
-                    used_levels,
-                    population,
-                    anywhere,
+                    model=model,
+                    candidates=own.candidates,
+                    dropped=own.dropped,
+                    thresholds=rule.thresholds_by_size,
+                    population=population,
+                    one_source=anywhere,
                     blind=True,
+                    settings=self.settings,
                 )
             )
-        censuses = [ONE_MAP] * len(results) if confirm_with else self._censuses(results, fine)
-        return {
-            result.model.name: replace(result, population=with_census(result.population, census))
-            for result, census in zip(results, censuses, strict=True)
-        }
+        return results
 
-    def paper_population(self, model: SourceModel, candidates: Sequence[Candidate]) -> Population:
-        return infer_population(
-            [
-                c.ln_evidence_ratio
-                + (0.0 if c.ln_magnitude_ratio is None else c.ln_magnitude_ratio)
-                for c in candidates
-            ],
-            [c.ln_evidence_ratio_error for c in candidates],
-            f_sky=self.sky.f_sky,
-            expected_number_max=self.settings.expected_number_max,
-            amplitudes=magnitudes(model) if model.shared_amplitude else None,
-        )
+    def _peak_rules(self) -> Sequence[PeakRule]:
+        if self.is_whole_sky:
+            grids = self.grids.by_name.values()
+            return [WeightRule(grid, self.settings.ln_peak_floor) for grid in grids]
+        return threshold_rules(self.grids, self.settings)
 
-    def _censuses(
-        self, results: Sequence[ModelResult], filtered: FilteredSky
-    ) -> list[Census | str]:
-        """For each model, its census or why it has none."""
-        grids = self.grids
+    def _blind_searches(self, rules: Sequence[PeakRule], coarse: FilteredSky) -> list[BlindSearch]:
+        second_maps = {}
+        if self.request.confirm_with is not None:
+            second = screened(self.request.confirm_with)
+            second_maps = filter_second_map(second, self.models, self.settings, self.seed)
 
-        def count(result: ModelResult) -> Census | str:
-            if (name := result.model.name) not in grids:
-                return EDGE
-            rng = stream(self.seed, f"census of {name}")
-            try:
-                return take_census(
-                    self.sky, grids[name], filtered.alm, self.settings, rng, result.candidates
-                )
-            except ConvergenceError as error:  # the candidates are still worth having
-                return f"There is no verdict on the population, since {error}."
-
-        return ranks.map_tasks(
-            lambda result: checkpoint.remembered(
-                f"census-{result.model.name}", lambda: count(result)
-            ),
-            results,
-            label="Populations",
-        )
-
-    def _filters(
-        self, inverse: InverseCovariance, shares: Sequence[ShareMaps]
-    ) -> list[tuple[FilterBank, Real]]:
-        settings, models = self.settings, self.models
-        banks = [
-            filter_bank(inverse.instrument, *each) for each in zip(models, shares, strict=True)
-        ]
-        if settings.recalibrate is None:
-            thresholds = [
-                np.array([model.thresholds[size] for size in sorted(model.thresholds)])
-                for model in models
-            ]
-        else:
-            min_share = settings.min_unmasked_share
-            thresholds = recalibrate(
-                inverse, banks, settings.recalibrate, min_share=min_share, seed=self.seed
-            )
-        return list(zip(banks, thresholds, strict=True))
-
-    def _confirmations(
-        self, observation: Observation | None
-    ) -> list[Callable[[Limits, float], bool]]:
-        if observation is None:
-            return [lambda limits, sign: True] * len(self.models)
-        second = Resolutions(observation)
-        inverse = second.coarse_inverse
-        filtered = FilteredSky.of(second.coarse, inverse).alm
-        with checkpoint.within("second-map"):
-            shares = measure_shares(
-                inverse, self.models, skies=self.settings.variance_skies, seed=self.seed
-            )
-            filters = self._filters(inverse, shares)
-        return [
-            functools.partial(
-                is_confirmed,
-                bank=bank,
-                significance=bank.significance(filtered),
-                thresholds=thresholds,
-            )
-            for bank, thresholds in filters
-        ]
+        searches = []
+        for model, rule in zip(self.models, rules, strict=True):
+            detector = Detector(rule, self.settings.min_unmasked_share)
+            second_map = second_maps.get(model.name)
+            searches.append(BlindSearch(self.sky, detector, self.filtered, coarse, second_map))
+        return searches

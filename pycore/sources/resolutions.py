@@ -1,93 +1,97 @@
-"""One observation at every resolution, and its exact inverse covariance."""
+"""One observation at the resolutions that a search uses, with C⁻¹ for each."""
 
-import functools
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
-import numpy as np
-
-from pycore.arrays import Real
+from pycore.arrays import Complex, Real
 from pycore.sky.convolution import MAX_L
 from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.observation import Observation
 from pycore.sky.solver.inverse_covariance import InverseCovariance
-from pycore.sources.evidence.correction import Information
-from pycore.sources.model import floor
-from pycore.sources.model.models import SourceModel
-from pycore.sources.model.templates import isotropic_information, template_map, template_windows
 
 DETECTION_NSIDE = 128
-# The variance of q errs at first order in a solve's error, and F at second. The error's bound is this much too safe.
-VARIANCE_MARGIN = 3.0
 
 
 class Resolutions:
-    """What all candidates share. Each part is made when it is first needed."""
+    """An observation at a fine resolution for the evidence, and a coarse one for the whole sky.
+
+    Each part is made when it is first needed. C⁻¹ belongs to the observation's workspace, so all
+    skies from one Observation share it.
+
+    Parameters
+    ----------
+    observation : Observation
+        It is taken as it is described, with none of the checks and corrections of `search`.
+
+    Attributes
+    ----------
+    observation : Observation
+        The fine one: the map as given, or averaged to Nside 512 if it is finer.
+    f_sky : float
+        The fraction of the sky that the given map keeps.
+    lmax : int
+        The templates' band limit: the fine observation's, and at most 1536.
+    """
 
     def __init__(self, observation: Observation) -> None:
         self.f_sky = observation.f_sky
         self.observation = degrade(observation, FINEST_NSIDE)
         self.lmax = min(self.observation.lmax, MAX_L)
-        self.at_nside = functools.cache(functools.partial(degrade, self.observation))
+        self._by_nside: dict[int, Observation] = {}
+
+    def at_nside(self, nside: int) -> Observation:
+        """The observation averaged to a lower resolution.
+
+        Parameters
+        ----------
+        nside : int
+            A power of 2.
+
+        Returns
+        -------
+        Observation
+            The fine one itself if it is no finer than that.
+        """
+        if nside not in self._by_nside:
+            self._by_nside[nside] = degrade(self.observation, nside)
+        return self._by_nside[nside]
 
     @property
     def coarse(self) -> Observation:
+        """The observation for the filters and the grids: averaged to Nside 128 if it is finer."""
         return self.at_nside(DETECTION_NSIDE)
 
     @property
     def coarse_inverse(self) -> InverseCovariance:
+        """C⁻¹ of the coarse observation, which is what `build_grids` takes."""
         return self.coarse.workspace.inverse
 
-    @functools.cached_property
+    @cached_property
     def inverse(self) -> InverseCovariance:
+        """C⁻¹ of the fine observation. Up to Nside 128 it is `coarse_inverse` itself.
+
+        ``inverse.filter(pixels)`` takes a map in µK and RING order, at the fine Nside. It gives
+        transfer × Yᵀ C⁻¹d: the harmonic coefficients, in 1/µK, that `take_census` takes.
+        """
         if self.observation.nside <= DETECTION_NSIDE:
             return self.coarse_inverse
         return self.observation.workspace.inverse.with_head_start(self.coarse_inverse)
 
-    def information_levels(self, model: SourceModel) -> list[Information]:
-        """Ways to F, cheapest first. The last is exact."""
-        inverses = dict.fromkeys([self.coarse_inverse, self.inverse])
-        return [functools.partial(self._information, inverse, model) for inverse in inverses]
 
-    def _information(
-        self,
-        inverse: InverseCovariance,
-        model: SourceModel,
-        size_deg: float,
-        direction: Real,
-        accuracy: float,
-    ) -> tuple[Real, Real]:
-        """The isotropic F at full resolution, times the exact share of it at the resolution of `inverse`."""
-        whole, seen = template_windows(model, [size_deg], self.lmax)[0], inverse.instrument
-        root = np.linalg.cholesky(
-            isotropic_information(whole, self.observation.isotropic_weights())
-        )
-        windows = whole[:, : seen.lmax + 1]
-        # In a basis that would be orthonormal on the full sky, no digits cancel in the cross term.
-        basis = np.linalg.solve(
-            np.linalg.cholesky(isotropic_information(windows, seen.isotropic_weights())), windows
-        )
-        maps = np.array([template_map(seen, window, direction) for window in basis])
-        if seen.noise.floor is not None:
-            accuracy = min(accuracy, (VARIANCE_MARGIN * accuracy) ** 2)
-        solutions, norms = zip(
-            *(inverse.solve_for_norm(each, accuracy=accuracy) for each in maps), strict=True
-        )
-        share = np.diag(norms)
-        if len(basis) == 2:
-            share[0, 1] = share[1, 0] = (
-                inverse.norm(maps.sum(axis=0), accuracy=accuracy) - share.trace()
-            ) / 2
-            share = _positive(share)
-        if seen.noise.floor is None:
-            return root @ share @ root.T, np.eye(len(basis))
+@dataclass(frozen=True)
+class FilteredSky:
+    """A sky, perhaps with stronger sources subtracted, and its transfer × Yᵀ C⁻¹d."""
 
-        kept = np.array(solutions)[:, seen.mask]
-        variance = _positive(share - np.einsum("ip,p,jp", kept, seen.noise.floor[seen.mask], kept))
-        ratio = root @ share @ np.linalg.inv(root @ variance)  # F/V
-        gain = floor.gain_matrices(self.observation, whole)
-        return ratio @ root @ share @ root.T, ratio @ np.linalg.inv(gain @ gain)
+    observation: Observation
+    alm: Complex
 
+    @classmethod
+    def of(cls, observation: Observation, inverse: InverseCovariance) -> Self:
+        """The observation's own map, through its C⁻¹."""
+        return cls(observation, inverse.filter(observation.data))
 
-def _positive(matrix: Real) -> Real:
-    """Under the mask, the solves' errors can leave it indefinite."""
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.maximum(values, 1e-4 * np.abs(values).max()) @ vectors.T
+    def less(self, pixels: Real, inverse: InverseCovariance) -> "FilteredSky":
+        """The same with a map in µK subtracted."""
+        residual = self.observation.with_data(self.observation.data - pixels)
+        return FilteredSky(residual, self.alm - inverse.filter(pixels))

@@ -1,4 +1,4 @@
-"""Eq. 5 by dense algebra and sequential importance sampling, with none of pycore's numerical code."""
+"""Eq. 5 of Feeney et al. 2013 by dense algebra, with none of pycore's numerical code."""
 
 import healpy
 import numpy as np
@@ -12,9 +12,8 @@ def whitened_templates(sky, profile, sizes_deg, centres):
     values, vectors = np.linalg.eigh(reference.precision(sky))
     root = vectors[:, 4:] * np.sqrt(values[4:])  # the first four are the monopole and dipole
     steps = np.linspace(0, np.pi, 6000)
-    places = np.rint(
-        np.arccos(np.clip(centres @ reference.directions(sky).T, -1, 1)) / steps[1]
-    ).astype(int)
+    angles = np.arccos(np.clip(centres @ reference.directions(sky).T, -1, 1))
+    places = np.rint(angles / steps[1]).astype(int)
     windows = [
         reference.window(profile, size, sky.lmax, steps=400) * sky.transfer for size in sizes_deg
     ]
@@ -25,17 +24,18 @@ def whitened_templates(sky, profile, sizes_deg, centres):
 def summarise(numbers, likelihoods):
     """ln B and the 95% limit, from L(N̄) at even steps."""
     cumulative = np.append(0, np.cumsum((likelihoods[1:] + likelihoods[:-1]) / 2))
-    return np.log(cumulative[-1] / (numbers.size - 1)), np.interp(
-        0.95, cumulative / cumulative[-1], numbers
-    )
+    upper95 = np.interp(0.95, cumulative / cumulative[-1], numbers)
+    return np.log(cumulative[-1] / (numbers.size - 1)), upper95
 
 
 def bubble_population(sky, size_range_deg, most, *, particles=6000):
     """Each round adds one bubble to every particle, and resamples them by what that gains."""
-    rng, (sizes, weights) = np.random.default_rng(0), reference.gauss(*size_range_deg, 12)
+    rng = np.random.default_rng(0)
+    sizes, weights = reference.gauss(*size_range_deg, 12)
     centres = np.array(healpy.pix2vec(16, np.arange(12 * 16**2))).T
     templates, data = whitened_templates(sky, reference.bubble_profile, sizes, centres)
-    q, information = templates @ data, np.sum(templates**2, axis=1)
+    q = templates @ data
+    information = np.sum(templates**2, axis=1)
     prior = np.repeat(weights * np.sin(np.radians(sizes)), len(centres))
     amplitudes = 1e-4 * (np.arange(-20, 20) + 0.5) / 20
 
@@ -46,15 +46,17 @@ def bubble_population(sky, size_range_deg, most, *, particles=6000):
     alone = ratios(q, information).mean(axis=1)
     prior /= prior.sum()
     proposal = prior * (1 + alone / (prior @ alone)) / 2
-    sums, evidences = np.zeros((particles, data.size), np.float32), [1.0]
-    # Resampling would lose the orders in which a strong source comes late. The order is arbitrary, so each set of n
-    # counts n × (the first one's share of these marks), which is 1 on average and puts a strong source first.
-    marks, mark_sums = 1 + alone / 100, np.zeros(particles)
+    sums = np.zeros((particles, data.size), np.float32)
+    evidences = [1.0]
+    # Resampling would lose the orders in which a strong source comes late. The order is arbitrary,
+    # so each set of n counts n × (the first one's fraction of these marks), which is 1 on average
+    # and puts a strong source first.
+    marks = 1 + alone / 100
+    mark_sums = np.zeros(particles)
     for count in range(int(most + 4 * np.sqrt(most))):
         nodes = rng.choice(prior.size, particles, p=proposal)
-        cumulative = ratios(
-            q[nodes] - np.sum(sums * templates[nodes], axis=1), information[nodes]
-        ).cumsum(axis=1)
+        residual_q = q[nodes] - np.sum(sums * templates[nodes], axis=1)
+        cumulative = ratios(residual_q, information[nodes]).cumsum(axis=1)
         gains = cumulative[:, -1] / amplitudes.size * prior[nodes] / proposal[nodes]
         if count:
             gains *= (count + 1) / count * mark_sums / (mark_sums + marks[nodes])
@@ -66,6 +68,7 @@ def bubble_population(sky, size_range_deg, most, *, particles=6000):
         kept = np.searchsorted(
             gains.cumsum() / gains.sum(), (np.arange(particles) + 0.5) / particles
         )
-        sums, mark_sums = sums[kept], (mark_sums + marks[nodes])[kept]
+        sums = sums[kept]
+        mark_sums = (mark_sums + marks[nodes])[kept]
     numbers = np.linspace(0, most, 401)
     return summarise(numbers, poisson.pmf(np.arange(len(evidences)), numbers[:, None]) @ evidences)

@@ -7,18 +7,19 @@ from scipy.special import logsumexp
 
 from pycore.errors import ConvergenceError
 from pycore.sky.geometry import from_galactic, separation, to_galactic
+from pycore.sky.noise import WhiteNoise
 from pycore.sky.simulate import draw_sky
 from pycore.sky.solver.inverse_covariance import InverseCovariance
-from pycore.sources import Limits, SearchSettings, Source, bubble, pipeline, plant, search, texture
+from pycore.sources import Limits, SearchSettings, Source, bubble, plant, search, texture, verdict
 from pycore.sources.detection.features import local_maxima
 from pycore.sources.detection.subtraction import allow_for_spread, mean_map
-from pycore.sources.detection.thresholds import recalibrate
-from pycore.sources.evidence.candidate import FilteredSky, evaluate
-from pycore.sources.grid.evidence_grid import measure_shares
+from pycore.sources.detection.threshold_rule import recalibrate
+from pycore.sources.evidence.candidate import EvidenceTask, evaluate
 from pycore.sources.grid.filters import filter_bank
+from pycore.sources.grid.shares import measure_shares
 from pycore.sources.model.limits import SearchRegion
 from pycore.sources.model.templates import source_map
-from pycore.sources.resolutions import Resolutions
+from pycore.sources.resolutions import FilteredSky, Resolutions
 from pycore.sources.results import Draws
 from pycore.sources.settings import ThresholdSettings
 from tests import reference
@@ -37,16 +38,19 @@ def inverse(masked_sky):
 
 
 def make_bank(inverse):
-    return filter_bank(
-        inverse.instrument,
-        THREE_FILTERS,
-        *measure_shares(inverse, [THREE_FILTERS], skies=96, seed=0),
-    )
+    (shares,) = measure_shares(inverse, [THREE_FILTERS], skies=96, seed=0)
+    return filter_bank(inverse.instrument, THREE_FILTERS, shares)
 
 
 @pytest.fixture(scope="module")
 def bank(inverse):
     return make_bank(inverse)
+
+
+def measure_bubble(sky, limits, *, room_deg=None, filtered=None):
+    filtered = filtered or FilteredSky.of(sky.observation, sky.inverse)
+    task = EvidenceTask(bubble(), SearchRegion(limits, room_deg), filtered)
+    return evaluate(sky, task, QUICK, rng=None)
 
 
 def favoured(result):
@@ -61,22 +65,18 @@ def distance_deg(first, second):
 
 @pytest.mark.parametrize("even_noise", [False, True])
 def test_significance_has_unit_variance_beside_the_mask(masked_sky, even_noise):
-    sky = (
-        replace(masked_sky, noise_variance=np.where(masked_sky.mask, 25.0, np.inf))
-        if even_noise
-        else masked_sky
-    )
+    sky = masked_sky
+    if even_noise:
+        sky = replace(sky, noise=WhiteNoise(np.where(sky.mask, 25.0, np.inf)))
     bank = make_bank(InverseCovariance(sky))
-    centres, precision = (
-        np.array(healpy.pix2vec(bank.nside, np.arange(0, 12 * bank.nside**2, 11))).T,
-        reference.precision(sky),
-    )
+    centres = np.array(healpy.pix2vec(bank.nside, np.arange(0, 12 * bank.nside**2, 11))).T
+    cosines = centres @ reference.directions(sky).T
+    precision = reference.precision(sky)
     for window, variance in zip(bank.windows, bank.variance[:, ::11], strict=True):
-        templates = reference.series(
-            window * sky.transfer[: window.size], centres @ reference.directions(sky).T
-        )
+        templates = reference.series(window * sky.transfer[: window.size], cosines)
         exact = np.sum(templates @ precision * templates, axis=1)
-        beside, clear = (exact > 0.25) & (exact < 0.97), exact > 0.98
+        beside = (exact > 0.25) & (exact < 0.97)
+        clear = exact > 0.98
         assert beside.sum() > 40
         assert np.mean((exact / variance)[beside]) == pytest.approx(1, abs=0.05)
         assert np.std((exact / variance)[beside]) < 0.12
@@ -90,7 +90,8 @@ def test_recalibrated_thresholds_give_the_false_alarms_asked_for(inverse, bank):
     (thresholds,) = recalibrate(
         inverse, [bank], ThresholdSettings(skies=150), min_share=0.05, seed=0
     )
-    rng, counts = np.random.default_rng(5), []
+    rng = np.random.default_rng(5)
+    counts = []
     for _ in range(150):
         maps = bank.significance(inverse.filter(draw_sky(inverse.instrument, rng)[0]))
         counts.append(
@@ -116,9 +117,8 @@ def test_each_planted_source_counts_once(sources, monkeypatch):
     def give_up(*arguments):
         raise ConvergenceError("the chain was cut short")
 
-    monkeypatch.setattr(
-        pipeline, "take_census", give_up
-    )  # which must cost the search its verdict, and nothing else
+    # That must cost the search its verdict, and nothing else.
+    monkeypatch.setattr(verdict, "take_census", give_up)
     model = sources[0].model
     result = search(plant(make_sky(32), sources), [model], settings=ROUGH)[model.name]
     assert result.population.no_verdict_reason.endswith("since the chain was cut short.")
@@ -132,42 +132,27 @@ def test_each_planted_source_counts_once(sources, monkeypatch):
 
 def test_limits_grow_until_they_hold_the_peak(masked_sky):
     sky = Resolutions(plant(masked_sky, [Source(bubble(), 100, 40, 30, 1e-4)]))
-    filtered, tight = FilteredSky.of(sky.inverse), Limits(100, 44, 2, 31, 34)
-    fixed, grown, wide = (
-        evaluate(sky, filtered, bubble(), proposal, QUICK, None).ln_evidence_ratio
-        for proposal in (
-            SearchRegion(tight),
-            SearchRegion(tight, 90),
-            SearchRegion(Limits(100, 40, 25, 15, 60)),
-        )
-    )
+    tight = Limits(100, 44, 2, 31, 34)
+    fixed = measure_bubble(sky, tight).ln_evidence_ratio
+    grown = measure_bubble(sky, tight, room_deg=90).ln_evidence_ratio
+    wide = measure_bubble(sky, Limits(100, 40, 25, 15, 60)).ln_evidence_ratio
     assert fixed < wide - 1
     assert grown == pytest.approx(wide, abs=0.1)
 
 
 def test_neighbour_is_averaged_over_the_subtracted_posterior():
     model = bubble()
-    sky = Resolutions(
-        plant(
-            make_sky(masked=False), [Source(model, 0, 0, 25, 8e-5), Source(model, 35, 0, 25, 5e-5)]
-        )
-    )
-    filtered = FilteredSky.of(sky.inverse)
+    pair = [Source(model, 0, 0, 25, 8e-5), Source(model, 35, 0, 25, 5e-5)]
+    sky = Resolutions(plant(make_sky(masked=False), pair))
+    filtered = FilteredSky.of(sky.observation, sky.inverse)
 
-    def neighbour(pixels):
-        return evaluate(
-            sky,
-            filtered.less(pixels, sky.inverse),
-            model,
-            SearchRegion(Limits(35, 0, 6, 20, 30)),
-            QUICK,
-            None,
-        )
+    def neighbour(subtracted):
+        residual = filtered.less(subtracted, sky.inverse)
+        return measure_bubble(sky, Limits(35, 0, 6, 20, 30), filtered=residual)
 
-    strong = evaluate(sky, filtered, model, SearchRegion(Limits(0, 0, 9, 17, 35)), QUICK, None)
-    ours = allow_for_spread(
-        sky, model, neighbour(mean_map(sky.observation, model, [strong])), [strong]
-    )
+    strong = measure_bubble(sky, Limits(0, 0, 9, 17, 35))
+    given_the_mean = neighbour(mean_map(sky.observation, model, [strong]))
+    ours = allow_for_spread(sky, model, given_the_mean, [strong])
     draws = [
         Source(model, *to_galactic(where), size, *amplitudes)
         for where, size, amplitudes in zip(*strong.draws, strict=True)
@@ -179,10 +164,9 @@ def test_neighbour_is_averaged_over_the_subtracted_posterior():
 
 
 def test_spread_ignores_an_overlap_that_the_mask_hides(masked_sky, masked_precision):
-    model, sky = bubble(), Resolutions(masked_sky)
-    found = evaluate(
-        sky, FilteredSky.of(sky.inverse), model, SearchRegion(Limits(0, 60, 6, 20, 30)), QUICK, None
-    )
+    model = bubble()
+    sky = Resolutions(masked_sky)
+    found = measure_bubble(sky, Limits(0, 60, 6, 20, 30))
 
     def hidden(amplitudes):
         draws = Draws(
@@ -201,7 +185,8 @@ def test_spread_ignores_an_overlap_that_the_mask_hides(masked_sky, masked_precis
 
 
 def test_second_frequency_drops_what_it_does_not_show(masked_sky):
-    real, foreground = Source(bubble(), 60, 50, 25, 1.2e-4), Source(bubble(), 240, -50, 25, 1.2e-4)
+    real = Source(bubble(), 60, 50, 25, 1.2e-4)
+    foreground = Source(bubble(), 240, -50, 25, 1.2e-4)
     result = search(
         plant(masked_sky, [real, foreground]),
         [bubble()],
@@ -209,6 +194,5 @@ def test_second_frequency_drops_what_it_does_not_show(masked_sky):
         confirm_with=plant(masked_sky, [real]),
     )["bubble"]
     assert [distance_deg(each, real) < 8 for each in favoured(result)] == [True]
-    assert [each.reason for each in result.dropped if distance_deg(each, foreground) < 8] == [
-        "unconfirmed"
-    ]
+    reasons = [each.reason for each in result.dropped if distance_deg(each, foreground) < 8]
+    assert reasons == ["unconfirmed"]

@@ -61,10 +61,8 @@ def test_null_bubbles_at_the_pole_under_the_mask_and_large(masked_sky, masked_pr
 
 
 def test_bubble_with_an_edge(masked_sky, masked_precision):
-    sky, limits = (
-        plant(masked_sky, [Source(bubble(edge=True), 100, 25, 24, 6e-5, 2e-5)]),
-        Limits(100, 25, 6, 19, 29),
-    )
+    sky = plant(masked_sky, [Source(bubble(edge=True), 100, 25, 24, 6e-5, 2e-5)])
+    limits = Limits(100, 25, 6, 19, 29)
     assert_agrees(
         measure(sky, bubble(edge=True), limits),
         reference.ln_bubble_evidence(sky, masked_precision, limits, edge=True),
@@ -89,10 +87,8 @@ def test_no_filter_never_beats_the_matched_one(model):
 
 
 def test_texture_and_its_amplitude_curve(masked_sky, masked_precision):
-    sky, limits = (
-        plant(masked_sky, [Source(texture(), 250, -20, 12, -8e-5)]),
-        Limits(250, -20, 10, 6, 25),
-    )
+    sky = plant(masked_sky, [Source(texture(), 250, -20, 12, -8e-5)])
+    limits = Limits(250, -20, 10, 6, 25)
     expected, at_amplitude = reference.ln_texture_evidence(sky, masked_precision, limits)
     found = measure(sky, texture(), limits)
     assert_agrees(found, expected)
@@ -110,7 +106,8 @@ def test_very_sharp_peak_in_wide_limits():
     sizes, weights, q, information = reference.statistics(
         sky, reference.precision(sky), [reference.bubble_profile], narrow, nodes=(30, 20, 16)
     )
-    q, information = q[..., 0], information[..., 0, 0]
+    q = q[..., 0]
+    information = information[..., 0, 0]
     density = (
         np.sin(np.radians(sizes))[:, None]
         * np.radians(1)
@@ -160,12 +157,8 @@ def test_results_are_galactic_in_any_frame():
     source = Source(bubble(), 100, 18, 24, 2e-4)
     sky = make_sky(masked=False, frame="equatorial")
     hottest = healpy.pix2ang(16, source_map(sky, [source]).argmax(), lonlat=True)
-    assert (
-        healpy.rotator.angdist(
-            healpy.Rotator(coord="CG")(hottest, lonlat=True), (100, 18), lonlat=True
-        )
-        < 0.06
-    )
+    galactic = healpy.Rotator(coord="CG")(hottest, lonlat=True)
+    assert healpy.rotator.angdist(galactic, (100, 18), lonlat=True) < 0.06
     found = measure(plant(sky, [source]), bubble(), AT_THE_EDGE)
     assert (found.lon_deg, found.lat_deg) == pytest.approx((100, 18), abs=4)
     assert found.ln_evidence_ratio > 10
@@ -190,10 +183,8 @@ def test_unusable_lists_are_refused(masked_sky, candidates, message):
     "model", [bubble(), bubble(edge=True), texture()], ids=["bubble", "edge", "texture"]
 )
 def test_multinest_agrees_with_quadrature(planted, model):
-    exact, sampled = (
-        measure(planted, model, AT_THE_EDGE, integrator=each)
-        for each in ("quadrature", "multinest")
-    )
+    exact = measure(planted, model, AT_THE_EDGE, integrator="quadrature")
+    sampled = measure(planted, model, AT_THE_EDGE, integrator="multinest")
     assert sampled.ln_evidence_ratio_error < 0.2
     assert sampled.ln_evidence_ratio == pytest.approx(
         exact.ln_evidence_ratio, abs=3 * sampled.ln_evidence_ratio_error

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 
 from pycore.sky import harmonics
-from pycore.sky.geometry import from_galactic
+from pycore.sky.geometry import disc_pixels, from_galactic
 from pycore.sky.radial_table import radial_table
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.spectrum import builtin_spectrum
-from pycore.sources.evidence.patch import Patch, covariance_bytes, disc_pixels
-from pycore.sources.paper import paper_method
+from pycore.sources.evidence.patch import Patch, covariance_bytes
+from pycore.sources.paper import degraded_patch
 from pycore_kernels import patch as kernels
 from tests import reference
 from tests.skies import make_sky
@@ -21,19 +21,17 @@ def test_covariance_kernel_equals_legendre_sums_from_pole_to_antipode():
     )
     points = np.vstack([points, -points[-20:]])
     points /= np.linalg.norm(points, axis=1, keepdims=True)
-    signal, noise = builtin_spectrum("wmap7")[:500], 0.02 * healpy.gauss_beam(0.03, 300) ** 2
-    scale, diagonal, matrix = (
-        rng.random(len(points)),
-        rng.random(len(points)),
-        np.zeros((len(points),) * 2),
-    )
+    signal = builtin_spectrum("wmap7")[:500]
+    noise = 0.02 * healpy.gauss_beam(0.03, 300) ** 2
+    scale = rng.random(len(points))
+    diagonal = rng.random(len(points))
+    matrix = np.zeros((len(points), len(points)))
     kernels.fill_covariance(
         radial_table(signal), radial_table(noise), scale, diagonal, points.T.copy(), matrix, 2
     )
     cosines = points @ points.T
-    expected = reference.series(signal, cosines) + np.outer(scale, scale) * reference.series(
-        noise, cosines
-    )
+    scaled_noise = np.outer(scale, scale) * reference.series(noise, cosines)
+    expected = reference.series(signal, cosines) + scaled_noise
     np.testing.assert_allclose(matrix, np.tril(expected + np.diag(diagonal)), atol=2e-4, rtol=0)
 
 
@@ -68,14 +66,15 @@ def test_patch_stays_positive_definite_at_very_low_noise():
 
 
 def test_smoothing_scales_are_those_of_table_2():
-    widths = [paper_method.smoothing_fwhm_arcmin(nside) for nside in (256, 128, 64)]
+    widths = [degraded_patch.smoothing_fwhm_arcmin(nside) for nside in (256, 128, 64)]
     np.testing.assert_allclose(widths, [33.9, 67.7, 135.2], atol=0.05)
 
 
 @pytest.mark.parametrize("budget", [1e6, 3e7, 1e9])
 def test_memory_rule_takes_the_finest_resolution_that_fits(budget):
-    sky, centre = make_sky(128, masked=False), from_galactic(10, 50)
-    nside, pixels = paper_method.choose_pixels(sky, centre, 30, budget)
+    sky = make_sky(128, masked=False)
+    centre = from_galactic(10, 50)
+    nside, pixels = degraded_patch.choose_pixels(sky, centre, 30, budget)
     assert (
         covariance_bytes(pixels.size)
         <= budget
@@ -85,10 +84,11 @@ def test_memory_rule_takes_the_finest_resolution_that_fits(budget):
 
 def test_degraded_patch_with_correlated_noise_is_whitened():
     sky = make_sky(128, fwhm_arcmin=30, rms=250)
-    inverse, rng = InverseCovariance(sky), np.random.default_rng(0)
-    nside, pixels = paper_method.choose_pixels(sky, from_galactic(90, 60), 40, 3e7)
-    made = paper_method.make_patch(sky, inverse.filter(sky.data, accuracy=1), nside, pixels)
-    data = made.data + rng.normal(0, np.sqrt(paper_method.REGULARISING_VARIANCE), pixels.size)
+    inverse = InverseCovariance(sky)
+    rng = np.random.default_rng(0)
+    nside, pixels = degraded_patch.choose_pixels(sky, from_galactic(90, 60), 40, 3e7)
+    made = degraded_patch.make_patch(sky, inverse.filter(sky.data, accuracy=1), nside, pixels)
+    data = made.data + rng.normal(0, np.sqrt(degraded_patch.REGULARISING_VARIANCE), pixels.size)
     assert nside == 32
     assert np.mean(made.patch.whiten(data[None]) ** 2) == pytest.approx(
         1, abs=4 * np.sqrt(2 / pixels.size)
@@ -96,7 +96,7 @@ def test_degraded_patch_with_correlated_noise_is_whitened():
 
 
 def test_mask_is_filled_with_the_conditional_mean(masked_sky, masked_precision):
-    filled = paper_method.fill_mask(
+    filled = degraded_patch.fill_mask(
         masked_sky, InverseCovariance(masked_sky).filter(masked_sky.data, accuracy=1e-6)
     )
     hidden = np.array(healpy.pix2vec(16, np.flatnonzero(~masked_sky.mask))).T

@@ -14,7 +14,7 @@ from tests import reference
 
 
 @pytest.mark.parametrize("size", [2.0, 17.0, 50.0])
-def test_windows_equal_the_papers_equations(size):
+def test_windows_equal_the_published_equations(size):
     ours = [
         *template_windows(bubble(edge=True), [size], 300)[0],
         template_windows(texture(), [size], 300)[0, 0],
@@ -26,7 +26,7 @@ def test_windows_equal_the_papers_equations(size):
         )
 
 
-def test_size_priors_are_normalised_as_in_the_paper():
+def test_size_priors_are_normalised_as_published():
     assert np.exp(bubble().ln_size_density(np.array(30.0))) == pytest.approx(
         np.radians(0.5) / np.cos(np.radians(2))
     )
@@ -37,7 +37,8 @@ def test_size_priors_are_normalised_as_in_the_paper():
 
 @given(significance=st.floats(-40, 40), ln_root=st.floats(-12, 4), shared=st.booleans())
 def test_amplitude_integral_equals_brute_force(significance, ln_root, shared):
-    model, root = texture() if shared else bubble(), 1e4 * np.exp(ln_root)
+    model = texture() if shared else bubble()
+    root = 1e4 * np.exp(ln_root)
     magnitudes, weights = reference.gauss(*model.amplitude_range, 600)
     exponents = [
         sign * magnitudes * significance * root - (magnitudes * root) ** 2 / 2 for sign in (-1, 1)

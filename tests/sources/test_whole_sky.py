@@ -11,7 +11,7 @@ from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sources import SearchSettings, Source, bubble, plant, search, texture
 from pycore.sources.grid.evidence_grid import build_grids
 from pycore.sources.grid.ratio_table import RatioTable
-from pycore.sources.model.amplitude import share_below
+from pycore.sources.model.amplitude import probability_below
 from tests import reference
 from tests.skies import make_sky
 
@@ -27,31 +27,31 @@ def sky():
 
 def amplitude_rule(model, count=60):
     amplitudes, weights = reference.gauss(*model.amplitude_range, count)
-    return np.outer(model.signs, amplitudes).ravel(), np.tile(
-        weights / weights.sum(), len(model.signs)
-    ) / len(model.signs)
+    signed_weights = np.tile(weights / weights.sum(), len(model.signs)) / len(model.signs)
+    return np.outer(model.signs, amplitudes).ravel(), signed_weights
 
 
 def dense_one_source(sky, model, profile):
     """Over Gauss nodes in ln size, and the pixels of Nside 16."""
     ln_sizes, weights = reference.gauss(*np.log(model.size_range_deg), 14)
-    sizes, (amplitudes, amplitude_weights) = np.exp(ln_sizes), amplitude_rule(model)
+    sizes = np.exp(ln_sizes)
+    amplitudes, amplitude_weights = amplitude_rule(model)
     weights = weights * sizes * model.size_prior(sizes)
     windows = np.array([reference.window(profile, size, sky.lmax, steps=600) for size in sizes])
     windows *= sky.transfer * (2 * np.arange(sky.lmax + 1) + 1) / (4 * np.pi)
     cosines = np.array(healpy.pix2vec(16, np.arange(12 * 16**2))).T @ reference.directions(sky).T
-    nodes, inverse, terms = np.linspace(0, np.pi, 4000), reference.precision(sky), []
+    nodes = np.linspace(0, np.pi, 4000)
     places = np.rint(np.arccos(np.clip(cosines, -1, 1)) / nodes[1]).astype(int)
+
+    inverse = reference.precision(sky)
+    terms = []
     for window in windows:
         templates = legendre.legval(np.cos(nodes), window)[places]
         weighted = templates @ inverse
-        q, information = weighted @ sky.data[sky.mask], np.sum(weighted * templates, axis=1)
-        terms.append(
-            logsumexp(
-                np.outer(q, amplitudes) - np.outer(information, amplitudes**2) / 2,
-                b=amplitude_weights / q.size,
-            )
-        )
+        q = weighted @ sky.data[sky.mask]
+        information = np.sum(weighted * templates, axis=1)
+        ln_ratios = np.outer(q, amplitudes) - np.outer(information, amplitudes**2) / 2
+        terms.append(logsumexp(ln_ratios, b=amplitude_weights / q.size))
     return logsumexp(terms, b=weights / weights.sum())
 
 
@@ -86,22 +86,19 @@ def test_side_lobes_of_a_source_far_beyond_the_prior_do_not_count(masked_sky):
         [Source(LARGE_BUBBLE, 0, 45, 25, 5e-4), Source(LARGE_BUBBLE, 200, -50, 30, -1e-4)],
     )
     found = search(planted, [LARGE_BUBBLE], settings=ROUGH)["bubble"]
-    assert [np.sign(each.amplitude) for each in found.candidates if each.ln_evidence_ratio > 0] == [
-        1,
-        -1,
-    ]
+    signs = [np.sign(each.amplitude) for each in found.candidates if each.ln_evidence_ratio > 0]
+    assert signs == [1, -1]
     assert found.one_source.ln_bayes_factor == pytest.approx(
         found.candidates[0].ln_evidence_ratio + np.log(masked_sky.f_sky), abs=0.01
     )
 
 
 @pytest.mark.parametrize("model", [bubble(), texture(), replace(texture(), signs=(-1,))])
-def test_ratios_and_amplitude_shares_match_quadrature(model):
-    rng, (amplitudes, weights) = np.random.default_rng(0), amplitude_rule(model, 2000)
-    significance, roots = (
-        np.append(rng.uniform(-5, 5, 200), [-11, 9]),
-        np.exp(rng.uniform(np.log(1e3), np.log(1e5), 202)),
-    )
+def test_ratios_and_amplitude_probabilities_match_quadrature(model):
+    rng = np.random.default_rng(0)
+    amplitudes, weights = amplitude_rule(model, 2000)
+    significance = np.append(rng.uniform(-5, 5, 200), [-11, 9])
+    roots = np.exp(rng.uniform(np.log(1e3), np.log(1e5), 202))
     terms = weights * np.exp(
         np.outer(significance * roots, amplitudes) - np.outer(roots, amplitudes) ** 2 / 2
     )
@@ -113,10 +110,12 @@ def test_ratios_and_amplitude_shares_match_quadrature(model):
     for cut in -6e-5, 1e-5, 4e-5:
         below = terms[:, amplitudes < cut].sum(axis=1) / terms.sum(axis=1)
         np.testing.assert_allclose(
-            share_below(model, significance * roots, roots**2, cut), below, atol=0.005
+            probability_below(model, significance * roots, roots**2, cut), below, atol=0.005
         )
 
 
 def test_an_edge_is_refused(sky):
     with pytest.raises(InputError, match="cannot take the bubble's edge"):
         search(sky, [bubble(edge=True)], settings=SETTINGS)
+    with pytest.raises(InputError, match="cannot take the bubble's edge"):
+        build_grids(sky.workspace.inverse, [bubble(edge=True)], skies=16, seed=0)

@@ -1,28 +1,41 @@
-"""One model's blind search. Strong sources are measured first and subtracted, so that each counts once."""
+"""The blind search. Strong sources are measured first and subtracted, so that each counts once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-import numpy as np
-
-from pycore.sky.geometry import from_galactic, separation
+from pycore.errors import ConvergenceError
+from pycore.runtime import ranks
 from pycore.sky.solver.inverse_covariance import InverseCovariance
-from pycore.sources.detection.features import (
-    SAME_FEATURE_CORRELATION,
-    Detector,
-    Feature,
-    room_deg,
-    strong_and_apart,
-)
+from pycore.sources.detection.confirmation import SecondMap
+from pycore.sources.detection.detector import Detector
+from pycore.sources.detection.features import Feature, room_deg, strong_and_apart
+from pycore.sources.detection.merging import best_first, distinct, merge_overlaps, repeats
 from pycore.sources.detection.subtraction import allow_for_spread, mean_map
-from pycore.sources.evidence.candidate import FilteredSky
+from pycore.sources.evidence.candidate import EvidenceTask
+from pycore.sources.evidence.measurer import Measurer
 from pycore.sources.model.limits import Limits, SearchRegion
-from pycore.sources.resolutions import Resolutions
+from pycore.sources.resolutions import FilteredSky, Resolutions
 from pycore.sources.results import Candidate, Dropped, Reason
+
+MAX_ROUNDS = 20
+
+
+class Found(NamedTuple):
+    """What one model's search found."""
+
+    candidates: tuple[Candidate, ...]
+    """Best first."""
+    dropped: tuple[Dropped, ...]
+    unsubtracted: Sequence[Candidate]
+    """Those that were measured before anything was subtracted, as they were measured."""
 
 
 class BlindSearch:
-    """Call `next_strong` and `subtract` in turn until nothing is strong, then `remaining` and `finish`."""
+    """One model's search, which `find_candidates` takes through its steps.
+
+    `coarse` is `fine` itself if the map has only one resolution.
+    """
 
     def __init__(
         self,
@@ -30,148 +43,124 @@ class BlindSearch:
         detector: Detector,
         fine: FilteredSky,
         coarse: FilteredSky,
-        *,
-        confirm: Callable[[Limits, float], bool],
+        second_map: SecondMap | None,
     ) -> None:
-        self.model, self.residual = detector.filters.model, fine
-        self._sky, self._detector, self._coarse, self._confirm = sky, detector, coarse, confirm
+        self._sky = sky
+        self._detector = detector
+        self._filters = detector.rule.filters
+        self._model = self._filters.model
+        self._fine = fine
+        self._coarse = coarse
+        self._second_map = second_map
         self._subtracted: list[Candidate] = []
+        self._first_measured: Sequence[Candidate] = ()
         self._detect()
 
-    def next_strong(self) -> list[SearchRegion]:
-        return [self._proposals[feature] for feature in strong_and_apart(list(self._proposals))]
+    def strong_tasks(self) -> list[EvidenceTask]:
+        """The strong features that can be measured now."""
+        return self._tasks(strong_and_apart(list(self._regions)))
 
     def subtract(self, measured: Sequence[Candidate]) -> None:
-        sources: list[Candidate] = []
-        for candidate in _best_first(self._given_subtracted(measured)):
-            if not any(
-                self._alike(source, candidate) for source in sources
-            ):  # never subtract one source twice
-                sources.append(candidate)
+        """Take the measured strong features out of the sky, and detect again."""
+        if not measured:
+            return
+        self._first_measured = self._first_measured or measured
+        sources, _ = distinct(self._filters, best_first(self._given_subtracted(measured)))
         self._subtracted += sources
 
-        def less(sky: FilteredSky, inverse: InverseCovariance) -> FilteredSky:
-            return sky.less(mean_map(sky.observation, self.model, sources), inverse)
+        def residual(sky: FilteredSky, inverse: InverseCovariance) -> FilteredSky:
+            return sky.less(mean_map(sky.observation, self._model, sources), inverse)
 
-        fine = less(self.residual, self._sky.inverse)
-        self._coarse = (
-            fine if self._coarse is self.residual else less(self._coarse, self._sky.coarse_inverse)
-        )
-        self.residual = fine
+        fine = residual(self._fine, self._sky.inverse)
+        if self._coarse is self._fine:
+            self._coarse = fine
+        else:
+            self._coarse = residual(self._coarse, self._sky.coarse_inverse)
+        self._fine = fine
         self._detect()
 
-    def remaining(self) -> list[SearchRegion]:
+    def remaining_tasks(self) -> list[EvidenceTask]:
+        """The features that are left once none is strong, if they are confirmed."""
         confirmed = []
-        for feature, region in self._proposals.items():
-            if self._confirm(region.limits, feature.peak.significance):
-                confirmed.append(region)
+        for feature, region in self._regions.items():
+            if self._is_confirmed(region.limits, feature.peak.significance):
+                confirmed.append(feature)
             else:
                 self._dropped.append(feature.dropped("unconfirmed"))
-        return confirmed
+        return self._tasks(confirmed)
 
-    def finish(self, measured: Sequence[Candidate]) -> tuple[list[Candidate], list[Dropped]]:
-        """The candidates that count, best first, and the rest."""
-        strong: list[Candidate] = []
-        for candidate in self._subtracted:
-            if any(self._alike(source, candidate) for source in strong):
-                self._drop(candidate, "duplicate")
+    def finish(self, measured: Sequence[Candidate]) -> Found:
+        """Join the measured remaining features to the strong ones."""
+        strong, strong_duplicates = distinct(self._filters, self._subtracted)
+        weak, duplicates = merge_overlaps(self._filters, self._given_subtracted(measured), strong)
+        for candidate in *strong_duplicates, *duplicates:
+            self._drop(candidate, "duplicate")
+
+        confirmed = []
+        for candidate in strong:
+            if self._is_confirmed(candidate.limits, candidate.significance):
+                confirmed.append(candidate)
             else:
-                strong.append(candidate)
-
-        weak: list[Candidate] = []
-        for candidate in _best_first(self._given_subtracted(measured)):
-            # The overlap of two candidates' limits counts for the better one alone.
-            taken = [_share_within(candidate, [better]) for better in weak]
-            twins = [
-                i
-                for i, better in enumerate(weak)
-                if taken[i] > 0.5 or self._alike(better, candidate)
-            ]
-            share = 1 - _share_within(candidate, weak)
-            if any(self._alike(source, candidate) for source in strong) or share == 0:
-                self._drop(candidate, "duplicate")
-                continue
-            rest = replace(
-                candidate, ln_evidence_ratio=candidate.ln_evidence_ratio + float(np.log(share))
-            )
-            if twins:
-                weak[twins[0]] = _merged(weak[twins[0]], rest)
-            else:
-                weak.append(rest)
-
-        for candidate in list(strong):
-            if not self._confirm(candidate.limits, candidate.significance):
-                strong.remove(candidate)
                 self._drop(candidate, "unconfirmed")
-        return _best_first([*strong, *weak]), self._dropped
 
-    def _given_subtracted(self, measured: Sequence[Candidate]) -> list[Candidate]:
-        return [
-            allow_for_spread(self._sky, self.model, each, self._subtracted) for each in measured
-        ]
-
-    def _drop(self, found: Candidate, reason: Reason) -> None:
-        self._dropped.append(
-            Dropped(found.lon_deg, found.lat_deg, found.size_deg, found.significance, reason)
+        return Found(
+            candidates=tuple(best_first([*confirmed, *weak])),
+            dropped=tuple(self._dropped),
+            unsubtracted=self._first_measured or measured,
         )
-
-    def _alike(self, first: Candidate, second: Candidate | Dropped) -> bool:
-        """Whether two templates are so alike that they can only show one feature."""
-        angle = separation(*(from_galactic(each.lon_deg, each.lat_deg) for each in (first, second)))
-        filters = self._detector.filters
-        one, other = (
-            int(np.argmin(np.abs(np.log(filters.sizes_deg / each.size_deg))))
-            for each in (first, second)
-        )
-        return bool(filters.correlation(one, other, angle) > SAME_FEATURE_CORRELATION)
 
     def _detect(self) -> None:
-        self._proposals: dict[Feature, SearchRegion] = {}
+        self._regions: dict[Feature, SearchRegion] = {}
         self._dropped: list[Dropped] = []
         features = self._detector.detect(self._coarse.alm)
         for feature, limits in features.items():
-            if feature.peak.unmasked_share < self._detector.min_share:
+            as_duplicate = feature.dropped("duplicate")
+            if self._detector.is_masked(feature.peak):
                 self._dropped.append(feature.dropped("masked"))
-            elif any(
-                self._alike(source, feature.dropped("duplicate")) for source in self._subtracted
-            ):
-                self._dropped.append(feature.dropped("duplicate"))
+            elif repeats(self._filters, as_duplicate, self._subtracted):
+                self._dropped.append(as_duplicate)
             elif limits is None:
                 self._dropped.append(feature.dropped("outside the prior"))
             else:
                 room = room_deg(feature, limits, list(features))
-                self._proposals[feature] = SearchRegion(
-                    replace(limits, radius_deg=min(limits.radius_deg, room)), room
-                )
+                within_room = replace(limits, radius_deg=min(limits.radius_deg, room))
+                self._regions[feature] = SearchRegion(within_room, room)
+
+    def _tasks(self, features: Sequence[Feature]) -> list[EvidenceTask]:
+        # Rounding must not give the ranks different lists.
+        regions = ranks.from_root([self._regions[feature] for feature in features])
+        return [EvidenceTask(self._model, region, self._fine) for region in regions]
+
+    def _given_subtracted(self, measured: Sequence[Candidate]) -> list[Candidate]:
+        return [
+            allow_for_spread(self._sky, self._model, each, self._subtracted) for each in measured
+        ]
+
+    def _is_confirmed(self, limits: Limits, significance: float) -> bool:
+        return self._second_map is None or self._second_map.confirms(limits, significance)
+
+    def _drop(self, found: Candidate, reason: Reason) -> None:
+        record = Dropped(found.lon_deg, found.lat_deg, found.size_deg, found.significance, reason)
+        self._dropped.append(record)
 
 
-def _best_first(candidates: Sequence[Candidate]) -> list[Candidate]:
-    return sorted(candidates, key=lambda each: -each.ln_evidence_ratio)
+def find_candidates(searches: Sequence[BlindSearch], measurer: Measurer) -> list[Found]:
+    """Run the searches side by side, so that the ranks share all their candidates.
 
+    Every MPI rank calls it.
+    """
+    for _ in range(MAX_ROUNDS):
+        tasks = [search.strong_tasks() for search in searches]
+        strong = measurer.measure(tasks, label="Strong candidates")
+        if not any(strong):
+            break
+        for search, measured in zip(searches, strong, strict=True):
+            search.subtract(measured)
+    else:
+        raise ConvergenceError(
+            f"strong features remain after {MAX_ROUNDS} rounds of subtraction, so the map is far "
+            "from the model: check the beam, the noise and the mask"
+        )
 
-def _share_within(candidate: Candidate, others: Sequence[Candidate]) -> float:
-    """The share of a candidate's posterior that lies within the others' limits."""
-    inside = np.zeros(candidate.draws.sizes_deg.size, bool)
-    for other in others:
-        for limits in other.limits, *other.merged_limits:
-            inside |= limits.contains(candidate.draws.directions, candidate.draws.sizes_deg)
-    return float(inside.mean())
-
-
-def _merged(better: Candidate, rest: Candidate) -> Candidate:
-    total = float(np.logaddexp(better.ln_evidence_ratio, rest.ln_evidence_ratio))
-    first, second = better.ln_evidence_ratio - total, rest.ln_evidence_ratio - total
-    curve = None
-    if better.ln_magnitude_ratio is not None and rest.ln_magnitude_ratio is not None:
-        curve = np.logaddexp(first + better.ln_magnitude_ratio, second + rest.ln_magnitude_ratio)
-    error = (
-        np.exp(first) * better.ln_evidence_ratio_error
-        + np.exp(second) * rest.ln_evidence_ratio_error
-    )
-    return replace(
-        better,
-        ln_evidence_ratio=total,
-        ln_evidence_ratio_error=float(error),
-        ln_magnitude_ratio=curve,
-        merged_limits=(*better.merged_limits, rest.limits),
-    )
+    weak = measurer.measure([search.remaining_tasks() for search in searches], label="Candidates")
+    return [search.finish(measured) for search, measured in zip(searches, weak, strict=True)]

@@ -1,18 +1,16 @@
-"""From significance maps to candidates: peaks, and the rules that merge and drop them."""
+"""Peaks of the significance maps, and the features that they make together."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import healpy
 import numpy as np
 
-from pycore.arrays import Complex, Indices, Real
+from pycore.arrays import Indices, Real
 from pycore.errors import InputError
 from pycore.sky.geometry import pixel_directions, separation, to_galactic
-from pycore.sources.grid.filters import FilterBank, Filters
-from pycore.sources.model.limits import Limits, widest_radius_deg
-from pycore.sources.model.models import SourceModel
+from pycore.sources.grid.filters import Filters
+from pycore.sources.model.limits import Limits
 from pycore.sources.results import Dropped, Reason
 
 # A feature this significant is measured first, and subtracted before the rest are judged.
@@ -23,195 +21,168 @@ NOTABLE_LIFT = 0.5
 # Below this share of F the simulated variance is too rough to call anything a peak.
 SMALLEST_PEAK_SHARE = 0.05
 MAX_FEATURES = 500
+# With the dipole marginalised, a near-hemisphere has a twin at its antipode. The sky between the
+# two is no part of the feature.
+FURTHEST_MEMBER_DEG = 90
+# Limits keep clear of features whose size is within this factor of theirs.
+LIKE_SIZE_RATIO = 1.5
+SMALLEST_ROOM_DEG = 1.0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Peak:
+    """A local maximum in one filter's map.
+
+    Attributes
+    ----------
+    filter : int
+        The filter's index.
+    direction : ndarray
+        A unit vector in the map's frame.
+    significance : float
+        q/√F, with its sign.
+    score : float
+        What its rule ranks it by.
+    """
+
     filter: int
     pixel: int
     direction: Real
     significance: float
     unmasked_share: float
+    score: float
 
 
 @dataclass(eq=False)
 class Feature:
     """A peak, and the weaker ones that show the same thing."""
 
-    bank: Filters
+    filters: Filters
     peak: Peak
     members: list[Peak] = field(default_factory=list)
 
     @property
     def size_deg(self) -> float:
-        return float(self.bank.sizes_deg[self.peak.filter])
+        """That of the peak's filter."""
+        return float(self.filters.sizes_deg[self.peak.filter])
 
-    def correlation(self, other: Peak) -> float:
-        angle = float(separation(self.peak.direction, other.direction))
-        return float(self.bank.correlation(self.peak.filter, other.filter, angle))
+    @property
+    def position(self) -> tuple[float, float]:
+        """The peak's Galactic longitude and latitude in degrees."""
+        return to_galactic(self.peak.direction, self.filters.instrument.frame)
+
+    def distance_deg(self, other: Peak) -> float:
+        """From this feature's peak to another."""
+        return float(np.degrees(separation(self.peak.direction, other.direction)))
+
+    def near_members(self) -> list[Peak]:
+        """Those that are no twin on the far side of the sky."""
+        return [each for each in self.members if self.distance_deg(each) < FURTHEST_MEMBER_DEG]
 
     def dropped(self, reason: Reason) -> Dropped:
-        position = to_galactic(self.peak.direction, self.bank.observation.frame)
-        return Dropped(*position, self.size_deg, self.peak.significance, reason)
+        """Its record, if it is not counted."""
+        return Dropped(*self.position, self.size_deg, self.peak.significance, reason)
 
     def disturbs(self, other: "Feature") -> bool:
         """Whether the other's evidence should wait until this one has been subtracted."""
-        reach = sum(self.bank.model.footprint_deg(feature.size_deg) for feature in (self, other))
-        overlaps = np.degrees(separation(self.peak.direction, other.peak.direction)) < reach
-        return bool(
-            overlaps or abs(self.correlation(other.peak) * self.peak.significance) > NOTABLE_LIFT
-        )
+        reach_deg = sum(self.filters.model.footprint_deg(each.size_deg) for each in (self, other))
+        if self.distance_deg(other.peak) < reach_deg:
+            return True
+
+        angle = float(separation(self.peak.direction, other.peak.direction))
+        correlation = float(self.filters.correlation(self.peak.filter, other.peak.filter, angle))
+        return abs(correlation * self.peak.significance) > NOTABLE_LIFT
 
 
-class Detector(Protocol):
-    @property
-    def filters(self) -> Filters: ...
+def local_maxima(filters: Filters, index: int, significance: Real, threshold: float) -> Indices:
+    """The pixels of one filter's map that pass the threshold and top their neighbours.
 
-    @property
-    def min_share(self) -> float: ...
-
-    def detect(self, filtered: Complex) -> dict[Feature, Limits | None]:
-        """Strongest first, each with its first limits, or None if no size lies within the prior."""
-
-
-@dataclass(frozen=True)
-class ThresholdDetector:
-    filters: FilterBank
-    thresholds: Real
-    min_share: float
-
-    def detect(self, filtered: Complex) -> dict[Feature, Limits | None]:
-        bank, peaks = self.filters, []
-        significance = bank.significance(filtered)
-        for index, threshold in enumerate(self.thresholds):
-            pixels = local_maxima(bank, index, significance[index], threshold)
-            for pixel, direction in zip(pixels, pixel_directions(bank.nside, pixels), strict=True):
-                share = float(bank.variance[index, pixel] / bank.unmasked_variance[index])
-                peaks.append(
-                    Peak(index, int(pixel), direction, float(significance[index, pixel]), share)
-                )
-        peaks.sort(key=lambda peak: (peak.unmasked_share < self.min_share, -abs(peak.significance)))
-        features = group_peaks(
-            bank,
-            peaks,
-            lambda peak, lift: abs(peak.significance) - lift > self.thresholds[peak.filter],
-        )
-        return {
-            feature: _first_limits(bank, feature, significance, self.thresholds)
-            for feature in features
-        }
-
-
-def highest_pixels(model: SourceModel, significance: Real, threshold: float) -> Indices:
-    """The pixels of a map that pass the threshold, with a sign that the model allows, and top their neighbours."""
-    strength = np.abs(significance) if len(model.signs) == 2 else model.signs[0] * significance
+    Their sign is one that the model allows, and the mask does not hide them.
+    """
+    signs = filters.model.signs
+    strength = np.abs(significance) if len(signs) == 2 else signs[0] * significance
     pixels = np.flatnonzero(strength > threshold)
-    neighbours = healpy.get_all_neighbours(healpy.get_nside(significance), pixels)
-    return pixels[np.all((strength[neighbours] <= strength[pixels]) | (neighbours < 0), axis=0)]
+
+    neighbours = healpy.get_all_neighbours(filters.nside_of(index), pixels)
+    is_topped = (strength[neighbours] <= strength[pixels]) | (neighbours < 0)
+    pixels = pixels[np.all(is_topped, axis=0)]
+    return pixels[filters.unmasked_shares(index, pixels) > SMALLEST_PEAK_SHARE]
 
 
-def local_maxima(bank: FilterBank, index: int, significance: Real, threshold: float) -> Indices:
-    pixels = highest_pixels(bank.model, significance, threshold)
-    return pixels[
-        bank.variance[index, pixels] > SMALLEST_PEAK_SHARE * bank.unmasked_variance[index]
+def make_peaks(
+    filters: Filters, index: int, pixels: Indices, significances: Real, scores: Real
+) -> list[Peak]:
+    """The peaks at these pixels of one filter's map. The arrays have a value for each."""
+    directions = pixel_directions(filters.nside_of(index), pixels)
+    shares = filters.unmasked_shares(index, pixels)
+    return [
+        Peak(
+            filter=index,
+            pixel=int(pixel),
+            direction=directions[row],
+            significance=float(significances[row]),
+            unmasked_share=float(shares[row]),
+            score=float(scores[row]),
+        )
+        for row, pixel in enumerate(pixels)
     ]
 
 
 def group_peaks(
-    bank: Filters, peaks: Sequence[Peak], stands_alone: Callable[[Peak, float], bool]
+    filters: Filters, ranked: Sequence[Peak], passes: Callable[[Peak, float], bool]
 ) -> list[Feature]:
-    """The peaks come strongest first, but masked ones last, so that none of those swallows a usable one.
+    """Each peak joins an earlier feature, starts its own, or is a side lobe and is forgotten.
 
-    `stands_alone` judges a peak less the significance that stronger features lift it by.
+    `passes` says whether a peak would count at a lower height in σ: without the lift that earlier
+    features give it.
     """
     features: list[Feature] = []
-    filters, directions, heights = np.empty(0, int), np.empty((0, 3)), np.empty(0)
-    for peak in peaks:
-        signed = heights * np.sign(peak.significance)
-        correlations = bank.correlation(
-            filters, peak.filter, separation(directions, peak.direction)
-        )
-        likeness, lift = correlations * np.sign(signed), float(correlations @ signed)
-        if features and likeness.max() > SAME_FEATURE_CORRELATION:
-            features[np.argmax(likeness)].members.append(peak)
-        elif lift < NOTABLE_LIFT or stands_alone(peak, lift):
-            features.append(Feature(bank, peak))
-            filters, heights = (
-                np.append(filters, peak.filter),
-                np.append(heights, peak.significance),
-            )
+    indices = np.empty(0, int)
+    directions = np.empty((0, 3))
+    significances = np.empty(0)
+    for peak in ranked:
+        angles = separation(directions, peak.direction)
+        correlations = filters.correlation(indices, peak.filter, angles)
+        aligned = significances * np.sign(peak.significance)
+        resemblance = correlations * np.sign(aligned)
+        lift = float(correlations @ aligned)
+
+        if features and resemblance.max() > SAME_FEATURE_CORRELATION:
+            features[np.argmax(resemblance)].members.append(peak)
+        elif lift < NOTABLE_LIFT or passes(peak, abs(peak.significance) - lift):
+            features.append(Feature(filters, peak))
+            indices = np.append(indices, peak.filter)
             directions = np.vstack([directions, peak.direction])
+            significances = np.append(significances, peak.significance)
+
         if len(features) > MAX_FEATURES:
             raise InputError(
-                f"the {bank.model.name} filters find over {MAX_FEATURES} features, so the map is far from the model: "
-                "check the beam, the noise and the mask"
+                f"the {filters.model.name} filters find over {MAX_FEATURES} features, so the map "
+                "is far from the model: check the beam, the noise and the mask"
             )
     return features
 
 
-def _first_limits(
-    bank: FilterBank, feature: Feature, significance: Real, thresholds: Real
-) -> Limits | None:
-    """Section IV.3, widened to hold the merged peaks. None if no size lies within the prior."""
-    peak = feature.peak
-    above = np.sign(peak.significance) * significance[:, peak.pixel] > thresholds
-    low = high = peak.filter
-    while low > 0 and above[low - 1]:
-        low -= 1
-    while high + 1 < above.size and above[high + 1]:
-        high += 1
-    filters = [low, high, *(member.filter for member in feature.members)]
-    smallest, largest = bank.model.size_range_deg
-    steps = [min(smallest, bank.sizes_deg[0]), *bank.sizes_deg, max(largest, bank.sizes_deg[-1])]
-    size_min, size_max = max(steps[min(filters)], smallest), min(steps[max(filters) + 2], largest)
-    if size_min >= size_max:
-        return None
-
-    distances = np.degrees(
-        [separation(peak.direction, member.direction) for member in feature.members]
-    )
-    # With the dipole marginalised, a near-hemisphere has a twin at its antipode. The sky between is not this feature.
-    reaches = [
-        distance + bank.sizes_deg[member.filter] / 4
-        for member, distance in zip(feature.members, distances, strict=True)
-        if distance < 90
-    ]
-    radius = max(size_max / 4, 1.5 * np.degrees(healpy.nside2resol(bank.nside)), *reaches)
-    position = to_galactic(peak.direction, bank.observation.frame)
-    return Limits(
-        *position, float(min(radius, widest_radius_deg(size_min))), float(size_min), float(size_max)
-    )
-
-
 def room_deg(feature: Feature, limits: Limits, features: Sequence[Feature]) -> float:
-    """How wide the limits may be without taking in a stronger or a strong feature, which has evidence of its own."""
+    """How wide the limits may be: halfway to a stronger or a strong feature of like size."""
     level = min(abs(feature.peak.significance), STRONG)
+    smallest = limits.size_min_deg / LIKE_SIZE_RATIO
+    largest = limits.size_max_deg * LIKE_SIZE_RATIO
     distances = [
-        float(np.degrees(separation(feature.peak.direction, other.peak.direction)))
+        feature.distance_deg(other.peak)
         for other in features
         if other is not feature
         and abs(other.peak.significance) >= level
-        and limits.size_min_deg / 1.5 <= other.size_deg <= limits.size_max_deg * 1.5
+        and smallest <= other.size_deg <= largest
     ]
-    return max(min(distances, default=360.0) / 2, feature.size_deg / 2, 1.0)
-
-
-def is_confirmed(
-    limits: Limits, sign: float, bank: FilterBank, significance: Real, thresholds: Real
-) -> bool:
-    """Whether another map passes a threshold with the same sign, anywhere within the limits (section IX)."""
-    centre = limits.centre(bank.observation.frame)
-    pixels = healpy.query_disc(bank.nside, centre, np.radians(limits.radius_deg), inclusive=True)
-    first = max(np.searchsorted(bank.sizes_deg, limits.size_min_deg, "right") - 1, 0)
-    filters = slice(first, np.searchsorted(bank.sizes_deg, limits.size_max_deg) + 1)
-    return bool(np.any(np.sign(sign) * significance[filters, pixels] > thresholds[filters, None]))
+    return max(min(distances, default=360.0) / 2, feature.size_deg / 2, SMALLEST_ROOM_DEG)
 
 
 def strong_and_apart(features: Sequence[Feature]) -> list[Feature]:
-    """The strong features that no stronger one disturbs."""
-    loud = [feature for feature in features if abs(feature.peak.significance) >= STRONG]
+    """The strong features that no earlier strong one disturbs."""
+    strong = [feature for feature in features if abs(feature.peak.significance) >= STRONG]
     return [
         feature
-        for index, feature in enumerate(loud)
-        if not any(other.disturbs(feature) for other in loud[:index])
+        for index, feature in enumerate(strong)
+        if not any(other.disturbs(feature) for other in strong[:index])
     ]

@@ -1,4 +1,4 @@
-"""The filters' signal-to-noise on the full sky at typical noise (Feeney et al. 2013, Figs. 4 and 5)."""
+"""The filters' signal-to-noise on the full sky (Feeney et al. 2013, Figs. 4 and 5)."""
 
 from dataclasses import dataclass
 
@@ -6,52 +6,68 @@ import numpy as np
 
 from pycore.arrays import Real
 from pycore.sky.harmonics import legendre_series, mode_density
-from pycore.sky.observation import Observation
+from pycore.sky.instrument import Instrument
 from pycore.sources.grid.filters import DETECTION_LMAX
 from pycore.sources.model import floor
 from pycore.sources.model.models import SourceModel
 from pycore.sources.model.templates import template_windows
 
+CURVE_SIZES = 300
+# A source's extreme is looked for at so many angles within its size.
+EXTREME_ANGLES = 50
+
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """Signal-to-noise ratios are at unit amplitude, against `sizes_deg`."""
+    """Signal-to-noise ratios at unit amplitude and typical noise.
+
+    Attributes
+    ----------
+    sizes_deg : ndarray
+        The source's sizes.
+    matched : ndarray
+        [size], through the filter of that very size.
+    by_filter : ndarray
+        [filter, size], through each filter that has a threshold.
+    unfiltered : ndarray
+        [size]: the source's extreme over a pixel's rms.
+    """
 
     sizes_deg: Real
     matched: Real
     by_filter: Real
-    """[filter, size]."""
     unfiltered: Real
 
 
-def sensitivity(observation: Observation, model: SourceModel) -> Sensitivity:
-    lmax, filter_sizes = (
-        min(observation.lmax, DETECTION_LMAX),
-        np.array(sorted(model.thresholds), float),
-    )
-    span = (
-        min(filter_sizes[0], model.size_range_deg[0]),
-        max(filter_sizes[-1], model.size_range_deg[1]),
-    )
-    sizes = np.union1d(np.geomspace(*span, 300), filter_sizes)
+def sensitivity(instrument: Instrument, model: SourceModel) -> Sensitivity:
+    """The curves over the sizes of the model's prior and of its filters."""
+    filter_sizes = model.filter_sizes_deg
+    smallest = min(filter_sizes[0], model.size_range_deg[0])
+    largest = max(filter_sizes[-1], model.size_range_deg[1])
+    sizes = np.union1d(np.geomspace(smallest, largest, CURVE_SIZES), filter_sizes)
+
+    lmax = min(instrument.lmax, DETECTION_LMAX)
     windows = template_windows(model, sizes, lmax)[:, 0]
-    products = (
-        windows * (mode_density(lmax) * observation.isotropic_weights()[: lmax + 1]) @ windows.T
+    weights = mode_density(lmax) * instrument.isotropic_weights()[: lmax + 1]
+    overlaps = windows * weights @ windows.T
+    roots = np.sqrt(overlaps.diagonal())
+    gains = floor.gains(instrument, windows)
+    filters = np.searchsorted(sizes, filter_sizes)
+    return Sensitivity(
+        sizes_deg=sizes,
+        matched=gains * roots,
+        by_filter=(gains / roots)[filters, None] * overlaps[filters],
+        unfiltered=_unfiltered(instrument, windows, sizes),
     )
-    matched, filters = np.sqrt(products.diagonal()), np.searchsorted(sizes, filter_sizes)
-    gains = floor.gains(observation, windows)
-    by_filter = (gains / matched)[filters, None] * products[filters]
-    return Sensitivity(sizes, gains * matched, by_filter, _unfiltered(observation, windows, sizes))
 
 
-def _unfiltered(observation: Observation, windows: Real, sizes_deg: Real) -> Real:
-    """The source's extreme over a pixel's rms. Both are as the map holds them, with no monopole or dipole."""
-    seen = windows * observation.transfer[: windows.shape[1]]
+def _unfiltered(instrument: Instrument, windows: Real, sizes_deg: Real) -> Real:
+    """The source and the pixel's rms are as the map holds them, with no monopole or dipole."""
+    seen = windows * instrument.transfer[: windows.shape[1]]
     seen[:, :2] = 0.0
-    extremes = [
-        np.abs(legendre_series(window, np.linspace(0, np.radians(size), 50))).max()
-        for window, size in zip(seen, sizes_deg, strict=True)
-    ]
-    return np.array(extremes) / np.sqrt(
-        observation.signal_variance + observation.typical_white_variance
-    )
+    extremes = []
+    for window, size in zip(seen, sizes_deg, strict=True):
+        angles = np.linspace(0, np.radians(size), EXTREME_ANGLES)
+        extremes.append(np.abs(legendre_series(window, angles)).max())
+    pixel_rms = np.sqrt(instrument.signal_variance + instrument.typical_white_variance)
+    return np.array(extremes) / pixel_rms

@@ -1,205 +1,180 @@
-"""One candidate's evidence ratio, and its error."""
+"""One candidate's evidence ratio, its error, and the source that fits best."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from pycore.arrays import Complex, Real
+from pycore.arrays import Real
 from pycore.sky.geometry import frame_rotation, offset, to_galactic
-from pycore.sky.observation import Observation
-from pycore.sky.solver.inverse_covariance import InverseCovariance
-from pycore.sources.evidence import growth
-from pycore.sources.evidence.corrected_method import CorrectedMethod
-from pycore.sources.evidence.correction import Correction, Information, correct
-from pycore.sources.evidence.likelihood import BandLikelihood
-from pycore.sources.evidence.nested import sample
-from pycore.sources.evidence.posterior import CandidatePosterior, band_of, find_peak
+from pycore.sky.instrument import Instrument
+from pycore.sky.spellings import Frame
+from pycore.sources.evidence.correction import Correction, correct
+from pycore.sources.evidence.growth import grow
+from pycore.sources.evidence.likelihood import CandidateLikelihood, CentredSky
+from pycore.sources.evidence.local_share import MappedShares, PatchShares, ShareSource
+from pycore.sources.evidence.nested_sampling import sample
+from pycore.sources.evidence.posterior import CandidatePosterior, find_peak
 from pycore.sources.evidence.quadrature import integrate
-from pycore.sources.evidence.whole_sky_method import WholeSkyMethod
-from pycore.sources.grid.evidence_grid import EvidenceGrid
+from pycore.sources.grid.shares import ShareMaps
 from pycore.sources.model import amplitude, floor
-from pycore.sources.model.limits import Limits, SearchRegion
+from pycore.sources.model.limits import SearchRegion
 from pycore.sources.model.models import SourceModel
 from pycore.sources.model.templates import isotropic_information, template_windows
-from pycore.sources.paper.paper_method import PaperMethod
-from pycore.sources.population import from_candidates
-from pycore.sources.resolutions import Resolutions
-from pycore.sources.results import Candidate, Draws, PatchShape
+from pycore.sources.population.from_candidates import magnitudes
+from pycore.sources.resolutions import FilteredSky, Resolutions
+from pycore.sources.results import Candidate, Draws
 from pycore.sources.settings import SearchSettings
 
 KEPT_DRAWS = 256
+# Quadrature is cheap, so it aims at the tolerance over this.
+QUADRATURE_MARGIN = 5
 
 
-class Method(Protocol):
+class EvidenceTask(NamedTuple):
+    """A candidate to measure, and the sky to measure it on."""
+
     model: SourceModel
-    centre: Real
-    patches: list[PatchShape]
-    information_levels: list[Information]
-
-
-@dataclass(frozen=True)
-class FilteredSky:
-    """A sky, perhaps with stronger sources subtracted, and its transfer × Yᵀ C⁻¹d."""
-
-    observation: Observation
-    alm: Complex
-
-    @classmethod
-    def of(cls, observation: Observation, inverse: InverseCovariance) -> "FilteredSky":
-        return cls(observation, inverse.filter(observation.data))
-
-    def less(self, pixels: Real, inverse: InverseCovariance) -> "FilteredSky":
-        return FilteredSky(
-            self.observation.with_data(self.observation.data - pixels),
-            self.alm - inverse.filter(pixels),
-        )
+    region: SearchRegion
+    filtered: FilteredSky
+    share_maps: ShareMaps | None = None
+    """They give the share of F. Without them, patches do."""
 
 
 def evaluate(
-    sky: Resolutions,
-    filtered: FilteredSky,
-    model: SourceModel,
-    region: SearchRegion,
-    settings: SearchSettings,
-    rng: np.random.Generator,
-    grid: EvidenceGrid | None = None,
+    sky: Resolutions, task: EvidenceTask, settings: SearchSettings, rng: np.random.Generator
 ) -> Candidate:
-    """The whole-sky method needs its `grid`."""
-    limits = region.limits
-    centre = limits.centre(sky.observation.frame)
-    corrected = (
-        WholeSkyMethod(sky, filtered.alm, grid, centre)
-        if grid
-        else CorrectedMethod(sky, filtered.alm, model, centre)
-    )
-    corrected_bytes = (
-        settings.patch_bytes if settings.method == "corrected" else SearchSettings().patch_bytes
-    )
-    if region.room_deg is not None:
-        rough_bytes = max(corrected_bytes / 16, 1e6)
-        limits = growth.grow(
-            limits, region.room_deg, lambda trial: corrected.bands(trial, rough_bytes)
-        )
-    bands = corrected.bands(limits, corrected_bytes)
-    if settings.method != "paper":
-        return measure(sky, corrected, limits, bands, settings, rng)
+    """The candidate, with q and F from the whole sky. Only MultiNest uses `rng`."""
+    return measure(sky, task_likelihood(sky, task, settings.patch_bytes), settings, rng)
 
-    paper = PaperMethod(
-        sky,
-        filtered.observation,
-        filtered.alm,
-        model,
-        limits,
-        patch_bytes=settings.patch_bytes,
-        radius_deg=settings.patch_radius_deg,
-    )
-    result = measure(sky, paper, limits, paper.bands(limits), settings, rng)
-    # What the patch's resolution and extent lose is measured against the whole sky.
-    whole = measure(
-        sky, corrected, limits, bands, SearchSettings(tolerance=settings.tolerance), rng
-    )
-    loss = result.ln_evidence_ratio - whole.ln_evidence_ratio
-    error = np.linalg.norm([result.ln_evidence_ratio_error, loss, whole.ln_evidence_ratio_error])
-    return replace(
-        result, ln_evidence_ratio_error=float(error), unmasked_share=whole.unmasked_share
-    )
+
+def task_likelihood(
+    sky: Resolutions, task: EvidenceTask, patch_bytes: float
+) -> CandidateLikelihood:
+    """The likelihood within the task's limits, which first grow if they may."""
+    limits = task.region.limits
+    centred = CentredSky(sky, task.filtered.alm, task.model, limits.centre(sky.observation.frame))
+
+    shares: ShareSource
+    trial_shares: ShareSource
+    if task.share_maps is None:
+        shares = PatchShares(sky, task.model, patch_bytes)
+        trial_shares = shares.rough()
+    else:
+        shares = MappedShares(sky.observation, task.share_maps)
+        trial_shares = shares
+
+    room_deg = task.region.room_deg
+    if room_deg is not None:
+        limits = grow(limits, room_deg, lambda trial: centred.likelihood(trial, trial_shares).bands)
+    return centred.likelihood(limits, shares)
 
 
 def measure(
     sky: Resolutions,
-    method: Method,
-    limits: Limits,
-    bands: Sequence[BandLikelihood],
+    likelihood: CandidateLikelihood,
     settings: SearchSettings,
     rng: np.random.Generator,
 ) -> Candidate:
-    model, observation = method.model, sky.observation
-    if settings.integrator == "multinest":
-        posterior = sample(
-            model,
-            limits,
-            lambda size, *at: band_of(bands, size).at(size, *at),
-            live_points=settings.live_points,
-            rng=rng,
+    """Integrate the likelihood, correct it to the exact F, and describe its peak."""
+    model = likelihood.model
+    frame = sky.observation.frame
+    posterior = _posterior(likelihood, settings, rng)
+    peak = find_peak(posterior, likelihood.bands)
+    correction = correct(likelihood, posterior, peak, tolerance=settings.tolerance)
+    fit = _fit_peak(sky, model, peak.size_deg, correction)
+
+    # In ρ, a centre has the density 1/(4π f_sky).
+    ln_kept_area = float(np.log(4 * np.pi * sky.f_sky))
+    error = np.linalg.norm([posterior.error, correction.error, fit.band_limit_error])
+
+    ln_magnitude_ratio = None
+    if model.shared_amplitude:
+        ln_magnitude_ratio = posterior.ln_magnitude_ratio(
+            model, magnitudes(model), correction.q_scale, correction.information_scale
         )
-    else:
-        posterior = integrate(bands, tolerance=settings.tolerance / 5)
 
-    size, radius, azimuth = find_peak(posterior, bands)
-    direction = offset(method.centre, radius, azimuth)
-    q, rough = band_of(bands, size).at(size, radius, azimuth)
-    peak = (size, radius, azimuth), q, rough
-    correction = correct(
-        model,
-        method.centre,
-        posterior,
-        peak,
-        method.information_levels,
-        tolerance=settings.tolerance,
-    )
-    q, information = correction.peak_q, correction.peak_information
-
-    whole, in_band = (
-        _full_sky_information(observation, model, size, lmax)
-        for lmax in (observation.lmax, sky.lmax)
-    )
-    covariance = np.linalg.inv(information)
-    fit = covariance @ q
-    significance = np.copysign(np.sqrt(fit @ q), fit[np.argmax(fit * q)])
-    lost_share = 1 - (fit @ in_band @ fit) / (fit @ whole @ fit) if significance else 0.0
-    band_limit_error = significance * np.sqrt(max(lost_share, 0.0))
-
-    fitted, fit_errors = [*fit.tolist(), None], [*np.sqrt(covariance.diagonal()).tolist(), None]
-    amplitudes = [*amplitude.best_amplitudes(model, q, information), 0.0]
+    has_edge = model.edge_profile is not None
+    lon_deg, lat_deg = to_galactic(offset(likelihood.centre, peak.radius, peak.azimuth), frame)
     return Candidate(
-        *to_galactic(direction, observation.frame),
-        size_deg=size,
-        amplitude=float(amplitudes[0]),
-        edge_amplitude=float(amplitudes[1]),
+        lon_deg=lon_deg,
+        lat_deg=lat_deg,
+        size_deg=peak.size_deg,
+        amplitude=fit.within_prior[0],
+        edge_amplitude=fit.within_prior[1] if has_edge else 0.0,
+        significance=fit.significance,
+        unmasked_share=fit.unmasked_share,
+        ln_evidence_ratio=posterior.ln_evidence + correction.shift - ln_kept_area,
+        ln_evidence_ratio_error=float(error),
+        limits=likelihood.limits,
+        patches=likelihood.patches,
+        draws=_draws(likelihood, posterior, correction, frame),
+        ln_magnitude_ratio=ln_magnitude_ratio,
+        fitted_amplitude=fit.free[0],
+        fitted_amplitude_error=fit.free_errors[0],
+        fitted_edge_amplitude=fit.free[1] if has_edge else None,
+        fitted_edge_amplitude_error=fit.free_errors[1] if has_edge else None,
+    )
+
+
+def _posterior(
+    likelihood: CandidateLikelihood, settings: SearchSettings, rng: np.random.Generator
+) -> CandidatePosterior:
+    if settings.integrator == "multinest":
+        return sample(likelihood, live_points=settings.live_points, rng=rng)
+    return integrate(likelihood.bands, tolerance=settings.tolerance / QUADRATURE_MARGIN)
+
+
+class _PeakFit(NamedTuple):
+    """The amplitudes at the peak, one for each profile, and what follows from them."""
+
+    within_prior: list[float]
+    free: list[float]
+    free_errors: list[float]
+    significance: float
+    unmasked_share: float
+    band_limit_error: float
+    """In ln ρ, from the multipoles that the templates lack."""
+
+
+def _fit_peak(
+    sky: Resolutions, model: SourceModel, size_deg: float, correction: Correction
+) -> _PeakFit:
+    q = correction.peak_q
+    information = correction.peak_information
+    covariance = np.linalg.inv(information)
+    free = covariance @ q
+    significance = np.copysign(np.sqrt(free @ q), free[np.argmax(free * q)])
+
+    whole = _full_sky_information(sky.observation, model, size_deg, sky.observation.lmax)
+    in_band = _full_sky_information(sky.observation, model, size_deg, sky.lmax)
+    lost_fraction = 1 - (free @ in_band @ free) / (free @ whole @ free) if significance else 0.0
+    return _PeakFit(
+        within_prior=amplitude.best_amplitudes(model, q, information).tolist(),
+        free=free.tolist(),
+        free_errors=np.sqrt(covariance.diagonal()).tolist(),
         significance=float(significance),
         unmasked_share=float(information[0, 0] / in_band[0, 0]),
-        ln_evidence_ratio=posterior.ln_evidence
-        + correction.shift
-        - float(np.log(4 * np.pi * sky.f_sky)),
-        ln_evidence_ratio_error=float(
-            np.linalg.norm([posterior.error, correction.error, band_limit_error])
-        ),
-        limits=limits,
-        patches=tuple(method.patches),
-        draws=_draws(method, posterior, observation.frame, correction),
-        ln_magnitude_ratio=posterior.ln_magnitude_ratio(
-            model,
-            from_candidates.magnitudes(model),
-            correction.q_scale,
-            correction.information_scale,
-        )
-        if model.shared_amplitude
-        else None,
-        fitted_amplitude=fitted[0],
-        fitted_amplitude_error=fit_errors[0],
-        fitted_edge_amplitude=fitted[1],
-        fitted_edge_amplitude_error=fit_errors[1],
+        band_limit_error=significance * np.sqrt(max(lost_fraction, 0.0)),
     )
 
 
 def _full_sky_information(
-    observation: Observation, model: SourceModel, size_deg: float, lmax: int
+    instrument: Instrument, model: SourceModel, size_deg: float, lmax: int
 ) -> Real:
     windows = template_windows(model, [size_deg], lmax)[0]
-    information = isotropic_information(windows, observation.isotropic_weights())
-    return floor.raised_information(floor.gain_matrices(observation, windows), information)
+    information = isotropic_information(windows, instrument.isotropic_weights())
+    return floor.raised_information(floor.gain_matrices(instrument, windows), information)
 
 
 def _draws(
-    method: Method, posterior: CandidatePosterior, frame: str, correction: Correction
+    likelihood: CandidateLikelihood,
+    posterior: CandidatePosterior,
+    correction: Correction,
+    frame: Frame,
 ) -> Draws:
     chosen = posterior.draws(KEPT_DRAWS)
     sizes, radii, azimuths = posterior.points[chosen].T
-    directions = offset(method.centre, radii, azimuths) @ frame_rotation(frame, "galactic").T
-    q, information = (
-        correction.q_scale * posterior.q[chosen],
-        correction.information_scale * posterior.information[chosen],
-    )
-    return Draws(directions, sizes, amplitude.draw_amplitudes(method.model, q, information))
+    directions = offset(likelihood.centre, radii, azimuths) @ frame_rotation(frame, "galactic").T
+    q = correction.q_scale * posterior.q[chosen]
+    information = correction.information_scale * posterior.information[chosen]
+    return Draws(directions, sizes, amplitude.draw_amplitudes(likelihood.model, q, information))

@@ -1,86 +1,145 @@
-"""Importance sampling from the posterior under an approximate F to the posterior under the exact one."""
+"""Importance sampling from the posterior under an approximate F to that under the exact one."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 from pycore.arrays import Real
 from pycore.sky.geometry import offset
-from pycore.sources.evidence.likelihood import SMALLEST_SHARE
+from pycore.sources.evidence.band_likelihood import SMALLEST_SHARE, PolarPoint, at_point
+from pycore.sources.evidence.exact_information import InformationLevel
+from pycore.sources.evidence.likelihood import CandidateLikelihood
 from pycore.sources.evidence.posterior import CandidatePosterior
 from pycore.sources.model import amplitude
-from pycore.sources.model.models import SourceModel
 
-Information = Callable[[float, Real, float], tuple[Real, Real]]
-"""From a size in degrees, a direction and a relative accuracy, to F and a matrix that corrects q.
-
-The matrix is the identity unless there is a noise floor, for which q has had only the full sky's gain.
-"""
-FEWEST_DRAWS, MOST_DRAWS = 2, 64
+FEWEST_DRAWS = 2
+MOST_DRAWS = 64
+# F is solved for as if the peak's ln likelihood ratio were at least this, which is 2σ.
+SMALLEST_LN_RATIO = 2.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Correction:
+    """What the exact F changes.
+
+    Attributes
+    ----------
+    shift, error : float
+        In ln ρ.
+    information_scale, q_scale : float
+        The exact F and q over the approximate ones, on average.
+    peak_q, peak_information : ndarray
+        The exact q [profile] and F [profile, profile] at the peak.
+    """
+
     shift: float
-    """In ln ρ."""
     error: float
     information_scale: float
-    """The exact F over the approximate one, on average."""
     q_scale: float
-    """The same for q."""
     peak_q: Real
     peak_information: Real
 
 
+class _Values(NamedTuple):
+    """q, F and ln of the mean likelihood ratio, at the peak and then at draws."""
+
+    q: Real
+    information: Real
+    ln_ratio: Real
+
+
+class _Step(NamedTuple):
+    """One level's values at as many points as it needed, and its shift in ln ρ."""
+
+    values: _Values
+    shift: float
+    error: float
+
+
 def correct(
-    model: SourceModel,
-    centre: Real,
+    likelihood: CandidateLikelihood,
     posterior: CandidatePosterior,
-    peak: tuple[Sequence[float], Real, Real],
-    levels: Sequence[Information],
+    peak: PolarPoint,
     *,
     tolerance: float,
 ) -> Correction:
-    """`peak` is a point with its q and F. Each level corrects the last, at more cost; the final one is exact."""
+    """Each of the likelihood's levels corrects the last, with an error of half the tolerance."""
+    model = likelihood.model
     chosen = posterior.draws(MOST_DRAWS)
-    points = np.vstack([peak[0], posterior.points[chosen]])
-    q = np.vstack([peak[1], posterior.q[chosen]])
-    information = np.concatenate([[peak[2]], posterior.information[chosen]])
+    points = np.vstack([peak, posterior.points[chosen]])
+    peak_q, peak_information = at_point(likelihood.bands, peak)
+    q = np.vstack([peak_q, posterior.q[chosen]])
+    information = np.concatenate([[peak_information], posterior.information[chosen]])
+    first = _Values(q, information, amplitude.ln_mean_ratio(model, q, information))
+
     # An error δF moves ln ρ by a·δF·a/2.
     best = amplitude.best_amplitudes(model, q[0], information[0])
-    solver_error = tolerance / 2
-    accuracy = solver_error / max(best @ information[0] @ best / 2, 2.0)
+    target_error = tolerance / 2
+    accuracy = target_error / max(best @ information[0] @ best / 2, SMALLEST_LN_RATIO)
+    reweighter = _Reweighter(likelihood, points, first, accuracy, target_error)
 
-    first_q, first_ratios = q, amplitude.ln_mean_ratio(model, q, information)
-    shift, variance, scale = 0.0, solver_error**2, 1.0
-    for level in levels:
-        before = amplitude.ln_mean_ratio(model, q, information)
-        after: list[Real] = []
-        improved: list[Real] = []
-        improved_q: list[Real] = []
-        for (size, radius, azimuth), rough in zip(points, information, strict=False):
-            found, to_exact = level(size, offset(centre, radius, azimuth), accuracy)
-            improved.append(found + SMALLEST_SHARE * rough)
-            improved_q.append(to_exact @ first_q[len(after)])
-            after.append(amplitude.ln_mean_ratio(model, improved_q[-1], improved[-1]))
-            if (draws := len(improved) - 1) < FEWEST_DRAWS:
-                continue
-            # The peak is no fair draw: it counts towards the spread, but not the mean.
-            fair = slice(1, draws + 1)
-            step = logsumexp(after[fair] - first_ratios[fair]) - logsumexp(
-                before[fair] - first_ratios[fair]
-            )
-            # A few draws can agree by chance, so the spread is taken to be at least half of the step itself.
-            error = max(np.std(after - before[: draws + 1], ddof=1), abs(step) / 2) / np.sqrt(draws)
-            if error <= tolerance / 2:
-                break
-        shift, variance = shift + step, variance + error**2
-        scale *= np.sum(improved, axis=0)[0, 0] / information[: len(improved), 0, 0].sum()
-        q, information = np.array(improved_q), np.array(improved)
-    sums = np.abs(q[:, 0]).sum(), np.abs(first_q[: len(q), 0]).sum()
-    q_scale = sums[0] / sums[1] if sums[1] else 1.0
+    latest = first
+    shift = 0.0
+    variance = target_error**2  # the solves' own
+    information_scale = 1.0
+    for level in likelihood.information_levels:
+        step = reweighter.step(level, latest)
+        shift += step.shift
+        variance += step.error**2
+        before = latest.information[: len(step.values.q), 0, 0].sum()
+        information_scale *= step.values.information.sum(axis=0)[0, 0] / before
+        latest = step.values
+
+    first_q_sum = np.abs(first.q[: len(latest.q), 0]).sum()
+    q_scale = np.abs(latest.q[:, 0]).sum() / first_q_sum if first_q_sum else 1.0
     return Correction(
-        float(shift), float(np.sqrt(variance)), float(scale), float(q_scale), q[0], information[0]
+        shift=float(shift),
+        error=float(np.sqrt(variance)),
+        information_scale=float(information_scale),
+        q_scale=float(q_scale),
+        peak_q=latest.q[0],
+        peak_information=latest.information[0],
     )
+
+
+@dataclass(frozen=True)
+class _Reweighter:
+    """The peak and the draws, with the values under which they were drawn."""
+
+    likelihood: CandidateLikelihood
+    points: Real
+    first: _Values
+    accuracy: float
+    target_error: float
+
+    def step(self, level: InformationLevel, before: _Values) -> _Step:
+        """Take points until the shift is known well enough, or the last level's are used up."""
+        q = []
+        information = []
+        ln_ratios = []
+        for index, rough in enumerate(before.information):
+            size, radius, azimuth = self.points[index]
+            better = level(size, offset(self.likelihood.centre, radius, azimuth), self.accuracy)
+            q.append(better.q_correction @ self.first.q[index])
+            information.append(better.information + SMALLEST_SHARE * rough)
+            ln_ratios.append(amplitude.ln_mean_ratio(self.likelihood.model, q[-1], information[-1]))
+            if index < FEWEST_DRAWS:
+                continue
+
+            shift, error = self._shift(np.array(ln_ratios), before.ln_ratio[: index + 1])
+            if error <= self.target_error:
+                break
+
+        values = _Values(np.array(q), np.array(information), np.array(ln_ratios))
+        return _Step(values, shift, error)
+
+    def _shift(self, after: Real, before: Real) -> tuple[float, float]:
+        """In ln ρ, and its error, from ln of the ratios at the first few points."""
+        # The peak is no fair draw: it counts towards the spread, but not the mean.
+        drawn = self.first.ln_ratio[1 : after.size]
+        shift = logsumexp(after[1:] - drawn) - logsumexp(before[1:] - drawn)
+        # A few draws can agree by chance, so the spread is taken as at least half of the shift.
+        spread = max(np.std(after - before, ddof=1), abs(shift) / 2)
+        return shift, spread / np.sqrt(drawn.size)

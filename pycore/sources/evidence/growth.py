@@ -7,61 +7,86 @@ import numpy as np
 from scipy import ndimage
 
 from pycore.arrays import Flags, Real
-from pycore.sources.evidence.likelihood import BandLikelihood, Grid
+from pycore.sources.evidence.band_likelihood import BandLikelihood, PolarGrid
 from pycore.sources.model.amplitude import ln_mean_ratio
 from pycore.sources.model.limits import Limits, widest_radius_deg
 
 MAX_STEPS = 6
-# A limit moves if the outer part beside it holds this share of the evidence.
-FACE_SHARE = 0.01
+# A limit moves, by the factors below, if the part beside it holds this fraction of the evidence.
+OUTER_FRACTION = 0.01
+SIZE_GROWTH = 1.25
+RADIUS_GROWTH = 1.5
+# That part is so many sizes, or one ring in so many.
+OUTER_SIZES = 2
+RINGS_PER_OUTER_RING = 6
+# The grid on which that is judged.
+SIZES_PER_BAND = 8
+RINGS_PER_SIZE = 6
+RING_COUNTS = (12, 24)
+AZIMUTHS_PER_RING = 3
+# The peak ends at half of its ln likelihood ratio, or at this if it is higher.
+LOWEST_LN_RATIO = 1.0
 
 
 def grow(
     limits: Limits, room_deg: float, make_bands: Callable[[Limits], Sequence[BandLikelihood]]
 ) -> Limits:
+    """Limits about the same centre, within the prior and a radius of `room_deg`."""
     for _ in range(MAX_STEPS):
-        bands = make_bands(limits)
-        smallest, largest = bands[0].model.size_range_deg
-        mass = _peak_mass(limits, bands)
-        by_size, by_radius = mass.sum(axis=(1, 2)), mass.sum(axis=(0, 2))
-        wider = by_radius[-max(by_radius.size // 6, 1) :].sum() > FACE_SHARE
-        smaller, larger = by_size[:2].sum() > FACE_SHARE, by_size[-2:].sum() > FACE_SHARE
-        size_min = max(limits.size_min_deg / (1.25 if smaller else 1), smallest)
-        size_max = min(limits.size_max_deg * (1.25 if larger else 1), largest)
-        radius = min(limits.radius_deg * (1.5 if wider else 1), room_deg)
-        if radius > widest_radius_deg(size_min):
-            radius, size_min = limits.radius_deg, limits.size_min_deg
-        grown = replace(limits, radius_deg=radius, size_min_deg=size_min, size_max_deg=size_max)
+        grown = _grown_once(limits, room_deg, make_bands(limits))
         if grown == limits:
             break
         limits = grown
     return limits
 
 
+def _grown_once(limits: Limits, room_deg: float, bands: Sequence[BandLikelihood]) -> Limits:
+    mass = _peak_mass(limits, bands)
+    by_size = mass.sum(axis=(1, 2))
+    by_radius = mass.sum(axis=(0, 2))
+
+    size_min = limits.size_min_deg
+    if by_size[:OUTER_SIZES].sum() > OUTER_FRACTION:
+        size_min /= SIZE_GROWTH
+    size_max = limits.size_max_deg
+    if by_size[-OUTER_SIZES:].sum() > OUTER_FRACTION:
+        size_max *= SIZE_GROWTH
+    size_min, size_max = bands[0].model.sizes_within_prior(size_min, size_max)
+
+    radius = limits.radius_deg
+    outer_rings = max(by_radius.size // RINGS_PER_OUTER_RING, 1)
+    if by_radius[-outer_rings:].sum() > OUTER_FRACTION:
+        radius *= RADIUS_GROWTH
+    radius = min(radius, room_deg)
+
+    if radius > widest_radius_deg(size_min):
+        return replace(limits, size_max_deg=size_max)
+    return replace(limits, radius_deg=radius, size_min_deg=size_min, size_max_deg=size_max)
+
+
 def _peak_mass(limits: Limits, bands: Sequence[BandLikelihood]) -> Real:
-    """The posterior on an even grid, and zero outside the highest peak."""
-    rings = int(np.clip(6 * limits.radius_deg / limits.size_min_deg, 12, 24))
-    radii = np.radians(limits.radius_deg) * (np.arange(rings) + 0.5) / rings
-    azimuths = np.linspace(0, 2 * np.pi, 3 * rings, endpoint=False)
-    sizes = np.geomspace(limits.size_min_deg, limits.size_max_deg, 8 + 8 * len(bands))
-    by_band = np.split(
-        sizes, np.searchsorted(sizes, [band.limits.size_max_deg for band in bands[:-1]])
-    )
+    """The posterior [size, radius, azimuth] on an even grid, and zero outside the highest peak."""
     model = bands[0].model
+    rings = int(np.clip(RINGS_PER_SIZE * limits.radius_deg / limits.size_min_deg, *RING_COUNTS))
+    radii = np.radians(limits.radius_deg) * (np.arange(rings) + 0.5) / rings
+    azimuths = np.linspace(0, 2 * np.pi, AZIMUTHS_PER_RING * rings, endpoint=False)
+    size_count = SIZES_PER_BAND * (len(bands) + 1)
+    sizes = np.geomspace(limits.size_min_deg, limits.size_max_deg, size_count)
+
+    band_ends = np.searchsorted(sizes, [band.limits.size_max_deg for band in bands[:-1]])
     ln_ratio = np.concatenate(
         [
-            ln_mean_ratio(model, *band(Grid(part, radii, azimuths)))
-            for band, part in zip(bands, by_band, strict=True)
+            ln_mean_ratio(model, *band(PolarGrid(own_sizes, radii, azimuths)))
+            for band, own_sizes in zip(bands, np.split(sizes, band_ends), strict=True)
         ]
     )
-    ln_mass = (
-        ln_ratio
-        + (model.ln_size_density(sizes) + np.log(sizes))[:, None, None]
-        + np.log(np.sin(radii))[:, None]
-    )
+    ln_size_prior = model.ln_size_density(sizes) + np.log(sizes)
+    ln_mass = ln_ratio + ln_size_prior[:, None, None] + np.log(np.sin(radii))[:, None]
     mass = np.exp(ln_mass - ln_mass.max())
-    # The background's mean ratio is 1, so without this cut a weak candidate would spread through it for ever.
-    return mass / mass.sum() * _highest_peak(ln_ratio, max(ln_ratio.max() / 2, 1.0))
+
+    # The background's mean ratio is 1, so without this cut a weak candidate would spread for ever.
+    peak = _highest_peak(ln_ratio, max(ln_ratio.max() / 2, LOWEST_LN_RATIO))
+    return np.where(peak, mass / mass.sum(), 0.0)
 
 
 def _highest_peak(values: Real, level: float) -> Flags:

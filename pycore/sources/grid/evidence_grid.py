@@ -1,17 +1,13 @@
-"""The evidence for one source at every centre and size (after Osborne, Senatore and Smith 2013).
+"""The evidence for one source at every centre and size (after Osborne, Senatore and Smith 2013)."""
 
-The integrand is a field of peaks, each about 1/ν wide in the distance between unit templates, where ν is its
-significance. Nodes are evenly spaced in that distance, so their plain sum converges exponentially.
-"""
-
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
-import healpy
 import numpy as np
 from numpy.typing import NDArray
-from scipy.integrate import cumulative_trapezoid
 from scipy.special import logsumexp
 
 from pycore.arrays import Complex, Indices, Real, Single
@@ -19,40 +15,48 @@ from pycore.errors import InputError
 from pycore.sky import harmonics
 from pycore.sky.convolution import convolve_to_maps
 from pycore.sky.geometry import pixel_directions
-from pycore.sky.observation import Observation
+from pycore.sky.instrument import Instrument
 from pycore.sky.solver.inverse_covariance import InverseCovariance
-from pycore.sources.grid.filters import Filters, unit_windows
+from pycore.sources.grid.filters import Filters
 from pycore.sources.grid.ratio_table import RatioTable
-from pycore.sources.grid.shares import ShareMaps, simulate_shares
+from pycore.sources.grid.shares import GRID_LMAX, ShareMaps, measure_shares
+from pycore.sources.grid.spacing import RESOLVED_SIGNIFICANCE, space_nodes
 from pycore.sources.model.models import SourceModel
 
-GRID_LMAX = 384
-# Nodes lie two standard deviations apart for a peak of this significance, whose sum then errs by about 2%.
-RESOLVED_SIGNIFICANCE = 4.0
-NSIDES = np.array([16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256])
-TRIAL_SIZES, WIDEST_LN_STEP = 400, 0.15
-SHARE_RATIO, SHARE_STEP_DEG = 1.2, 2.5
+# It bounds the memory of one transform.
 NODES_AT_ONCE = 4_000_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Layer:
-    """The nodes of one size."""
+    """The nodes of one size, which are the pixels of a map.
+
+    Attributes
+    ----------
+    prior_mass : float
+        The prior probability of the sizes that it stands for.
+    cell_volume : float
+        Of one node, in the distance between unit templates, cubed.
+    unit_root : float
+        √F at unit amplitude, with no mask and typical noise, and with any noise floor allowed for.
+    inverse_roots : ndarray
+        [pixel]: 1/√(share of F).
+    mask_gains : ndarray
+        [pixel], as in `ShareMaps`.
+    rows : ndarray
+        [pixel]: the row of the `RatioTable`.
+    """
 
     nside: int
     prior_mass: float
     cell_volume: float
-    """Of one node, in the distance between unit templates, cubed."""
     unit_root: float
-    """√F at unit amplitude, with no mask and typical noise, and with any noise floor allowed for."""
     inverse_roots: Single
-    """1/√(share of F), for each pixel."""
     mask_gains: Single
-    """For each pixel, as in `ShareMaps`."""
     rows: NDArray[np.uint16]
 
     def roots(self, pixels: Indices) -> Real:
-        """√F at unit amplitude, with any noise floor allowed for."""
+        """√F at unit amplitude in these pixels, with any noise floor allowed for."""
         return self.unit_root * self.mask_gains[pixels].astype(float) / self.inverse_roots[pixels]
 
 
@@ -65,139 +69,169 @@ class Slice(NamedTuple):
     ln_factor: float
 
     def ln_sum(self) -> float:
+        """ln of the layer's part of the Bayes factor."""
         with np.errstate(divide="ignore"):
             return self.ln_factor + float(np.log(self.ratios.sum(dtype=float)))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class EvidenceGrid(Filters):
-    """All that does not depend on the sky."""
+    """A model's nodes, with all that does not depend on the sky. Each size has one layer."""
 
     size_edges_deg: Real
     layers: Sequence[Layer]
     shares: ShareMaps
     table: RatioTable
 
+    def nside_of(self, index: int) -> int:
+        return self.layers[index].nside
+
+    def shares_at(self, index: int, pixels: Indices) -> Single:
+        return self.layers[index].inverse_roots[pixels] ** -2.0
+
     def slices(self, filtered: Complex) -> Iterator[Slice]:
-        """`filtered` is from InverseCovariance.filter."""
-        for number, q in self.convolved(filtered, self.gains[:, None] * self.windows):
+        """A sky on each layer in turn, from `InverseCovariance.filter`."""
+        for number, significance in self.convolved(filtered, self.gains[:, None] * self.windows):
             layer = self.layers[number]
-            q *= layer.inverse_roots
+            significance *= layer.inverse_roots
             if self.shares.gain_maps:
-                q *= layer.mask_gains
-            ratios, ln_factor = self.table.ratios(q, layer.rows)
+                significance *= layer.mask_gains
+            ratios, ln_factor = self.table.ratios(significance, layer.rows)
             with np.errstate(divide="ignore"):
-                ln_node_mass = float(np.log(layer.prior_mass / q.size))
-            yield Slice(number, q, ratios, ln_factor + ln_node_mass)
+                ln_node_mass = float(np.log(layer.prior_mass / significance.size))
+            yield Slice(number, significance, ratios, ln_factor + ln_node_mass)
 
     def convolved(self, filtered: Complex, windows: Real) -> Iterator[tuple[int, Real]]:
-        """Each layer's number, and q on its nodes for its row of the windows. The order is always the same."""
-        alm, nsides = (
-            harmonics.truncate(filtered, self.lmax),
-            np.array([layer.nside for layer in self.layers]),
-        )
-        for nside in np.unique(nsides):
+        """Each layer's number, and q on its nodes for its row of the windows [layer, ℓ].
+
+        The order is always the same.
+        """
+        alm = harmonics.truncate(filtered, self.lmax)
+        nsides = np.array([layer.nside for layer in self.layers])
+        for nside in np.unique(nsides).tolist():
             numbers = np.flatnonzero(nsides == nside)
-            for part in np.array_split(numbers, -(-numbers.size * 12 * nside**2 // NODES_AT_ONCE)):
-                yield from zip(
-                    part.tolist(), convolve_to_maps(alm, windows[part], int(nside)), strict=True
-                )
+            transforms = math.ceil(numbers.size * 12 * nside**2 / NODES_AT_ONCE)
+            for part in np.array_split(numbers, transforms):
+                maps = convolve_to_maps(alm, windows[part], nside)
+                yield from zip(part.tolist(), maps, strict=True)
+                del maps  # before the next are made
 
     def ln_bayes_factor(self, filtered: Complex) -> float:
         """Of one source anywhere over none."""
         return float(logsumexp([each.ln_sum() for each in self.slices(filtered)]))
 
 
+def aliasing_error(squares: Real) -> Real:
+    """The relative rms error of the grid's sum over a Gaussian peak, given q²/F at its top."""
+    return np.sqrt(6) * np.exp(-(np.pi**2) / 2 * RESOLVED_SIGNIFICANCE**2 / np.maximum(squares, 1))
+
+
 def require_one_profile(models: Sequence[SourceModel], asker: str) -> None:
+    """Refuse a model with an edge, in the name of what needs its grid."""
     for model in models:
         if model.edge_profile is not None:
             raise InputError(
-                f"{asker} cannot take the {model.name}'s edge: a step's peaks are too narrow for its grid"
+                f"{asker} cannot take the {model.name}'s edge: a step's peaks are too narrow for "
+                "its grid"
             )
 
 
 def build_grids(
     inverse: InverseCovariance, models: Sequence[SourceModel], *, skies: int, seed: int
 ) -> list[EvidenceGrid]:
-    """Under MPI every rank calls it."""
+    """The grids on which the evidence is summed over the whole sky. Every MPI rank calls it.
+
+    They depend on the instrument alone, so one set serves any number of its skies.
+
+    Parameters
+    ----------
+    inverse : InverseCovariance
+        C⁻¹, as `Resolutions.coarse_inverse` gives it.
+    models : sequence of SourceModel
+        None may have an edge profile.
+    skies : int
+        The number of null skies that measure F. Where the mask leaves a share s of F, its relative
+        error is about 2(1 − s)/√skies.
+    seed : int
+        Of those skies.
+
+    Returns
+    -------
+    list of EvidenceGrid
+        One for each model, to pass to `take_census`.
+
+    Raises
+    ------
+    InputError
+        If a model has an edge profile.
+    """
+    require_one_profile(models, "build_grids")
     shares = measure_shares(inverse, models, skies=skies, seed=seed)
     return [lay_out(inverse.instrument, *each) for each in zip(models, shares, strict=True)]
 
 
-def measure_shares(
-    inverse: InverseCovariance, models: Sequence[SourceModel], *, skies: int, seed: int
-) -> list[ShareMaps]:
-    """For the grids and the filters alike. Under MPI every rank calls it."""
-    lmax = min(inverse.instrument.lmax, GRID_LMAX)
-    return simulate_shares(
-        inverse, models, [_share_sizes(m) for m in models], lmax, skies=skies, seed=seed
-    )
+@dataclass
+class SearchGrids:
+    """The shares of F and the grids of one search, each made when it is first needed.
 
+    So one set of null skies serves the filters and the grids. Every MPI rank must ask at once.
+    """
 
-def aliasing_error(squares: Real) -> Real:
-    """The rms error of the grid's sum over a Gaussian peak of this significance squared, in three dimensions."""
-    return np.sqrt(6) * np.exp(-(np.pi**2) / 2 * RESOLVED_SIGNIFICANCE**2 / np.maximum(squares, 1))
+    inverse: InverseCovariance
+    models: Sequence[SourceModel]
+    skies: int
+    seed: int
+
+    @cached_property
+    def shares(self) -> dict[str, ShareMaps]:
+        """By each model's name."""
+        maps = measure_shares(self.inverse, self.models, skies=self.skies, seed=self.seed)
+        return {model.name: each for model, each in zip(self.models, maps, strict=True)}
+
+    @cached_property
+    def by_name(self) -> dict[str, EvidenceGrid]:
+        """The grids of the models that have no edge."""
+        return {
+            model.name: lay_out(self.inverse.instrument, model, self.shares[model.name])
+            for model in self.models
+            if model.edge_profile is None
+        }
 
 
 def lay_out(
-    observation: Observation,
+    instrument: Instrument,
     model: SourceModel,
     shares: ShareMaps,
     resolved_significance: float = RESOLVED_SIGNIFICANCE,
 ) -> EvidenceGrid:
-    lmax = min(observation.lmax, GRID_LMAX)
-    ell, trial = np.arange(lmax + 1), np.geomspace(*model.size_range_deg, TRIAL_SIZES)
-    weights = harmonics.mode_density(lmax) * observation.isotropic_weights()[: lmax + 1]
-    windows, roots = unit_windows(observation, model, trial, lmax)
-    distances = np.sqrt(np.diff(windows, axis=0) ** 2 @ weights)
-    # Where the prior keeps a source faint, its peaks are wider.
-    spacings = 2 / np.sqrt(
-        resolved_significance * np.minimum(model.amplitude_range[1] * roots, resolved_significance)
-    )
-    steps = np.append(
-        0, np.cumsum(np.hypot(distances / spacings[1:], np.diff(np.log(trial)) / WIDEST_LN_STEP))
-    )
-    marks = np.interp(np.linspace(0, steps[-1], 2 * int(np.ceil(steps[-1])) + 1), steps, trial)
-    edges, sizes = marks[::2], marks[1::2]
+    """A model's grid, with F at each node from the maps of its share."""
+    spacing = space_nodes(instrument, model, min(instrument.lmax, GRID_LMAX), resolved_significance)
+    table = RatioTable(model, spacing.roots.max() * np.sqrt(shares.ceilings.max()))
 
-    prior = cumulative_trapezoid(np.exp(model.ln_size_density(trial)), trial, initial=0)
-    masses = np.diff(np.interp(edges, trial, prior)) / prior[-1]
-    depths = np.diff(np.interp(edges, trial, np.append(0, np.cumsum(distances))))
-    windows, roots = unit_windows(observation, model, sizes, lmax)
-    distance_per_radian = np.sqrt(windows**2 @ (weights * ell * (ell + 1) / 2))
-    wanted = healpy.nside2resol(1) * distance_per_radian / np.interp(sizes, trial, spacings)
-    nsides = NSIDES[np.minimum(np.searchsorted(NSIDES, wanted), NSIDES.size - 1)]
-    volumes = depths * (distance_per_radian * healpy.nside2resol(1) / nsides) ** 2
-
-    table, layers = RatioTable(model, roots.max() * np.sqrt(shares.ceilings.max())), {}
-    for nside in np.unique(nsides).tolist():
-        numbers = np.flatnonzero(nsides == nside)
+    layers = {}
+    for nside in np.unique(spacing.nsides).tolist():
+        numbers = np.flatnonzero(spacing.nsides == nside)
         centres = pixel_directions(nside, np.arange(12 * nside**2))
-        found, gains = (
-            shares.at(sizes[numbers], centres),
-            shares.mask_gains(sizes[numbers], centres),
-        )
-        for n, root, gain in zip(numbers, np.sqrt(found), gains, strict=True):
-            rows = table.rows(roots[n] * root * gain)
-            layers[n] = Layer(nside, masses[n], volumes[n], roots[n], 1 / root, gain, rows)
+        share_roots = np.sqrt(shares.at(spacing.sizes_deg[numbers], centres))
+        mask_gains = shares.mask_gains(spacing.sizes_deg[numbers], centres)
+        for number, share_root, mask_gain in zip(numbers, share_roots, mask_gains, strict=True):
+            layers[number] = Layer(
+                nside=nside,
+                prior_mass=spacing.prior_masses[number],
+                cell_volume=spacing.cell_volumes[number],
+                unit_root=spacing.roots[number],
+                inverse_roots=1 / share_root,
+                mask_gains=mask_gain,
+                rows=table.rows(spacing.roots[number] * share_root * mask_gain),
+            )
+
     return EvidenceGrid(
-        model,
-        observation,
-        sizes,
-        windows,
-        edges,
-        [layers[n] for n in sorted(layers)],
-        shares,
-        table,
+        model=model,
+        instrument=instrument,
+        sizes_deg=spacing.sizes_deg,
+        windows=spacing.windows,
+        size_edges_deg=spacing.size_edges_deg,
+        layers=[layers[number] for number in sorted(layers)],
+        shares=shares,
+        table=table,
     )
-
-
-def _share_sizes(model: SourceModel) -> Real:
-    """A sharp rim feels the mask's edge to within a few degrees, however large the source is."""
-    smallest, largest = model.size_range_deg
-    sizes = [float(smallest)]
-    while sizes[-1] < largest:
-        widest = SHARE_STEP_DEG if model.footprint_deg(sizes[-1]) < 1.1 * sizes[-1] else np.inf
-        sizes.append(min(sizes[-1] * SHARE_RATIO, sizes[-1] + widest, largest))
-    # The filters may reach past the prior.
-    return np.union1d(sizes, [size for size in model.thresholds if not smallest <= size <= largest])

@@ -1,7 +1,9 @@
 """Matched filters, and significance maps of unit variance (Feeney et al. 2013, section IV)."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import legendre_p_all
@@ -10,94 +12,130 @@ from pycore.arrays import Complex, Indices, Real, Single
 from pycore.sky import harmonics
 from pycore.sky.convolution import convolve_to_maps
 from pycore.sky.geometry import pixel_directions
-from pycore.sky.observation import Observation
-from pycore.sources.grid.shares import ShareMaps, finest_nside
+from pycore.sky.instrument import Instrument
+from pycore.sources.grid.shares import COARSEST_NSIDE, ShareMaps, finest_nside
 from pycore.sources.model import floor
 from pycore.sources.model.models import SourceModel
 from pycore.sources.model.templates import isotropic_information, template_windows
 
 DETECTION_LMAX = 256
+# The mask's toll is judged at this quantile of the noise, so that noisy sky is not called masked.
+NOISY_QUANTILE = 0.9
 
 
-@dataclass(frozen=True, eq=False)
-class Filters:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Filters(ABC):
+    """A model's matched filters, one for each size.
+
+    Attributes
+    ----------
+    windows : ndarray
+        [size, ℓ], scaled to F = 1 with no mask and typical noise.
+    """
+
     model: SourceModel
-    observation: Observation
+    instrument: Instrument
     sizes_deg: Real
     windows: Real
-    """[size, ℓ], scaled to F = 1 with no mask and typical noise."""
 
     @property
     def lmax(self) -> int:
+        """The windows' band limit."""
         return self.windows.shape[1] - 1
 
     @cached_property
     def gains(self) -> Real:
         """[size]: what a noise floor multiplies each significance by, with no mask."""
-        return floor.gains(self.observation, self.windows)
+        return floor.gains(self.instrument, self.windows)
 
-    @cached_property
-    def unmasked_variance(self) -> Real:
-        """[size]: F with no mask, at the 90th percentile of the noise. The mask's toll is judged against it."""
-        noisy = np.quantile(self.observation.white_variance[self.observation.mask], 0.9)
-        return isotropic_information(
-            self.windows[:, None], self.observation.isotropic_weights(noisy)
-        )[:, 0, 0]
+    @abstractmethod
+    def nside_of(self, index: int) -> int:
+        """The Nside of one filter's map."""
 
-    @cached_property
-    def _weighted(self) -> Real:
-        return (
-            self.windows
-            * harmonics.mode_density(self.lmax)
-            * self.observation.isotropic_weights()[: self.lmax + 1]
-        )
+    @abstractmethod
+    def shares_at(self, index: int, pixels: Indices) -> Single:
+        """The share of F in these pixels of one filter's map."""
+
+    def unmasked_shares(self, index: int, pixels: Indices) -> Real:
+        """The same, over the share that noisy sky has with no mask."""
+        return self.shares_at(index, pixels) / self._noisy_shares[index]
 
     def correlation(self, first: int | Indices, second: int, angles: float | Real) -> Real:
-        """Between filters' significances at angles, with no mask."""
+        """Between two filters' significances at angles in radians, with no mask."""
         legendre = legendre_p_all(self.lmax, np.cos(angles))[0]
         return np.einsum("...l,l...", self._weighted[first] * self.windows[second], legendre)
 
+    @cached_property
+    def _noisy_shares(self) -> Real:
+        variance = np.quantile(self.instrument.white_variance[self.instrument.mask], NOISY_QUANTILE)
+        weights = self.instrument.isotropic_weights(variance)
+        return isotropic_information(self.windows[:, None], weights)[:, 0, 0]
 
-@dataclass(frozen=True, eq=False)
+    @cached_property
+    def _weighted(self) -> Real:
+        weights = self.instrument.isotropic_weights()[: self.lmax + 1]
+        return self.windows * harmonics.mode_density(self.lmax) * weights
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class FilterBank(Filters):
+    """The filters that have thresholds, with maps at one Nside.
+
+    Attributes
+    ----------
+    variance : ndarray
+        [size, pixel]: F, which is the variance of the filtered sky but for any noise floor.
+    mask_gains : ndarray
+        [size, pixel], as in `ShareMaps`.
+    """
+
     nside: int
-    """Of the significance maps."""
     variance: Single
-    """[size, pixel]: F, which is the variance of the filtered sky but for any noise floor."""
     mask_gains: Single
-    """[size, pixel], as in `ShareMaps`."""
+
+    def nside_of(self, index: int) -> int:
+        return self.nside
+
+    def shares_at(self, index: int, pixels: Indices) -> Single:
+        return self.variance[index, pixels]
 
     def significance(self, filtered: Complex) -> Real:
-        """[size, pixel], from InverseCovariance.filter, in the observation's frame."""
-        maps = convolve_to_maps(
-            harmonics.truncate(filtered, self.lmax), self.gains[:, None] * self.windows, self.nside
-        )
+        """q/√F [size, pixel] in the instrument's frame, from `InverseCovariance.filter`."""
+        alm = harmonics.truncate(filtered, self.lmax)
+        maps = convolve_to_maps(alm, self.gains[:, None] * self.windows, self.nside)
         maps *= self.mask_gains / np.sqrt(self.variance)
         return maps
 
 
+class UnitWindows(NamedTuple):
+    """Windows [size, ℓ] as `Filters` holds them, and their signal-to-noise √F at unit amplitude."""
+
+    windows: Real
+    roots: Real
+
+
 def unit_windows(
-    observation: Observation, model: SourceModel, sizes_deg: Real, lmax: int
-) -> tuple[Real, Real]:
-    """The windows of `Filters`, and their signal-to-noise at unit amplitude."""
+    instrument: Instrument, model: SourceModel, sizes_deg: Real, lmax: int
+) -> UnitWindows:
+    """Those of the model's first profile, with no mask and typical noise."""
     windows = template_windows(model, sizes_deg, lmax)[:, :1]
-    roots = np.sqrt(isotropic_information(windows, observation.isotropic_weights()))
-    return (windows / roots)[:, 0], roots[:, 0, 0] * floor.gains(observation, windows[:, 0])
+    roots = np.sqrt(isotropic_information(windows, instrument.isotropic_weights()))
+    gains = floor.gains(instrument, windows[:, 0])
+    return UnitWindows((windows / roots)[:, 0], roots[:, 0, 0] * gains)
 
 
-def filter_bank(observation: Observation, model: SourceModel, shares: ShareMaps) -> FilterBank:
-    lmax = min(observation.lmax, DETECTION_LMAX)
-    nside, sizes = max(finest_nside(lmax), 32), np.array(sorted(model.thresholds), float)
-    windows, centres = (
-        unit_windows(observation, model, sizes, lmax)[0],
-        pixel_directions(nside, np.arange(12 * nside**2)),
-    )
+def filter_bank(instrument: Instrument, model: SourceModel, shares: ShareMaps) -> FilterBank:
+    """The filters at the sizes of the model's thresholds."""
+    lmax = min(instrument.lmax, DETECTION_LMAX)
+    nside = max(finest_nside(lmax), COARSEST_NSIDE)
+    sizes = model.filter_sizes_deg
+    centres = pixel_directions(nside, np.arange(12 * nside**2))
     return FilterBank(
-        model,
-        observation,
-        sizes,
-        windows,
-        nside,
-        shares.at(sizes, centres),
-        shares.mask_gains(sizes, centres),
+        model=model,
+        instrument=instrument,
+        sizes_deg=sizes,
+        windows=unit_windows(instrument, model, sizes, lmax).windows,
+        nside=nside,
+        variance=shares.at(sizes, centres),
+        mask_gains=shares.mask_gains(sizes, centres),
     )

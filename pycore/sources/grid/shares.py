@@ -1,5 +1,10 @@
-"""The share of F that the mask and the noise leave, at every centre, measured on null skies."""
+"""The share of F that the mask and the noise leave, at every centre, measured on null skies.
 
+Each sky is seen by us and by a better experiment, whose q is ours plus an independent remainder r.
+We keep ⟨q²⟩/(⟨q²⟩ + ⟨r²⟩) of its F, and the error of that falls to nothing away from the mask.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,29 +20,50 @@ from pycore.sources.grid.mask_gains import measure_mask_gains
 from pycore.sources.model.models import SourceModel
 from pycore.sources.model.templates import isotropic_information, template_windows
 
-# Up to their product, a longer run of skies starts with the same tasks as a shorter one, and shares its checkpoint.
-SKIES_PER_TASK, MOST_TASKS = 16, 12
+GRID_LMAX = 384
+# Up to the product of these two, a longer run of skies starts with the tasks of a shorter one, and
+# reuses them.
+SKIES_PER_TASK = 16
+MOST_TASKS = 12
+# With no mask and even noise the share is the same everywhere, so pixels stand in for skies.
 ISOTROPIC_SKIES = 8
 SMALLEST = np.float32(1e-12)
 # The share varies on the scale of the source, so large sources need few pixels.
-PIXELS_PER_SIZE, COARSEST_NSIDE, FINEST_SHARE_NSIDE = 4, 32, 128
+PIXELS_PER_SIZE = 4
+COARSEST_NSIDE = 32
+FINEST_SHARE_NSIDE = 128
+# Sizes with a map lie at most this factor apart.
+SIZE_RATIO = 1.2
+# A profile that ends within so many sizes has a sharp rim. That feels the mask's edge to within a
+# few degrees, however large the source is.
+SHARP_RIM_FOOTPRINT = 1.1
+SHARP_RIM_STEP_DEG = 2.5
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ShareMaps:
-    """F over its value with no mask and typical noise."""
+    """For one model, F over its value with no mask and typical noise.
+
+    Attributes
+    ----------
+    maps : sequence of ndarray
+        One for each size, at an Nside that suits it.
+    ceilings : ndarray
+        [size]: the share with no mask and the lowest noise.
+    skies : int
+        The number of null skies that measured them.
+    gain_maps : sequence of ndarray or None
+        From `measure_mask_gains`, if there is a noise floor and the sky is not seen evenly.
+    """
 
     sizes_deg: Real
     maps: Sequence[Single]
-    """One for each size, at an Nside that suits it."""
     ceilings: Real
-    """The share at each size with no mask and the lowest noise."""
     skies: int
     gain_maps: Sequence[Single] | None = None
-    """From `measure_mask_gains`, if there is a noise floor and the sky is not seen evenly."""
 
     def at(self, sizes_deg: Real, directions: Real) -> Single:
-        """[size, direction], interpolated linearly."""
+        """The share [size, direction], interpolated linearly."""
         return np.maximum(self._interpolated(self.maps, sizes_deg, directions), SMALLEST)
 
     def mask_gains(self, sizes_deg: Real, directions: Real) -> Single:
@@ -46,57 +72,106 @@ class ShareMaps:
             return np.broadcast_to(np.float32(1), (len(sizes_deg), len(directions)))
         return self._interpolated(self.gain_maps, sizes_deg, directions)
 
-    def _interpolated(self, maps: Sequence[Single], sizes_deg: Real, directions: Real) -> Single:
-        angles = healpy.vec2ang(directions)
-        places = np.interp(sizes_deg, self.sizes_deg, np.arange(self.sizes_deg.size))
-        below = np.minimum(places.astype(int), max(self.sizes_deg.size - 2, 0))
-        above = np.minimum(below + 1, self.sizes_deg.size - 1)
-        stencils: dict[int, tuple[Indices, Real]] = {}
-        values = {}
-        for index in np.union1d(below, above):
-            if (nside := healpy.get_nside(maps[index])) not in stencils:
-                stencils[nside] = healpy.get_interp_weights(nside, *angles)
-            pixels, weights = stencils[nside]
-            values[index] = np.einsum("np,np->p", maps[index][pixels], weights).astype(np.float32)
-        steps = (places - below).astype(np.float32)
-        ends = zip(below, above, steps, strict=True)
-        return np.array([(1 - t) * values[low] + t * values[high] for low, high, t in ends])
-
     def relative_error(self, size_deg: float, shares: Real) -> Real:
+        """The null skies' sampling error in these shares, over the shares."""
         ceiling = np.interp(size_deg, self.sizes_deg, self.ceilings)
         return 2 * np.maximum(1 - shares / ceiling, 0) / np.sqrt(self.skies)
 
+    def _interpolated(self, maps: Sequence[Single], sizes_deg: Real, directions: Real) -> Single:
+        count = self.sizes_deg.size
+        places = np.interp(sizes_deg, self.sizes_deg, np.arange(count))
+        below = np.minimum(places.astype(int), max(count - 2, 0))
+        above = np.minimum(below + 1, count - 1)
+
+        angles = healpy.vec2ang(directions)
+        stencils: dict[int, tuple[Indices, Real]] = {}
+        values = {}
+        for index in np.union1d(below, above):
+            nside = healpy.get_nside(maps[index])
+            if nside not in stencils:
+                stencils[nside] = healpy.get_interp_weights(nside, *angles)
+            pixels, weights = stencils[nside]
+            values[index] = np.einsum("np,np->p", maps[index][pixels], weights).astype(np.float32)
+
+        steps = (places - below).astype(np.float32)
+        ends = zip(below, above, steps, strict=True)
+        return np.array(
+            [(1 - step) * values[low] + step * values[high] for low, high, step in ends]
+        )
+
 
 def finest_nside(lmax: int) -> int:
+    """The Nside of the finest map that filters with this band limit get."""
     return min(int(2 ** np.ceil(np.log2(lmax / 2))), FINEST_SHARE_NSIDE)
 
 
-def simulate_shares(
-    inverse: InverseCovariance,
-    models: Sequence[SourceModel],
-    sizes_deg: Sequence[Real],
-    lmax: int,
-    *,
-    skies: int,
-    seed: int,
+def measure_shares(
+    inverse: InverseCovariance, models: Sequence[SourceModel], *, skies: int, seed: int
 ) -> list[ShareMaps]:
-    """For each model at its sizes. Under MPI every rank calls it.
+    """Each model's maps, from one set of null skies. Every MPI rank calls it."""
+    instrument = inverse.instrument
+    if instrument.is_full_and_even:
+        skies = ISOTROPIC_SKIES
+    lmax = min(instrument.lmax, GRID_LMAX)
 
-    Each sky is seen by us and by a better experiment, whose q is ours plus an independent remainder r. We keep
-    ⟨q²⟩/(⟨q²⟩ + ⟨r²⟩) of its F, and the error of that falls to nothing away from the mask.
-    """
-    observation = inverse.instrument
+    # All the models' sizes are the rows of one table.
+    sizes = [_mapped_sizes(model) for model in models]
     windows = np.concatenate(
-        [template_windows(m, s, lmax)[:, :1] for m, s in zip(models, sizes_deg, strict=True)]
+        [template_windows(*each, lmax)[:, :1] for each in zip(models, sizes, strict=True)]
     )
-    windows /= np.sqrt(isotropic_information(windows, observation.isotropic_weights()))
-    wanted = 2 ** np.ceil(
-        np.log2(PIXELS_PER_SIZE * np.degrees(healpy.nside2resol(1)) / np.concatenate(sizes_deg))
-    )
-    nsides = np.minimum(np.maximum(wanted, COARSEST_NSIDE), finest_nside(lmax)).astype(int)
-    groups = {int(nside): windows[nsides == nside, 0] for nside in np.unique(nsides)}
+    windows /= np.sqrt(isotropic_information(windows, instrument.isotropic_weights()))
+    nsides = _map_nsides(np.concatenate(sizes), lmax)
+
+    ceilings = isotropic_information(windows, best_weights(instrument))[:, 0, 0]
+    kept = _kept_of_best(inverse, windows[:, 0], nsides, skies, seed)
+    maps = [np.float32(ceiling) * each for ceiling, each in zip(ceilings, kept, strict=True)]
+
+    gain_maps = None
+    if instrument.noise.floor is not None and not instrument.is_full_and_even:
+        positive = [np.maximum(each, SMALLEST) for each in maps]
+        gain_maps = measure_mask_gains(inverse, windows[:, 0], positive, seed)
+
+    row_ranges = pairwise(np.cumsum([0, *map(len, sizes)]))
+    return [
+        ShareMaps(
+            sizes_deg=own_sizes,
+            maps=maps[first:last],
+            ceilings=ceilings[first:last],
+            skies=skies,
+            gain_maps=None if gain_maps is None else gain_maps[first:last],
+        )
+        for own_sizes, (first, last) in zip(sizes, row_ranges, strict=True)
+    ]
+
+
+def _mapped_sizes(model: SourceModel) -> Real:
+    smallest, largest = model.size_range_deg
+    sizes = [float(smallest)]
+    while sizes[-1] < largest:
+        size = sizes[-1]
+        has_sharp_rim = model.footprint_deg(size) < SHARP_RIM_FOOTPRINT * size
+        widest_step = SHARP_RIM_STEP_DEG if has_sharp_rim else np.inf
+        sizes.append(min(size * SIZE_RATIO, size + widest_step, largest))
+
+    # The filters may reach past the prior.
+    return np.union1d(sizes, [size for size in model.thresholds if not smallest <= size <= largest])
+
+
+def _map_nsides(sizes_deg: Real, lmax: int) -> Indices:
+    wanted = PIXELS_PER_SIZE * np.degrees(healpy.nside2resol(1)) / sizes_deg
+    nsides = np.maximum(2 ** np.ceil(np.log2(wanted)), COARSEST_NSIDE)
+    return np.minimum(nsides, finest_nside(lmax)).astype(int)
+
+
+def _kept_of_best(
+    inverse: InverseCovariance, windows: Real, nsides: Indices, skies: int, seed: int
+) -> list[Single]:
+    """For each of the windows [row, ℓ], a map of our F over the better experiment's."""
+    lmax = windows.shape[1] - 1
+    groups = {int(nside): windows[nsides == nside] for nside in np.unique(nsides)}
 
     def sums_of_squares(batch: Iterator[NullSky]) -> dict[int, Single]:
+        """For each Nside, [q or r, row, pixel]."""
         sums = {nside: np.zeros((2, len(group), 12 * nside**2)) for nside, group in groups.items()}
         for sky in batch:
             ours, better = sky.paired(inverse, lmax)
@@ -106,39 +181,18 @@ def simulate_shares(
                     sums[nside][part] += np.square(maps, out=maps)
         return {nside: total.astype(np.float32) for nside, total in sums.items()}
 
-    if observation.is_full_and_even:
-        skies = (
-            ISOTROPIC_SKIES  # the share is the same everywhere, so pixels can stand in for skies
-        )
-    step = max(SKIES_PER_TASK, -(-skies // MOST_TASKS))
-    partial_sums = NullSkies(observation, seed, "filter variance").shared(
+    batches = NullSkies(inverse.instrument, seed, "filter variance").shared(
         sums_of_squares,
         skies,
-        per_task=step,
+        per_task=max(SKIES_PER_TASK, math.ceil(skies / MOST_TASKS)),
         depends_on={"windows": groups},
         label="Batches of null skies for F",
     )
 
     rows = {}
     for nside in groups:
-        total = np.sum([sums[nside] for sums in partial_sums], axis=0)
-        if observation.is_full_and_even:
+        total = np.sum([sums[nside] for sums in batches], axis=0)
+        if inverse.instrument.is_full_and_even:
             total[:] = total.mean(axis=2, keepdims=True)
         rows[nside] = iter(total[0] / total.sum(axis=0))
-    ceilings = isotropic_information(windows, best_weights(observation))[:, 0, 0]
-    maps = [
-        np.float32(ceiling) * next(rows[nside])
-        for nside, ceiling in zip(nsides, ceilings, strict=True)
-    ]
-    gain_maps = None
-    if observation.noise.floor is not None and not observation.is_full_and_even:
-        gain_maps = measure_mask_gains(
-            inverse, windows[:, 0], [np.maximum(each, SMALLEST) for each in maps], seed
-        )
-    parts = [
-        slice(*ends) for ends in pairwise(np.cumsum([0, *(sizes.size for sizes in sizes_deg)]))
-    ]
-    return [
-        ShareMaps(sizes, maps[part], ceilings[part], skies, gain_maps and gain_maps[part])
-        for sizes, part in zip(sizes_deg, parts, strict=True)
-    ]
+    return [next(rows[nside]) for nside in nsides]

@@ -37,7 +37,7 @@ def ln_mean_ratio(model: SourceModel, q: Real, information: Real) -> Real:
     return np.logaddexp.reduce(parts) - np.log(sum(high - low for low, high in intervals))
 
 
-def share_below(model: SourceModel, q: Real, information: Real, amplitude: float) -> Real:
+def probability_below(model: SourceModel, q: Real, information: Real, amplitude: float) -> Real:
     """Of the amplitude's posterior, for a model with one profile. Here q and F have no axis for it."""
     intervals = model.amplitude_intervals
     whole = np.logaddexp.reduce([_ln_integral(q, information, *interval) for interval in intervals])

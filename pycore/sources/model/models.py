@@ -1,4 +1,4 @@
-"""Source models: a radial profile and its priors (Feeney et al. 2013, eqs. 32 to 35 and Table 1)."""
+"""Source models: a radial profile and its priors (Feeney et al. 2013, section III and Table 1)."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -13,105 +13,213 @@ from pycore.errors import InputError
 from pycore.runtime.storage import stored
 
 Profile = Callable[[Real, float], Real]
+Interval = tuple[float, float]
+
+# A source's footprint ends where its profile stays under this fraction of its peak.
+FOOTPRINT_LEVEL = 0.05
+FOOTPRINT_ANGLES = 400
+# The size prior is checked at so many sizes, and integrated in at most so many pieces.
+PRIOR_SIZES = 200
+# Ranks compare their models at so many sizes and angles.
+COMPARED_SIZES = 5
+COMPARED_ANGLES = 200
 
 
 @stored
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SourceModel:
+    """A round source: its profile, the priors of its size and amplitude, and its filters.
+
+    `bubble` and `texture` give the built-in ones, and `dataclasses.replace` changes a part.
+
+    Attributes
+    ----------
+    name : str
+        Its key in the results, in letters, digits, hyphens and underscores.
+    profile : callable
+        From an array of angles from the centre and one size, both in degrees, to ΔT/T at unit
+        amplitude.
+    size_prior : callable
+        From an array of sizes in degrees to a density per degree, in any normalisation.
+    size_range_deg : tuple of float
+        The smallest and the largest size, above 0 and at most 180.
+    amplitude_range : tuple of float
+        The amplitude's magnitude, in ΔT/T, is uniform on this range.
+    thresholds : mapping
+        Each filter's size in degrees, and the significance in σ above which it makes a candidate.
+    signs : tuple of int
+        The amplitude's signs, which are equally likely: (-1, 1) by default, or (1,) or (-1,).
+    shared_amplitude : bool
+        Whether all sources have one magnitude, which is then a parameter of the population.
+    kinks : tuple of float
+        Angles at which the profile is not smooth, in units of the size.
+    edge_profile : callable or None
+        A second term, in the form of `profile`. Its own amplitude is uniform within ± the largest
+        magnitude.
+
+    Raises
+    ------
+    InputError
+        If a field breaks these rules, or a shared amplitude has an edge profile.
+    """
+
     name: str
     profile: Profile
-    """(angle from the centre, size), both in degrees, to ΔT/T at unit amplitude."""
     size_prior: Callable[[Real], Real]
-    """A density per degree, in any normalisation."""
     size_range_deg: tuple[float, float]
     amplitude_range: tuple[float, float]
-    """The amplitude's magnitude is uniform on this range."""
     thresholds: Mapping[float, float]
-    """Each filter's size in degrees, and the significance above which it makes a candidate."""
     signs: tuple[int, ...] = (-1, 1)
     shared_amplitude: bool = False
-    """All sources have one magnitude, which is then a parameter of the population."""
     kinks: tuple[float, ...] = ()
-    """Angles at which the profile is not smooth, in units of the size."""
     edge_profile: Profile | None = None
-    """A second term, with an amplitude of its own that is uniform within ± the largest magnitude."""
 
     def __post_init__(self) -> None:
-        (smallest, largest), (weakest, strongest) = self.size_range_deg, self.amplitude_range
-        problems = {
-            "its name must be letters, digits, - or _": not re.fullmatch(
-                r"[\w-]+", self.name, re.ASCII
-            ),
-            "size_range_deg must rise, within 0 to 180": not 0 < smallest < largest <= 180,
-            "amplitude_range must rise from 0 or more; signs gives the sign": not 0
-            <= weakest
-            < strongest
-            < np.inf,
-            "signs must be (-1, 1), (1,) or (-1,)": sorted(self.signs) not in ([-1, 1], [1], [-1]),
-            "thresholds must map positive sizes to positive significances": not self.thresholds
-            or min(*self.thresholds, *self.thresholds.values()) <= 0,
-            "a shared amplitude cannot have an edge profile": self.shared_amplitude
-            and self.edge_profile is not None,
-        }
-        for problem, found in problems.items():
-            if found:
-                raise InputError(f"source model {self.name!r}: {problem}")
+        smallest, largest = self.size_range_deg
+        weakest, strongest = self.amplitude_range
+        if not re.fullmatch(r"[\w-]+", self.name, re.ASCII):
+            raise self._error("its name must be letters, digits, - or _")
+        if not 0 < smallest < largest <= 180:
+            raise self._error("size_range_deg must rise, within 0 to 180")
+        if not 0 <= weakest < strongest < np.inf:
+            raise self._error("amplitude_range must rise from 0 or more; signs gives the sign")
+        if sorted(self.signs) not in ([-1, 1], [1], [-1]):
+            raise self._error("signs must be (-1, 1), (1,) or (-1,)")
+        if not self.thresholds or min(*self.thresholds, *self.thresholds.values()) <= 0:
+            raise self._error("thresholds must map positive sizes to positive significances")
+        if self.shared_amplitude and self.edge_profile is not None:
+            raise self._error("a shared amplitude cannot have an edge profile")
 
     @property
     def profiles(self) -> tuple[Profile, ...]:
+        """The profile, and the edge's if there is one."""
         return (self.profile,) if self.edge_profile is None else (self.profile, self.edge_profile)
 
     @property
-    def amplitude_intervals(self) -> list[tuple[float, float]]:
-        """The amplitude is uniform on their union."""
+    def largest_amplitude(self) -> float:
+        """The largest magnitude of the prior, in ΔT/T."""
+        return self.amplitude_range[1]
+
+    @property
+    def amplitude_intervals(self) -> list[Interval]:
+        """One interval, or two equally long ones, on which the signed amplitude is uniform."""
         weakest, strongest = self.amplitude_range
         if weakest == 0 and len(self.signs) == 2:
             return [(-strongest, strongest)]
-        return [
-            (weakest, strongest) if sign > 0 else (-strongest, -weakest)
-            for sign in sorted(self.signs)
-        ]
+        by_sign = {-1: (-strongest, -weakest), 1: (weakest, strongest)}
+        return [by_sign[sign] for sign in sorted(self.signs)]
+
+    @property
+    def thresholds_by_size(self) -> dict[float, float]:
+        """The thresholds as floats, smallest size first."""
+        return {float(size): float(self.thresholds[size]) for size in sorted(self.thresholds)}
+
+    @property
+    def filter_sizes_deg(self) -> Real:
+        """The sizes that have a threshold, smallest first."""
+        return np.array(sorted(self.thresholds), float)
+
+    def sizes_within_prior(self, low_deg: float, high_deg: float) -> Interval:
+        """A range of sizes, cut to the prior.
+
+        Parameters
+        ----------
+        low_deg, high_deg : float
+            Its ends.
+
+        Returns
+        -------
+        tuple of float
+            The new ends, which do not rise if no size is left.
+        """
+        smallest, largest = self.size_range_deg
+        return float(max(low_deg, smallest)), float(min(high_deg, largest))
+
+    def ln_size_density(self, size_deg: Real) -> Real:
+        """The logarithm of the size prior, normalised to 1 over its range.
+
+        Parameters
+        ----------
+        size_deg : ndarray
+            Sizes within the range.
+
+        Returns
+        -------
+        ndarray
+            ln of the density per degree, in the same shape.
+
+        Raises
+        ------
+        InputError
+            If the prior is negative somewhere, or cannot be normalised.
+        """
+        density = np.broadcast_to(self.size_prior(size_deg), np.shape(size_deg))
+        with np.errstate(divide="ignore"):
+            return np.log(density / self._size_normalisation)
+
+    def footprint_deg(self, size_deg: float) -> float:
+        """How far a source reaches.
+
+        Parameters
+        ----------
+        size_deg : float
+            Its size.
+
+        Returns
+        -------
+        float
+            The radius in degrees beyond which the profile stays under 5% of its peak.
+        """
+        angles = np.geomspace(size_deg / 100, 180, FOOTPRINT_ANGLES)
+        values = np.abs(self.profile(angles, size_deg))
+        return float(angles[values >= FOOTPRINT_LEVEL * values.max()][-1])
 
     def likeness(self) -> dict[str, Real]:
-        """Values of its functions, by which ranks tell whether they hold the same model."""
-        sizes, angles = np.geomspace(*self.size_range_deg, 5), np.geomspace(0.01, 180, 200)
+        """Values of its functions, by which ranks and checkpoints tell that two models are one.
+
+        Returns
+        -------
+        dict of ndarray
+            The profiles and the size prior, at a few sizes.
+        """
+        sizes = np.geomspace(*self.size_range_deg, COMPARED_SIZES)
+        angles = np.geomspace(0.01, 180, COMPARED_ANGLES)
         values = [profile(angles, size) for profile in self.profiles for size in sizes]
         return {
             "profile_values": np.array(values, float),
             "size_prior_values": np.array(self.size_prior(sizes), float),
         }
 
-    def ln_size_density(self, size_deg: Real) -> Real:
-        with np.errstate(divide="ignore"):
-            return np.log(
-                np.broadcast_to(self.size_prior(size_deg), np.shape(size_deg))
-                / self._size_normalisation
-            )
-
-    def footprint_deg(self, size_deg: float) -> float:
-        """The radius beyond which the profile stays under 5% of its peak."""
-        angles = np.geomspace(size_deg / 100, 180, 400)
-        values = np.abs(self.profile(angles, size_deg))
-        return float(angles[values >= 0.05 * values.max()][-1])
-
     @cached_property
     def _size_normalisation(self) -> float:
-        total = quad(
-            lambda size: np.ravel(self.size_prior(np.array([size])))[0],
-            *self.size_range_deg,
-            limit=200,
-        )[0]
-        if not 0 < total < np.inf or np.any(
-            self.size_prior(np.linspace(*self.size_range_deg, 200)) < 0
-        ):
-            raise InputError(
-                f"source model {self.name!r}: size_prior must be finite and not negative"
-            )
+        def density(size_deg: float) -> float:
+            return np.ravel(self.size_prior(np.array([size_deg])))[0]
+
+        total = quad(density, *self.size_range_deg, limit=PRIOR_SIZES)[0]
+        sizes = np.linspace(*self.size_range_deg, PRIOR_SIZES)
+        if not 0 < total < np.inf or np.any(self.size_prior(sizes) < 0):
+            raise self._error("size_prior must be finite and not negative")
         return total
+
+    def _error(self, problem: str) -> InputError:
+        return InputError(f"source model {self.name!r}: {problem}")
 
 
 def bubble(*, edge: bool = False) -> SourceModel:
-    """A bubble collision. With `edge`, the step z_crit at its boundary is a free parameter."""
+    """A bubble collision (Feeney et al. 2013, eqs. 32 and 33).
+
+    Its size θ has a prior ∝ sin θ from 2° to 90°, and its amplitude is uniform within ± 10⁻⁴.
+
+    Parameters
+    ----------
+    edge : bool
+        Whether the step z_crit at its boundary is a free parameter. By default it is zero.
+
+    Returns
+    -------
+    SourceModel
+        Named "bubble", with the thresholds of their Table 1.
+    """
     return SourceModel(
         name="bubble",
         profile=_bubble_profile,
@@ -132,7 +240,16 @@ def bubble(*, edge: bool = False) -> SourceModel:
 
 
 def texture() -> SourceModel:
-    """A cosmic texture. Its amplitude is the symmetry-breaking scale ε."""
+    """A cosmic texture (Feeney et al. 2013, eqs. 34 and 35).
+
+    Its size θ has a prior ∝ θ⁻³ from 2° to 50°. Its amplitude is ± ε, where all textures share
+    the symmetry-breaking scale ε, which is uniform from 2.5 × 10⁻⁵ to 10⁻⁴.
+
+    Returns
+    -------
+    SourceModel
+        Named "texture", with the thresholds of their Table 1.
+    """
     return SourceModel(
         name="texture",
         profile=_texture_profile,
@@ -158,6 +275,11 @@ def texture() -> SourceModel:
     )
 
 
+def builtin_models(*, edge: bool = False) -> dict[str, SourceModel]:
+    """The bubble, with or without its edge, and the texture, by name."""
+    return {model.name: model for model in (bubble(edge=edge), texture())}
+
+
 @stored
 def _bubble_size_prior(size_deg: Real) -> Real:
     return np.sin(np.radians(size_deg))
@@ -170,17 +292,21 @@ def _texture_size_prior(size_deg: Real) -> Real:
 
 @stored
 def _bubble_profile(angle_deg: Real, size_deg: float) -> Real:
-    return np.maximum(
-        1 - (np.sin(np.radians(angle_deg) / 2) / np.sin(np.radians(size_deg) / 2)) ** 2, 0.0
-    )
+    """Eq. 32 with z_crit = 0, in half angles so that a small bubble loses no digits."""
+    ratio = np.sin(np.radians(angle_deg) / 2) / np.sin(np.radians(size_deg) / 2)
+    return np.maximum(1 - ratio**2, 0.0)
 
 
 @stored
 def _bubble_edge_profile(angle_deg: Real, size_deg: float) -> Real:
-    return (angle_deg < size_deg) - _bubble_profile(angle_deg, size_deg)
+    """The term of eq. 32 that z_crit multiplies."""
+    return np.where(angle_deg < size_deg, 1.0, 0.0) - _bubble_profile(angle_deg, size_deg)
 
 
 @stored
 def _texture_profile(angle_deg: Real, size_deg: float) -> Real:
+    """Eq. 34: a Gaussian takes over where the profile has fallen to a half."""
     squared = (angle_deg / size_deg) ** 2
-    return np.where(squared <= 0.75, 1 / np.sqrt(1 + 4 * squared), np.exp((0.75 - squared) / 2) / 2)
+    core = 1 / np.sqrt(1 + 4 * squared)
+    tail = np.exp((0.75 - squared) / 2) / 2
+    return np.where(squared <= 0.75, core, tail)

@@ -1,4 +1,4 @@
-"""Profiles in harmonic space, and as maps."""
+"""Profiles in harmonic space, where they are called windows, and as maps."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,16 +9,36 @@ from pycore.arrays import Real
 from pycore.errors import InputError
 from pycore.sky import harmonics
 from pycore.sky.geometry import from_galactic
+from pycore.sky.instrument import Instrument
 from pycore.sky.observation import T_CMB_UK, Observation
 from pycore.sources.model.models import SourceModel
 
+# A profile is integrated over angle in Gauss–Legendre panels. They are short enough for P_ℓ, and
+# also end at these multiples of the size.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 RADIANS_OF_PHASE_PER_PANEL = 16
+PANEL_ENDS = (0.25, 0.5, 1, 2, 4)
+# Angles where the profile is under this fraction of its peak are skipped.
+NEGLIGIBLE_PROFILE = 1e-12
 
 
 @dataclass(frozen=True)
 class Source:
-    """Amplitudes are ΔT/T."""
+    """One source, to `plant` in a sky.
+
+    Attributes
+    ----------
+    model : SourceModel
+        It gives the profile. The source need not lie within the priors.
+    lon_deg, lat_deg : float
+        The Galactic position of its centre.
+    size_deg : float
+        The size that the profile takes.
+    amplitude : float
+        ΔT/T, with its sign.
+    edge_amplitude : float
+        ΔT/T of the step at its edge, if the model has one. It is 0 by default.
+    """
 
     model: SourceModel
     lon_deg: float
@@ -34,59 +54,75 @@ def template_windows(model: SourceModel, sizes_deg: Iterable[float], lmax: int) 
 
 
 def _windows(model: SourceModel, size_deg: float, lmax: int) -> Real:
-    even = np.linspace(0, 180, int(np.pi * lmax / RADIANS_OF_PHASE_PER_PANEL) + 2)
-    edges = np.unique(
-        np.minimum([*even, *size_deg * np.array([0.25, 0.5, 1, 2, 4, *model.kinks])], 180)
-    )
-    half_widths = np.diff(edges)[:, None] / 2
-    angles = (edges[:-1, None] + half_widths * (_NODES + 1)).ravel()
-    theta = np.radians(angles)
-    areas = 2 * np.pi * np.sin(theta) * np.radians(half_widths * _WEIGHTS).ravel()
+    even_ends = np.linspace(0, 180, int(np.pi * lmax / RADIANS_OF_PHASE_PER_PANEL) + 2)
+    own_ends = size_deg * np.array([*PANEL_ENDS, *model.kinks])
+    ends = np.unique(np.minimum([*even_ends, *own_ends], 180))
+    half_widths = np.diff(ends)[:, None] / 2
+    angles_deg = (ends[:-1, None] + half_widths * (_NODES + 1)).ravel()
+    angles = np.radians(angles_deg)
+    areas = 2 * np.pi * np.sin(angles) * np.radians(half_widths * _WEIGHTS).ravel()
+
     windows = []
     for profile in model.profiles:
-        values = profile(angles, size_deg)
+        values = profile(angles_deg, size_deg)
         if not np.all(np.isfinite(values)) or not np.any(values):
             raise InputError(
-                f"source model {model.name!r}: at size {size_deg:g} the profile is zero or not finite"
+                f"source model {model.name!r}: at size {size_deg:g} the profile is zero or not "
+                "finite"
             )
-        inside = np.abs(values) > 1e-12 * np.abs(values).max()
-        windows.append(
-            harmonics.legendre_moments((T_CMB_UK * areas * values)[inside], theta[inside], lmax)
-        )
+        inside = np.abs(values) > NEGLIGIBLE_PROFILE * np.abs(values).max()
+        weighted = T_CMB_UK * areas * values
+        windows.append(harmonics.legendre_moments(weighted[inside], angles[inside], lmax))
     return np.array(windows)
 
 
 def isotropic_information(windows: Real, weights: Real) -> Real:
-    """F = tᵀC⁻¹t from Observation.isotropic_weights, indexed [..., profile, profile]."""
+    """F [..., profile, profile] of windows [..., profile, ℓ], by `Instrument.isotropic_weights`."""
     lmax = windows.shape[-1] - 1
-    return np.einsum(
-        "...il,...jl->...ij",
-        windows * (harmonics.mode_density(lmax) * weights[: lmax + 1]),
-        windows,
-    )
+    weighted = windows * (harmonics.mode_density(lmax) * weights[: lmax + 1])
+    return np.einsum("...il,...jl->...ij", weighted, windows)
 
 
-def template_map(observation: Observation, window: Real, direction: Real) -> Real:
-    """A template through the observation's beam and pixel window."""
-    alm = harmonics.radial_alm(window * observation.transfer[: window.size], direction)
-    return harmonics.synthesise(alm, observation.nside)
+def template_map(instrument: Instrument, window: Real, direction: Real) -> Real:
+    """The map in µK of a window [ℓ] about a direction, through the beam and the pixel window."""
+    alm = harmonics.radial_alm(window * instrument.transfer[: window.size], direction)
+    return harmonics.synthesise(alm, instrument.nside)
 
 
-def source_map(observation: Observation, sources: Iterable[Source]) -> Real:
-    total = np.zeros(observation.data.size)
+def source_map(instrument: Instrument, sources: Iterable[Source]) -> Real:
+    """The map in µK of all these sources, under the mask too."""
+    total = np.zeros(instrument.mask.size)
     for source in sources:
         if source.edge_amplitude and source.model.edge_profile is None:
             raise InputError(
                 f"an edge amplitude was given, but this {source.model.name} model has no edge"
             )
-        windows = _windows(source.model, source.size_deg, observation.lmax)
-        window = np.array([source.amplitude, source.edge_amplitude])[: len(windows)] @ windows
-        total += template_map(
-            observation, window, from_galactic(source.lon_deg, source.lat_deg, observation.frame)
-        )
+        windows = _windows(source.model, source.size_deg, instrument.lmax)
+        amplitudes = np.array([source.amplitude, source.edge_amplitude])[: len(windows)]
+        direction = from_galactic(source.lon_deg, source.lat_deg, instrument.frame)
+        total += template_map(instrument, amplitudes @ windows, direction)
     return total
 
 
 def plant(observation: Observation, sources: Iterable[Source]) -> Observation:
-    """The observation with sources added to its sky."""
+    """Add sources to a sky, through its beam and pixel window.
+
+    Parameters
+    ----------
+    observation : Observation
+        A real or a simulated sky. It is not changed.
+    sources : iterable of Source
+        What to add.
+
+    Returns
+    -------
+    Observation
+        The sky with the sources. It shares the first one's C⁻¹.
+
+    Raises
+    ------
+    InputError
+        If a source has an edge amplitude but its model has no edge, or a profile is zero or not
+        finite.
+    """
     return observation.with_data(observation.data + source_map(observation, sources))

@@ -1,0 +1,157 @@
+"""q and F over one band of a candidate's sizes, in polar coordinates about its centre.
+
+q is a convolution, and is exact at every point. F is an isotropic F times a share that varies
+slowly, so the share is computed at a few hundred nodes and interpolated.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from pycore.arrays import Complex, Real
+from pycore.sky import harmonics
+from pycore.sky.convolution import convolve_to_cap
+from pycore.sky.geometry import offset
+from pycore.sky.instrument import Instrument
+from pycore.sources.model import floor
+from pycore.sources.model.limits import Limits
+from pycore.sources.model.models import SourceModel
+from pycore.sources.model.templates import isotropic_information, template_windows
+
+# It keeps F positive under the mask.
+SMALLEST_SHARE = 1e-8
+# The share's nodes lie about the size over this apart, within the counts below.
+NODES_PER_SIZE = 4
+RING_COUNTS = (4, 8)
+AZIMUTH_COUNTS = (8, 24)
+AZIMUTHS_PER_STEP = 5
+# A cubic spline needs so many sizes. A band wider than the ratio gets one more.
+FEWEST_SIZES = 4
+WIDE_BAND_RATIO = 1.5
+
+
+class PolarPoint(NamedTuple):
+    """A source's size, and its centre in radians about the middle of the limits."""
+
+    size_deg: float
+    radius: float
+    azimuth: float
+
+
+class PolarGrid(NamedTuple):
+    """Every combination of these, indexed [size, radius, azimuth]. Angles are in radians."""
+
+    sizes_deg: Real
+    radii: Real
+    azimuths: Real
+
+    def centres(self, pole: Real) -> Real:
+        """Unit vectors [radius × azimuth, axis] about the pole."""
+        return offset(pole, self.radii[:, None], self.azimuths).reshape(-1, 3)
+
+
+def share_nodes(band: Limits) -> PolarGrid:
+    """Where the share is computed."""
+    is_wide = band.size_max_deg > WIDE_BAND_RATIO * band.size_min_deg
+    sizes = FEWEST_SIZES + 1 if is_wide else FEWEST_SIZES
+    steps = band.radius_deg / (band.size_min_deg / NODES_PER_SIZE)
+    rings = int(np.clip(steps + 2, *RING_COUNTS))
+    azimuths = int(np.clip(AZIMUTHS_PER_STEP * steps, *AZIMUTH_COUNTS))
+    return PolarGrid(
+        np.geomspace(band.size_min_deg, band.size_max_deg, sizes),
+        np.linspace(0, np.radians(band.radius_deg), rings),
+        np.linspace(0, 2 * np.pi, azimuths, endpoint=False),
+    )
+
+
+class ShareSpline:
+    """The matrix G in F = (R G)(R G)ᵀ, where R Rᵀ is the isotropic F.
+
+    Interpolating G keeps F positive.
+
+    Parameters
+    ----------
+    information, reference : ndarray
+        F [size, centre, profile, profile] at the nodes: with the mask and the noise, and without.
+    """
+
+    def __init__(self, nodes: PolarGrid, information: Real, reference: Real) -> None:
+        root = np.linalg.cholesky(information + SMALLEST_SHARE * reference)
+        ratio = np.linalg.solve(np.linalg.cholesky(reference), root)
+        self._values = ratio.reshape(*(axis.size for axis in nodes), *ratio.shape[-2:])
+
+        turn = np.eye(nodes.azimuths.size)
+        self._bases = (
+            make_interp_spline(nodes.sizes_deg, np.eye(nodes.sizes_deg.size)),
+            make_interp_spline(nodes.radii, np.eye(nodes.radii.size)),
+            make_interp_spline([*nodes.azimuths, 2 * np.pi], [*turn, turn[0]], bc_type="periodic"),
+        )
+
+    def __call__(self, grid: PolarGrid) -> Real:
+        """G [size, radius, azimuth, profile, profile]."""
+        values = self._values
+        for axis, (basis, points) in enumerate(zip(self._bases, grid, strict=True)):
+            interpolated = np.einsum("pn,n...->p...", basis(points), np.moveaxis(values, axis, 0))
+            values = np.moveaxis(interpolated, 0, axis)
+        return values
+
+
+@dataclass(frozen=True, kw_only=True)
+class BandLikelihood:
+    """q and F within one band's limits.
+
+    Attributes
+    ----------
+    centred_alm : ndarray
+        transfer × Yᵀ C⁻¹d, with the limits' centre at the pole.
+    isotropic_weights : ndarray
+        [ℓ]: they give the isotropic F.
+    share : ShareSpline or None
+        None if F is the isotropic one.
+    instrument : Instrument
+        For its noise floor.
+    """
+
+    model: SourceModel
+    limits: Limits
+    centred_alm: Complex
+    isotropic_weights: Real
+    share: ShareSpline | None
+    instrument: Instrument
+
+    def __call__(self, grid: PolarGrid) -> tuple[Real, Real]:
+        """q [size, radius, azimuth, profile] and F [size, radius, azimuth, profile, profile]."""
+        lmax = harmonics.band_limit(self.centred_alm)
+        windows = template_windows(self.model, grid.sizes_deg, lmax)
+        q = self._q(grid, windows)
+        information = self._information(grid, windows)
+        if self.instrument.noise.floor is None:
+            return q, information
+
+        gain = floor.gain_matrices(self.instrument, windows)[:, None, None]
+        return floor.raised_q(gain, q), floor.raised_information(gain, information)
+
+    def _q(self, grid: PolarGrid, windows: Real) -> Real:
+        rows = windows.reshape(-1, windows.shape[-1])
+        q = convolve_to_cap(self.centred_alm, rows, grid.radii, grid.azimuths)
+        return np.moveaxis(q.reshape(*windows.shape[:2], *q.shape[1:]), 1, -1)
+
+    def _information(self, grid: PolarGrid, windows: Real) -> Real:
+        isotropic = isotropic_information(windows, self.isotropic_weights)
+        if self.share is None:
+            shape = (*(axis.size for axis in grid), *isotropic.shape[1:])
+            return np.broadcast_to(isotropic[:, None, None], shape)
+
+        root = np.einsum("sij,srajk->sraik", np.linalg.cholesky(isotropic), self.share(grid))
+        smallest = SMALLEST_SHARE * isotropic[:, None, None]
+        return np.einsum("...ik,...jk->...ij", root, root) + smallest
+
+
+def at_point(bands: Sequence[BandLikelihood], point: PolarPoint) -> tuple[Real, Real]:
+    """q [profile] and F [profile, profile], from the band that holds the point's size."""
+    band = next((each for each in bands if point.size_deg <= each.limits.size_max_deg), bands[-1])
+    q, information = band(PolarGrid(*(np.array([value]) for value in point)))
+    return q[0, 0, 0], information[0, 0, 0]
