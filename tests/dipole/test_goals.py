@@ -65,5 +65,5 @@ def test_a_run_shows_the_goal_that_holds_it(monkeypatch):
         schedule.Progress, "update", lambda self, fraction, note="": shown.append((fraction, note))
     )
     infer(make_sky(4), DipoleSettings(lmax=4, target_ess=50, warmup=30, null_skies=20))
-    assert any(note.startswith("C_l: ") for _, note in shown)
+    assert any(note.startswith("v: R-hat") for _, note in shown)
     assert all(0 <= fraction <= 1 for fraction, _ in shown)

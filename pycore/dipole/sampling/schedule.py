@@ -18,7 +18,7 @@ from pycore.dipole.sampling import marginal
 from pycore.dipole.sampling.bridge import PairingDensity, bayes_factors
 from pycore.dipole.sampling.chain import Chain, Problem, Record, Sampler, joined
 from pycore.dipole.sampling.gibbs import GibbsSampler
-from pycore.dipole.sampling.goals import Assessment
+from pycore.dipole.sampling.goals import Assessment, Goal
 from pycore.inference.convergence import Convergence
 from pycore.runtime import ranks
 from pycore.runtime.checkpoint import remembered
@@ -86,10 +86,7 @@ class Schedule:
             self.advance(lengths, _shown(progress, 0.0, FIRST_ROUND_FRACTION, "the first draws"))
             assessment = ranks.from_root(self._assess())
             while lengths := self._within_limit(self._next_lengths(assessment)):
-                goal = assessment.furthest_goal
-                growth = max(length / self._length(each) for each, length in lengths.items())
-                expected = min(goal.fraction * (1 + growth), 1.0)
-                self.advance(lengths, _shown(progress, goal.fraction, expected, goal.note))
+                self.advance(lengths, self._shown_for(progress, assessment.furthest_goal, lengths))
                 assessment = ranks.from_root(self._assess())
 
         rung_draws = sum(self.records[rung].alpha.size for rung in range(len(self.rungs)))
@@ -178,6 +175,15 @@ class Schedule:
             for _ in range(BLOCK_DRAWS)
         ]
         return chain, joined(records)
+
+    def _shown_for(
+        self, progress: Progress, goal: Goal, lengths: dict[int, int]
+    ) -> Callable[[float], None]:
+        """The chains stop at the goal, or at `max_draws` if that comes first."""
+        shortest = min(self._length(ensemble) for ensemble in lengths)
+        start = max(goal.fraction, shortest * self.settings.chains / self.settings.max_draws)
+        growth = max(length / self._length(ensemble) for ensemble, length in lengths.items())
+        return _shown(progress, start, min(start * (1 + growth), 1.0), goal.note)
 
     def _length(self, ensemble: int) -> int:
         return self.records[ensemble].alpha.shape[1] if ensemble in self.records else 0
