@@ -86,7 +86,7 @@ def _infer(observation: Observation, settings: DipoleSettings, seed: int) -> Dip
     if settings.dimensions:
         alpha = float(record.alpha.mean())
         forecast = forecast_sd(analysed, problem.modulation.shape(alpha))
-        estimate = quadratic_estimate(problem, alpha, seed=seed)
+        estimate = quadratic_estimate(analysed, settings, alpha, seed=seed)
         quadratic = QuadraticEstimate(
             vector=estimate.vector @ to_galactic, null_vectors=estimate.null_vectors @ to_galactic
         )

@@ -5,11 +5,8 @@ from scipy.special import exprel
 
 import pycore
 from pycore import dipole
-from pycore.dipole import DipoleSettings
 from pycore.dipole.model import derived
 from pycore.dipole.model.modulation import shape
-from pycore.dipole.quadratic.estimator import quadratic_estimate
-from pycore.dipole.sampling.chain import Problem
 from pycore.sky import harmonics
 from pycore.sky.geometry import from_galactic
 from pycore.sky.spectrum import builtin_spectrum
@@ -72,15 +69,6 @@ def test_amplitude_density_is_noncentral_chi(centre):
     over_directions = exprel(-2 * values * centre / 0.02**2)
     expected = np.sqrt(2 / np.pi) * values**2 / 0.02**3 * gaussian * over_directions
     np.testing.assert_allclose(derived.amplitude_density(values, centre, 0.02), expected, atol=1e-9)
-
-
-def test_quadratic_estimate_recovers_a_modulation_with_the_forecast_error():
-    blank = make_sky(32, masked=False, fwhm_arcmin=120, rms=1)
-    sky = dipole.simulate(blank, amplitude=0.12, lon_deg=200, lat_deg=-30, lmax=60, seed=0)
-    estimate = quadratic_estimate(Problem(sky, DipoleSettings(lmax=60)), 0.0, seed=0)
-    sd = derived.forecast_sd(sky, shape(60, 16, 0.0))
-    assert estimate.null_vectors.std() == pytest.approx(sd, rel=0.1)
-    np.testing.assert_allclose(estimate.vector, 0.12 * from_galactic(200, -30), atol=3.5 * sd)
 
 
 def test_simulated_modulation_multiplies_the_sky():

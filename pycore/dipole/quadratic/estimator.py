@@ -1,63 +1,173 @@
-"""The minimum-variance quadratic estimate of v, as a cross-check. It holds the spectrum and the index fixed."""
+"""The minimum-variance quadratic estimator of v.
+
+To second order in v, ln L = s·v − v·F·v/2, and the estimate is F⁻¹s. The *score* s is a weighted
+sum of a sky's correlations between neighbouring multipoles, less the *mean field*, which is that
+sum's mean over isotropic skies. The Fisher matrix F is the score's covariance over those skies.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import fractional_matrix_power
 
-from pycore.arrays import Complex, Real
-from pycore.dipole.model.field import DRAW_ACCURACY, SkyModel
-from pycore.dipole.model.modulation import Parameters
-from pycore.dipole.sampling.chain import Problem
+from pycore.arrays import Real
+from pycore.dipole.model.derived import coupling, full_sky_fisher
+from pycore.dipole.model.modulation import shape
+from pycore.dipole.quadratic.correlations import (
+    Correlations,
+    Correlator,
+    Training,
+    paired_training,
+    plain_training,
+)
+from pycore.dipole.settings import DipoleSettings
 from pycore.runtime.storage import stored
-from pycore.sky import harmonics
-from pycore.sky.null_skies import NullSkies
+from pycore.sky.instrument import Instrument
+from pycore.sky.null_skies import best_weights
+from pycore.sky.observation import Observation
+from pycore.sky.view import MapView
 
 
 @stored
 @dataclass(frozen=True)
 class QuadraticEstimate:
+    """A cross-check of v that needs no chain and no prior.
+
+    It holds C_ℓ at the observation's spectrum, and α at its posterior mean.
+
+    Attributes
+    ----------
+    vector : ndarray
+        The estimate of v at the pivot, in Galactic x, y and z.
+    null_vectors : ndarray
+        The same for isotropic skies with the same mask and noise, indexed [sky, axis]. Their
+        scatter is its error.
+    """
+
     vector: Real
     null_vectors: Real
-    """The same estimate on isotropic skies with the same mask and noise."""
 
 
-def score(model: SkyModel, filtered: Complex, alpha: float) -> Real:
-    """The gradient of ln L in v at v = 0, less its term that no data enter. `filtered` is InverseCovariance's."""
-    lmax = model.modulation.lmax + 1
-    filtered = harmonics.truncate(filtered, lmax)
-    wiener = harmonics.scale(filtered, model.fiducial)
-    changes = [
-        model.modulation.apply(wiener, Parameters(axis, alpha)) - wiener for axis in np.eye(3)
-    ]
-    return np.sum(harmonics.multiplicities(lmax) * (filtered.conj() * changes).real, axis=1)
+class _Normalisation(NamedTuple):
+    mean_field: Real
+    fisher: Real
+    inverse_fisher: Real
 
 
-def quadratic_estimate(problem: Problem, alpha: float, *, seed: int) -> QuadraticEstimate:
-    """The score at v = 0, less its mean and over its covariance on isotropic skies."""
-    model = problem.model
+class QuadraticEstimator:
+    """The estimator at several indices α at once. Vectors are in the map's frame.
 
-    def score_of(pixels: Real) -> Real:
-        return score(
-            model,
-            problem.observation.workspace.inverse.filter(pixels, accuracy=DRAW_ACCURACY),
-            alpha,
-        )
+    Parameters
+    ----------
+    instrument : Instrument
+        That of the training skies.
+    shapes : ndarray
+        f(ℓ), indexed [index, ℓ] from ℓ = 0 to lmax + 1.
+    training : Training
+        The null skies that give the mean field and F.
+    free_spectrum : bool
+        To first order, fitting the spectrum only scales each multipole to the power expected of
+        it. The training skies are then scaled too, so on a one-sided sky F knows that the
+        spectrum's level takes up most of v along the axis.
 
-    skies = problem.settings.null_skies
-    scores = np.array(
-        NullSkies(problem.observation.workspace.inverse.instrument, seed, "dipole null").each(
-            lambda sky: score_of(sky.pixels),
-            skies,
-            key=f"null-{alpha:.9f}",
-            label="Dipole: null skies for the quadratic estimate",
-        )
-    )
-    # The inverse of a sample covariance is too large by (n - 1)/(n - 5) in three dimensions.
-    inverse_fisher, mean = (
-        np.linalg.inv(np.cov(scores.T)) * (skies - 5) / (skies - 1),
-        scores.mean(axis=0),
-    )
+    Attributes
+    ----------
+    mean_field : ndarray
+        Indexed [index, axis].
+    fisher, inverse_fisher : ndarray
+        Estimates of F and F⁻¹, indexed [index, axis, axis]. Neither is biased, so they are not
+        quite each other's inverse.
+    """
+
+    def __init__(
+        self, instrument: Instrument, shapes: Real, training: Training, *, free_spectrum: bool
+    ) -> None:
+        self._couplings = coupling(instrument.spectrum[: shapes.shape[1]], shapes)
+        self._free_spectrum = free_spectrum
+        self._expected_power = training.ours.power.mean(axis=0)
+
+        ours = self._sums(training.ours, self._expected_power).swapaxes(0, 1)
+        if training.better is None:
+            found = [_from_plain(instrument, *each) for each in zip(shapes, ours, strict=True)]
+        else:
+            better = self._sums(training.better, training.better.power.mean(axis=0)).swapaxes(0, 1)
+            rows = zip(shapes, ours, better, strict=True)
+            found = [_from_paired(instrument, *each) for each in rows]
+        self.mean_field = np.array([each.mean_field for each in found])
+        self.fisher = np.array([each.fisher for each in found])
+        self.inverse_fisher = np.array([each.inverse_fisher for each in found])
+
+    def score(self, skies: Correlations) -> Real:
+        """The gradient of ln L by v at v = 0, indexed [index, axis] after any axis of skies."""
+        return self._sums(skies, self._expected_power) - self.mean_field
+
+    def estimate(self, skies: Correlations) -> Real:
+        """F⁻¹s, indexed as the score is."""
+        return np.einsum("aij,...aj->...ai", self.inverse_fisher, self.score(skies))
+
+    def _sums(self, skies: Correlations, expected_power: Real) -> Real:
+        pairs = skies.pairs
+        if self._free_spectrum:
+            scales = np.ones(skies.power.shape)
+            scales[..., 2:-1] = np.sqrt(expected_power[2:-1] / skies.power[..., 2:-1])
+            pairs = pairs * (scales[..., :-1] * scales[..., 1:])[..., None, :]
+        return np.einsum("al,...il->...ai", self._couplings, pairs)
+
+
+def quadratic_estimate(
+    observation: Observation, settings: DipoleSettings, alpha: float, *, seed: int
+) -> QuadraticEstimate:
+    """The cross-check at this index, but in the map's frame. Every MPI rank calls it."""
+    inverse = observation.workspace.inverse
+    # Paired skies hold a noise floor, so they would not have this map's mean field or scatter.
+    train = paired_training if observation.noise.floor is None else plain_training
+    training = train(inverse, settings.lmax, settings.null_skies, seed)
+    shapes = shape(settings.lmax, settings.pivot, np.array([alpha]))
+    estimator = QuadraticEstimator(observation, shapes, training, free_spectrum=False)
+
+    filtered = MapView(inverse.instrument, observation.data).filtered(inverse)
     return QuadraticEstimate(
-        (score_of(problem.observation.data) - mean) @ inverse_fisher,
-        (scores - mean) @ inverse_fisher,
+        vector=estimator.estimate(Correlator(settings.lmax)(filtered))[0],
+        null_vectors=estimator.estimate(training.ours)[:, 0],
     )
+
+
+def _from_paired(instrument: Instrument, weights: Real, ours: Real, better: Real) -> _Normalisation:
+    """From the sums [sky, axis] of both experiments, for a modulation with f(ℓ) = weights.
+
+    The better experiment's mean field is zero, and its F is known. What these skies happen to miss
+    those by is partly in our own sums too, and is taken off them.
+    """
+    remainder = better - ours
+    kept = np.cov(ours.T)
+    total = kept + np.cov(remainder.T)
+    share = kept.trace() / total.trace()
+    mean_field = (1 - share) * ours.mean(axis=0) - share * remainder.mean(axis=0)
+
+    # Where we keep little, the total's error is mostly the remainder's, and correcting for all of
+    # it would add noise. Below a half, this power gives F the least variance.
+    power = min(share / (share**2 + (1 - share) ** 2), 1.0)
+    known = full_sky_fisher(instrument.spectrum, best_weights(instrument), weights)
+    correction = fractional_matrix_power(total / known, -power / 2).real
+    fisher = correction @ kept @ correction
+    return _normalisation(mean_field, fisher, len(ours), noisy_fraction=1 - power * share)
+
+
+def _from_plain(instrument: Instrument, weights: Real, ours: Real) -> _Normalisation:
+    """The same with no better experiment. Skies that lack a noise floor scatter by less than F."""
+    assumed = full_sky_fisher(instrument.spectrum, instrument.isotropic_weights(), weights)
+    held = full_sky_fisher(instrument.spectrum, instrument.isotropic_scatter(), weights)
+    fisher = np.cov(ours.T) * assumed / held
+    return _normalisation(ours.mean(axis=0), fisher, len(ours), noisy_fraction=1.0)
+
+
+def _normalisation(
+    mean_field: Real, fisher: Real, skies: int, *, noisy_fraction: float
+) -> _Normalisation:
+    """In three dimensions, the inverse of the covariance of n samples is too large by 4/(n − 5).
+
+    F has only `noisy_fraction` of that bias, since the rest of its noise was corrected for.
+    """
+    excess = noisy_fraction * 4 / (skies - 5)
+    return _Normalisation(mean_field, fisher, np.linalg.inv(fisher) / (1 + excess))

@@ -1,198 +1,140 @@
-"""The modulation's likelihood to second order in v: ln L = s·v − v·F·v/2.
-
-To first order, sampling the spectrum only scales each multipole to the power expected of it. F is measured on skies
-that are scaled too, so on a one-sided sky it knows that the level takes up most of v along the axis.
-"""
+"""The statistics for calibration, from the likelihood to second order in v."""
 
 import numpy as np
-from scipy.linalg import fractional_matrix_power
 from scipy.special import logsumexp, ndtr
 
 from pycore.arrays import Complex, Real
 from pycore.contract import Axis, Description, InjectableStatistic, Signal, SkyView
-from pycore.dipole.model import derived
 from pycore.dipole.model.field import SkyModel
 from pycore.dipole.model.mode_counts import ModeCounts
 from pycore.dipole.model.modulation import Parameters, shape
 from pycore.dipole.model.vector_prior import ball_radius
 from pycore.dipole.quadratic.ball_integral import ln_mean_in_ball
-from pycore.dipole.quadratic.estimator import score
+from pycore.dipole.quadratic.correlations import Correlator, paired_training
+from pycore.dipole.quadratic.estimator import QuadraticEstimator
 from pycore.dipole.report import words
 from pycore.dipole.settings import DipoleSettings
 from pycore.sky import harmonics
 from pycore.sky.geometry import random_direction
-from pycore.sky.null_skies import NullSkies, best_weights
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 
-TRAINING_SKIES, SKIES_PER_TASK, INDICES = 192, 8, 21
-BAYES_METHOD = (
-    "The Bayes factor under Prior 1, with the likelihood expanded to second order in the vector, and {}. It stands in "
-    "for the sampler's."
-)
+TRAINING_SKIES = 192
+# The points of a power law's integral over α. With an odd number, one is at the middle.
+ALPHA_POINTS = 21
+# By default, so many amplitudes are planted, up to about so many times the estimate's error.
+PLANTED_AMPLITUDES = 5
+PLANTED_SIGMAS = 5
 SPECTRA = {"fixed": "the spectrum fixed", "sampled": "each multipole scaled to its expected power"}
-LENGTH_METHOD = (
-    "The length of the quadratic estimate q of the vector{}, with {}. Noise lengthens it, so it is a test statistic "
-    "and no estimate of the amplitude."
-)
 
 
 class DipoleStatistic(InjectableStatistic):
-    def __init__(self, inverse: InverseCovariance, settings: DipoleSettings, seed: int) -> None:
-        """Under MPI every rank calls it."""
-        self.inverse, self._settings, self._model = (
-            inverse,
-            settings,
-            SkyModel(inverse.instrument, settings),
-        )
-        shares = (np.arange(INDICES) + 0.5) / INDICES
-        is_power_law = settings.model == "power_law"
-        self._alphas = (
-            settings.alpha_range[0] + np.ptp(settings.alpha_range) * shares
-            if is_power_law
-            else np.zeros(1)
-        )
-        self._middle = self._alphas.size // 2
-        ours, better = self._training_skies(seed)
-        self._power = _power(ours).mean(axis=0)
-        self._mean, self._fisher = self._train(ours, better)
-        self._covariance = np.linalg.inv(self._fisher)
-        self._tilt = self._prior_tilt()
+    """A stand-in for ln B if the prior has a ball, and the length of the quadratic estimate.
 
-        at_index = f", at the index {self._alphas[self._middle]:g}" if is_power_law else ""
-        method, keys = BAYES_METHOD.format(SPECTRA[settings.spectrum]), ("dipole.ln_bayes_factor",)
-        bayes = Description(
-            "dipole",
-            "dipole",
-            "dipole modulation",
-            "ln B",
-            method,
-            keys,
-            scope=words.scope(settings),
-            question=settings.question,
-        )
-        method, keys = (
-            LENGTH_METHOD.format(at_index, SPECTRA[settings.spectrum]),
-            ("dipole.mean_vector.amplitude",),
-        )
-        length = Description(
-            "dipole_amplitude",
-            "dipole",
-            "the length of the modulation's quadratic estimate",
-            "|q|",
-            method,
-            keys,
-            scope=words.scope(settings),
-            question=settings.question,
-        )
-        self.descriptions = (bayes, length) if settings.prior == "ball" else (length,)
-        sd = np.sqrt(self._covariance[self._middle].trace() / 3)
-        top = float(f"{min(5 * sd, self._radii[self._middle]):.1g}")
+    Every MPI rank makes it. A power law's estimate, and its planted signals, take the middle α.
+    """
+
+    def __init__(self, inverse: InverseCovariance, settings: DipoleSettings, seed: int) -> None:
+        self.inverse = inverse
         self.instrument = inverse.instrument
-        self.amplitudes = Axis("A", top * np.arange(1, 6) / 5)
+        self._settings = settings
+        self._model = SkyModel(self.instrument, settings)
+
+        self._alphas = _alpha_grid(settings)
+        self._middle = self._alphas.size // 2
+        self._radii = ball_radius(settings.pivot, self._alphas)
+        shapes = shape(settings.lmax, settings.pivot, self._alphas)
+        self._prior_tilt = self._spectrum_prior_tilt(shapes)
+
+        self._correlate = Correlator(settings.lmax)
+        training = paired_training(inverse, settings.lmax, TRAINING_SKIES, seed)
+        self._estimator = QuadraticEstimator(
+            self.instrument, shapes, training, free_spectrum=settings.spectrum == "sampled"
+        )
+        self._variances = self._estimator.inverse_fisher[self._middle].diagonal()
+
+        self.descriptions = _descriptions(settings, self._alphas[self._middle])
+        highest = min(PLANTED_SIGMAS * np.sqrt(self._variances.mean()), self._radii[self._middle])
+        rounded = float(f"{highest:.1g}")
+        steps = np.arange(1, PLANTED_AMPLITUDES + 1)
+        self.amplitudes = Axis("A", rounded * steps / PLANTED_AMPLITUDES)
         self.sizes = Axis("highest ℓ", np.array([max(settings.lmax // 2, 2), settings.lmax], float))
 
     def measure(self, sky: SkyView) -> Real:
-        filtered = sky.filtered(self.inverse)
-        scores, vectors = self._estimate(filtered)
-        ln_ratios = np.array(
-            list(map(ln_mean_in_ball, scores + self._tilt, self._fisher, self._radii))
-        )
-        values = (
-            logsumexp(ln_ratios) - np.log(ln_ratios.size),
-            np.linalg.norm(vectors[self._middle]),
-        )
-        return np.array(values[-len(self.descriptions) :])
+        """A value for each description."""
+        correlations = self._correlate(sky.filtered(self.inverse))
+        length = np.linalg.norm(self._estimator.estimate(correlations)[self._middle])
+        if self._settings.prior == "flat":
+            return np.array([length])
+
+        slopes = self._estimator.score(correlations) + self._prior_tilt
+        ln_ratios = list(map(ln_mean_in_ball, slopes, self._estimator.fisher, self._radii))
+        return np.array([logsumexp(ln_ratios) - np.log(len(ln_ratios)), length])
 
     def signal(self, cmb: Complex, size: float, rng: np.random.Generator) -> Signal:
-        model, direction = self._model, random_direction(rng)
-        low = (cmb[model.low] / model.transfer[model.low]) * (model.degrees[model.low] <= size)
-        change = (
-            model.modulation.apply(low, Parameters(direction, self._alphas[self._middle])) - low
-        )
-        return Signal(
-            harmonics.synthesise(change * model.transfer[model.low], model.instrument.nside),
-            size,
-            direction,
-        )
+        """What a modulation up to ℓ = size adds to this CMB. Its truth is its direction."""
+        model = self._model
+        direction = random_direction(rng)
+        transfer = model.transfer[model.low]
+        field = np.where(model.degrees[model.low] <= size, cmb[model.low] / transfer, 0)
+        parameters = Parameters(direction, self._alphas[self._middle])
+        change = model.modulation.apply(field, parameters) - field
+        pixels = harmonics.synthesise(change * transfer, self.instrument.nside)
+        return Signal(pixels, size, truth=direction)
 
     def draw_truth(self, rng: np.random.Generator) -> tuple[float, float]:
-        """Not from the prior, most of which is far past the reach of the expansion, and of any real sky."""
+        """Not from the prior, most of which is past the expansion's reach, and any real sky's."""
         return rng.uniform(0, self.amplitudes.default[-1]), self._settings.lmax
 
     def places(self, sky: SkyView, signal: Signal, amplitude: float) -> dict[str, float]:
-        filtered = sky.filtered(self.inverse)
-        misses = amplitude * signal.truth - self._estimate(filtered)[1][self._middle]
-        shares = ndtr(misses / np.sqrt(self._covariance[self._middle].diagonal()))
-        return dict(zip(("v_x", "v_y", "v_z"), shares.tolist(), strict=True))
+        """For each component of v, under a Gaussian posterior about the estimate."""
+        correlations = self._correlate(sky.filtered(self.inverse))
+        misses = amplitude * signal.truth - self._estimator.estimate(correlations)[self._middle]
+        probabilities = ndtr(misses / np.sqrt(self._variances))
+        return dict(zip(("v_x", "v_y", "v_z"), probabilities.tolist(), strict=True))
 
-    @property
-    def _radii(self) -> Real:
-        return ball_radius(self._settings.pivot, self._alphas)
-
-    def _prior_tilt(self) -> Real:
-        """What a uniform prior on C_ℓ adds to the score: dimming the kept sky frees a larger volume of spectra."""
-        settings = self._settings
-        if settings.spectrum_prior == "log_uniform":
+    def _spectrum_prior_tilt(self, shapes: Real) -> Real:
+        """What a uniform prior on C_ℓ adds to the score: a dimmer kept sky allows more spectra."""
+        if self._settings.spectrum_prior == "log_uniform":
             return np.zeros(3)
-        view, shapes = (
-            ModeCounts(self.inverse.instrument, settings),
-            shape(settings.lmax, settings.pivot, self._alphas),
-        )
-        return -2 * np.outer(shapes[:, 2:-1] @ view.measured_fraction, view.centre)
-
-    def _scores(self, filtered: Complex, expected_power: Real) -> Real:
-        """[index, axis]."""
-        lmax = self._settings.lmax
-        filtered = harmonics.truncate(filtered, lmax + 1)
-        if self._settings.spectrum == "sampled":
-            ratios = expected_power[2:-1] / _power(filtered)[2:-1]
-            filtered = harmonics.scale(filtered, np.sqrt(np.r_[1, 1, ratios, 1]))
-        return np.array([score(self._model, filtered, alpha) for alpha in self._alphas])
-
-    def _estimate(self, filtered: Complex) -> tuple[Real, Real]:
-        scores = self._scores(filtered, self._power) - self._mean
-        return scores, np.einsum("aij,aj->ai", self._covariance, scores)
-
-    def _training_skies(self, seed: int) -> Complex:
-        """[ours or the better experiment's, sky, coefficient]."""
-        lmax = self._settings.lmax + 1
-        batches = NullSkies(self.inverse.instrument, seed, "dipole training").shared(
-            lambda skies: np.array([sky.paired(self.inverse, lmax) for sky in skies], np.complex64),
-            TRAINING_SKIES,
-            per_task=SKIES_PER_TASK,
-            depends_on={"lmax": lmax},
-            label="Calibration: batches of skies for the modulation's mean field",
-        )
-        return np.concatenate(batches).swapaxes(0, 1)
-
-    def _train(self, *views: Complex) -> tuple[Real, Real]:
-        """The score's mean and covariance. A better experiment's are known, so only the difference is measured."""
-        seen, settings, scores = self.inverse.instrument, self._settings, []
-        for skies in views:
-            power = _power(skies).mean(axis=0)
-            scores.append(
-                np.stack([self._scores(sky.astype(complex), power) for sky in skies], axis=1)
-            )
-        ours, better = scores
-        means, fishers = [], []
-        for alpha, own, remainder in zip(self._alphas, ours, better - ours, strict=True):
-            kept, lost = np.cov(own.T), np.cov(remainder.T)
-            weight, root = (
-                lost.trace() / (kept + lost).trace(),
-                fractional_matrix_power(kept + lost, -0.5).real,
-            )
-            best = derived.full_sky_fisher(
-                seen.spectrum, best_weights(seen), shape(settings.lmax, settings.pivot, alpha)
-            )
-            means.append(weight * own.mean(axis=0) - (1 - weight) * remainder.mean(axis=0))
-            fishers.append(best * root @ kept @ root)
-        return np.array(means), np.array(fishers)
+        counts = ModeCounts(self.instrument, self._settings)
+        return -2 * np.outer(shapes[:, 2:-1] @ counts.measured_fraction, counts.centre)
 
 
-def _power(alm: Complex) -> Real:
-    """Σ_m |a_ℓm|², along the last axis."""
-    lmax = harmonics.band_limit(np.atleast_2d(alm)[0])
-    degrees, weights = harmonics.degrees_and_orders(lmax)[0], harmonics.multiplicities(lmax)
-    return np.apply_along_axis(
-        lambda each: np.bincount(degrees, weights * np.abs(each) ** 2), -1, alm
+def _alpha_grid(settings: DipoleSettings) -> Real:
+    if settings.model != "power_law":
+        return np.zeros(1)
+    low, high = settings.alpha_range
+    midpoints = (np.arange(ALPHA_POINTS) + 0.5) / ALPHA_POINTS
+    return low + (high - low) * midpoints
+
+
+def _descriptions(settings: DipoleSettings, middle_alpha: float) -> tuple[Description, ...]:
+    spectrum = SPECTRA[settings.spectrum]
+    at_index = f", at the index {middle_alpha:g}" if settings.model == "power_law" else ""
+    bayes = Description(
+        name="dipole",
+        analysis="dipole",
+        title="dipole modulation",
+        quantity="ln B",
+        method=(
+            "The Bayes factor under Prior 1, with the likelihood expanded to second order in the "
+            f"vector, and {spectrum}. It stands in for the sampler's."
+        ),
+        stands_for=("dipole.ln_bayes_factor",),
+        scope=words.scope(settings),
+        question=settings.question,
     )
+    length = Description(
+        name="dipole_amplitude",
+        analysis="dipole",
+        title="the length of the modulation's quadratic estimate",
+        quantity="|q|",
+        method=(
+            f"The length of the quadratic estimate q of the vector{at_index}, with {spectrum}. "
+            "Noise lengthens it, so it is a test statistic and no estimate of the amplitude."
+        ),
+        stands_for=("dipole.mean_vector.amplitude",),
+        scope=words.scope(settings),
+        question=settings.question,
+    )
+    return (bayes, length) if settings.prior == "ball" else (length,)
