@@ -72,14 +72,15 @@ def direction_figure(result: DipoleResult) -> Figure:
 
     x, y = np.meshgrid(np.linspace(-np.pi, np.pi, 361), np.linspace(-np.pi / 2, np.pi / 2, 181))
     density = _direction_density(np.concatenate(result.vector), lon=-x, lat=y)
-    axes.contourf(x, y, density, credible_levels(density, np.cos(y)), colors=FILLS)
+    # Pale, so that the longitudes' labels can be read through it.
+    axes.contourf(x, y, density, credible_levels(density, np.cos(y)), colors=FILLS, alpha=0.55)
     axes.plot(*projected(*to_galactic(result.mean_vector)), "o", color="k", label="the mean vector")
     if result.quadratic:
         place = projected(*to_galactic(result.quadratic.vector))
         axes.plot(*place, "X", color="C1", label="quadratic estimate")
 
     label_sky(axes)
-    title = "The direction of v in Galactic coordinates: 68% and 95% regions"
+    title = "The direction of v: 68% and 95% regions"
     if not result.amplitude_estimate.is_detection:
         title += "\nNo modulation is found"
     axes.set_title(title)
@@ -175,9 +176,9 @@ def _draw_length(axes: Axes, result: DipoleResult) -> None:
         axes.axvline(estimate.value, ymax=0.7, color="k", clip_on=False, label="the estimate A")
 
     at_pivot = f" at ℓ = {settings.pivot:g}" if settings.model == "power_law" else ""
-    axes.set(xlabel=f"length |v|{at_pivot} [dimensionless]", xlim=values[[0, -1]])
+    axes.set(xlabel=f"length |v|{at_pivot} (dimensionless)", xlim=values[[0, -1]])
     axes.set(ylabel="probability density", ylim=(0, 1.7 * height))
-    axes.set_title(words.amplitude_statement(result), fontsize=TITLE_SIZE)
+    axes.set_title(words.amplitude_statement(result).replace("(l=", "(ℓ = "), fontsize=TITLE_SIZE)
     axes.legend(ncols=2, loc="upper center", fontsize=9)
 
 
@@ -195,5 +196,5 @@ def _draw_length_by_multipole(axes: Axes, result: DipoleResult) -> None:
         axes.set_title("Noise alone keeps a length above zero", fontsize=TITLE_SIZE)
     logarithmic_x(axes, "multipole ℓ")
     axes.set(xlim=ell[[0, -1]], ylim=(0, 1.25 * axes.get_ylim()[1]))
-    axes.set_ylabel("amplitude |v| f(ℓ) [dimensionless]")
+    axes.set_ylabel("amplitude |v| f(ℓ) (dimensionless)")
     axes.legend(ncols=3, loc="upper right")

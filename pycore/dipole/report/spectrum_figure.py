@@ -61,10 +61,9 @@ def _draw_spectrum(axes: Axes, result: DipoleResult) -> None:
     axes.plot(ell, given, color="k", label="given spectrum")
 
     highest = np.maximum(tops, given)[min(WIDE_MULTIPOLES, ell.size - 1) :].max()
-    axes.set(ylabel="ℓ(ℓ+1)C$_ℓ$/2π [µK²]", ylim=(0, 1.3 * highest))
-    if (kinds == "unconstrained").any():
-        axes.set_title("Multipoles with no mark are not measured", fontsize=10)
-    axes.legend(ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1.06), fontsize=9, frameon=False)
+    axes.set(ylabel="ℓ(ℓ+1)C$_ℓ$/2π (µK²)", ylim=(0, 1.3 * highest))
+    has_gaps = (kinds == "unconstrained").any()
+    _legend_above(axes, "Multipoles with no mark are not measured" if has_gaps else None)
 
 
 def _draw_added_power(axes: Axes, result: DipoleResult) -> None:
@@ -74,4 +73,11 @@ def _draw_added_power(axes: Axes, result: DipoleResult) -> None:
     axes.plot(ell, median, color="C0", label="Δ$_ℓ$, added by the modulation")
     axes.plot(ell, np.sqrt(2 / (2 * ell + 1)), "--", color="k", label="cosmic variance")
     axes.set(yscale="log", ylabel="fraction of C$_ℓ$")
-    axes.legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1.0), fontsize=9, frameon=False)
+    _legend_above(axes)
+
+
+def _legend_above(axes: Axes, title: str | None = None) -> None:
+    """Inside the panel it could hide a point."""
+    axes.legend(
+        title=title, ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1), fontsize=9, frameon=False
+    )
