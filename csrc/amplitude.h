@@ -17,6 +17,7 @@ static inline double uniform(uint64_t *seed)
 /* The logarithm of the ratio's mean over the interval. */
 double amplitude_ln_mean(double q, double information, double low, double high);
 
+/* An amplitude from that density. It advances the seed. */
 double amplitude_draw(double q, double information, double low, double high, uint64_t *seed);
 
 #endif

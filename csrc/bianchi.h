@@ -1,5 +1,6 @@
-/* The Bianchi VII_h temperature pattern (Barrow, Juszkiewicz and Sonoda 1985, with a cosmological constant).
- * docs/bianchi.md gives the equations. Before rotation the pattern has only the coefficients b_l = a_{l,1}. */
+/* The Bianchi VII_h temperature pattern (Barrow, Juszkiewicz and Sonoda 1985, with a cosmological
+ * constant). docs/bianchi.md gives the equations. Before rotation the pattern has only the
+ * coefficients b_l = a_{l,1}. */
 #ifndef PYCORE_BIANCHI_H
 #define PYCORE_BIANCHI_H
 
@@ -12,18 +13,23 @@ enum {
 
 /* Gauss-Legendre on [0, 1]. partial[j][i] is node j's weight in the integral from 0 to node i. */
 typedef struct {
-    double nodes[BIANCHI_NODES], weights[BIANCHI_NODES], partial[BIANCHI_NODES][BIANCHI_NODES];
+    double nodes[BIANCHI_NODES];
+    double weights[BIANCHI_NODES];
+    double partial[BIANCHI_NODES][BIANCHI_NODES];
 } panel_rule;
 
-/* Each row of `shapes` is Omega_m, Omega_k, x. Each row of `coefficients` becomes the complex b_0 ... b_lmax of the
- * right-handed pattern, as a share of the mean temperature, for unit vorticity. */
-void bianchi_coefficients(const panel_rule *rule, const double *shapes, size_t count, double redshift, size_t lmax,
-                          double *restrict coefficients, int threads);
+/* Each row of `shapes` is Omega_m, Omega_k, x.
+ * Each row of `coefficients` becomes the complex b_0 ... b_lmax of the right-handed pattern, as a
+ * fraction of the mean temperature, for unit vorticity. */
+void bianchi_coefficients(const panel_rule *rule, const double *shapes, size_t count,
+                          double redshift, size_t lmax, double *restrict coefficients, int threads);
 
-/* Turns each row of `coefficients` by the Euler angles (alpha, beta, gamma) for gamma = 0 and gamma = pi/2.
- * `modes` is count x 2 x (lmax + 1)^2, in an orthonormal real basis: degree l starts at l^2, and holds a_l0, then
- * sqrt(2) Re a_lm for m = 1 ... l, then sqrt(2) Im a_lm. Returns 0, or -1 if memory ran out. */
-int bianchi_rotate(const double *coefficients, const double *alpha, const double *beta, size_t count, size_t lmax,
-                   double *restrict modes, int threads);
+/* Turns each row of `coefficients` by the Euler angles (alpha, beta, gamma), both for gamma = 0 and
+ * for gamma = pi/2.
+ * `modes` is count x 2 x (lmax + 1)^2, in an orthonormal real basis: degree l starts at l^2, and
+ * holds a_l0, then sqrt(2) Re a_lm for m = 1 ... l, then sqrt(2) Im a_lm.
+ * Returns 0, or -1 if memory ran out. */
+int bianchi_rotate(const double *coefficients, const double *alpha, const double *beta,
+                   size_t count, size_t lmax, double *restrict modes, int threads);
 
 #endif

@@ -6,10 +6,14 @@
 #include "amplitude.h"
 #include "simd.h"
 
-enum { LANES = 8, NOBODY = -1 };
+/* The Legendre series of so many sources are summed side by side. */
+enum { LANES = 8 };
+/* In place of a source's or a node's number. */
+enum { NOBODY = -1 };
 static const double LN_TWO = 0.6931471805599453;
-/* Of the moves of a source on a lattice, the share that go to a neighbour. The rest may go anywhere. */
-static const double LOCAL_SHARE = 0.75;
+/* Of the moves of a source on a lattice, the fraction that go to a neighbour. The rest may go
+ * anywhere. */
+static const double LOCAL_FRACTION = 0.75;
 
 typedef struct {
     const node_table *table;
@@ -21,26 +25,31 @@ typedef struct {
 /* A source at one node, given the others. */
 typedef struct {
     int32_t node;
-    double overlap;     /* the sum of a_j G_ij */
-    double q;           /* less that */
-    double ln_ratio;    /* the likelihood ratio, averaged over the amplitude */
-    double hot_chance;  /* that its amplitude is positive */
+    double overlap;    /* the sum of a_j G_ij */
+    double q;          /* less that */
+    double ln_ratio;   /* the likelihood ratio, averaged over the amplitude */
+    double hot_chance; /* that its amplitude is positive */
 } trial;
 
 typedef struct {
-    double q, information;
+    double q;
+    double information;
 } template_fit;
 
 /* Sources whose Legendre series are summed side by side. */
 typedef struct {
-    int count, length;
-    double cosines[LANES], factors[LANES];
+    int count;
+    int length;
+    double cosines[LANES];
+    double factors[LANES];
     const double *windows[LANES];
 } bundle;
 
 VECTORISED static double bundle_overlap(const bundle *others, const double *window, int length)
 {
-    double before[LANES] = {0}, legendre[LANES], sums[LANES] = {0};
+    double before[LANES] = {0};
+    double legendre[LANES];
+    double sums[LANES] = {0};
     for (int lane = 0; lane < LANES; lane++)
         legendre[lane] = 1;
     for (int l = 0; l < length; l++) {
@@ -48,11 +57,13 @@ VECTORISED static double bundle_overlap(const bundle *others, const double *wind
 #pragma omp simd
         for (int lane = 0; lane < LANES; lane++) {
             sums[lane] += window[l] * others->windows[lane][l] * legendre[lane];
-            const double next = (1 + fall) * others->cosines[lane] * legendre[lane] - fall * before[lane];
+            const double next =
+                (1 + fall) * others->cosines[lane] * legendre[lane] - fall * before[lane];
             before[lane] = legendre[lane];
             legendre[lane] = next;
         }
     }
+
     double total = 0;
     for (int lane = 0; lane < others->count; lane++)
         total += others->factors[lane] * sums[lane];
@@ -64,18 +75,22 @@ static const double *window_of(const node_table *table, const source_node *node)
     return table->windows + table->multipoles * (size_t)node->window;
 }
 
-static double isotropic_overlap(const node_table *table, chain_state *state, const source_node *node, int32_t skipped)
+/* The part of `overlap` that comes from the Legendre series. */
+static double isotropic_overlap(const node_table *table, chain_state *state,
+                                const source_node *node, int32_t skipped)
 {
     const double *window = window_of(table, node);
     const int own_length = table->lengths[node->window];
     bundle others = {0};
     for (int lane = 0; lane < LANES; lane++)
         others.windows[lane] = window;
+
     double total = 0;
     for (int32_t j = 0; j < state->sums->count; j++) {
         const source_node *other = table->nodes + state->members[j];
         if (j != skipped && other->root > 0) {
-            const double *a = node->direction, *b = other->direction;
+            const double *a = node->direction;
+            const double *b = other->direction;
             others.cosines[others.count] = a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
             others.factors[others.count] = state->amplitudes[j] * other->root;
             others.windows[others.count++] = window_of(table, other);
@@ -114,8 +129,8 @@ static double overlap(const node_table *table, chain_state *state, int32_t node,
 }
 
 /* Adds a source's terms to the sums, or with a sign of -1 takes them out. */
-static void account(const node_table *table, chain_state *state, int32_t node, double amplitude, double with_others,
-                    double sign)
+static void account(const node_table *table, chain_state *state, int32_t node, double amplitude,
+                    double with_others, double sign)
 {
     const source_node *at = table->nodes + node;
     const float *features = features_of(table, node);
@@ -126,7 +141,8 @@ static void account(const node_table *table, chain_state *state, int32_t node, d
         state->features[k] += sign * amplitude * features[k];
 }
 
-static void insert(const node_table *table, chain_state *state, int32_t node, double amplitude, double with_others)
+static void insert(const node_table *table, chain_state *state, int32_t node, double amplitude,
+                   double with_others)
 {
     account(table, state, node, amplitude, with_others, 1);
     state->members[state->sums->count] = node;
@@ -150,6 +166,7 @@ void birth_death_add(const node_table *table, chain_state *state, int32_t node, 
     insert(table, state, node, amplitude, overlap(table, state, node, NOBODY));
 }
 
+/* At the chain's present strength. */
 static double q_now(const chain *self, int32_t node)
 {
     return self->table->nodes[node].q - (1 - self->strength) * self->table->nodes[node].pull;
@@ -164,7 +181,8 @@ static template_fit as_one(const chain *self)
 }
 
 /* With one more source of this sign, or with a change of -1 without it. */
-static template_fit changed(const chain *self, template_fit others, const trial *source, double sign, double change)
+static template_fit changed(const chain *self, template_fit others, const trial *source,
+                            double sign, double change)
 {
     const double cross = 2 * sign * source->overlap / self->state->sums->magnitude;
     others.q += change * sign * q_now(self, source->node);
@@ -177,9 +195,11 @@ static double ln_mean_ratio(const chain *self, template_fit fit)
     return amplitude_ln_mean(fit.q, fit.information, self->table->weakest, self->table->strongest);
 }
 
-/* The likelihood ratios of a hot and a cold source, each averaged over its magnitude. A shared one is averaged over
- * with the source and without it: were it held, sources that are stacked could never change their number. */
-static void ln_signed_ratios(const chain *self, const trial *source, int32_t skipped, double *hot, double *cold)
+/* The likelihood ratios of a hot and a cold source, each averaged over its magnitude. A shared one
+ * is averaged over with the source and without it: were it held, sources that are stacked could
+ * never change their number. */
+static void ln_signed_ratios(const chain *self, const trial *source, int32_t skipped, double *hot,
+                             double *cold)
 {
     if (!self->table->shared) {
         const double information = self->table->nodes[source->node].information;
@@ -187,6 +207,7 @@ static void ln_signed_ratios(const chain *self, const trial *source, int32_t ski
         *cold = ln_mean_ratio(self, (template_fit){-source->q, information});
         return;
     }
+
     template_fit others = as_one(self);
     if (skipped != NOBODY)
         others = changed(self, others, source, copysign(1, self->state->amplitudes[skipped]), -1);
@@ -200,8 +221,10 @@ static trial try_node(const chain *self, int32_t node, int32_t skipped)
 {
     trial result = {.node = node, .overlap = overlap(self->table, self->state, node, skipped)};
     result.q = q_now(self, node) - result.overlap;
-    double hot, cold;
+    double hot;
+    double cold;
     ln_signed_ratios(self, &result, skipped, &hot, &cold);
+
     if (self->table->sign) {
         result.ln_ratio = self->table->sign > 0 ? hot : cold;
         result.hot_chance = self->table->sign > 0;
@@ -220,7 +243,8 @@ static void settle(chain *self, const trial *source)
     double magnitude = self->state->sums->magnitude;
     if (!table->shared) {
         const double information = table->nodes[source->node].information;
-        magnitude = amplitude_draw(sign * source->q, information, table->weakest, table->strongest, &self->seed);
+        magnitude = amplitude_draw(sign * source->q, information, table->weakest, table->strongest,
+                                   &self->seed);
     }
     insert(table, self->state, source->node, sign * magnitude, source->overlap);
 }
@@ -230,13 +254,15 @@ static int32_t draw_below(chain *self, int32_t count)
     return (int32_t)(uniform(&self->seed) * count);
 }
 
+/* A draw from the proposal, by bisection. */
 static int32_t propose_node(chain *self)
 {
-    const double share = uniform(&self->seed);
-    size_t low = 0, high = self->table->count - 1;
+    const double quantile = uniform(&self->seed);
+    size_t low = 0;
+    size_t high = self->table->count - 1;
     while (low < high) {
         const size_t middle = (low + high) / 2;
-        if (self->table->nodes[middle].cumulative_proposal < share)
+        if (self->table->nodes[middle].cumulative_proposal < quantile)
             low = middle + 1;
         else
             high = middle;
@@ -251,11 +277,13 @@ static double ln_gain(const chain *self, const trial *source)
     return source->ln_ratio + at->ln_prior - at->ln_proposal;
 }
 
+/* This and `try_death` return whether the jump was accepted. */
 static int try_birth(chain *self, const double *ln_odds, size_t capacity, jump_tally *tallies)
 {
     const int32_t count = self->state->sums->count;
     if ((size_t)count == capacity)
         return 0;
+
     const trial source = try_node(self, propose_node(self), NOBODY);
     const double chance = exp(fmin(ln_odds[count] + ln_gain(self, &source), 0));
     tallies[count].births += 1;
@@ -271,6 +299,7 @@ static int try_death(chain *self, const double *ln_odds, jump_tally *tallies)
     const int32_t count = self->state->sums->count;
     if (count == 0)
         return 0;
+
     const int32_t member = draw_below(self, count);
     const trial source = try_node(self, self->state->members[member], member);
     const double chance = exp(fmin(-ln_odds[count - 1] - ln_gain(self, &source), 0));
@@ -285,7 +314,8 @@ static int try_death(chain *self, const double *ln_odds, jump_tally *tallies)
 /* Each mobile source is as likely. */
 static int32_t choose_mobile(chain *self)
 {
-    int32_t chosen = NOBODY, seen = 0;
+    int32_t chosen = NOBODY;
+    int32_t seen = 0;
     for (int32_t j = 0; j < self->state->sums->count; j++)
         if (self->table->nodes[self->state->members[j]].mobile && draw_below(self, ++seen) == 0)
             chosen = j;
@@ -296,7 +326,9 @@ static int32_t choose_mobile(chain *self)
 static int32_t neighbour(chain *self, int32_t node)
 {
     const node_lattice *lattice = self->table->lattices + self->table->nodes[node].lattice;
-    int32_t rest = node - lattice->first, result = lattice->first, stride = 1;
+    int32_t rest = node - lattice->first;
+    int32_t result = lattice->first;
+    int32_t stride = 1;
     for (int axis = 2; axis >= 0; axis--) {
         const int32_t length = lattice->shape[axis];
         const double reach = pow(length, uniform(&self->seed) * uniform(&self->seed));
@@ -322,15 +354,17 @@ static void move(chain *self)
     trial source = try_node(self, self->state->members[member], member);
     erase(self->table, self->state, member, source.overlap);
 
-    const int local = uniform(&self->seed) < LOCAL_SHARE;
+    const int local = uniform(&self->seed) < LOCAL_FRACTION;
     int32_t node = NOBODY;
     if (!local)
         node = propose_node(self);
     else if (nodes[source.node].lattice >= 0)
         node = neighbour(self, source.node);
+
     if (node != NOBODY && nodes[node].mobile) {
         const trial moved = try_node(self, node, NOBODY);
-        double ln_chance = moved.ln_ratio + nodes[node].ln_prior - source.ln_ratio - nodes[source.node].ln_prior;
+        double ln_chance =
+            moved.ln_ratio + nodes[node].ln_prior - source.ln_ratio - nodes[source.node].ln_prior;
         if (!local)
             ln_chance += nodes[source.node].ln_proposal - nodes[node].ln_proposal;
         if (log(uniform(&self->seed)) < ln_chance)
@@ -346,7 +380,9 @@ static void draw_magnitude(chain *self)
     chain_sums *sums = state->sums;
     const node_table *table = self->table;
     const template_fit fit = as_one(self);
-    const double magnitude = amplitude_draw(fit.q, fit.information, table->weakest, table->strongest, &self->seed);
+    const double magnitude =
+        amplitude_draw(fit.q, fit.information, table->weakest, table->strongest, &self->seed);
+
     const double scale = magnitude / sums->magnitude;
     sums->magnitude = magnitude;
     sums->linear *= scale;
@@ -358,8 +394,9 @@ static void draw_magnitude(chain *self)
         state->features[k] *= scale;
 }
 
-void birth_death_run(const node_table *table, chain_state *state, const double *ln_odds, size_t capacity,
-                     double start, double end, size_t steps, uint64_t seed, jump_tally *tallies)
+void birth_death_run(const node_table *table, chain_state *state, const double *ln_odds,
+                     size_t capacity, double start, double end, size_t steps, uint64_t seed,
+                     jump_tally *tallies)
 {
     chain self = {table, state, start, seed};
     chain_sums *sums = state->sums;
@@ -367,9 +404,11 @@ void birth_death_run(const node_table *table, chain_state *state, const double *
     for (size_t step = 1; step <= steps; step++) {
         self.strength = start + rise * (double)step;
         sums->ln_weight += rise * sums->pulled;
-        /* Keeping on in one direction until a refusal crosses a wide range of n in far fewer steps than a random
-         * walk does (Diaconis, Holmes and Neal 2000). */
-        if (!(sums->dying ? try_death(&self, ln_odds, tallies) : try_birth(&self, ln_odds, capacity, tallies)))
+
+        /* Keeping on in one direction until a refusal crosses a wide range of n in far fewer steps
+         * than a random walk does (Diaconis, Holmes and Neal 2000). */
+        if (!(sums->dying ? try_death(&self, ln_odds, tallies)
+                          : try_birth(&self, ln_odds, capacity, tallies)))
             sums->dying = !sums->dying;
         if (table->rank > 0)
             move(&self);

@@ -9,14 +9,17 @@
 
 #include <stddef.h>
 
-/* The recursion starts from sin^m(theta) without rescaling, and past this limit that would underflow too early. */
+/* The recursion starts from sin^m(theta) without rescaling, and past this limit that would
+ * underflow too early. */
 enum { FILTER_BANK_MAX_L = 1536 };
 
 typedef struct {
-    size_t lmax, mmax;
-    const double *alm;        /* complex, in healpy's order */
-    const double *recurrence; /* sqrt((4 l^2 - 1) / (l^2 - m^2)) and its reciprocal in the same order; at l = m, the
-                                 coefficient of sin^m(theta) in lambda_mm, and 0 */
+    size_t lmax;
+    size_t mmax;
+    const double *alm; /* complex, in healpy's order */
+    /* sqrt((4 l^2 - 1) / (l^2 - m^2)) and its reciprocal, in the same order.
+     * At l = m: the coefficient of sin^m(theta) in lambda_mm, and 0. */
+    const double *recurrence;
     size_t filter_count;
     const double *filters; /* filter_count x (lmax + 1) */
 } filter_bank;
@@ -29,9 +32,10 @@ typedef struct {
     int mirror;         /* whether to add the same rings at pi - theta, after them */
 } ring_set;
 
-/* `spectra` is complex, rings x bins x filter_count. The first nphi / 2 + 1 bins of each ring become the input of a
- * real inverse FFT, with higher orders folded in. Returns 0, or -1 if memory ran out. */
-int filter_bank_spectra(const filter_bank *bank, const ring_set *rings, size_t bins, double *restrict spectra,
-                        int threads);
+/* `spectra` is complex, rings x bins x filter_count. The first nphi / 2 + 1 bins of each ring
+ * become the input of a real inverse FFT, with higher orders folded in. Returns 0, or -1 if memory
+ * ran out. */
+int filter_bank_spectra(const filter_bank *bank, const ring_set *rings, size_t bins,
+                        double *restrict spectra, int threads);
 
 #endif

@@ -1,7 +1,8 @@
 /* Dipole modulation in harmonic space: a = (I + M) s with M = (v . n) f(l), on 2 <= l <= lmax + 1.
  *
- * Fields are complex, in healpy's order with band limit lmax + 1. Their monopole and dipole are ignored, and come
- * back as zero. `shape` is f(l) for l <= lmax + 1: positive on 2 <= l <= lmax, and zero elsewhere.
+ * Fields are complex, in healpy's order with band limit lmax + 1. Their monopole and dipole are
+ * ignored, and come back as zero. `shape` is f(l) for l <= lmax + 1: positive on 2 <= l <= lmax,
+ * and zero elsewhere.
  * No result depends on the number of threads.
  */
 #ifndef PYCORE_MODULATION_H
@@ -16,8 +17,8 @@ modulation_space *modulation_space_new(int lmax); /* NULL if memory ran out */
 void modulation_space_free(modulation_space *space);
 
 /* result = (I + M) field, or (I + M)^T field. */
-void modulation_apply(modulation_space *space, const double v[3], const double *shape, int transposed,
-                      const double *field, double *result, int threads);
+void modulation_apply(modulation_space *space, const double v[3], const double *shape,
+                      int transposed, const double *field, double *result, int threads);
 
 /* Makes `field` the a of the calls below. */
 void modulation_load(modulation_space *space, const double *field);
@@ -28,14 +29,15 @@ typedef struct {
     double by_index; /* along df(l) = f(l) ln_multipole[l] */
 } modulation_energy;
 
-/* -ln p(a | C, v, f) less its term in ln C: the sum of |s|^2 / 2 C_l over all m, plus ln det(I + M).
+/* -ln p(a | C, v, f) less its term in ln C:
+ *     ln det(I + M) + the sum of |s|^2 / 2 C_l over all l and m.
  * `power` gets the sum of |s|^2 at each l. The gradient is skipped if `ln_multipole` is NULL.
  * Returns 0, or -1 if I + M is not positive definite or too near to singular to solve. */
 int modulation_evaluate(modulation_space *space, const double v[3], const double *shape,
                         const double *ln_multipole, const double *inverse_spectrum, double *power,
                         modulation_energy *energy, int threads);
 
-/* After modulation_evaluate has taken the gradient: (I + M)^-T C^-1 s, which is the gradient by a. */
+/* The gradient by a, (I + M)^-T C^-1 s, once modulation_evaluate has taken its own gradient. */
 void modulation_field_gradient(const modulation_space *space, double *result);
 
 #endif

@@ -7,37 +7,51 @@
 VECTORISED static int ln_determinant(int lmax, double amplitude_squared, const double *shape,
                                      const double *ln_multipole, double *scratch, double result[3])
 {
-    /* For each m: the reciprocal of the latest pivot, the two derivatives of its logarithm, and the pivots' product. */
-    double *restrict inverse = scratch, *restrict by_squared = inverse + lmax + 1;
-    double *restrict by_index = by_squared + lmax + 1, *restrict product = by_index + lmax + 1;
-    for (int m = 0; m <= lmax; m++)
-        inverse[m] = product[m] = 1.0, by_squared[m] = by_index[m] = 0.0;
-    double squared_sum = 0.0, index_sum = 0.0, bad_pivots = 0.0;
+    /* For each m: the reciprocal of the latest pivot, the two derivatives of its logarithm, and
+     * the pivots' product. */
+    double *restrict inverse = scratch;
+    double *restrict by_squared = inverse + lmax + 1;
+    double *restrict by_index = by_squared + lmax + 1;
+    double *restrict product = by_index + lmax + 1;
+    for (int m = 0; m <= lmax; m++) {
+        inverse[m] = product[m] = 1.0;
+        by_squared[m] = by_index[m] = 0.0;
+    }
+
+    double squared_sum = 0.0;
+    double index_sum = 0.0;
+    double bad_pivots = 0.0;
     for (int l = 3; l <= lmax; l++) {
         const double scale = shape[l] * shape[l - 1] / (4.0 * l * l - 1.0);
         const double slope = ln_multipole ? ln_multipole[l] + ln_multipole[l - 1] : 0.0;
 #pragma omp simd reduction(+ : squared_sum, index_sum, bad_pivots)
         for (int m = 0; m < l; m++) {
-            const double coupling = scale * (l * l - m * m) * inverse[m], pivot = 1.0 - amplitude_squared * coupling;
+            const double coupling = scale * (l * l - m * m) * inverse[m];
+            const double pivot = 1.0 - amplitude_squared * coupling;
             inverse[m] = 1.0 / pivot;
             by_squared[m] = -coupling * (1.0 - amplitude_squared * by_squared[m]) * inverse[m];
             by_index[m] = -coupling * amplitude_squared * (slope - by_index[m]) * inverse[m];
             product[m] *= pivot;
-            squared_sum += by_squared[m], index_sum += by_index[m];
+            squared_sum += by_squared[m];
+            index_sum += by_index[m];
             bad_pivots += pivot > 0.0 ? 0.0 : 1.0;
         }
         /* Every m but 0 counts twice. */
-        squared_sum -= by_squared[0] / 2, index_sum -= by_index[0] / 2;
+        squared_sum -= by_squared[0] / 2;
+        index_sum -= by_index[0] / 2;
     }
+
     double value = log(product[0]);
     for (int m = 1; m <= lmax; m++)
         value += 2 * log(product[m]);
-    result[0] = value, result[1] = 2 * squared_sum, result[2] = 2 * index_sum;
+    result[0] = value;
+    result[1] = 2 * squared_sum;
+    result[2] = 2 * index_sum;
     return bad_pivots == 0.0 && isfinite(value) ? 0 : -1;
 }
 
-int modulation_ln_determinant(int lmax, double amplitude_squared, const double *shape, const double *ln_multipole,
-                              double *scratch, double result[3])
+int modulation_ln_determinant(int lmax, double amplitude_squared, const double *shape,
+                              const double *ln_multipole, double *scratch, double result[3])
 {
     return ln_determinant(lmax, amplitude_squared, shape, ln_multipole, scratch, result);
 }

@@ -14,6 +14,7 @@ void radial_covariance(radial_table signal, radial_table noise, const double *re
 
 /* Row i of `templates` (count x n) becomes the profile about row i of `centres` (count x 3). */
 void radial_templates(radial_table profile, const double *restrict centres, size_t count,
-                      const double *restrict pixels, size_t n, double *restrict templates, int threads);
+                      const double *restrict pixels, size_t n, double *restrict templates,
+                      int threads);
 
 #endif

@@ -1,8 +1,9 @@
 /* A function of the angle between two unit vectors, as a table of cubics.
  *
- * The abscissa is the chord to the nearer of the pole and the antipode, which needs a square root and no arccosine
- * and resolves both ends alike. The first `intervals` rows run from the pole to the equator, and the next `intervals`
- * from the antipode to the equator. A row holds the coefficients of 1, u, u^2 and u^3, with u from 0 to 1.
+ * The abscissa is the chord to the nearer of the pole and the antipode, which needs a square root
+ * and no arccosine, and resolves both ends alike. The first `intervals` rows run from the pole to
+ * the equator, and the next `intervals` from the antipode to the equator. A row holds the
+ * coefficients of 1, u, u^2 and u^3, with u from 0 to 1.
  */
 #ifndef PYCORE_RADIAL_TABLE_H
 #define PYCORE_RADIAL_TABLE_H
@@ -17,14 +18,19 @@ typedef struct {
     int intervals;
 } radial_table;
 
+/* So many look-ups at a time stay in the fastest cache. */
 enum { RADIAL_CHUNK = 256 };
 
 /* values[j] = table(angle between `centre` and (x, y, z)[j]) for j < count <= RADIAL_CHUNK. */
 INLINE void radial_lookup(radial_table table, const double centre[3], const double *restrict x,
-                          const double *restrict y, const double *restrict z, size_t count, double *restrict values)
+                          const double *restrict y, const double *restrict z, size_t count,
+                          double *restrict values)
 {
     int rows[RADIAL_CHUNK];
-    const double cx = centre[0], cy = centre[1], cz = centre[2], intervals = table.intervals;
+    const double cx = centre[0];
+    const double cy = centre[1];
+    const double cz = centre[2];
+    const double intervals = table.intervals;
 #pragma omp simd
     for (size_t j = 0; j < count; j++) {
         const double cosine = cx * x[j] + cy * y[j] + cz * z[j];
@@ -35,6 +41,7 @@ INLINE void radial_lookup(radial_table table, const double centre[3], const doub
         rows[j] = (int)position;
         values[j] = scaled - inside + (position - rows[j]);
     }
+
     for (size_t j = 0; j < count; j++) {
         const double *cubic = table.cubics + 4 * (size_t)rows[j];
         const double u = values[j];

@@ -12,14 +12,16 @@
 #elif __GNUC__ >= 12
 #define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #elif __GNUC__ >= 8
-/* These pick by one feature, not by level. fma brings AVX with it, while avx2 and avx512f would not bring fma. */
+/* These pick by one feature, not by level. fma brings AVX with it, while avx2 and avx512f would not
+ * bring fma. */
 #define VECTORISED __attribute__((target_clones("fma", "default")))
 #else
 #define VECTORISED
 #endif
 
 /* A helper must be inlined to take on the level of its VECTORISED caller.
- * `vector` is for sums that must stay in registers, which compilers do not manage with arrays of double. */
+ * `vector` is for sums that must stay in registers, which compilers do not manage with arrays of
+ * double. */
 #if defined(__GNUC__)
 #define INLINE static inline __attribute__((always_inline))
 typedef double vector __attribute__((vector_size(32), aligned(8), may_alias));

@@ -1,6 +1,7 @@
 /* Hamiltonian trajectories of the modulation's parameters, at a fixed field and spectrum.
  *
- * The coordinates (z, t) are unbounded, and scaled so that the posterior is about 1 wide at any index:
+ * The coordinates (z, t) are unbounded, and scaled so that the posterior is about 1 wide at any
+ * index:
  *     alpha = alpha_min + (alpha_max - alpha_min) / (1 + exp(-t))
  *     v = width(alpha) z, squeezed into the prior's ball by tanh if there is one.
  * A step model has alpha_min = alpha_max = 0, and its t never moves.
@@ -12,27 +13,37 @@
 
 typedef struct {
     modulation_space *space;
-    int lmax, has_ball, threads;
-    double alpha_min, alpha_max;
-    const double *ln_multipole;     /* ln(l / pivot); this and the rest reach l = lmax + 1 */
+    int lmax;
+    int has_ball;
+    int threads;
+    double alpha_min;
+    double alpha_max;
+    const double *ln_multipole; /* ln(l / pivot); this and the rest reach l = lmax + 1 */
     const double *inverse_spectrum;
-    double *shape, *power;          /* outputs: f(l), and the sum of |s|^2 */
+    double *shape; /* an output: f(l) */
+    double *power; /* an output: the sum of |s|^2 */
 } modulation_target;
 
 typedef struct {
-    double vector[3], alpha;
+    double vector[3];
+    double alpha;
     double ln_prior; /* the density in (z, t); normalised if there is a ball */
     double energy;   /* modulation_evaluate's, less ln_prior; infinite where that fails */
     double gradient[4];
 } modulation_point;
 
 /* Fills in the vector, alpha and ln_prior, and needs no field. */
-void trajectory_locate(const modulation_target *target, const double position[4], modulation_point *point);
+void trajectory_locate(const modulation_target *target, const double position[4],
+                       modulation_point *point);
 
-void trajectory_evaluate(const modulation_target *target, const double position[4], modulation_point *point);
+/* Fills in the whole point, for the field that was loaded. */
+void trajectory_evaluate(const modulation_target *target, const double position[4],
+                         modulation_point *point);
 
-/* `point` belongs to `position` before and after. `inverse_mass` is 4 x 4. Stops early at an infinite energy. */
-void trajectory_run(const modulation_target *target, const double *inverse_mass, double step, int steps,
-                    int forest_ruth, double position[4], double momentum[4], modulation_point *point);
+/* `point` belongs to `position` before and after. `inverse_mass` is 4 x 4. Stops early at an
+ * infinite energy. */
+void trajectory_run(const modulation_target *target, const double *inverse_mass, double step,
+                    int steps, int forest_ruth, double position[4], double momentum[4],
+                    modulation_point *point);
 
 #endif

@@ -2,5 +2,6 @@
 
 import os
 
-# The kernels alternate with ducc0 and BLAS, which have their own threads: an idle OpenMP thread must not spin.
+# The kernels alternate with ducc0 and BLAS, which have their own threads. So an idle OpenMP
+# thread must not spin.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")

@@ -12,30 +12,51 @@ cdef extern from "trajectory.h" nogil:
         double by_index
     ctypedef struct modulation_target:
         modulation_space *space
-        int lmax, has_ball, threads
-        double alpha_min, alpha_max
+        int lmax
+        int has_ball
+        int threads
+        double alpha_min
+        double alpha_max
         const double *ln_multipole
         const double *inverse_spectrum
         double *shape
         double *power
     ctypedef struct modulation_point:
         double vector[3]
-        double alpha, ln_prior, energy
+        double alpha
+        double ln_prior
+        double energy
         double gradient[4]
 
     modulation_space *modulation_space_new(int lmax)
     void modulation_space_free(modulation_space *space)
-    void modulation_apply(modulation_space *space, const double *vector, const double *shape, int transposed,
-                          const double *field, double *result, int threads)
+    void modulation_apply(
+        modulation_space *space, const double *vector, const double *shape, int transposed,
+        const double *field, double *result, int threads,
+    )
     void modulation_load(modulation_space *space, const double *field)
-    int modulation_evaluate(modulation_space *space, const double *vector, const double *shape,
-                            const double *ln_multipole, const double *inverse_spectrum, double *power,
-                            modulation_energy *energy, int threads)
+    int modulation_evaluate(
+        modulation_space *space, const double *vector, const double *shape,
+        const double *ln_multipole, const double *inverse_spectrum, double *power,
+        modulation_energy *energy, int threads,
+    )
     void modulation_field_gradient(const modulation_space *space, double *result)
-    void trajectory_locate(const modulation_target *target, const double *position, modulation_point *point)
-    void trajectory_evaluate(const modulation_target *target, const double *position, modulation_point *point)
-    void trajectory_run(const modulation_target *target, const double *inverse_mass, double step, int steps,
-                        int forest_ruth, double *position, double *momentum, modulation_point *point)
+    void trajectory_locate(
+        const modulation_target *target, const double *position, modulation_point *point
+    )
+    void trajectory_evaluate(
+        const modulation_target *target, const double *position, modulation_point *point
+    )
+    void trajectory_run(
+        const modulation_target *target, const double *inverse_mass, double step, int steps,
+        int forest_ruth, double *position, double *momentum, modulation_point *point,
+    )
+
+
+# The lengths of the arrays over l = 0 ... lmax + 1.
+cdef enum:
+    FEWEST_DEGREES = 4
+    MOST_DEGREES = 4096
 
 
 cdef require(bint sizes_fit):
@@ -44,63 +65,104 @@ cdef require(bint sizes_fit):
 
 
 cdef class Kernel:
-    """Owns the scratch space. The caller owns the four arrays, and may read and write them between calls."""
+    """Owns the scratch space. The caller owns the four arrays, and may use them between calls."""
 
     cdef modulation_target target
-    cdef Py_ssize_t degrees, coefficients
-    cdef object arrays
+    cdef Py_ssize_t degrees
+    cdef Py_ssize_t coefficients
+    cdef object arrays  # keeps alive what the target points into
 
-    def __cinit__(self, const double[::1] ln_multipole, const double[::1] inverse_spectrum, double[::1] shape,
-                  double[::1] power, double alpha_min, double alpha_max, bint has_ball):
+    def __cinit__(
+        self,
+        const double[::1] ln_multipole,
+        const double[::1] inverse_spectrum,
+        double[::1] shape,
+        double[::1] power,
+        double alpha_min,
+        double alpha_max,
+        bint has_ball,
+    ):
         self.degrees = ln_multipole.shape[0]
         self.coefficients = self.degrees * (self.degrees + 1) // 2
-        require(4 <= self.degrees == inverse_spectrum.shape[0] == shape.shape[0] == power.shape[0] <= 4096)
+        require(FEWEST_DEGREES <= self.degrees <= MOST_DEGREES)
+        require(self.degrees == inverse_spectrum.shape[0] == shape.shape[0] == power.shape[0])
+
+        cdef int lmax = self.degrees - 2
         self.arrays = ln_multipole, inverse_spectrum, shape, power
-        self.target = modulation_target(modulation_space_new(self.degrees - 2), self.degrees - 2, has_ball, 1,
-                                        alpha_min, alpha_max, &ln_multipole[0], &inverse_spectrum[0], &shape[0],
-                                        &power[0])
+        self.target = modulation_target(
+            space=modulation_space_new(lmax),
+            lmax=lmax,
+            has_ball=has_ball,
+            threads=1,
+            alpha_min=alpha_min,
+            alpha_max=alpha_max,
+            ln_multipole=&ln_multipole[0],
+            inverse_spectrum=&inverse_spectrum[0],
+            shape=&shape[0],
+            power=&power[0],
+        )
         if not self.target.space:
             raise MemoryError
 
     def __dealloc__(self):
         modulation_space_free(self.target.space)
 
-    def apply(self, const double[::1] vector, const double[::1] shape, bint transposed,
-              const double complex[::1] field, double complex[::1] result, int threads):
+    def apply(
+        self,
+        const double[::1] vector,
+        const double[::1] shape,
+        bint transposed,
+        const double complex[::1] field,
+        double complex[::1] result,
+        int threads,
+    ):
+        """Fill the result with I + M, or its transpose, times the field."""
         require(vector.shape[0] == 3 and shape.shape[0] == self.degrees)
         require(field.shape[0] == result.shape[0] == self.coefficients)
         with nogil:
-            modulation_apply(self.target.space, &vector[0], &shape[0], transposed, <const double *> &field[0],
-                             <double *> &result[0], threads)
+            modulation_apply(
+                self.target.space, &vector[0], &shape[0], transposed, <const double *> &field[0],
+                <double *> &result[0], threads,
+            )
 
     def load(self, const double complex[::1] field):
+        """Make this the modulated field of the calls that follow."""
         require(field.shape[0] == self.coefficients)
         modulation_load(self.target.space, <const double *> &field[0])
 
-    def energy(self, const double[::1] vector, const double[::1] shape, bint with_gradient, int threads):
+    def energy(
+        self, const double[::1] vector, const double[::1] shape, bint with_gradient, int threads
+    ):
         """The value, and its gradient by the vector and the index."""
         cdef modulation_energy energy
         cdef int failed
         require(vector.shape[0] == 3 and shape.shape[0] == self.degrees)
+
+        cdef const double *ln_multipole = self.target.ln_multipole if with_gradient else NULL
         with nogil:
-            failed = modulation_evaluate(self.target.space, &vector[0], &shape[0],
-                                         self.target.ln_multipole if with_gradient else NULL,
-                                         self.target.inverse_spectrum, self.target.power, &energy, threads)
+            failed = modulation_evaluate(
+                self.target.space, &vector[0], &shape[0], ln_multipole,
+                self.target.inverse_spectrum, self.target.power, &energy, threads,
+            )
         if failed:
             return INFINITY, [0.0] * 4
-        return energy.value, [energy.by_vector[0], energy.by_vector[1], energy.by_vector[2], energy.by_index]
+        gradient = [energy.by_vector[0], energy.by_vector[1], energy.by_vector[2], energy.by_index]
+        return energy.value, gradient
 
     def field_gradient(self, double complex[::1] result):
+        """Fill the result with the gradient by the field. `energy` must first take its own."""
         require(result.shape[0] == self.coefficients)
         modulation_field_gradient(self.target.space, <double *> &result[0])
 
     def locate(self, const double[::1] position):
+        """The vector, the index and ln prior at the coordinates (z, t)."""
         cdef modulation_point point
         require(position.shape[0] == 4)
         trajectory_locate(&self.target, &position[0], &point)
         return point.vector, point.alpha, point.ln_prior
 
     def evaluate(self, const double[::1] position, int threads):
+        """The energy at the coordinates (z, t), and its gradient by them."""
         cdef modulation_point point
         require(position.shape[0] == 4)
         self.target.threads = threads
@@ -108,14 +170,29 @@ cdef class Kernel:
             trajectory_evaluate(&self.target, &position[0], &point)
         return point.energy, point.gradient
 
-    def run(self, const double[:, ::1] inverse_mass, double step, int steps, bint forest_ruth, double[::1] position,
-            double[::1] momentum, double energy, const double[::1] gradient, int threads):
+    def run(
+        self,
+        const double[:, ::1] inverse_mass,
+        double step,
+        int steps,
+        bint forest_ruth,
+        double[::1] position,
+        double[::1] momentum,
+        double energy,
+        const double[::1] gradient,
+        int threads,
+    ):
         """Move the position and momentum in place, and return the energy and gradient at the end."""
         cdef modulation_point point
-        require(4 == inverse_mass.shape[0] == inverse_mass.shape[1] == position.shape[0] == momentum.shape[0])
-        point.energy, point.gradient = energy, [gradient[0], gradient[1], gradient[2], gradient[3]]
+        require(inverse_mass.shape[0] == inverse_mass.shape[1] == 4)
+        require(position.shape[0] == momentum.shape[0] == 4)
+
+        point.energy = energy
+        point.gradient = [gradient[0], gradient[1], gradient[2], gradient[3]]
         self.target.threads = threads
         with nogil:
-            trajectory_run(&self.target, &inverse_mass[0, 0], step, steps, forest_ruth, &position[0], &momentum[0],
-                           &point)
+            trajectory_run(
+                &self.target, &inverse_mass[0, 0], step, steps, forest_ruth, &position[0],
+                &momentum[0], &point,
+            )
         return point.energy, point.gradient
