@@ -10,6 +10,7 @@ import pytest
 
 import pycore
 from pycore import scripting
+from pycore.bianchi import BianchiSettings
 from pycore.dipole import DipoleSettings
 from pycore.runtime import storage
 from pycore.sources import Limits, SearchSettings, bubble
@@ -111,6 +112,21 @@ def test_another_map_seed_or_setting_reuses_only_the_instruments_pieces(folder, 
     if "seed" in change:
         assert not reused
     assert result.summary() == infer(**change).summary()
+
+
+def test_the_instruments_pieces_serve_another_map_and_no_other_noise(tmp_path, reused):
+    def fit(**sky):
+        settings = BianchiSettings(lmax=8, handedness="left", tolerance=0.1)
+        return pycore.bianchi.infer(make_sky(8, **sky), settings).summary()
+
+    with pycore.keep_checkpoints(tmp_path):
+        fit()
+        fit(rms=5.000001)
+        assert not reused
+        other_map = fit(seed=2)
+    assert reused
+    assert all("-shared-" in name for name in reused)
+    assert other_map == fit(seed=2)
 
 
 def test_a_higher_target_adds_to_the_draws(folder, reused):

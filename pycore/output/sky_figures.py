@@ -56,7 +56,7 @@ def _power_figure(observation: Observation) -> Figure:
     logarithmic_x(axes, "multipole ℓ")
     highest = max(band.ratio for band in bands)
     axes.set(
-        ylabel="the map's power over the model's (a ratio)",
+        ylabel="power ratio, map over model",
         xlim=(2, bands[-1].last + 1),
         ylim=(0, max(LEAST_TOP, HEADROOM * highest)),
     )

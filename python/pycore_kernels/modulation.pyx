@@ -182,7 +182,7 @@ cdef class Kernel:
         const double[::1] gradient,
         int threads,
     ):
-        """Move the position and momentum in place, and return the energy and gradient at the end."""
+        """Move the position and momentum in place, and return the final energy and gradient."""
         cdef modulation_point point
         require(inverse_mass.shape[0] == inverse_mass.shape[1] == 4)
         require(position.shape[0] == momentum.shape[0] == 4)
