@@ -16,7 +16,14 @@ sky:
   simulate:
     nside: 8
     galactic_cut_deg: 10
-    pattern: {handedness: right, omega_m: 0.5, omega_lambda: 0.2, x: 0.7, vorticity: 2e-9, alpha_deg: 200, beta_deg: 50}
+    pattern:
+      handedness: right
+      omega_m: 0.5
+      omega_lambda: 0.2
+      x: 0.7
+      vorticity: 2e-9
+      alpha_deg: 200
+      beta_deg: 50
   beam: {fwhm_arcmin: 900}
   noise: {rms_uK: 5}
 bianchi:
@@ -46,18 +53,16 @@ def summary(folder):
 
 
 def test_planted_hand_is_found_on_any_rank_count(runs):
-    one, two = summary(runs / "one"), summary(runs / "two")
+    one = summary(runs / "one")
+    two = summary(runs / "two")
     assert one["right"]["ln_bayes_factor"] > one["left"]["ln_bayes_factor"] + 5
     assert [one["right"]["best_fit"][key] for key in ("alpha_deg", "beta_deg")] == pytest.approx(
         [200, 50], abs=10
     )
     for key in "ln_bayes_factor", "vorticity_upper95":
         assert two["right"][key] == pytest.approx(one["right"][key], rel=1e-8, abs=0)
-    assert list(Table.read(runs / "one" / "bianchi.ecsv")["handedness"]) == [
-        "left",
-        "right",
-        "none",
-    ]
+    table = Table.read(runs / "one" / "bianchi.ecsv")
+    assert list(table["handedness"]) == ["left", "right", "none"]
 
 
 def test_getdist_opens_the_samples(runs):
@@ -104,7 +109,8 @@ def test_multinest_writes_to_a_relative_path_a_run_that_anesthetic_opens(runs, p
     (runs / "nested.yaml").write_text(
         CONFIG + "  handedness: right\n  integrator: multinest\n  live_points: 200\n"
     )
-    (long := runs / ("x" * 120)).mkdir()
+    long = runs / ("x" * 120)
+    long.mkdir()
     environment = os.environ | {"TMPDIR": str(long), "PYTHONPATH": os.pathsep.join(sys.path)}
     done = python(
         "-m", "pycore.run", "nested.yaml", "--output", "nested", cwd=runs, env=environment

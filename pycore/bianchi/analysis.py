@@ -3,22 +3,22 @@
 from dataclasses import dataclass
 
 from pycore.bianchi import pipeline
-from pycore.bianchi.low_l import compress
 from pycore.bianchi.cosmology.high_l import HighL
 from pycore.bianchi.cosmology.high_l_files import read_high_l
+from pycore.bianchi.cost import analysis_cost, statistic_cost
+from pycore.bianchi.low_l import exact_likelihood
 from pycore.bianchi.pattern.maps import plant
 from pycore.bianchi.report.presentation import PRESENTATION
 from pycore.bianchi.results import BianchiResult
 from pycore.bianchi.settings import (
-    HIGHEST_VORTICITY,
     SPIRAL_LIMITS,
+    VORTICITY_LIMITS,
     BianchiSection,
     BianchiSettings,
     Pattern,
 )
 from pycore.bianchi.statistic import BianchiStatistic
-from pycore.contract import Analysis, Calibration, Cost, Planting, Statistic, StatisticCost
-from pycore.contract.cost import iteration_seconds, solver_gigabytes
+from pycore.contract import Analysis, Calibration, Cost, Planting, Statistic
 from pycore.sky.observation import Observation
 
 
@@ -43,47 +43,20 @@ def _run(observation: Observation, request: BianchiRequest, seed: int) -> Bianch
     return pipeline.infer(observation, request.settings, high_l=request.high_l, seed=seed)
 
 
-def _cost(sky: Observation, request: BianchiRequest) -> Cost:
-    section, high_lmax = request.settings, request.high_l.lmax if request.high_l else 0
-    nside, modes = min(sky.nside, section.nside), (section.lmax + 1) ** 2
-    above = f"a high-l likelihood to l = {high_lmax}" if high_lmax else "no high-l likelihood"
-    camb = sum(
-        {"open_coupled": 130, "flat_decoupled": 60}.get(name, 0) for name in section.model
-    ) * (1 + high_lmax / 2000)
-    evidence = 1.5 + 8 * (modes / 1089) ** 2 * (not sky.is_full_and_even)
-    if section.integrator == "multinest":
-        evidence *= 3
-    solves = (
-        0
-        if sky.is_full_and_even or section.mask_method == "noisy"
-        else 5 * modes * iteration_seconds(nside)
-    )
-    return Cost(
-        f"Bianchi: {', '.join(section.model)}; {' and '.join(section.handedness)}; to l = {section.lmax} at "
-        f"Nside {nside}; {above}; {section.integrator}",
-        camb + solves + evidence * len(section.model) * len(section.handedness),
-        0.15 + solver_gigabytes(nside) + 60 * modes**2 / 1e9,
-    )
-
-
-def _check_statistics(observation: Observation, request: BianchiRequest) -> None:
-    fixed = {"vary_amplitude": False, "mask_method": "exact", "integrator": "quadrature"}
-    pipeline.check_request(observation, request.settings.model_copy(update=fixed), None)
+def _cost(observation: Observation, request: BianchiRequest) -> Cost:
+    high_lmax = 0 if request.high_l is None else request.high_l.lmax
+    return analysis_cost(observation, request.settings, high_lmax)
 
 
 def _statistics(observation: Observation, request: BianchiRequest, seed: int) -> list[Statistic]:
+    """One for each hand of the decoupled families together, and one for each of the coupled."""
     settings = request.settings
     seen = pipeline.seen_by_likelihood(observation, settings)
-    likelihood = compress(seen, settings.model_copy(update={"mask_method": "exact"}), seed)
+    low_l = exact_likelihood(seen, settings.lmax)
+    inverse = seen.workspace.inverse
+    has_high_l = request.high_l is not None
     return [
-        BianchiStatistic(
-            seen.workspace.inverse,
-            likelihood,
-            settings,
-            hand,
-            coupled=coupled,
-            has_high_l=request.high_l is not None,
-        )
+        BianchiStatistic(inverse, low_l, settings, hand, coupled=coupled, has_high_l=has_high_l)
         for coupled in sorted({family == "open_coupled" for family in settings.model})
         for hand in settings.handedness
     ]
@@ -101,10 +74,10 @@ ANALYSIS = Analysis(
     calibration=Calibration(
         request=BianchiRequest,
         keywords=("high_l",),
-        check=_check_statistics,
+        check=lambda sky, request: pipeline.check_map(sky, request.settings),
         statistics=_statistics,
-        cost=lambda sky, request: StatisticCost(0.0, (0.15,) * len(request.settings.handedness)),
-        injection_limits=lambda request: ((0, HIGHEST_VORTICITY), SPIRAL_LIMITS),
+        cost=lambda sky, request: statistic_cost(request.settings),
+        injection_limits=lambda request: (VORTICITY_LIMITS, SPIRAL_LIMITS),
     ),
     planting=Planting(
         key="pattern",

@@ -6,20 +6,22 @@ import numpy as np
 
 from pycore.bianchi.results import PatternResult, Posterior
 from pycore.bianchi.settings import Priors
+from pycore.inference import jeffreys
 
 Constraint = Literal["measured", "prior", "piled_low", "piled_high"]
 VorticityKind = Literal["interval", "lower_limit", "upper_limit", "prior", "piled"]
 
 ANGLE_RANGES = {"alpha_deg": (0.0, 360.0), "beta_deg": (0.0, 180.0), "gamma_deg": (0.0, 360.0)}
-# A posterior is mostly the prior's if its spread is over this share of a uniform distribution's.
+# A posterior is mostly the prior's if its spread is over this fraction of a uniform distribution's.
 PRIOR_SPREAD = 0.6
-# Of the distance from an end that holds nine tenths of a posterior, the first tenth holds 0.09 if it is flat,
-# 0.13 if it is a Gaussian that peaks on the end, and 0.21 if it is an exponential.
-PILED_SHARE = 0.12
-# A posterior has died away before its prior's end if the top twentieth of the range holds less than this.
-CLEAR_SHARE = 0.0025
-# Moderate evidence, on the Jeffreys scale.
-DETECTION_LN_BAYES_FACTOR = 2.5
+# Take the distance from an end that holds nine tenths of a posterior. Its first tenth holds 0.09 if
+# the posterior is flat, 0.13 if it is a Gaussian that peaks on the end, and 0.21 if an exponential.
+BULK_PROBABILITY = 0.9
+PILE_PARTS = 10
+PILED_PROBABILITY = 0.12
+# A posterior has died away before its prior's end if the top twentieth of the range holds less.
+TOP_PARTS = 20
+CLEAR_PROBABILITY = 0.0025
 
 
 def is_derived(posterior: Posterior, name: str) -> bool:
@@ -28,13 +30,16 @@ def is_derived(posterior: Posterior, name: str) -> bool:
 
 
 def prior_range(posterior: Posterior, priors: Priors, name: str) -> tuple[float, float]:
-    if not is_derived(posterior, name):
-        return ANGLE_RANGES.get(name) or getattr(priors, name)
-    return priors.lcdm_omega_m if name == "omega_m" else priors.lcdm_omega_lambda
+    """The ends of a parameter's prior, in the posterior's model."""
+    if name in ANGLE_RANGES:
+        return ANGLE_RANGES[name]
+    if is_derived(posterior, name):
+        return priors.lcdm_omega_m if name == "omega_m" else priors.lcdm_omega_lambda
+    return getattr(priors, name)
 
 
 def constraint(posterior: Posterior, priors: Priors, name: str) -> Constraint:
-    """Whether the parameter is measured, is left nearly as its prior had it, or is piled on one of the prior's ends."""
+    """Whether the parameter is measured, is nearly as its prior had it, or is piled on an end."""
     low, high = prior_range(posterior, priors, name)
     if posterior.sd(name) > PRIOR_SPREAD * (high - low) / np.sqrt(12):
         return "prior"
@@ -42,25 +47,31 @@ def constraint(posterior: Posterior, priors: Priors, name: str) -> Constraint:
         return "measured"
     if _is_piled(posterior, name, low):
         return "piled_low"
-    return "piled_high" if _is_piled(posterior, name, high) else "measured"
+    if _is_piled(posterior, name, high):
+        return "piled_high"
+    return "measured"
 
 
 def cutting_end(posterior: Posterior, priors: Priors, name: str) -> float | None:
-    """The end that the posterior is piled on, if the parameter could lie beyond it. None can lie below zero."""
+    """The end that the posterior is piled on, if the parameter could lie beyond it."""
     low, high = prior_range(posterior, priors, name)
-    return {"piled_low": low, "piled_high": high}.get(constraint(posterior, priors, name)) or None
+    state = constraint(posterior, priors, name)
+    if state == "piled_high":
+        return high
+    # No parameter can lie below zero.
+    return low if state == "piled_low" and low > 0 else None
 
 
 def is_detected(found: PatternResult) -> bool:
-    return found.ln_bayes_factor >= DETECTION_LN_BAYES_FACTOR
+    """Whether the evidence for the pattern is at least moderate."""
+    return found.ln_bayes_factor >= jeffreys.MODERATE
 
 
 def reaches_highest_vorticity(posterior: Posterior, priors: Priors) -> bool:
+    """Whether only the prior's end bounds the vorticity above."""
     low, high = priors.vorticity
-    return bool(
-        posterior.weights[posterior.samples["vorticity"] > high - (high - low) / 20].sum()
-        > CLEAR_SHARE
-    )
+    in_top = posterior.samples["vorticity"] > high - (high - low) / TOP_PARTS
+    return bool(posterior.weights[in_top].sum() > CLEAR_PROBABILITY)
 
 
 def vorticity_kind(found: PatternResult, priors: Priors) -> VorticityKind:
@@ -73,7 +84,7 @@ def vorticity_kind(found: PatternResult, priors: Priors) -> VorticityKind:
 
 
 def vorticity_is_outside(found: PatternResult, priors: Priors) -> bool:
-    """Whether the posterior is piled on an end, and no wider prior shows that the data allow a value within it."""
+    """Whether it is piled on an end, and no wider fit shows that the data allow a value within."""
     if vorticity_kind(found, priors) != "piled":
         return False
     if found.widened is None:
@@ -83,6 +94,7 @@ def vorticity_is_outside(found: PatternResult, priors: Priors) -> bool:
 
 
 def _is_piled(posterior: Posterior, name: str, end: float) -> bool:
+    weights = posterior.weights
     distances = np.abs(posterior.samples[name] - end)
-    reach = np.quantile(distances, 0.9, weights=posterior.weights, method="inverted_cdf")
-    return bool(posterior.weights[distances <= reach / 10].sum() > PILED_SHARE)
+    bulk = np.quantile(distances, BULK_PROBABILITY, weights=weights, method="inverted_cdf")
+    return bool(weights[distances <= bulk / PILE_PARTS].sum() > PILED_PROBABILITY)

@@ -1,58 +1,63 @@
-"""From an Observation to the y and P of its likelihood."""
+"""From an Observation to the likelihood of its low multipoles."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from pycore.arrays import Complex
+from pycore.bianchi.paper import noisy_mask
 from pycore.bianchi.pattern import template
-from pycore.bianchi.pattern.matched_filter import DenseLikelihood, DiagonalLikelihood, Likelihood
-from pycore.bianchi.paper.noisy_mask import with_noisy_mask
+from pycore.bianchi.pattern.matched_filter import matched_filter
 from pycore.bianchi.settings import BianchiSettings
 from pycore.errors import ConvergenceError
+from pycore.inference.low_l import DenseLikelihood, DiagonalLikelihood, LowL
 from pycore.runtime import ranks
 from pycore.runtime.streams import stream
 from pycore.sky import harmonics, modes
+from pycore.sky.instrument import Instrument
 from pycore.sky.low_multipoles import LowMultipoles
 from pycore.sky.observation import Observation
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.workspace import shared_pieces
 
-# The relative error allowed in b·P·b, and the accuracies of the solves that are tried in turn to reach it.
+# The relative error allowed in a pattern's F.
 ALLOWED_ERROR = 2e-3
+# Those of the solves for P, which are tried in turn to reach it.
 SOLVE_ACCURACIES = (1e-3, 1e-5, 1e-7)
-PROBES = 4
+TEST_PATTERNS = 4
+TEST_ACCURACY = 1e-5
+# The test patterns' centres run from the Galactic plane to this sine of the latitude.
+HIGHEST_TEST_SINE = 0.9
 
 
-def compress(observation: Observation, settings: BianchiSettings, seed: int) -> Likelihood:
-    basis = LowMultipoles(observation.workspace.instrument, settings.lmax)
+def low_l_likelihood(observation: Observation, settings: BianchiSettings, seed: int) -> LowL:
+    """By the settings' `mask_method`. Every MPI rank calls it."""
     if settings.mask_method == "noisy" and observation.f_sky < 1:
-        return with_noisy_mask(observation, basis, settings.mask_noise_uK, seed)
-    weights = observation.isotropic_weights()[: settings.lmax + 1] * basis.spectrum
-    if (
-        observation.is_full_and_even
-        and (aliased := _aliased_share(observation, settings.lmax)) <= ALLOWED_ERROR / 2
-    ):
-        found = modes.from_alm(
-            harmonics.analyse(observation.data, settings.lmax), observation.frame
-        )
-        return DiagonalLikelihood(
-            basis.spectrum,
-            weights[modes.degrees(basis.lmax)] * found / basis.window,
-            weights,
-            aliased,
-        )
-    inverse = observation.workspace.inverse
-    probes = _Probes(basis, inverse)
-    filtered = basis.filtered(inverse, observation.data)
+        return noisy_mask.likelihood(observation, settings, seed)
+    return exact_likelihood(observation, settings.lmax)
 
+
+def exact_likelihood(observation: Observation, lmax: int) -> LowL:
+    """With the masked pixels marginalised. Every MPI rank calls it."""
+    basis = LowMultipoles(observation.workspace.instrument, lmax)
+    weights = observation.isotropic_weights()[: lmax + 1] * basis.spectrum
+    if observation.is_full_and_even:
+        aliased = _aliased_fraction(observation, lmax)
+        if aliased <= ALLOWED_ERROR / 2:
+            seen = modes.from_alm(harmonics.analyse(observation.data, lmax), observation.frame)
+            filtered = weights[modes.degrees(lmax)] * seen / basis.window
+            return DiagonalLikelihood(basis.spectrum, filtered, weights, relative_error=aliased)
+
+    inverse = observation.workspace.inverse
+    tests = _TestPatterns(basis, inverse)
+    filtered = basis.filtered(inverse, observation.data)
     if observation.is_full_and_even:  # the bound on aliasing is a wide one
-        diagonal = probes.judged(DiagonalLikelihood(basis.spectrum, filtered, weights))
+        diagonal = tests.with_error(DiagonalLikelihood(basis.spectrum, filtered, weights))
         if diagonal.relative_error <= ALLOWED_ERROR:
             return diagonal
+
     for accuracy in SOLVE_ACCURACIES:
         precision = basis.precision(inverse, accuracy)
-        dense = probes.judged(DenseLikelihood(basis.spectrum, filtered, precision))
+        dense = tests.with_error(DenseLikelihood(basis.spectrum, filtered, precision))
         if dense.relative_error <= ALLOWED_ERROR:
             return dense
     raise ConvergenceError(
@@ -60,43 +65,42 @@ def compress(observation: Observation, settings: BianchiSettings, seed: int) -> 
     )
 
 
-class _Probes:
-    """Random patterns whose weight falls as 1/ℓ, with their exact b·P·b."""
+class _TestPatterns:
+    """Random patterns whose weight falls as 1/ℓ, each with its F from a direct solve."""
 
     def __init__(self, basis: LowMultipoles, inverse: InverseCovariance) -> None:
-        rng, ell = stream(0, "bianchi probes"), np.arange(basis.lmax + 1)
-        whitened: Complex = (
-            np.exp(2j * np.pi * rng.random((PROBES, ell.size))) * (ell >= 2) / np.sqrt(ell + 1)
-        )
-        self.values = whitened * np.sqrt(basis.spectrum)
-        self.angles = 2 * np.pi * rng.random(PROBES), np.arccos(np.linspace(0, 0.9, PROBES))
-        patterns = template.rotate(whitened, *self.angles)[:, 0]
+        rng = stream(0, "bianchi probes")
+        ell = np.arange(basis.lmax + 1)
+        phases = np.exp(2j * np.pi * rng.random((TEST_PATTERNS, ell.size)))
+        whitened = np.where(ell < 2, 0.0, phases / np.sqrt(ell + 1))
+        self._values = whitened * np.sqrt(basis.spectrum)
+        self._alpha = 2 * np.pi * rng.random(TEST_PATTERNS)
+        self._beta = np.arccos(np.linspace(0, HIGHEST_TEST_SINE, TEST_PATTERNS))
+
+        patterns = template.rotate(whitened, self._alpha, self._beta)[:, 0]
         norms = shared_pieces(
             inverse.instrument,
-            lambda batch: inverse.norm(basis.map(patterns[batch.start]), accuracy=1e-5),
-            [range(index, index + 1) for index in range(PROBES)],
+            lambda batch: inverse.norm(basis.map(patterns[batch.start]), accuracy=TEST_ACCURACY),
+            [range(index, index + 1) for index in range(TEST_PATTERNS)],
             name="pattern-norms",
             depends_on={"lmax": basis.lmax},
             label="Bianchi: checks of the likelihood",
         )
-        self.norms = np.array(norms)
+        self._information = np.array(norms)
 
-    def judged(self, likelihood: Likelihood) -> Likelihood:
-        ratios = likelihood.fit(self.values, *self.angles, None).information[:, 0, 0] / self.norms
-        return replace(
-            likelihood, relative_error=ranks.from_root(float(np.sqrt(np.mean((ratios - 1) ** 2))))
-        )
+    def with_error(self, low_l: LowL) -> LowL:
+        """The likelihood, with the rms relative error of its F for these patterns."""
+        matched = matched_filter(low_l, self._values, self._alpha, self._beta, None)
+        ratios = matched.information[:, 0, 0] / self._information
+        error = float(np.sqrt(np.mean((ratios - 1) ** 2)))
+        return replace(low_l, relative_error=ranks.from_root(error))
 
 
-def _aliased_share(observation: Observation, lmax: int) -> float:
-    """A bound on the share of a multipole's variance that the pixels fold down from finer scales."""
-    if 2 * lmax > observation.nside:
+def _aliased_fraction(instrument: Instrument, lmax: int) -> float:
+    """A bound on the fraction of a multipole's variance that pixels fold down from finer scales."""
+    if 2 * lmax > instrument.nside:
         return 1.0
-    signal, noise = (
-        observation.signal_spectrum,
-        observation.typical_white_variance * observation.pixel_area,
-    )
-    return float(
-        signal[3 * observation.nside - lmax :].max(initial=0.0)
-        / (signal[2 : lmax + 1].min() + noise)
-    )
+    signal = instrument.signal_spectrum
+    noise = instrument.typical_white_variance * instrument.pixel_area
+    folded = signal[3 * instrument.nside - lmax :].max(initial=0.0)
+    return float(folded / (signal[2 : lmax + 1].min() + noise))

@@ -5,11 +5,11 @@ import functools
 import numpy as np
 
 from pycore.bianchi.cosmology import families
-from pycore.bianchi.evidence import fitting
-from pycore.bianchi.low_l import compress
-from pycore.bianchi.evidence.fitting import Task
-from pycore.bianchi.evidence.widening import follow
-from pycore.bianchi.cosmology.high_l import HighL
+from pycore.bianchi.cosmology.high_l import HighL, function_likeness, relative_likelihood
+from pycore.bianchi.evidence.fitting import Task, without_pattern
+from pycore.bianchi.evidence.widening import final_result
+from pycore.bianchi.low_l import low_l_likelihood
+from pycore.bianchi.paper import noisy_mask
 from pycore.bianchi.results import BianchiResult, FamilyResult, PatternResult, Posterior
 from pycore.bianchi.settings import BianchiSettings, Family
 from pycore.contract import public_call
@@ -19,36 +19,8 @@ from pycore.runtime import ranks
 from pycore.runtime.checkpoint import remembered, remembered_by_all
 from pycore.runtime.progress import log
 from pycore.runtime.streams import stream
-from pycore.sky import preparation
 from pycore.sky.observation import Observation
-
-
-def seen_by_likelihood(observation: Observation, settings: BianchiSettings) -> Observation:
-    """The user's observation, screened, averaged to the settings' Nside, and with a floor that biases nothing."""
-    return preparation.prepared(observation, settings.nside, settings.lmax)
-
-
-def check_request(
-    observation: Observation, settings: BianchiSettings, high_l: HighL | None
-) -> None:
-    seen = seen_by_likelihood(observation, settings)
-    nside = seen.nside
-    if settings.lmax > (highest := min(seen.lmax, 3 * nside - 1)):
-        raise InputError(
-            f"the pattern's lmax is {settings.lmax}, but this map holds the CMB only to l = {highest}"
-        )
-    if np.any(observation.spectrum[2 : settings.lmax + 1] <= 0):
-        raise InputError(f"the spectrum must be positive up to l = {settings.lmax}")
-    if settings.mask_method == "noisy" and settings.lmax > 2 * nside:
-        raise InputError(
-            f"mask_method: noisy needs lmax to be at most 2 Nside, which is {2 * nside}"
-        )
-    if "fixed_decoupled" in settings.model and settings.vary_amplitude:
-        families.spectrum_amplitude(observation.spectrum, settings)
-    if high_l is not None:
-        families.relative_likelihood(high_l, observation.spectrum, settings.lmax)
-    if settings.integrator == "multinest":
-        require_multinest()
+from pycore.sky.preparation import prepared
 
 
 def infer(
@@ -58,12 +30,79 @@ def infer(
     high_l: HighL | None = None,
     seed: int = 0,
 ) -> BianchiResult:
-    """Bayes factors and posteriors. Under MPI every rank calls it, and gets the result."""
+    """Fit the pattern of a rotating universe, and weigh it against none (McEwen et al. 2013).
+
+    Under MPI every rank calls it, and gets the result.
+
+    Parameters
+    ----------
+    observation : Observation
+        The map, with its mask, beam, noise and spectrum.
+    settings : BianchiSettings, optional
+        The models, their priors and the integrator.
+    high_l : Bandpowers or FunctionLikelihood, optional
+        A likelihood of the multipoles above the pattern's, such as `read_wmap` and `read_plik_lite`
+        return. It pins the cosmology down.
+    seed : int
+        Of all random numbers.
+
+    Returns
+    -------
+    BianchiResult
+        The Bayes factor, the posterior and the best fit of each model.
+
+    Raises
+    ------
+    InputError
+        If the settings or the high-ℓ likelihood do not suit the map.
+    ConvergenceError
+        If an evidence, the emulator or the masked likelihood does not reach its accuracy.
+    """
     settings = settings or BianchiSettings()
+    # One rank's values serve all, since a function may have some noise of its own.
+    likeness = ranks.on_root(lambda: function_likeness(high_l, observation.spectrum, settings.lmax))
     with public_call(
-        "bianchi", observation=observation, settings=settings, high_l=high_l, seed=seed
+        "bianchi",
+        observation=observation,
+        settings=settings,
+        high_l=high_l,
+        high_l_values=likeness,
+        seed=seed,
     ):
         return _infer(observation, settings, high_l, seed)
+
+
+def seen_by_likelihood(observation: Observation, settings: BianchiSettings) -> Observation:
+    """Screened, averaged to the settings' Nside, and with a noise floor that biases nothing."""
+    return prepared(observation, settings.nside, settings.lmax)
+
+
+def check_map(observation: Observation, settings: BianchiSettings) -> None:
+    """Raises InputError unless the map holds all of the pattern's multipoles."""
+    seen = seen_by_likelihood(observation, settings)
+    highest = min(seen.lmax, 3 * seen.nside - 1)
+    if settings.lmax > highest:
+        raise InputError(
+            f"the pattern's lmax is {settings.lmax}, "
+            f"but this map holds the CMB only to l = {highest}"
+        )
+    if np.any(observation.spectrum[2 : settings.lmax + 1] <= 0):
+        raise InputError(f"the spectrum must be positive up to l = {settings.lmax}")
+
+
+def check_request(
+    observation: Observation, settings: BianchiSettings, high_l: HighL | None
+) -> None:
+    """Raises an error for whatever can be known to be wrong before the work."""
+    check_map(observation, settings)
+    if settings.mask_method == "noisy":
+        noisy_mask.check_resolution(seen_by_likelihood(observation, settings).nside, settings.lmax)
+    if "fixed_decoupled" in settings.model and settings.vary_amplitude:
+        families.spectrum_amplitude(observation.spectrum, settings)
+    if high_l is not None:
+        relative_likelihood(high_l, observation.spectrum, settings.lmax)
+    if settings.integrator == "multinest":
+        require_multinest()
 
 
 def _infer(
@@ -72,39 +111,34 @@ def _infer(
     check_request(observation, settings, high_l)
     seen = seen_by_likelihood(observation, settings)
     log.info("Bianchi: filtering the whole sky")
-    low_l = compress(seen, settings, seed)
-    prepared = {
-        family: families.prepare(family, observation.spectrum, low_l, high_l, settings, seed)
+    low_l = low_l_likelihood(seen, settings, seed)
+    isotropic = {
+        family: families.fit_isotropic(family, observation.spectrum, low_l, high_l, settings, seed)
         for family in settings.model
     }
+    # A resumed run may change these settings, so the checkpoint's keys hold them.
+    effort = f"{settings.tolerance!r}-{settings.live_points}"
 
-    def alone(family: Family) -> Posterior:
+    def fit_alone(family: Family) -> Posterior:
         rng = stream(seed, f"{family} alone")
-        key = f"{family}-none-{settings.effort}"
-        return remembered(key, lambda: fitting.without_pattern(prepared[family], settings, rng))
+        key = f"{family}-none-{effort}"
+        return remembered(key, lambda: without_pattern(isotropic[family], settings, rng))
 
-    def first_fit(task: Task) -> PatternResult | None:
-        return remembered(
-            f"{task.family}-{task.hand}-first-{settings.effort}", task.fit_unless_strayed
-        )
+    def fit_first(task: Task) -> PatternResult | None:
+        return remembered(f"{task.family}-{task.hand}-first-{effort}", task.fit_unless_strayed)
 
-    bases = ranks.map_tasks(alone, settings.model, label="Bianchi: models without a pattern")
-    models = {
-        family: FamilyResult(without, {}, prepared[family].emulator_error)
-        for family, without in zip(settings.model, bases, strict=True)
-    }
-    tasks = [
-        Task(family, hand, prepared[family], models[family].without_pattern, settings, seed)
-        for family in settings.model
-        for hand in settings.handedness
-    ]
-    for task, first in zip(
-        tasks,
-        ranks.map_tasks(first_fit, tasks, label="Bianchi: models with a pattern"),
-        strict=True,
-    ):
-        key = f"{task.family}-{task.hand}-followed-{settings.effort}"
-        models[task.family].patterns[task.hand] = remembered_by_all(
-            key, functools.partial(follow, task, first)
-        )
+    alone = ranks.map_tasks(fit_alone, settings.model, label="Bianchi: models without a pattern")
+    models = {}
+    tasks = []
+    for family, without in zip(settings.model, alone, strict=True):
+        models[family] = FamilyResult(without, {}, isotropic[family].emulator_error)
+        for hand in settings.handedness:
+            tasks.append(Task(family, hand, isotropic[family], without, settings, seed))
+
+    firsts = ranks.map_tasks(fit_first, tasks, label="Bianchi: models with a pattern")
+    # A fit may have to go on with a new emulator, whose spectra all ranks compute together.
+    for task, first in zip(tasks, firsts, strict=True):
+        key = f"{task.family}-{task.hand}-followed-{effort}"
+        found = remembered_by_all(key, functools.partial(final_result, task, first))
+        models[task.family].patterns[task.hand] = found
     return BianchiResult(settings, seen.nside, models, has_high_l=high_l is not None)

@@ -1,127 +1,143 @@
-"""The pattern's Bayes factor with the spectrum's shape held, summed over fixed shapes and orientations."""
+"""The pattern's Bayes factor with the spectrum's shape held, on a fixed grid of patterns."""
 
 import numpy as np
 from scipy.stats import qmc
 
 from pycore.arrays import Complex, Real
-from pycore.bianchi.cosmology.isotropic import Background
-from pycore.bianchi.cosmology.whole_prior import NAMES, WholePrior, between
-from pycore.bianchi.pattern.matched_filter import Likelihood
-from pycore.bianchi.evidence.model import PATTERN_NAMES, PatternModel
-from pycore.bianchi.evidence.grid import PatternGrid, orientation_edges
+from pycore.bianchi.cosmology.isotropic import IsotropicModel
+from pycore.bianchi.cosmology.whole_prior import OPEN_NAMES, WholePrior, between
+from pycore.bianchi.evidence.grid import CROWDING, PatternGrid, orientation_edges
+from pycore.bianchi.evidence.model import PatternModel
 from pycore.bianchi.pattern.maps import pattern_map
 from pycore.bianchi.report import words
-from pycore.bianchi.evidence.first_proposal import CROWDING
-from pycore.bianchi.settings import BianchiSettings, Hand, Pattern
+from pycore.bianchi.settings import BianchiSettings, Family, Hand, question
 from pycore.contract import Axis, Description, InjectableStatistic, Signal, SkyView
+from pycore.inference.low_l import LowL
 from pycore.runtime.streams import stream
 from pycore.sky import harmonics, modes
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 
-SHAPES, UNIT_VORTICITY = 1024, 1e-10
-METHOD = (
-    "The Bayes factor at the given spectrum{}{}, with the mask marginalised exactly, summed over a fixed grid of "
-    "shapes and orientations. It stands in for the adaptive integral, and leaves out any other change of the spectrum."
-)
+SHAPES = 1024
+# Keeps the likelihood within the range of single precision.
+LOWEST_LN_RATIO = -60
+# The default planted patterns lie at these fractions of the priors' ranges.
+PLANTED_VORTICITIES = np.array([0.25, 0.5, 0.75, 1.0])
+PLANTED_SPIRALS = np.array([0.1, 0.4, 0.8])
+SPIRAL_DECIMALS = 3
+# A signal is the first of so many draws that the prior allows.
+SIGNAL_DRAWS = 64
+# A `Pattern` cannot have unit vorticity, so a signal is made at this one and scaled.
+SIGNAL_VORTICITY = 1e-10
 
 
 class BianchiStatistic(InjectableStatistic):
+    """For one hand, in the coupled family or in the decoupled ones.
+
+    Of `low_l` it uses P and the reference spectrum, and never the map's own y.
+    """
+
     def __init__(
         self,
         inverse: InverseCovariance,
-        likelihood: Likelihood,
+        low_l: LowL,
         settings: BianchiSettings,
         hand: Hand,
         *,
         coupled: bool,
         has_high_l: bool,
     ) -> None:
-        families = [name for name in settings.model if (name == "open_coupled") == coupled]
-        # A high-ℓ likelihood pins the amplitude. Without one, the map's own low multipoles set it.
-        self._scaled = not has_high_l and (
-            settings.vary_amplitude or families != ["fixed_decoupled"]
-        )
-        space = WholePrior(settings.priors, NAMES if coupled else ())
-        self.inverse, self._model = (
-            inverse,
-            PatternModel(Background(space, None, likelihood, None), settings, hand),
-        )
-        cube = qmc.Sobol(self._model.dimensions - 4, rng=stream(0, "pattern shapes")).random(SHAPES)
-        cosmology, own = space.place(cube[:, : space.dimensions]), cube[:, space.dimensions :]
-        used = np.isfinite(cosmology.ln_density)
-        shapes = self._model.shapes(own**CROWDING, cosmology.parameters)[used]
+        priors = settings.priors
+        self.instrument = inverse.instrument
+        self.amplitudes = Axis("vorticity", between(priors.vorticity, PLANTED_VORTICITIES))
+        self.sizes = Axis("x", between(priors.x, PLANTED_SPIRALS).round(SPIRAL_DECIMALS))
+        self._inverse = inverse
+
+        space = WholePrior(priors, OPEN_NAMES if coupled else ())
+        self._model = PatternModel(IsotropicModel(space, None, low_l, None), settings, hand)
+        shapes, self._shape_weights = _weighted_shapes(self._model)
         self._grid = PatternGrid(self._model, self._model.coefficients(shapes))
-        weights = np.prod(own[used] ** (CROWDING - 1), axis=1)
-        self._shape_weights = weights / weights.sum()
         self._areas = np.outer(*map(np.diff, orientation_edges())).ravel().astype(np.float32)
 
-        self.descriptions = (
-            Description(
-                f"bianchi_{'coupled_' * coupled}{hand}",
-                "bianchi",
-                f"a {hand}-handed {'coupled ' * coupled}pattern",
-                "ln B",
-                METHOD.format(
-                    " scaled to the map's power" * self._scaled,
-                    ", and the densities drawn from the cosmology's prior" * coupled,
-                ),
-                tuple(f"bianchi.models.{name}.{hand}.ln_bayes_factor" for name in families),
-                scope=words.scope(settings),
-                question=settings.question(has_high_l=has_high_l),
-            ),
-        )
-        self.instrument = inverse.instrument
-        self.amplitudes = Axis(
-            "vorticity", between(settings.priors.vorticity, np.array([0.25, 0.5, 0.75, 1.0]))
-        )
-        self.sizes = Axis("x", between(settings.priors.x, np.array([0.1, 0.4, 0.8])).round(3))
+        families = [name for name in settings.model if (name == "open_coupled") == coupled]
+        amplitude_varies = settings.vary_amplitude or families != ["fixed_decoupled"]
+        # A high-ℓ likelihood pins the amplitude. Without one, the map's own low multipoles set it.
+        self._is_scaled = amplitude_varies and not has_high_l
+        self.descriptions = (self._description(families, has_high_l=has_high_l),)
 
     def measure(self, sky: SkyView) -> Real:
-        filtered = sky.filtered(self.inverse)
-        return np.array([self._ln_mean(filtered, None) + self._model.ln_prior_mass])
+        return np.array([self._ln_mean_ratio(sky) + self._model.ln_prior_mass])
 
     def signal(self, cmb: Complex, size: float, rng: np.random.Generator) -> Signal:
         """The densities and the orientation come from the prior."""
-        model, settings = self._model, self._model.settings
-        cube = rng.random((64, model.dimensions))
-        allowed = np.isfinite(
-            model.background.space.place(cube[:, : model.cosmic_dimensions]).ln_density
-        )
-        drawn = model.parameters(cube[allowed])
-        values = {name: float(drawn[name][0]) for name in PATTERN_NAMES} | {
-            "x": size,
-            "vorticity": UNIT_VORTICITY,
-        }
-        pattern = Pattern(
-            handedness=model.hand, emission_redshift=settings.emission_redshift, **values
-        )
-        return Signal(
-            pattern_map(self.inverse.instrument, pattern, settings.lmax) / UNIT_VORTICITY,
-            size,
-            np.empty(0),
-        )
+        model = self._model
+        cube = rng.random((SIGNAL_DRAWS, model.dimensions))
+        ln_density = model.isotropic.space.place(cube[:, : model.cosmic_dimensions]).ln_density
+        drawn = model.pattern(cube[np.isfinite(ln_density)][0])
+        pattern = drawn.model_copy(update={"x": size, "vorticity": SIGNAL_VORTICITY})
+        pixels = pattern_map(self.instrument, pattern, model.settings.lmax) / SIGNAL_VORTICITY
+        return Signal(pixels, size, truth=np.empty(0))
 
     def draw_truth(self, rng: np.random.Generator) -> tuple[float, float]:
         priors = self._model.settings.priors
         return rng.uniform(*priors.vorticity), rng.uniform(*priors.x)
 
     def places(self, sky: SkyView, signal: Signal, amplitude: float) -> dict[str, float]:
-        filtered = sky.filtered(self.inverse)
         low, high = self._model.settings.priors.vorticity
-        ratio = np.exp(self._ln_mean(filtered, amplitude) - self._ln_mean(filtered, None))
+        ratio = np.exp(self._ln_mean_ratio(sky, highest=amplitude) - self._ln_mean_ratio(sky))
         return {"vorticity": float(min(ratio * (amplitude - low) / (high - low), 1.0))}
 
-    def _ln_mean(self, filtered: Complex, highest: float | None) -> float:
-        likelihood = self._model.background.low_l
-        whitened = harmonics.scale(
-            harmonics.truncate(filtered, likelihood.lmax), np.sqrt(likelihood.spectrum)
-        )
-        y = modes.from_alm(whitened, self.inverse.instrument.frame)
-        ln_ratios = self._grid.ln_ratios(
-            y, highest, float(y @ y) / likelihood.seen_modes if self._scaled else 1.0
-        )
-        ln_ratios -= (top := ln_ratios.max())
-        by_shape = np.einsum(
-            "so,o", np.exp(np.maximum(ln_ratios, -60, out=ln_ratios), out=ln_ratios), self._areas
-        )
+    def _ln_mean_ratio(self, sky: SkyView, highest: float | None = None) -> float:
+        """ln of the likelihood ratio's mean over the prior, whose w may be cut at `highest`."""
+        low_l = self._model.isotropic.low_l
+        filtered = harmonics.truncate(sky.filtered(self._inverse), low_l.lmax)
+        whitened = harmonics.scale(filtered, np.sqrt(low_l.spectrum))
+        y = modes.from_alm(whitened, self.instrument.frame)
+        power = float(y @ y) / low_l.seen_modes if self._is_scaled else 1.0
+
+        # The array is large, so it is changed in place.
+        ln_ratios = self._grid.ln_ratios(y, highest, power)
+        top = ln_ratios.max()
+        ln_ratios -= top
+        np.maximum(ln_ratios, LOWEST_LN_RATIO, out=ln_ratios)
+        ratios = np.exp(ln_ratios, out=ln_ratios)
+        by_shape = np.einsum("so,o", ratios, self._areas)
         return float(top + np.log(by_shape @ self._shape_weights))
+
+    def _description(self, families: list[Family], *, has_high_l: bool) -> Description:
+        settings = self._model.settings
+        hand = self._model.hand
+        name = f"bianchi_{hand}"
+        title = f"a {hand}-handed pattern"
+        held = "the given spectrum"
+        if self._is_scaled:
+            held += " scaled to the map's power"
+        if self._model.coupled:
+            name = f"bianchi_coupled_{hand}"
+            title = f"a {hand}-handed coupled pattern"
+            held += ", and the densities drawn from the cosmology's prior"
+        method = (
+            f"The Bayes factor at {held}, with the mask marginalised exactly, summed over a fixed "
+            "grid of shapes and orientations. It stands in for the adaptive integral, and leaves "
+            "out any other change of the spectrum."
+        )
+        return Description(
+            name=name,
+            analysis="bianchi",
+            title=title,
+            quantity="ln B",
+            method=method,
+            stands_for=tuple(f"bianchi.models.{each}.{hand}.ln_bayes_factor" for each in families),
+            scope=words.scope(settings),
+            question=question(settings, has_high_l=has_high_l),
+        )
+
+
+def _weighted_shapes(model: PatternModel) -> tuple[Real, Real]:
+    """Fixed rows of Ω_m, Ω_k and x that crowd towards zero, and their weights under the prior."""
+    cube = qmc.Sobol(model.alpha_axis, rng=stream(0, "pattern shapes")).random(SHAPES)
+    cosmology = model.isotropic.space.place(cube[:, : model.cosmic_dimensions])
+    own = cube[:, model.cosmic_dimensions :]
+    allowed = np.isfinite(cosmology.ln_density)
+    shapes = model.shapes(own**CROWDING, cosmology.parameters)[allowed]
+    weights = np.prod(own[allowed] ** (CROWDING - 1), axis=1)
+    return shapes, weights / weights.sum()

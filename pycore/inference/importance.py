@@ -1,7 +1,8 @@
-"""An integral over the unit cube, by importance sampling from a proposal that adapts until it is efficient."""
+"""An integral over the unit cube, by importance sampling from a proposal that adapts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
@@ -9,105 +10,165 @@ from scipy.special import logsumexp, ndtri, softmax
 
 from pycore.arrays import Real
 from pycore.errors import ConvergenceError
-from pycore.inference.proposals import EDGE, Proposal, fit_mixture
+from pycore.inference.mixture_fit import fit_mixture
+from pycore.inference.proposals import EDGE, Proposal
 
 Integrand = Callable[[Real], tuple[Real, Real]]
-"""From points, to the integrand's logarithm and a row to keep for each."""
-BATCH, CHUNK, MOST_DRAWS = 4096, 256, 2_000_000
-FEWEST_EFFECTIVE, FEWEST_TO_WIDEN, FEWEST_TO_WEIGH = 1000, 30, 8
-# The share of the draws that must count. Each adaptation lowers it, so that a plateau ends the adapting.
-WANTED_EFFICIENCY, RELAXATION, LEAST_EFFICIENCY = 0.3, 0.9, 0.02
-# After each so many adaptations, the next ones pool another batch: a thin, bent ridge needs more points to trace it.
+"""From points [point, axis], to the integrand's logarithm and a row of numbers to keep for each."""
+
+DRAWS_IN_BATCH = 4096
+POINTS_IN_CALL = 256
+MOST_DRAWS = 2_000_000
+# Fewer points at which the integrand is not zero say nothing of its shape.
+FEWEST_POSSIBLE = 50
+# The effective points that are needed to stop, to widen a fit, and to trust the weights at all.
+FEWEST_TO_STOP = 1000
+FEWEST_TO_WIDEN = 30
+FEWEST_TO_WEIGH = 8
+# A fit to one batch is given so many effective points, and so many more for each axis.
+POINTS_FOR_FIT = 100
+POINTS_FOR_AXIS = 30
+# The fraction of the draws that must be effective. Each adaptation lowers it, so that a plateau
+# ends the adapting.
+WANTED_EFFICIENCY = 0.3
+RELAXATION = 0.9
+LEAST_EFFICIENCY = 0.02
+# After each so many adaptations, the next ones pool another batch: a thin, bent ridge needs more
+# points to trace it.
 QUICK_ADAPTATIONS = 8
-# The first proposal keeps this share, and so goes on looking for peaks that the others have lost.
-FIRST_SHARE = 0.15
+# The first proposal keeps this probability, to go on looking for peaks that the others have lost.
+FIRST_PROBABILITY = 0.15
+NEGLIGIBLE_WEIGHT = 1e-15
+LOWEST_LN_POWER = -40.0
 
 
 @dataclass(frozen=True)
 class Integral:
+    """An integral, with weighted samples of its integrand.
+
+    Attributes
+    ----------
+    ln_value, error : float
+        Its logarithm, and the standard error of that.
+    cube, rows : ndarray
+        The samples [sample, axis], and the row that the integrand gave for each.
+    weights : ndarray
+        They sum to 1.
+    proposal : Proposal
+        What the samples were drawn from.
+    """
+
     ln_value: float
     error: float
     cube: Real
     rows: Real
     weights: Real
-    """They sum to 1."""
     proposal: Proposal
-    """What the points were drawn from."""
+
+
+class Draws(NamedTuple):
+    """Points of the cube, with ln of the integrand over the proposal, and the integrand's rows."""
+
+    ln_weights: Real
+    cube: Real
+    rows: Real
 
 
 def effective_size(ln_weights: Real) -> float:
+    """The number of points of equal weight that would give as small an error."""
     return float(1 / np.sum(softmax(ln_weights) ** 2))
 
 
 def integrate(
     integrand: Integrand, first: Proposal, tolerance: float, rng: np.random.Generator
 ) -> Integral:
-    """Only draws from the last proposal count, so the adaptation adds nothing to the error."""
-    proposal, adaptations, batches = first, 0, []
-    for _ in range(MOST_DRAWS // BATCH):
-        batches.append(weigh(integrand, proposal, rng.random((BATCH, first.dimensions))))
-        ln_weights = np.concatenate([batch[0] for batch in batches])
+    """The integral, to an error of `tolerance` in its logarithm, starting from a first proposal.
+
+    Only draws from the last proposal count, so the adaptation adds nothing to the error.
+    """
+    proposal = first
+    adaptations = 0
+    batches: list[Draws] = []
+    for _ in range(MOST_DRAWS // DRAWS_IN_BATCH):
+        batches.append(weigh(integrand, proposal, rng.random((DRAWS_IN_BATCH, first.dimensions))))
+        ln_weights = np.concatenate([batch.ln_weights for batch in batches])
         if np.isnan(ln_weights).any() or np.isposinf(ln_weights).any():
             raise ConvergenceError("the likelihood is not a number")
-        if np.isfinite(ln_weights).sum() < 50:
+        if np.isfinite(ln_weights).sum() < FEWEST_POSSIBLE:
             continue
+
         effective = effective_size(ln_weights)
-        error = np.sqrt(max(1 / effective - 1 / ln_weights.size, 0.0))
-        done = error <= tolerance and effective >= FEWEST_EFFECTIVE
-        efficient = (
-            effective
-            >= max(WANTED_EFFICIENCY * RELAXATION**adaptations, LEAST_EFFICIENCY) * ln_weights.size
-        )
-        if not done and (efficient or len(batches) <= adaptations // QUICK_ADAPTATIONS):
-            continue
-        cube, rows = (np.concatenate([batch[part] for batch in batches]) for part in (1, 2))
-        if done:
-            weights = softmax(ln_weights)
-            ln_value, used = logsumexp(ln_weights) - np.log(ln_weights.size), weights > 1e-15
-            return Integral(
-                float(ln_value), float(error), cube[used], rows[used], weights[used], proposal
-            )
-        if (
-            effective < FEWEST_TO_WEIGH
-        ):  # the weights favour the proposal's tails, so climb the integrand itself
-            ln_weights += proposal.ln_density(cube) - np.sum(ndtri(cube) ** 2, axis=1) / 2
-        weights = _tempered(ln_weights, (100 + 30 * first.dimensions) * np.sqrt(len(batches)))
-        fitted, adaptations, batches = (
-            fit_mixture(first, cube, weights, FIRST_SHARE, rng),
-            adaptations + 1,
-            [],
-        )
-        proposal = fitted.widened() if effective >= FEWEST_TO_WIDEN else fitted
+        error = float(np.sqrt(max(1 / effective - 1 / ln_weights.size, 0.0)))
+        if error <= tolerance and effective >= FEWEST_TO_STOP:
+            return _integral(_pooled(batches), error, proposal)
+
+        efficiency = max(WANTED_EFFICIENCY * RELAXATION**adaptations, LEAST_EFFICIENCY)
+        is_inefficient = effective < efficiency * ln_weights.size
+        if is_inefficient and len(batches) > adaptations // QUICK_ADAPTATIONS:
+            proposal = _adapted(first, proposal, batches, effective, rng)
+            adaptations += 1
+            batches = []
     raise ConvergenceError(
-        f"a Bianchi evidence did not reach an error of {tolerance} in {MOST_DRAWS} draws"
+        f"an evidence did not reach an error of {tolerance} in {MOST_DRAWS} draws"
     )
 
 
-def weigh(integrand: Integrand, proposal: Proposal, uniforms: Real) -> tuple[Real, Real, Real]:
-    """ln of the integrand over the proposal, the points and the integrand's rows, where uniform points are carried."""
+def weigh(integrand: Integrand, proposal: Proposal, uniforms: Real) -> Draws:
+    """The draws to which the proposal carries uniform points [point, axis]."""
     drawn = proposal.carry(uniforms)
     cube = np.clip(drawn, EDGE, 1 - EDGE)
-    parts = [integrand(cube[start : start + CHUNK]) for start in range(0, len(cube), CHUNK)]
-    ln_values, rows = (np.concatenate(each) for each in zip(*parts, strict=True))
-    return (
-        np.where(np.all(cube == drawn, axis=1), ln_values - proposal.ln_density(cube), -np.inf),
-        cube,
-        rows,
+    starts = range(0, len(cube), POINTS_IN_CALL)
+    parts = [integrand(cube[start : start + POINTS_IN_CALL]) for start in starts]
+    ln_values, rows = map(np.concatenate, zip(*parts, strict=True))
+    is_inside = np.all(cube == drawn, axis=1)
+    return Draws(np.where(is_inside, ln_values - proposal.ln_density(cube), -np.inf), cube, rows)
+
+
+def _pooled(batches: Sequence[Draws]) -> Draws:
+    return Draws(*map(np.concatenate, zip(*batches, strict=True)))
+
+
+def _integral(draws: Draws, error: float, proposal: Proposal) -> Integral:
+    weights = softmax(draws.ln_weights)
+    used = weights > NEGLIGIBLE_WEIGHT
+    return Integral(
+        ln_value=float(logsumexp(draws.ln_weights) - np.log(weights.size)),
+        error=error,
+        cube=draws.cube[used],
+        rows=draws.rows[used],
+        weights=weights[used],
+        proposal=proposal,
     )
 
 
-def _tempered(ln_weights: Real, effective: float) -> Real:
-    """The weights, to the highest power up to 1 that leaves enough effective points to fit."""
-    effective, lowest = min(effective, np.isfinite(ln_weights).sum() / 2), -40.0
+def _adapted(
+    first: Proposal,
+    current: Proposal,
+    batches: Sequence[Draws],
+    effective: float,
+    rng: np.random.Generator,
+) -> Proposal:
+    """A better proposal, from the draws of the current one."""
+    ln_weights, cube, _ = _pooled(batches)
+    if effective < FEWEST_TO_WEIGH:
+        # The weights favour the proposal's tails, so climb the integrand itself.
+        ln_weights += current.ln_density(cube) - np.sum(ndtri(cube) ** 2, axis=1) / 2
+    wanted = (POINTS_FOR_FIT + POINTS_FOR_AXIS * first.dimensions) * np.sqrt(len(batches))
+    fitted = fit_mixture(first, cube, _tempered(ln_weights, wanted), FIRST_PROBABILITY, rng)
+    return fitted.widened() if effective >= FEWEST_TO_WIDEN else fitted
+
+
+def _tempered(ln_weights: Real, wanted: float) -> Real:
+    """The weights, to the highest power up to 1 that leaves the wanted effective points."""
+    wanted = min(wanted, np.isfinite(ln_weights).sum() / 2)
 
     def excess(ln_power: float) -> float:
-        return effective_size(np.exp(ln_power) * ln_weights) - effective
+        return effective_size(np.exp(ln_power) * ln_weights) - wanted
 
-    ln_power = (
-        0.0
-        if excess(0.0) >= 0
-        else lowest
-        if excess(lowest) <= 0
-        else brentq(excess, lowest, 0.0, xtol=1e-10)
-    )
+    if excess(0.0) >= 0:
+        ln_power = 0.0
+    elif excess(LOWEST_LN_POWER) <= 0:
+        ln_power = LOWEST_LN_POWER
+    else:
+        ln_power = brentq(excess, LOWEST_LN_POWER, 0.0, xtol=1e-10)
     return softmax(np.exp(ln_power) * ln_weights)

@@ -1,4 +1,4 @@
-"""The peak of the likelihood within the priors, which is the paper's MAP estimate."""
+"""The highest point of a likelihood on the unit cube, found from samples of its posterior."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,50 +6,76 @@ import numpy as np
 from scipy.optimize import minimize
 
 from pycore.arrays import Real
-from pycore.inference.importance import Integral
 from pycore.inference.proposals import EDGE
 
-STARTS, STEP = 4, 1e-5
-# A cliff that a line search can back away from.
+BEST_SAMPLES = 200
+CLIMBS = 4
+# Each axis is measured in the best samples' spread, which is kept within this range.
+SCALE_RANGE = (1e-4, 0.1)
+# In those units: the step of the gradient, and the least distance between the starts of two climbs.
+STEP = 1e-5
+START_SEPARATION = 2
+# Outside the prior: a cliff that a line search can back away from.
 OUTSIDE_COST = 30.0
+CLIMB_OPTIONS = {"maxfun": 150, "ftol": 1e-6}
 
 
 def find_peak(
-    ln_likelihood: Callable[[Real], Real], posterior: Integral, periodic: Sequence[int] = ()
+    ln_likelihood: Callable[[Real], Real],
+    samples: Real,
+    ln_values: Real,
+    periodic: Sequence[int] = (),
 ) -> Real:
-    """Climbs from the best few samples that lie apart, since the highest sample need not be on the highest peak."""
-    order = np.argsort(-posterior.rows[:, 0])[:200]
-    top, values = posterior.cube[order], posterior.rows[order, 0]
-    if not top.shape[1]:
-        return top[0]
-    best = [values[0], top[0]]
-    low, high = np.full(top.shape[1], EDGE), np.full(top.shape[1], 1 - EDGE)
-    low[list(periodic)], high[list(periodic)] = -np.inf, np.inf
-    scale = np.clip(top.std(axis=0), 1e-4, 0.1)
+    """Climbs from a few good samples that lie apart, since the best need not be on the top peak.
 
-    def cost(scaled: Real) -> tuple[float, Real]:
+    Parameters
+    ----------
+    ln_likelihood : callable
+        From points [point, axis] to ln L, which is −∞ outside the prior.
+    samples, ln_values : ndarray
+        Points [sample, axis], and ln L at each.
+    periodic : sequence of int
+        The axes whose ends meet. On these the peak may lie outside 0 to 1.
+    """
+    order = np.argsort(-ln_values)[:BEST_SAMPLES]
+    starts = samples[order]
+    dimensions = starts.shape[1]
+    if not dimensions:
+        return starts[0]
+
+    scale = np.clip(starts.std(axis=0), *SCALE_RANGE)
+    bounds = [
+        (-np.inf, np.inf) if axis in periodic else (EDGE / unit, (1 - EDGE) / unit)
+        for axis, unit in enumerate(scale)
+    ]
+    ln_best_sample = ln_values[order[0]]
+    ln_highest = ln_best_sample
+    peak = starts[0]
+
+    def cost_and_gradient(scaled: Real) -> tuple[float, Real]:
+        nonlocal ln_highest, peak
         point = scaled * scale
         steps = STEP * scale * np.where(point > 0.5, -1, 1)
         found = ln_likelihood(np.vstack([point, point + np.diag(steps)]))
-        if found[0] > best[0]:
-            best[:] = found[0], point
+        if found[0] > ln_highest:
+            ln_highest = found[0]
+            peak = point
         if not np.isfinite(found[0]):
-            return OUTSIDE_COST, np.zeros(point.size)
-        return values[0] - found[0], np.nan_to_num(
-            (found[0] - found[1:]) * scale / steps, posinf=0, neginf=0
-        )
+            return OUTSIDE_COST, np.zeros(dimensions)
+        gradient = np.nan_to_num((found[0] - found[1:]) * scale / steps, posinf=0, neginf=0)
+        return ln_best_sample - found[0], gradient
 
-    for _ in range(STARTS):
-        bounds = list(zip(low / scale, high / scale, strict=True))
+    for _ in range(CLIMBS):
         minimize(
-            cost,
-            top[0] / scale,
+            cost_and_gradient,
+            starts[0] / scale,
             jac=True,
             method="L-BFGS-B",
             bounds=bounds,
-            options={"maxfun": 150, "ftol": 1e-6},
+            options=CLIMB_OPTIONS,
         )
-        top = top[np.abs((top - top[0]) / scale).max(axis=1) > 2]
-        if not len(top):
+        distances = np.abs((starts - starts[0]) / scale).max(axis=1)
+        starts = starts[distances > START_SEPARATION]
+        if not len(starts):
             break
-    return best[1]
+    return peak

@@ -11,24 +11,28 @@ import pycore
 from pycore.bianchi import Posterior, Priors, infer, plant
 from pycore.bianchi.constraints import constraint
 from pycore.bianchi.report import figures, tables
-from tests.bianchi.test_evidence import PLANTED, left, settings
+from tests.bianchi.test_evidence import PLANTED, settings
 from tests.skies import make_sky
 
-SHARES = (np.arange(2000) + 0.5) / 2000
+LEVELS = (np.arange(2000) + 0.5) / 2000
 # Patterns of these shapes are all plain to see, so the data alone can limit the vorticity.
 VISIBLE = {"x": (0.6, 1.0), "omega_m": (0.4, 0.6), "omega_lambda": (0.2, 0.4)}
 
 
 def posterior_of(**samples):
     return Posterior(
-        0.0, 0.0, samples, np.full(SHARES.size, 1 / SHARES.size), np.zeros(SHARES.size), {}, None
+        ln_evidence=0.0,
+        ln_evidence_error=0.0,
+        samples=samples,
+        weights=np.full(LEVELS.size, 1 / LEVELS.size),
+        ln_likelihood=np.zeros(LEVELS.size),
+        peak={},
+        contours=None,
     )
 
 
-def analysed(planted, priors, **changes):
-    sky = plant(
-        make_sky(16, masked=False), PLANTED.model_copy(update={"vorticity": planted} | changes)
-    )
+def analysed(vorticity, priors):
+    sky = plant(make_sky(16, masked=False), PLANTED.model_copy(update={"vorticity": vorticity}))
     return infer(sky, settings(lmax=10, tolerance=0.03, priors=priors))
 
 
@@ -47,12 +51,12 @@ def tree(result):
     ],
 )
 def test_posteriors_are_told_apart(values, expected):
-    assert constraint(posterior_of(n_s=values.ppf(SHARES)), Priors(), "n_s") == expected
+    assert constraint(posterior_of(n_s=values.ppf(LEVELS)), Priors(), "n_s") == expected
 
 
 @pytest.mark.parametrize("name", ["alpha_deg", "gamma_deg"])
 def test_angles_across_the_seam_have_circular_moments_and_one_peak_in_the_figure(name):
-    posterior = posterior_of(**{name: stats.norm(358, 5).ppf(SHARES) % 360})
+    posterior = posterior_of(**{name: stats.norm(358, 5).ppf(LEVELS) % 360})
     assert (posterior.mean(name), posterior.sd(name)) == pytest.approx((358, 5), abs=0.01)
     assert posterior.interval95(name) == pytest.approx((358 - 9.8, 358 + 9.8), abs=0.05)
     axes = figures.Figure().add_subplot()
@@ -63,16 +67,11 @@ def test_angles_across_the_seam_have_circular_moments_and_one_peak_in_the_figure
 def test_vorticity_past_the_prior_is_measured_without_it_and_given_no_limit(capsys):
     result = analysed(5e-9, Priors())
     found = tree(result)
-    assert (found["vorticity_kind"], found["estimates"]["vorticity"]["constraint"]) == (
-        "piled",
-        "piled_high",
-    )
-    assert (
-        found["vorticity_upper95"]
-        is found["vorticity_interval95"]
-        is left(result).vorticity_upper95
-        is None
-    )
+    assert found["vorticity_kind"] == "piled"
+    assert found["estimates"]["vorticity"]["constraint"] == "piled_high"
+    assert found["vorticity_upper95"] is None
+    assert found["vorticity_interval95"] is None
+    assert result.left.vorticity_upper95 is None
     assert tables.model_table(result)["vorticity_upper95"].mask.all()
     low, high = found["widened"]["vorticity_interval95"]
     assert 2e-9 < low < 5e-9 < high < 8e-9
@@ -138,7 +137,7 @@ def test_amplitude_past_its_prior_is_a_caveat():
 
 def test_stored_result_that_is_piled_gets_no_limit_either():
     result = pycore.open_run(Path(__file__).parent.parent / "stored" / "format-1" / "out").bianchi
-    assert tree(result)["vorticity_upper95"] == left(result).vorticity_upper95
+    assert tree(result)["vorticity_upper95"] == result.left.vorticity_upper95
     patterns = result.models["fixed_decoupled"].patterns
     samples = patterns["left"].posterior.samples
     samples = samples | {

@@ -7,22 +7,23 @@ from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
 from pycore import InputError
-from pycore.bianchi import BianchiSettings
-from pycore.bianchi import FunctionLikelihood
-from pycore.bianchi import Pattern
-from pycore.bianchi import Priors
+from pycore.bianchi import (
+    BianchiSettings,
+    FunctionLikelihood,
+    Pattern,
+    Priors,
+    infer,
+    plant,
+    read_plik_lite,
+    read_wmap,
+)
 from pycore.bianchi.cosmology import boltzmann
-from pycore.bianchi.cosmology import whole_prior
-from pycore.bianchi.cosmology import families
-from pycore.bianchi import infer
-from pycore.bianchi import plant
-from pycore.bianchi import read_plik_lite
-from pycore.bianchi import read_wmap
-from pycore.bianchi.cosmology.isotropic import Background
-from pycore.bianchi.low_l import compress
-from pycore.bianchi.cosmology.whole_prior import NAMES, AcousticBox, WholePrior, matter_density
-from pycore.bianchi.cosmology.high_l import Bandpowers
+from pycore.bianchi.cosmology.acoustic_box import AcousticBox, ln_shift
+from pycore.bianchi.cosmology.high_l import Bandpowers, relative_likelihood
+from pycore.bianchi.cosmology.isotropic import IsotropicModel
+from pycore.bianchi.cosmology.whole_prior import FLAT_NAMES, OPEN_NAMES, WholePrior, matter_density
 from pycore.bianchi.evidence.retraining import WithPattern
+from pycore.bianchi.low_l import exact_likelihood
 from pycore.sky.spectrum import BUILTIN_AMPLITUDES, builtin_spectrum
 from tests.skies import make_sky
 
@@ -31,32 +32,45 @@ ELL = np.arange(USUAL.size)
 D_ELL = USUAL * ELL * (ELL + 1) / (2 * np.pi)
 
 
+def rippled(parameters, multipoles, ripples):
+    """The usual spectrum with each cosmology's A_s and n_s, and with waves of these amplitudes."""
+    ell = np.maximum(multipoles, 2)
+    waves = sum(
+        size[:, None] * np.cos(ell * (index + 1) / 60) for index, size in enumerate(ripples)
+    )
+    tilt = (ell / 200) ** (parameters["n_s"][:, None] - 0.97)
+    return USUAL[multipoles] * parameters["a_s"][:, None] / 2.1e-9 * tilt * np.exp(waves)
+
+
 def toy_spectra(parameters, lmax, step=1):
     """Each parameter has an effect of its own, so that the posterior is compact."""
-    ell, column = (
-        np.maximum(ELL[: lmax + 1 : step], 2),
-        {name: values[:, None] for name, values in parameters.items()},
-    )
-    shapes = [np.log(column["omega_b_h2"] / 0.0225), np.log(column["omega_c_h2"] / 0.116)]
-    shapes += [np.log(matter_density(column) / 0.27), 10 * column.get("lcdm_omega_k", 0.01) - 0.1]
-    ripples = sum(
-        np.sin(shape) * np.cos(ell * (index + 1) / 60) for index, shape in enumerate(shapes)
-    )
-    return (
-        USUAL[: lmax + 1 : step]
-        * column["a_s"]
-        / 2.1e-9
-        * (ell / 200) ** (column["n_s"] - 0.97)
-        * np.exp(ripples / 2)
-    )
+    curvature = parameters.get("lcdm_omega_k", np.array([0.01]))
+    changes = [
+        np.log(parameters["omega_b_h2"] / 0.0225),
+        np.log(parameters["omega_c_h2"] / 0.116),
+        np.log(matter_density(parameters) / 0.27),
+        10 * curvature - 0.1,
+    ]
+    return rippled(parameters, ELL[: lmax + 1 : step], [np.sin(each) / 2 for each in changes])
 
 
-@pytest.mark.parametrize("names", [NAMES, NAMES[:-1]])
+def acoustic_spectra(parameters, lmax, label=""):
+    """Like the real ones, they depend on Ω_m and Ω_k only through the acoustic scale."""
+    baryons = parameters["omega_b_h2"]
+    cold = parameters["omega_c_h2"]
+    shift = ln_shift(np.c_[matter_density(parameters), parameters["lcdm_omega_k"]])
+    acoustic = 0.25 * np.log(baryons + cold) - 0.08 * np.log(baryons) - shift
+    changes = [np.log(baryons / 0.0225), np.log(cold / 0.116), 10 * (acoustic + 0.747)]
+    return rippled(parameters, ELL[: lmax + 1], changes)
+
+
+@pytest.mark.parametrize("names", [OPEN_NAMES, FLAT_NAMES])
 def test_box_and_whole_prior_give_a_region_the_same_mass(names):
     priors = Priors(
         a_s=(2.1e-9, 2.4e-9), n_s=(0.9, 1.0), omega_b_h2=(0.02, 0.025), omega_c_h2=(0.1, 0.13)
     )
-    whole, rng = WholePrior(priors, names), np.random.default_rng(0)
+    whole = WholePrior(priors, names)
+    rng = np.random.default_rng(0)
     box = AcousticBox.usual(whole)
     box = AcousticBox(whole, box.centre, box.axes * np.array([6, 1, 1, 1, 1])[:, None])
     masses = []
@@ -73,10 +87,9 @@ def test_box_and_whole_prior_give_a_region_the_same_mass(names):
 @pytest.mark.parametrize("family", ["flat_decoupled", "open_coupled"])
 def test_emulated_evidence_matches_plain_sampling_of_the_prior(family, monkeypatch):
     def with_a_failure(parameters, lmax, label):
-        return (
-            toy_spectra(parameters, lmax)
-            * np.where(np.arange(parameters["a_s"].size) == 3, np.nan, 1)[:, None]
-        )
+        spectra = toy_spectra(parameters, lmax)
+        spectra[3:4] = np.nan
+        return spectra
 
     monkeypatch.setattr(boltzmann, "spectra", with_a_failure)
     ranges = {
@@ -94,10 +107,10 @@ def test_emulated_evidence_matches_plain_sampling_of_the_prior(family, monkeypat
     settings = BianchiSettings(
         model=family, handedness="left", lmax=3, priors=priors, tolerance=0.03
     )
-    found = infer(
-        sky, settings, high_l=FunctionLikelihood(lambda cl, lmin: ln_likelihoods(cl[::20]), 400)
-    ).models[family]
-    names, rng = NAMES if family == "open_coupled" else NAMES[:-1], np.random.default_rng(0)
+    high_l = FunctionLikelihood(lambda cl, lmin: ln_likelihoods(cl[::20]), 400)
+    found = infer(sky, settings, high_l=high_l).models[family]
+    names = OPEN_NAMES if family == "open_coupled" else FLAT_NAMES
+    rng = np.random.default_rng(0)
     draws = {name: rng.uniform(*getattr(priors, name), 500_000) for name in names}
     draws["a_s"] = np.exp(rng.uniform(*np.log(priors.a_s), 500_000))
     values = ln_likelihoods(toy_spectra(draws, 400, step=20))
@@ -113,33 +126,8 @@ def test_emulated_evidence_matches_plain_sampling_of_the_prior(family, monkeypat
 
 
 def test_box_follows_a_strong_coupled_pattern_and_keeps_the_whole_priors_evidence(monkeypatch):
-    """Without a pattern its power drags n_s, and the box, far from the truth. The reference has no box."""
-
-    def spectra(parameters, lmax, label=""):
-        ell = np.maximum(ELL[: lmax + 1], 2)
-        column = {name: values[:, None] for name, values in parameters.items()}
-        shapes = (
-            np.log(column["omega_b_h2"] / 0.0225),
-            np.log(column["omega_c_h2"] / 0.116),
-            acoustic(parameters),
-        )
-        ripples = sum(shape * np.cos(ell * (index + 1) / 60) for index, shape in enumerate(shapes))
-        return (
-            USUAL[: lmax + 1]
-            * column["a_s"]
-            / 2.1e-9
-            * (ell / 200) ** (column["n_s"] - 0.97)
-            * np.exp(ripples)
-        )
-
-    def acoustic(parameters):
-        baryons, cold = parameters["omega_b_h2"], parameters["omega_c_h2"]
-        shift = whole_prior._ln_shift(np.c_[matter_density(parameters), parameters["lcdm_omega_k"]])
-        return (
-            10 * (0.25 * np.log(baryons + cold) - 0.08 * np.log(baryons) - shift + 0.747)[:, None]
-        )
-
-    monkeypatch.setattr(boltzmann, "spectra", spectra)
+    """Without a pattern its power drags n_s and the box far off. The reference has no box."""
+    monkeypatch.setattr(boltzmann, "spectra", acoustic_spectra)
     bands = np.arange(40, 401, 20)
     high_l = Bandpowers(csr_array(np.eye(401)[bands]), USUAL[bands], (0.03 * USUAL[bands]) ** 2)
     pattern = Pattern(
@@ -152,14 +140,14 @@ def test_box_follows_a_strong_coupled_pattern_and_keeps_the_whole_priors_evidenc
     )
     family = infer(sky, settings, high_l=high_l).models["open_coupled"]
     found = family.patterns["left"]
-    assert found.posterior.mean("n_s") - family.without_pattern.mean(
-        "n_s"
-    ) > 6 * family.without_pattern.sd("n_s")
+    without = family.without_pattern
+    assert found.posterior.mean("n_s") - without.mean("n_s") > 6 * without.sd("n_s")
 
-    above = families.relative_likelihood(high_l, sky.spectrum, settings.lmax)
-    low_l = compress(sky, settings, 0)
-    whole = Background(
-        WholePrior(priors, NAMES), lambda cube, parameters: spectra(parameters, 400), low_l, above
+    whole = IsotropicModel(
+        space=WholePrior(priors, OPEN_NAMES),
+        spectra=lambda cube, parameters: acoustic_spectra(parameters, 400),
+        low_l=exact_likelihood(sky, settings.lmax),
+        high_l=relative_likelihood(high_l, sky.spectrum, settings.lmax),
     )
     exact = WithPattern(settings, "left").posterior(whole, np.random.default_rng(0))
     assert found.posterior.ln_evidence == pytest.approx(exact.ln_value, abs=0.15)
@@ -168,7 +156,7 @@ def test_box_follows_a_strong_coupled_pattern_and_keeps_the_whole_priors_evidenc
 def test_camb_gives_the_built_in_spectrum_and_is_called_once(tmp_path, monkeypatch):
     monkeypatch.setenv("PYCORE_CACHE", str(tmp_path))
     values = BUILTIN_AMPLITUDES["wmap9"], 0.972, 0.089, 0.02264, 0.1138, 1 - 0.13644 / 0.49
-    parameters = {name: np.array([value]) for name, value in zip(NAMES, values, strict=False)}
+    parameters = {name: np.array([value]) for name, value in zip(FLAT_NAMES, values, strict=True)}
     found = boltzmann.spectra(parameters, 300, label="")
     np.testing.assert_allclose(found[0, 2:], builtin_spectrum("wmap9")[2:301], rtol=3e-3)
     monkeypatch.setattr(boltzmann, "_run_camb", None)
@@ -210,7 +198,8 @@ def test_bad_wmap_tables_are_refused(tmp_path, columns, cause):
 
 
 def test_plik_lite_matches_a_direct_sum_with_its_calibration(tmp_path):
-    rng, firsts = np.random.default_rng(0), 5 * np.arange(613)
+    rng = np.random.default_rng(0)
+    firsts = 5 * np.arange(613)
     binned = USUAL[30 : 30 + 5 * 613].reshape(-1, 5).mean(axis=1)
     covariance = (
         np.outer(binned, binned)
@@ -224,8 +213,10 @@ def test_plik_lite_matches_a_direct_sum_with_its_calibration(tmp_path):
     with FortranFile(tmp_path / "c_matrix_plik_v22.dat", "w") as file:
         file.write_record(np.tril(covariance))
 
-    used, gains = slice(1, 215), np.linspace(-0.03, 0.03, 601)
-    found, exact = [], []
+    used = slice(1, 215)
+    gains = np.linspace(-0.03, 0.03, 601)
+    found = []
+    exact = []
     for level in 1.0, 1.01:
         residuals = (values * (1 + gains[:, None]) - level * binned)[:, used]
         chi_squared = np.sum(residuals @ np.linalg.inv(covariance[used, used]) * residuals, axis=1)

@@ -1,20 +1,17 @@
 import healpy
 import numpy as np
 import pytest
-from scipy.integrate import quad
 from scipy.stats import kstest
 
 from pycore.bianchi import BianchiSettings
-from pycore.bianchi.pattern import amplitude
-from pycore.bianchi.pattern import template
-from pycore.bianchi.low_l import compress
-from pycore.bianchi.pattern.matched_filter import DenseLikelihood, DiagonalLikelihood, Fit
-from pycore.inference.amplitude import draw_amplitude, ln_mean_ratio
+from pycore.bianchi.low_l import exact_likelihood, low_l_likelihood
+from pycore.bianchi.pattern import amplitude, template
+from pycore.bianchi.pattern.matched_filter import matched_filter, mean_information
+from pycore.inference.low_l import DenseLikelihood, DiagonalLikelihood, MatchedFilter
 from tests.bianchi import slow
 from tests.skies import make_sky
 
 LMAX = 12
-SETTINGS = BianchiSettings(lmax=LMAX)
 VALUES = 2e-9 * template.coefficients(np.array([[0.4, 0.4, 0.6]]), "left", LMAX, 1100)
 ANGLES = np.array([0.7]), np.array([1.4])
 
@@ -22,11 +19,12 @@ ANGLES = np.array([0.7]), np.array([1.4])
 @pytest.fixture(scope="module")
 def masked():
     sky = make_sky(8)
-    return sky, compress(sky, SETTINGS, 0)
+    return sky, exact_likelihood(sky, LMAX)
 
 
 def gain(likelihood, values, gamma, spectra=None):
-    q, information = amplitude.along(likelihood.fit(values, *ANGLES, spectra), np.array([[gamma]]))
+    matched = matched_filter(likelihood, values, *ANGLES, spectra)
+    q, information = amplitude.along(matched, np.array([[gamma]]))
     return (q - information / 2).item()
 
 
@@ -52,8 +50,8 @@ def test_masked_spectrum_matches_dense_algebra(masked):
         [slow.ln_likelihood(sky, each) for each in (near, far, beside_far, tilted(sky, 0))]
     )
     found = (
-        *likelihood.without_pattern(near[None]),
-        *likelihood.centred(far).without_pattern(np.array([far, beside_far])),
+        *likelihood.ln_likelihood(near[None]),
+        *likelihood.centred(far).ln_likelihood(np.array([far, beside_far])),
     )
     np.testing.assert_allclose(found, exact[:3] - exact[3], atol=0.01)
 
@@ -64,12 +62,12 @@ def test_masked_spectrum_matches_dense_algebra(masked):
 def test_full_sky_is_diagonal_only_if_that_is_right(fwhm, lmax, kind):
     sky = make_sky(8, masked=False, fwhm_arcmin=fwhm, pixel_window=False)
     sky = sky.with_data(sky.data + 2e3 * healpy.pix2vec(8, np.arange(768))[0] + 1e4)
-    likelihood, spectrum = compress(sky, BianchiSettings(lmax=lmax), 0), tilted(sky, 0.15, lmax)
+    likelihood = exact_likelihood(sky, lmax)
+    spectrum = tilted(sky, 0.15, lmax)
     values = 2e-9 * template.coefficients(np.array([[0.4, 0.4, 0.6]]), "left", lmax, 1100)
     exact = slow.ln_likelihood(sky, spectrum, slow.pattern_pixels(sky, values[0], 0.7, 1.4, 2.0))
     found = (
-        gain(likelihood, values, 2.0, spectrum[None])
-        + likelihood.without_pattern(spectrum[None])[0]
+        gain(likelihood, values, 2.0, spectrum[None]) + likelihood.ln_likelihood(spectrum[None])[0]
     )
     assert isinstance(likelihood, kind)
     assert found == pytest.approx(exact - slow.ln_likelihood(sky, tilted(sky, 0, lmax)), abs=0.03)
@@ -77,13 +75,14 @@ def test_full_sky_is_diagonal_only_if_that_is_right(fwhm, lmax, kind):
 
 def test_mean_information_is_the_mean_over_gamma(masked):
     likelihood = masked[1]
-    trace = np.trace(likelihood.fit(VALUES, *ANGLES, None).information[0])
-    assert likelihood.mean_information(VALUES, *ANGLES).item() == pytest.approx(trace / 2)
+    trace = np.trace(matched_filter(likelihood, VALUES, *ANGLES, None).information[0])
+    assert mean_information(likelihood, VALUES, *ANGLES).item() == pytest.approx(trace / 2)
 
 
 def test_noisy_mask_matches_its_equations():
-    sky, noise = make_sky(8), 300.0
-    likelihood = compress(
+    sky = make_sky(8)
+    noise = 300.0
+    likelihood = low_l_likelihood(
         sky, BianchiSettings(lmax=LMAX, mask_method="noisy", mask_noise_uK=noise), 0
     )
     ell = np.repeat(np.arange(LMAX + 1), 2 * np.arange(LMAX + 1) + 1)
@@ -97,36 +96,15 @@ def test_noisy_mask_matches_its_equations():
     np.testing.assert_allclose(likelihood.precision[4:, 4:], exact, atol=1e-8)
 
 
-@pytest.mark.parametrize("limits", [(0, 1), (0.4, 1.5)])
-@pytest.mark.parametrize(
-    ("q", "information"),
-    [(0, 0), (1e-4, 1e-8), (3, 4), (-40, 90), (300, 400), (90, 20), (-400, 60)],
-)
-def test_vorticity_integral_and_draws(q, information, limits):
-    peak = max(w * q - w**2 * information / 2 for w in np.linspace(*limits, 1001))
-
-    def area(end):
-        return quad(lambda w: np.exp(w * q - w**2 * information / 2 - peak), limits[0], end)[0]
-
-    arrays, shares = (
-        (np.full(3, float(q)), np.full(3, float(information))),
-        np.array([0.1, 0.5, 0.9]),
-    )
-    exact = peak + np.log(area(limits[1]) / np.ptp(limits))
-    np.testing.assert_allclose(ln_mean_ratio(*arrays, limits), exact, atol=1e-6)
-    draws = draw_amplitude(*arrays, limits, shares)
-    np.testing.assert_allclose(
-        np.sort([area(w) / area(limits[1]) for w in draws]), shares, atol=1e-4
-    )
-
-
 def test_gamma_is_integrated_and_drawn():
-    q, information = np.array([14.0, -9.0]), np.array([[30.0, 8.0], [8.0, 18.0]])
-    gamma, w = np.linspace(0, 2 * np.pi, 721), (np.arange(500) + 0.5) / 500
+    q = np.array([14.0, -9.0])
+    information = np.array([[30.0, 8.0], [8.0, 18.0]])
+    gamma = np.linspace(0, 2 * np.pi, 721)
+    w = (np.arange(500) + 0.5) / 500
     a = w[:, None, None] * np.c_[np.cos(gamma), np.sin(gamma)]
     density = np.exp(a @ q - np.sum(a @ information * a, axis=-1) / 2).mean(axis=0)
-    fit = Fit(np.tile(q, (2000, 1)), np.tile(information, (2000, 1, 1)))
-    found = amplitude.marginalise(fit, (0, 1), np.random.default_rng(0).random((2000, 2)))
+    matched = MatchedFilter(np.tile(q, (2000, 1)), np.tile(information, (2000, 1, 1)))
+    found = amplitude.marginalise(matched, (0, 1), np.random.default_rng(0).random((2000, 2)))
     np.testing.assert_allclose(found.ln_ratio, np.log(density[1:].mean()), atol=1e-3)
     cumulative = (np.cumsum(density) - density / 2 - density[0] / 2) / density[1:].sum()
     assert kstest(np.interp(found.gamma, gamma, cumulative), "uniform").pvalue > 0.001

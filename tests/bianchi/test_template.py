@@ -5,9 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pycore import InputError
-from pycore.bianchi import Pattern
-from pycore.bianchi import pattern_alm
-from pycore.bianchi import pattern_map
+from pycore.bianchi import Pattern, pattern_alm, pattern_map
 from pycore.bianchi.pattern import template
 from pycore.sky import harmonics, modes
 from pycore.sky.geometry import from_galactic
@@ -39,8 +37,8 @@ def test_corners_of_the_prior_match_quadrature_in_angle(shape, lmax):
 
 
 @given(st.floats(0.02, 1), st.floats(0, 1), st.floats(0.1, 1))
-def test_any_shape_matches_quadrature_in_angle(matter, share, x):
-    shape = matter, share * (1 - matter), x
+def test_any_shape_matches_quadrature_in_angle(matter, fraction, x):
+    shape = matter, fraction * (1 - matter), x
     found = template.coefficients(np.array([shape]), "right", 20, 1100)[0]
     assert relative_error(found[2:], slow.coefficients(*shape, 20, nodes=120)[2:]) < 1e-5
 
@@ -49,13 +47,8 @@ def test_any_shape_matches_quadrature_in_angle(matter, share, x):
 def test_map_is_the_temperature_formula(hand, kappa):
     theta, phi = healpy.pix2ang(4, np.arange(192))
     profile = slow.profile(0.4, 0.4, 0.6, lambda rho: np.cos(theta))[0]
-    exact = (
-        kappa
-        * 2.725e6
-        * 1e-9
-        * np.sin(theta)
-        * ((1 + 1j) * profile * np.exp(1j * kappa * phi)).real
-    )
+    spiral = ((1 + 1j) * profile * np.exp(1j * kappa * phi)).real
+    exact = kappa * 2.725e6 * 1e-9 * np.sin(theta) * spiral
     pattern = Pattern(handedness=hand, omega_m=0.4, omega_lambda=0.2, x=0.6, vorticity=1e-9)
     np.testing.assert_allclose(harmonics.synthesise(pattern_alm(pattern, 64), 4), exact, atol=1e-4)
 
@@ -73,7 +66,8 @@ def test_rotation_matches_healpy(alpha, beta, lmax):
 @pytest.mark.parametrize("frame", ["galactic", "ecliptic"])
 def test_real_modes_are_adjoint_to_coefficients(frame):
     rng = np.random.default_rng(0)
-    real_modes, alm = rng.standard_normal(81), harmonics.draw_alm(np.ones(9), rng)
+    real_modes = rng.standard_normal(81)
+    alm = harmonics.draw_alm(np.ones(9), rng)
     in_harmonics = harmonics.to_real(modes.to_alm(real_modes, frame)) @ harmonics.to_real(alm)
     assert in_harmonics == pytest.approx(real_modes @ modes.from_alm(alm, frame), rel=1e-6)
 

@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import kstest
 
 from pycore import InputError, bianchi, dipole
+from pycore.bianchi.pattern import template
 from pycore.calibration import CalibrationSettings, InjectionSettings, calibrate
 from pycore.calibration.battery import Battery
 from pycore.calibration.pipeline import requests_of
@@ -62,9 +63,7 @@ def test_coupled_statistic_matches_brute_force_at_one_cosmology(sky):
     )
     planted = bianchi.plant(sky, PLANTED)
     shapes = np.c_[np.full(64, 0.25), np.full(64, 0.15), 0.01 + 0.99 * (np.arange(64) + 0.5) / 64]
-    exact = slow.ln_bayes_factor(
-        planted, bianchi.template.coefficients(shapes, "left", LMAX, 1100), 1e-9
-    )
+    exact = slow.ln_bayes_factor(planted, template.coefficients(shapes, "left", LMAX, 1100), 1e-9)
     pinned = requests_of(
         bianchi=coupled, high_l=bianchi.FunctionLikelihood(lambda cl, lmin: 0.0, 12)
     )

@@ -68,7 +68,8 @@ def test_run_that_stops_at_a_volume_draws_from_the_whole_cube_to_its_end():
 
 @pytest.mark.multinest
 def test_it_needs_no_folder_and_leaves_the_working_directory_alone(tmp_path, monkeypatch):
-    (long := tmp_path / ("x" * 150)).mkdir()
+    long = tmp_path / ("x" * 150)
+    long.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(long))
     monkeypatch.chdir(tmp_path)
     visited = set()
@@ -98,7 +99,7 @@ def test_periodic_axes_are_wrapped(monkeypatch):
 def test_missing_library_says_how_to_get_it(python, loaded):
     script = f"""
 import ctypes
-from pycore.runtime.multinest import require_multinest
+from pycore.inference.multinest import require_multinest
 def fail(name): raise OSError(name + ": cannot open shared object file: No such file or directory")
 ctypes.cdll.LoadLibrary = lambda name: {loaded}
 require_multinest()

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import os
-import tempfile
 from importlib import metadata
 from pathlib import Path
 
@@ -14,14 +13,26 @@ from platformdirs import user_cache_path
 from pycore.arrays import Real
 from pycore.bianchi.cosmology.whole_prior import Columns, matter_density
 from pycore.runtime import ranks
+from pycore.runtime.storage import replacing
 from pycore.runtime.threads import thread_count
 
-# CAMB's last multipoles are its least accurate, and even ℓ = 32 is lensed by the first acoustic peak.
-SPARE_MULTIPOLES, FEWEST_MULTIPOLES = 150, 500
+# Massless neutrinos, and the helium fraction.
+FIXED_PARAMETERS = {"mnu": 0, "num_massive_neutrinos": 0, "YHe": 0.245}
+# CAMB's last multipoles are its least accurate.
+SPARE_MULTIPOLES = 150
+# Even ℓ = 32 is lensed by the first acoustic peak.
+FEWEST_MULTIPOLES = 500
+# Higher multipoles need an accurate lensing potential.
+ROUGH_LENSING_LMAX = 1500
+# Rounding lets runs whose last digits differ use the same spectra, and so agree.
+SIGNIFICANT_DIGITS = 7
+HASH_LENGTH = 32
+
+Call = dict[str, float]
 
 
 def spectra(parameters: Columns, lmax: int, *, label: str) -> Real:
-    """C_ℓ in µK² from ℓ = 0, for each cosmology, and NaN where CAMB fails. Under MPI every rank calls it."""
+    """[cosmology, ℓ]: C_ℓ in µK² from ℓ = 0, or NaN where CAMB fails. Every MPI rank calls it."""
     physical_matter = parameters["omega_b_h2"] + parameters["omega_c_h2"]
     columns = {
         "As": parameters["a_s"],
@@ -32,45 +43,40 @@ def spectra(parameters: Columns, lmax: int, *, label: str) -> Real:
         "omk": parameters.get("lcdm_omega_k", np.zeros(physical_matter.size)),
         "H0": 100 * np.sqrt(physical_matter / matter_density(parameters)),
     }
-    # Rounding lets runs whose last digits differ share the cache, and so agree.
-    calls = [
-        {name: float(f"{value:.7g}") for name, value in zip(columns, row, strict=True)}
-        | {"mnu": 0, "num_massive_neutrinos": 0, "YHe": 0.245, "lmax": lmax}
-        for row in zip(*columns.values(), strict=True)
-    ]
+    calls = []
+    for row in zip(*columns.values(), strict=True):
+        rounded = [float(f"{value:.{SIGNIFICANT_DIGITS}g}") for value in row]
+        calls.append(dict(zip(columns, rounded, strict=True)) | FIXED_PARAMETERS | {"lmax": lmax})
     return np.array(ranks.map_tasks(_cached_spectrum, calls, label=label))
 
 
-def _cached_spectrum(call: dict[str, float]) -> Real:
+def _cached_spectrum(call: Call) -> Real:
     folder = Path(os.environ.get("PYCORE_CACHE") or user_cache_path("pycore"))
-    path = (
-        folder
-        / f"camb-{hashlib.sha256(json.dumps([metadata.version('camb'), call]).encode()).hexdigest()[:32]}.npy"
-    )
+    key = json.dumps([metadata.version("camb"), call])
+    path = folder / f"camb-{hashlib.sha256(key.encode()).hexdigest()[:HASH_LENGTH]}.npy"
     with contextlib.suppress(OSError, ValueError, EOFError):
         return np.load(path)
+
     spectrum = _run_camb(call)
     with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+        with replacing(path) as file:
             np.save(file, spectrum)
-        Path(file.name).replace(path)
     return spectrum
 
 
-def _run_camb(call: dict[str, float]) -> Real:
+def _run_camb(call: Call) -> Real:
     import camb  # slow to import, and a fixed spectrum does without it
 
-    camb.config.ThreadNum, lmax = thread_count(), int(call["lmax"])
+    camb.config.ThreadNum = thread_count()
+    lmax = int(call["lmax"])
     options = call | {
         "lmax": max(lmax + SPARE_MULTIPOLES, FEWEST_MULTIPOLES),
-        "lens_potential_accuracy": int(lmax > 1500),
+        "lens_potential_accuracy": 1 if lmax > ROUGH_LENSING_LMAX else 0,
     }
     try:
         results = camb.get_results(camb.set_params(**options))
-    except (
-        camb.CAMBError,
-        camb.CAMBValueError,
-    ):  # with very few baryons, it can miss the end of recombination
+    except (camb.CAMBError, camb.CAMBValueError):
+        # With very few baryons, it can miss the end of recombination.
         return np.full(lmax + 1, np.nan)
     return results.get_lensed_scalar_cls(lmax, CMB_unit="muK", raw_cl=True)[:, 0].copy()

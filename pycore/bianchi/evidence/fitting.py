@@ -4,132 +4,140 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycore.inference.peak import find_peak
-from pycore.bianchi.cosmology.whole_prior import AcousticBox, Columns
-from pycore.bianchi.cosmology.families import Prepared
-from pycore.bianchi.evidence.integrators import Sampled, by_multinest, by_quadrature, nested
-from pycore.bianchi.evidence.model import PATTERN_NAMES, PatternModel
+from pycore.arrays import Real
+from pycore.bianchi.cosmology.emulator import reaches_edge
+from pycore.bianchi.cosmology.families import IsotropicFit
+from pycore.bianchi.cosmology.whole_prior import Columns
+from pycore.bianchi.evidence.integrators import PatternSamples, by_importance_sampling, by_multinest
+from pycore.bianchi.evidence.model import PatternModel
 from pycore.bianchi.results import PatternResult, Posterior
-from pycore.bianchi.settings import BianchiSettings, Family, Hand, Pattern
-from pycore.bianchi.evidence.retraining import WithoutPattern
+from pycore.bianchi.settings import BianchiSettings, Family, Hand
 from pycore.errors import ConvergenceError
 from pycore.inference.importance import Integral
+from pycore.inference.nested import integrate_nested
+from pycore.inference.peak import find_peak
 from pycore.runtime.streams import stream
 
-ALLOWED_EDGE_SHARE = 0.01
-# In standard deviations of the posterior that the emulator was checked on.
+# A posterior has strayed from its emulator if it has more in the edge of the box,
+ALLOWED_EDGE_PROBABILITY = 0.01
+# or lies further from the posterior that the emulator was checked on, in that one's σ.
 ALLOWED_SHIFT = 2.0
+# The masked likelihood of the spectrum is checked at so many samples.
 CHECKED_DRAWS = 4
 
 
 @dataclass(frozen=True)
 class Task:
-    """One family with the pattern of one hand."""
+    """One family with the pattern of one hand. `without` is its posterior with no pattern."""
 
     family: Family
     hand: Hand
-    prepared: Prepared
+    isotropic: IsotropicFit
     without: Posterior
     settings: BianchiSettings
     seed: int
 
     def fit(self) -> PatternResult:
-        return _described(self, *self._sample())
+        """The Bayes factor, the posterior and the best fit."""
+        rng = self._new_stream()
+        return _result(self._sample(rng), self.without, rng)
 
     def fit_unless_strayed(self) -> PatternResult | None:
-        """None if the pattern takes the cosmology to the emulator's edge, or far from where it was checked."""
-        if self.prepared.emulator_error is None:
+        """None if the pattern takes the cosmology to where the emulator cannot be trusted."""
+        if self.isotropic.emulator_error is None:
             return self.fit()
+        rng = self._new_stream()
         try:
-            model, sampled, rng = self._sample()
-        except (
-            ConvergenceError
-        ):  # a posterior that is pressed into a corner of the box can be too thin to trace
+            samples = self._sample(rng)
+        except ConvergenceError:
+            # A posterior that is pressed into a corner of the box can be too thin to trace.
             return None
-        return (
-            None
-            if _has_strayed(self.prepared, sampled.integral)
-            else _described(self, model, sampled, rng)
-        )
+        if _has_strayed(self.isotropic, samples.integral):
+            return None
+        return _result(samples, self.without, rng)
 
-    def _sample(self) -> tuple[PatternModel, Sampled, np.random.Generator]:
-        rng = stream(self.seed, f"{self.family} {self.hand}")
-        model = PatternModel(self.prepared.background, self.settings, self.hand)
+    def _new_stream(self) -> np.random.Generator:
+        return stream(self.seed, f"{self.family} {self.hand}")
+
+    def _sample(self, rng: np.random.Generator) -> PatternSamples:
+        model = PatternModel(self.isotropic.model, self.settings, self.hand)
+        cosmology = self.isotropic.posterior
         if self.settings.integrator == "multinest":
-            return *by_multinest(model, self.prepared.posterior, rng), rng
-        return *by_quadrature(model, self.prepared.posterior, self.settings.tolerance, rng), rng
+            return by_multinest(model, cosmology, rng)
+        return by_importance_sampling(model, cosmology, self.settings.tolerance, rng)
 
 
 def without_pattern(
-    prepared: Prepared, settings: BianchiSettings, rng: np.random.Generator
+    isotropic: IsotropicFit, settings: BianchiSettings, rng: np.random.Generator
 ) -> Posterior:
-    background, sampled = prepared.background, Sampled(prepared.posterior)
-    if settings.integrator == "multinest" and background.space.dimensions:
-        sampled = nested(background.integrand, prepared.posterior, settings.live_points, rng)
-    peak = find_peak(
-        lambda cube: WithoutPattern().ln_likelihood(background, cube), sampled.integral
+    """The isotropic model's posterior, by the settings' integrator."""
+    model = isotropic.model
+    integral = isotropic.posterior
+    contours = None
+    if settings.integrator == "multinest" and model.space.dimensions:
+        integral, contours = integrate_nested(model.integrand, integral, settings.live_points, rng)
+    peak = find_peak(model.ln_likelihood, integral.cube, integral.rows[:, 0])
+    return _posterior(
+        integral,
+        samples=model.space.place(integral.cube).parameters,
+        at_peak=model.space.place(peak[None]).parameters,
+        contours=contours,
     )
-    samples, at_peak = (
-        background.space.place(cube).parameters for cube in (sampled.integral.cube, peak[None])
-    )
-    return _posterior(sampled, samples, at_peak, 0.0)
 
 
-def _described(
-    task: Task, model: PatternModel, sampled: Sampled, rng: np.random.Generator
-) -> PatternResult:
-    background, without, integral = model.background, task.without, sampled.integral
-    periodic = model.alpha_axis, model.gamma_axis
-    peak = find_peak(lambda cube: model.ln_likelihood(cube)[0], integral, periodic)[None]
+def _result(samples: PatternSamples, without: Posterior, rng: np.random.Generator) -> PatternResult:
+    model = samples.model
+    integral = samples.integral
+    periodic = (model.alpha_axis, model.gamma_axis)
+    peak = find_peak(model.ln_likelihood, integral.cube, integral.rows[:, 0], periodic)
+    gain = max(float(model.gain(peak[None])[0]), 0.0)
     posterior = _posterior(
-        sampled, model.parameters(integral.cube), model.parameters(peak), model.ln_prior_mass
+        integral,
+        samples=model.parameters(integral.cube),
+        at_peak=model.parameters(peak[None]),
+        contours=samples.contours,
+        ln_prior_mass=model.ln_prior_mass,
     )
-    best_fit = {name: posterior.peak[name] for name in PATTERN_NAMES}
-    # A relative error in P moves ln L by that share of b·P·b/2, which near the peak is the pattern's gain.
-    gain = max(float(model.ln_likelihood(peak)[1][0]), 0.0)
-    errors = [
-        posterior.ln_evidence_error,
-        without.ln_evidence_error,
-        background.low_l.relative_error * gain,
-    ]
-    draws = rng.choice(
-        integral.cube[:, : model.cosmic_dimensions], CHECKED_DRAWS, p=integral.weights
-    )
-    if (spectra := background.at(draws).spectra) is not None:
-        errors.append(background.low_l.miss(spectra))
-    assert sampled.vorticity_limit is not None
+
+    # A relative error in P moves ln L by that fraction of b·P·b/2, which at the peak is the gain.
+    low_l = model.isotropic.low_l
+    errors = [posterior.ln_evidence_error, without.ln_evidence_error, low_l.relative_error * gain]
+    cosmologies = integral.cube[:, : model.cosmic_dimensions]
+    checked = model.isotropic.at(rng.choice(cosmologies, CHECKED_DRAWS, p=integral.weights))
+    if checked.spectra is not None:
+        errors.append(low_l.rms_error(checked.spectra))
+
     return PatternResult(
         ln_bayes_factor=posterior.ln_evidence - without.ln_evidence,
         ln_bayes_factor_error=float(np.linalg.norm(errors)),
-        best_fit=Pattern(
-            handedness=task.hand, emission_redshift=task.settings.emission_redshift, **best_fit
-        ),
+        best_fit=model.pattern(peak),
         delta_chi_squared=2 * gain,
-        vorticity_upper95=sampled.vorticity_limit[0],
-        vorticity_upper95_error=sampled.vorticity_limit[1],
+        vorticity_upper95=samples.vorticity_limit.value,
+        vorticity_upper95_error=samples.vorticity_limit.error,
         posterior=posterior,
     )
 
 
-def _has_strayed(prepared: Prepared, integral: Integral) -> bool:
-    space, checked = prepared.background.space, prepared.posterior
-    if (
-        isinstance(space, AcousticBox)
-        and space.edge_share(integral.cube, integral.weights) > ALLOWED_EDGE_SHARE
-    ):
+def _has_strayed(isotropic: IsotropicFit, integral: Integral) -> bool:
+    space = isotropic.model.space
+    if reaches_edge(space, integral, ALLOWED_EDGE_PROBABILITY):
         return True
-    before, after = checked.cube[:, : space.dimensions], integral.cube[:, : space.dimensions]
+    checked = isotropic.posterior
+    before = checked.cube[:, : space.dimensions]
+    after = integral.cube[:, : space.dimensions]
     shift = integral.weights @ after - checked.weights @ before
-    return bool(
-        shift @ np.linalg.solve(np.cov(before.T, aweights=checked.weights), shift)
-        > ALLOWED_SHIFT**2
-    )
+    covariance = np.cov(before.T, aweights=checked.weights)
+    return bool(shift @ np.linalg.solve(covariance, shift) > ALLOWED_SHIFT**2)
 
 
 def _posterior(
-    sampled: Sampled, samples: Columns, at_peak: Columns, ln_prior_mass: float
+    integral: Integral,
+    *,
+    samples: Columns,
+    at_peak: Columns,
+    contours: Real | None,
+    ln_prior_mass: float = 0.0,
 ) -> Posterior:
-    integral, run = sampled.integral, sampled.nested
     return Posterior(
         ln_evidence=integral.ln_value + ln_prior_mass,
         ln_evidence_error=integral.error,
@@ -137,5 +145,5 @@ def _posterior(
         weights=integral.weights,
         ln_likelihood=integral.rows[:, 0],
         peak={name: float(values[0]) for name, values in at_peak.items()},
-        contours=None if run is None else run.scaled(ln_prior_mass).contours,
+        contours=None if contours is None else contours + ln_prior_mass,
     )

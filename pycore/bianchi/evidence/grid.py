@@ -1,94 +1,97 @@
-"""The likelihood ratio of many shapes at every orientation, averaged over w and γ as if F did not depend on γ."""
+"""The likelihood ratio of many shapes at every orientation.
+
+It is averaged over w and γ, as if the Fisher information F did not depend on γ.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from pycore.arrays import Complex, Real, Single, product
-from pycore.bianchi.pattern import amplitude
-from pycore.bianchi.pattern import template
-from pycore.bianchi.pattern.matched_filter import Fit
 from pycore.bianchi.evidence.model import PatternModel
+from pycore.bianchi.pattern import amplitude
+from pycore.bianchi.pattern.matched_filter import mean_information, unit_templates, whitened
+from pycore.inference.low_l import MatchedFilter
 from pycore.sky import modes
 
-# A cell in β is 4.5°, or a little under the half period of ℓ = 32. F varies slowly, and has a grid half as fine.
+# A cell is 4.5° wide, or a little under the half period of ℓ = 32.
 BETA_CELLS = 40
+ALPHA_CELLS = 2 * BETA_CELLS
+# Shapes are spaced as this power of the cube's axes. They crowd towards zero in Ω_m, Ω_k and x,
+# where the pattern changes fastest.
+CROWDING = 1.5
+# F varies slowly with the orientation, so its cells are this many times wider.
+COARSENING = 2
 TABLE_SIZE = 96
+# These keep an unseen pattern from dividing by zero.
+LEAST_INFORMATION = 1e-12
+LEAST_TABLE_RANGE = 1e-3
 
 
-def middles(edges: Real) -> Real:
-    return (edges[1:] + edges[:-1]) / 2
+def cell_centres(edges: Sequence[Real]) -> Real:
+    """[cell, axis], for a grid with these edges on each axis. The last axis varies fastest."""
+    middles = [(each[1:] + each[:-1]) / 2 for each in edges]
+    return np.stack(np.meshgrid(*middles, indexing="ij"), axis=-1).reshape(-1, len(edges))
 
 
-def orientation_edges(beta_cells: int = BETA_CELLS) -> list[Real]:
-    """On the cube's axes for α and β."""
-    return [
-        np.linspace(0, 1, 2 * beta_cells + 1),
-        np.sin(np.linspace(0, np.pi / 2, beta_cells + 1)) ** 2,
-    ]
+def orientation_edges(coarsening: int = 1) -> list[Real]:
+    """On the cube's axes for α and β. The cells are even in both angles."""
+    half_beta = np.linspace(0, np.pi / 2, BETA_CELLS // coarsening + 1)
+    return [np.linspace(0, 1, ALPHA_CELLS // coarsening + 1), np.sin(half_beta) ** 2]
 
 
 class PatternGrid:
-    """All that does not depend on the sky. `values` holds each shape's coefficients."""
+    """All that does not depend on the sky. `values` holds each shape's a_ℓ1 for unit vorticity."""
 
     def __init__(self, model: PatternModel, values: Complex) -> None:
-        likelihood, self._limits = model.background.low_l, model.settings.priors.vorticity
-        alpha, beta = _orientations(model, BETA_CELLS)
-        self._unit = template.rotate(
-            np.ones((alpha.size, likelihood.lmax + 1), complex), alpha, beta
-        )
-        self._whitened = likelihood.whiten(values) * self._limits[1]
-        information = likelihood.mean_information(
-            values * self._limits[1], *_orientations(model, BETA_CELLS // 2)
-        )
-        strength = np.sqrt(np.maximum(information, 1e-12)).astype(np.float32)
+        low_l = model.isotropic.low_l
+        self._least_vorticity, self._most_vorticity = model.settings.priors.vorticity
+        alpha, beta = model.angles(cell_centres(orientation_edges()))
+        self._unit_templates = unit_templates(low_l.lmax, alpha, beta)
+        self._whitened = whitened(low_l, values) * self._most_vorticity
+
+        # A pattern's strength is its signal-to-noise at the highest vorticity.
+        alpha, beta = model.angles(cell_centres(orientation_edges(COARSENING)))
+        information = mean_information(low_l, values * self._most_vorticity, alpha, beta)
+        strength = np.sqrt(np.maximum(information, LEAST_INFORMATION)).astype(np.float32)
         if strength.shape[1] > 1:
-            strength = (
-                strength.reshape(len(values), BETA_CELLS, -1).repeat(2, axis=1).repeat(2, axis=2)
-            )
+            coarse = strength.reshape(len(values), ALPHA_CELLS // COARSENING, -1)
+            strength = coarse.repeat(COARSENING, axis=1).repeat(COARSENING, axis=2)
         self._strength = strength.reshape(len(values), -1)
-        self._levels, self._columns = _tabulated(np.arcsinh(self._strength))
+        levels, self._columns = _tabulated(np.arcsinh(self._strength))
+        self._table_strengths = np.sinh(levels)
 
     def ln_ratios(self, filtered: Real, highest: float | None = None, power: float = 1.0) -> Single:
-        """[shape, orientation], for a likelihood's y. `highest` cuts the vorticity's prior short.
+        """[shape, orientation], for a likelihood's y.
 
-        `power` multiplies the covariance.
+        `highest` cuts the vorticity's prior short, and `power` multiplies the covariance.
         """
-        whitened = self._whitened
-        by_degree = (
-            modes.sum_by_degree(self._unit * (filtered / np.sqrt(power)))
-            .reshape(len(self._unit), -1)
-            .T
-        )
-        in_phase = product(np.hstack([whitened.real, -whitened.imag]), by_degree).astype(np.float32)
-        across = product(np.hstack([whitened.imag, whitened.real]), by_degree).astype(np.float32)
+        overlaps = modes.sum_by_degree(self._unit_templates * (filtered / np.sqrt(power)))
+        overlaps = overlaps.reshape(len(overlaps), -1).T
+        real = self._whitened.real
+        imaginary = self._whitened.imag
+        in_phase = product(np.hstack([real, -imaginary]), overlaps).astype(np.float32)
+        across = product(np.hstack([imaginary, real]), overlaps).astype(np.float32)
 
-        # Millions of cells share one table, by significance and by the strongest pattern's signal-to-noise.
+        # Millions of cells use one table, by significance and by strength.
         significances, rows = _tabulated(np.sqrt(in_phase**2 + across**2) / self._strength)
-        sigmas, strengths = (
-            each.ravel()
-            for each in np.meshgrid(
-                significances, np.sinh(self._levels) / np.sqrt(power), indexing="ij"
-            )
-        )
-        fit = Fit(
-            np.c_[sigmas * strengths, np.zeros(sigmas.size)],
-            strengths[:, None, None] ** 2 * np.eye(2),
-        )
-        limits = (
-            self._limits[0] / self._limits[1],
-            1.0 if highest is None else highest / self._limits[1],
-        )
-        table = amplitude.marginalise(fit, limits, np.zeros((sigmas.size, 2))).ln_ratio.astype(
-            np.float32
-        )
+        top = self._most_vorticity if highest is None else highest
+        limits = (self._least_vorticity / self._most_vorticity, top / self._most_vorticity)
+        table = _ratio_table(significances, self._table_strengths / np.sqrt(power), limits)
         return table[rows * TABLE_SIZE + self._columns]
+
+
+def _ratio_table(significances: Real, strengths: Real, limits: tuple[float, float]) -> Single:
+    """ln of the mean likelihood ratio for each pair, with the strength varying fastest."""
+    each_significance = np.repeat(significances, strengths.size)
+    each_strength = np.tile(strengths, significances.size)
+    q = np.c_[each_significance * each_strength, np.zeros(each_strength.size)]
+    information = each_strength[:, None, None] ** 2 * np.eye(2)
+    marginal = amplitude.marginalise(MatchedFilter(q, information), limits, np.zeros(q.shape))
+    return marginal.ln_ratio.astype(np.float32)
 
 
 def _tabulated(values: Single) -> tuple[Real, np.ndarray]:
     """An axis of the table, and each value's nearest place on it."""
-    axis = np.linspace(0, max(values.max(), 1e-3), TABLE_SIZE)
+    axis = np.linspace(0, max(values.max(), LEAST_TABLE_RANGE), TABLE_SIZE)
     return axis, (values / np.float32(axis[1]) + 0.5).astype(np.int32)
-
-
-def _orientations(model: PatternModel, beta_cells: int) -> tuple[Real, Real]:
-    alpha, beta = np.meshgrid(*map(middles, orientation_edges(beta_cells)), indexing="ij")
-    return model.angles(alpha.ravel(), beta.ravel())

@@ -7,30 +7,79 @@ from pycore.bianchi.pattern import template
 from pycore.bianchi.settings import Pattern
 from pycore.errors import InputError
 from pycore.sky import harmonics, modes
+from pycore.sky.instrument import Instrument
 from pycore.sky.observation import Observation
 
 
 def pattern_alm(pattern: Pattern, lmax: int, frame: str = "galactic") -> Complex:
-    """In µK and healpy's order, with the dipole and with no beam."""
+    """A pattern's harmonic coefficients, with its dipole and with no beam.
+
+    Parameters
+    ----------
+    pattern : Pattern
+        Its parameters.
+    lmax : int
+        The highest multipole.
+    frame : {"galactic", "ecliptic", "equatorial"}
+        That of the coefficients. The pattern's angles are always Galactic.
+
+    Returns
+    -------
+    ndarray
+        The complex a_ℓm in µK, in healpy's order.
+
+    Raises
+    ------
+    InputError
+        If `lmax` is under 1, or higher than a pattern can be computed to.
+    """
     if not 1 <= lmax <= template.MAX_L:
         raise InputError(f"a pattern's lmax must be 1 to {template.MAX_L}, not {lmax}")
-    shape = np.array(
-        [[pattern.omega_m, max(1 - pattern.omega_m - pattern.omega_lambda, 0.0), pattern.x]]
-    )
-    values = pattern.vorticity * template.coefficients(
-        shape, pattern.handedness, lmax, pattern.emission_redshift
-    )
+    curvature = max(1 - pattern.omega_m - pattern.omega_lambda, 0.0)
+    shape = np.array([[pattern.omega_m, curvature, pattern.x]])
+    unit = template.coefficients(shape, pattern.handedness, lmax, pattern.emission_redshift)
+
     alpha, beta, gamma = np.radians([[pattern.alpha_deg], [pattern.beta_deg], [pattern.gamma_deg]])
-    return modes.to_alm(template.rotate(values * np.exp(-1j * gamma), alpha, beta)[0, 0], frame)
+    turned = pattern.vorticity * unit * np.exp(-1j * gamma)
+    return modes.to_alm(template.rotate(turned, alpha, beta)[0, 0], frame)
 
 
-def pattern_map(observation: Observation, pattern: Pattern, lmax: int | None = None) -> Real:
-    """The multipoles from 2 to `lmax`, by default all that the observation holds, with its beam and frame."""
+def pattern_map(observation: Instrument, pattern: Pattern, lmax: int | None = None) -> Real:
+    """A pattern as an observation would see it, with no monopole or dipole.
+
+    Parameters
+    ----------
+    observation : Observation or Instrument
+        It gives the beam, the Nside and the frame.
+    pattern : Pattern
+        Its parameters.
+    lmax : int, optional
+        The highest multipole. By default it is the highest that the observation holds.
+
+    Returns
+    -------
+    ndarray
+        The whole sky in µK, in RING order.
+    """
     lmax = min(observation.lmax, template.MAX_L if lmax is None else lmax)
-    window = observation.transfer[: lmax + 1] * (np.arange(lmax + 1) >= 2)
+    window = np.where(np.arange(lmax + 1) < 2, 0.0, observation.transfer[: lmax + 1])
     alm = harmonics.scale(pattern_alm(pattern, lmax, observation.frame), window)
     return harmonics.synthesise(alm, observation.nside)
 
 
 def plant(observation: Observation, pattern: Pattern) -> Observation:
+    """Add a pattern to a sky.
+
+    Parameters
+    ----------
+    observation : Observation
+        The sky, which is left as it is.
+    pattern : Pattern
+        What is added, through the observation's beam.
+
+    Returns
+    -------
+    Observation
+        The sky with the pattern.
+    """
     return observation.with_data(observation.data + pattern_map(observation, pattern))

@@ -1,4 +1,8 @@
-"""The pattern's harmonic coefficients, and their rotation."""
+"""The pattern's harmonic coefficients, and their rotation.
+
+docs/bianchi.md gives the equations. They are those of Barrow, Juszkiewicz and Sonoda 1985, with a
+cosmological constant.
+"""
 
 import functools
 
@@ -15,30 +19,38 @@ MEAN_TEMPERATURE_UK = 2.725e6
 MAX_L = kernel.MAX_L
 
 
-@functools.cache
-def _panel_rule() -> Real:
-    """The rows of bianchi.h's `panel_rule`."""
-    nodes, weights = legendre.leggauss(kernel.NODES)
-    lagrange = np.linalg.inv(legendre.legvander(nodes, kernel.NODES - 1))
-    return (
-        np.vstack([nodes + 1, weights, legendre.legval(nodes, legendre.legint(lagrange, lbnd=-1))])
-        / 2
-    )
-
-
 def coefficients(shapes: Real, hand: Hand, lmax: int, redshift: float) -> Complex:
-    """a_ℓ1 from ℓ = 0, in µK for unit vorticity, for each row Ω_m, Ω_k, x. No other order is present."""
+    """[row, ℓ]: a_ℓ1 from ℓ = 0, in µK for unit vorticity. No order but m = ±1 is present.
+
+    Each row of `shapes` holds Ω_m, Ω_k and x. `redshift` is that of emission.
+    """
     values = np.empty((len(shapes), lmax + 1), complex)
-    kernel.fill_coefficients(
-        _panel_rule(), np.ascontiguousarray(shapes, float), redshift, values, thread_count()
-    )
+    shapes = np.ascontiguousarray(shapes, float)
+    kernel.fill_coefficients(_panel_rule(), shapes, redshift, values, thread_count())
     values *= MEAN_TEMPERATURE_UK
     return values if hand == "right" else -values.conj()
 
 
 def rotate(values: Complex, alpha: Real, beta: Real) -> Real:
-    """Real modes [row, 2, mode], at γ = 0 and γ = π/2. At any γ they combine with cos γ and sin γ."""
+    """Each row of a_ℓ1, turned by its α and β in radians, as real modes [row, 2, mode].
+
+    The two are at γ = 0 and γ = π/2. At any γ they combine with cos γ and sin γ.
+    """
     modes = np.empty((len(values), 2, values.shape[1] ** 2))
-    arrays = np.ascontiguousarray(values), np.ascontiguousarray(alpha), np.ascontiguousarray(beta)
-    kernel.rotate(*arrays, modes, thread_count())
+    kernel.rotate(
+        np.ascontiguousarray(values),
+        np.ascontiguousarray(alpha),
+        np.ascontiguousarray(beta),
+        modes,
+        thread_count(),
+    )
     return modes
+
+
+@functools.cache
+def _panel_rule() -> Real:
+    """The kernel's Gauss rule on 0 to 1: its nodes, its weights, and its integrals to each node."""
+    nodes, weights = legendre.leggauss(kernel.NODES)
+    lagrange = np.linalg.inv(legendre.legvander(nodes, kernel.NODES - 1))
+    partial_integrals = legendre.legval(nodes, legendre.legint(lagrange, lbnd=-1))
+    return np.vstack([nodes + 1, weights, partial_integrals]) / 2

@@ -1,36 +1,51 @@
-"""Weighted samples as GetDist and anesthetic read them, and the best fits as HEALPix maps."""
+"""The table of models, samples as GetDist and anesthetic read them, and the best fits as maps."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import healpy
 import numpy as np
 
-from pycore.bianchi import BianchiResult, Pattern, Posterior, Priors, pattern_map
 from pycore.bianchi.constraints import is_derived, prior_range
-from pycore.bianchi.results import PERIODIC
+from pycore.bianchi.pattern.maps import pattern_map
+from pycore.bianchi.report.labels import LABELS
+from pycore.bianchi.report.tables import model_table
+from pycore.bianchi.results import PERIODIC, BianchiResult, Posterior
+from pycore.bianchi.settings import BianchiSettings, Pattern, Priors
+from pycore.output.table_files import GETDIST_ENDINGS, Parameter, write_getdist, write_table
 from pycore.sky.geometry import FRAME_CODES
 from pycore.sky.observation import Observation
 
-LABELS = {
-    "a_s": "A_s",
-    "n_s": "n_s",
-    "tau": r"\tau",
-    "omega_b_h2": r"\Omega_b h^2",
-    "omega_c_h2": r"\Omega_c h^2",
-    "lcdm_omega_lambda": r"\Omega_\Lambda",
-    "lcdm_omega_k": r"\Omega_k",
-    "omega_m": r"\Omega_m^B",
-    "omega_lambda": r"\Omega_\Lambda^B",
-    "x": "x",
-    "vorticity": r"(\omega/H)_0",
-    "alpha_deg": r"\alpha",
-    "beta_deg": r"\beta",
-    "gamma_deg": r"\gamma",
-}
+TABLE = "bianchi.ecsv"
+SAMPLES_ENDING = ".txt"
+NESTED_ENDING = "_dead-birth.txt"
+PATTERN_ENDING = "_pattern.fits"
+SUBTRACTED_ENDING = "_subtracted.fits"
+# Samples of less weight, relative to the heaviest, are left out of GetDist's file.
+LEAST_WEIGHT = 1e-12
 
 
-def write_files(folder: Path, observation: Observation, result: BianchiResult) -> None:
+def file_names(settings: BianchiSettings) -> Iterator[str]:
+    """All files that the analysis may write, with its figures."""
+    sample_endings = [SAMPLES_ENDING, *GETDIST_ENDINGS]
+    if settings.integrator == "multinest":
+        sample_endings.append(NESTED_ENDING)
+    yield TABLE
+    for family in settings.model:
+        root = f"bianchi_{family}"
+        yield f"{root}_posteriors.png"
+        yield f"{root}_maps.png"
+        for ending in sample_endings:
+            yield f"{root}_none{ending}"
+        for hand in settings.handedness:
+            for ending in (*sample_endings, PATTERN_ENDING, SUBTRACTED_ENDING):
+                yield f"{root}_{hand}{ending}"
+
+
+def write_files(result: BianchiResult, observation: Observation, folder: Path) -> None:
+    """All but the figures."""
     settings = result.settings
+    write_table(folder / TABLE, model_table(result))
     for name, family in result.models.items():
         if family.without_pattern.samples:
             _write_samples(folder / f"bianchi_{name}_none", family.without_pattern, settings.priors)
@@ -41,32 +56,31 @@ def write_files(folder: Path, observation: Observation, result: BianchiResult) -
 
 
 def _write_samples(root: Path, posterior: Posterior, priors: Priors) -> None:
-    values = np.column_stack(list(posterior.samples.values()))
-    rows = np.c_[posterior.weights / posterior.weights.max(), -posterior.ln_likelihood, values]
-    np.savetxt(f"{root}.txt", rows[rows[:, 0] > 1e-12], fmt="%.7g")
-    names, ranges = [], []
-    for name in posterior.samples:
-        starred = f"{name}*" if is_derived(posterior, name) else name
-        names.append(f"{starred} {LABELS[name]}\n")
-        low, high = prior_range(posterior, priors, name)
-        ranges.append(
-            f"{name} {low} {high} periodic\n" if name in PERIODIC else f"{name} {low} {high}\n"
+    parameters = [
+        Parameter(
+            name=name,
+            label=LABELS[name].symbol,
+            limits=prior_range(posterior, priors, name),
+            is_derived=is_derived(posterior, name),
+            is_periodic=name in PERIODIC,
         )
-    root.with_suffix(".paramnames").write_text("".join(names))
-    root.with_suffix(".ranges").write_text("".join(ranges))
+        for name in posterior.samples
+    ]
+    values = np.column_stack(list(posterior.samples.values()))
+    weights = posterior.weights / posterior.weights.max()
+    rows = np.c_[weights, -posterior.ln_likelihood, values]
+    write_getdist(root, parameters, {SAMPLES_ENDING: rows[weights > LEAST_WEIGHT]})
     if posterior.contours is not None:
-        np.savetxt(f"{root}_dead-birth.txt", np.c_[values, posterior.contours], fmt="%.17g")
+        # anesthetic matches births to deaths, so the levels need all their digits.
+        np.savetxt(f"{root}{NESTED_ENDING}", np.c_[values, posterior.contours], fmt="%.17g")
 
 
 def _write_maps(root: Path, observation: Observation, best_fit: Pattern, lmax: int) -> None:
     pattern = pattern_map(observation, best_fit, lmax)
-    maps = {
-        "pattern": pattern,
-        "subtracted": np.where(observation.mask, observation.data - pattern, healpy.UNSEEN),
-    }
-    for kind, pixels in maps.items():
+    subtracted = np.where(observation.mask, observation.data - pattern, healpy.UNSEEN)
+    for ending, pixels in {PATTERN_ENDING: pattern, SUBTRACTED_ENDING: subtracted}.items():
         healpy.write_map(
-            f"{root}_{kind}.fits",
+            f"{root}{ending}",
             pixels,
             dtype=np.float32,
             coord=FRAME_CODES[observation.frame],

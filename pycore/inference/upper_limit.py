@@ -1,0 +1,47 @@
+"""An upper limit on an amplitude with a uniform prior, from weighted samples of all else."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+
+from pycore.arrays import Real
+from pycore.inference.amplitude import Limits, ln_mean_ratio
+
+# The posterior probability above the limit.
+TAIL = 0.05
+# The limit keeps this fraction of the prior's range from its top.
+NARROWEST = 1e-6
+
+
+class UpperLimit(NamedTuple):
+    """The posterior's 95% point, and its sampling error, in the amplitude's unit."""
+
+    value: float
+    error: float
+
+
+def upper_limit95(q: Real, information: Real, weights: Real, limits: Limits) -> UpperLimit:
+    """The limit from each sample's matched filter q, Fisher information F and weight.
+
+    Each sample gives its whole conditional distribution, which is steadier than a draw from it.
+    The error takes the samples as independent.
+    """
+    low, high = limits
+    ln_whole = ln_mean_ratio(q, information, limits)
+    weights = weights / weights.sum()
+
+    def probabilities_in_top(fraction: float) -> Real:
+        top = (high - fraction * (high - low), high)
+        return fraction * np.exp(ln_mean_ratio(q, information, top) - ln_whole)
+
+    def top_fraction_holding(probability: float) -> float:
+        def excess(fraction: float) -> float:
+            return float(np.sum(weights * probabilities_in_top(fraction))) - probability
+
+        return NARROWEST if excess(NARROWEST) >= 0 else brentq(excess, NARROWEST, 1.0)
+
+    fraction = top_fraction_holding(TAIL)
+    tail_error = float(np.linalg.norm(weights * (probabilities_in_top(fraction) - TAIL)))
+    spread = top_fraction_holding(TAIL + tail_error) - top_fraction_holding(TAIL - tail_error)
+    return UpperLimit(high - fraction * (high - low), spread * (high - low) / 2)
