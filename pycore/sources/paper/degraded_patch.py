@@ -10,6 +10,7 @@ from pycore.sky import harmonics, windows
 from pycore.sky.averaging import child_pixels
 from pycore.sky.geometry import disc_pixels, pixel_directions
 from pycore.sky.instrument import Instrument
+from pycore.sky.marginalised import DipoleFit
 from pycore.sky.observation import Observation
 from pycore.sources.evidence.patch import MIN_PIXELS, Patch, covariance_bytes
 
@@ -49,16 +50,11 @@ def fill_mask(observation: Observation, filtered: Complex) -> Real:
     """The map in µK less its monopole and dipole, with the CMB's expected value under the mask."""
     spectrum = observation.spectrum[: observation.lmax + 1]
     alm = harmonics.scale(filtered, spectrum * observation.transfer)
-    filled = harmonics.synthesise(alm, observation.nside)
+    expected = harmonics.synthesise(alm, observation.nside)
 
-    kept = np.flatnonzero(observation.mask)
-    modes = np.c_[np.ones(kept.size), pixel_directions(observation.nside, kept)]
-    weights = observation.white_variance[kept] ** -0.5
-    residual = (observation.data - filled)[kept]
-    filled[kept] += (
-        residual - modes @ np.linalg.lstsq(modes * weights[:, None], residual * weights)[0]
-    )
-    return filled
+    fit = DipoleFit(observation.nside, weights=1 / observation.white_variance)
+    residual = fit.removed(observation.data - expected)
+    return np.where(observation.mask, expected + residual, expected)
 
 
 def choose_pixels(
