@@ -1,6 +1,6 @@
 """How the modulation's result is shown."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -38,7 +38,7 @@ def _findings(result: DipoleResult) -> Iterator[Finding]:
 
 
 def _figures(result: DipoleResult, observation: Observation) -> Iterator[tuple[str, Figure]]:
-    makers = {}
+    makers: dict[str, Callable[[DipoleResult], Figure]] = {}
     if result.settings.dimensions:
         makers |= MODULATION_FIGURES
     if result.settings.spectrum == "sampled":

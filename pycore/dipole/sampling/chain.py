@@ -182,4 +182,4 @@ def _synthesis_under_mask(instrument: Instrument, lmax: int) -> Complex:
     most_masked = np.argsort(kept_fractions, kind="stable")[:WATCHED_PLACES]
     directions = pixel_directions(WATCHED_NSIDE, most_masked)
     points = [harmonics.radial_alm(np.ones(lmax + 1), direction) for direction in directions]
-    return np.conj(points) * harmonics.multiplicities(lmax)
+    return np.asarray(np.conj(points) * harmonics.multiplicities(lmax), complex)
