@@ -105,8 +105,8 @@ class Histogram:
         return np.log(self._masses[tuple(cells)] / (volumes * self._cumulative[-1]))
 
 
-# SciPy's multivariate_t cannot carry given uniform points, which nested sampling needs. Its density
-# is slower too: fitting a mixture makes over a hundred components, and SciPy diagonalises each.
+# SciPy's multivariate_t cannot carry given uniform points, which nested sampling needs. It is also
+# slower to make, and the fit of a mixture makes over a hundred that are each used once.
 @dataclass(frozen=True)
 class Student:
     """Student's t in the cube's normal scores, where an axis that the data leave free is Gaussian.
