@@ -8,6 +8,7 @@ from pycore.arrays import Real
 from pycore.sky.geometry import frame_rotation, offset, to_galactic
 from pycore.sky.instrument import Instrument
 from pycore.sky.spellings import Frame
+from pycore.sources.evidence.band_likelihood import at_point
 from pycore.sources.evidence.correction import Correction, correct
 from pycore.sources.evidence.growth import grow
 from pycore.sources.evidence.likelihood import CandidateLikelihood, CentredSky
@@ -120,7 +121,13 @@ def _posterior(
     likelihood: CandidateLikelihood, settings: SearchSettings, rng: np.random.Generator
 ) -> CandidatePosterior:
     if settings.integrator == "multinest":
-        return sample(likelihood, live_points=settings.live_points, rng=rng)
+        return sample(
+            likelihood.model,
+            likelihood.limits,
+            lambda point: at_point(likelihood.bands, point),
+            live_points=settings.live_points,
+            rng=rng,
+        )
     return integrate(likelihood.bands, tolerance=settings.tolerance / QUADRATURE_MARGIN)
 
 

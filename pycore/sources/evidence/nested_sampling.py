@@ -1,27 +1,30 @@
 """The integral over centre, size and amplitude by MultiNest (Feeney et al. 2013, section V.3)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from pycore.arrays import Real
 from pycore.inference.multinest import run_multinest
-from pycore.sources.evidence.band_likelihood import PolarPoint, at_point
-from pycore.sources.evidence.likelihood import CandidateLikelihood
+from pycore.sources.evidence.band_likelihood import PolarPoint
 from pycore.sources.evidence.posterior import CandidatePosterior
 from pycore.sources.model import amplitude
-from pycore.sources.model.models import Interval
+from pycore.sources.model.limits import Limits
+from pycore.sources.model.models import Interval, SourceModel
 
 # The unit cube starts with the size and the centre. The amplitudes follow.
 PLACE = len(PolarPoint._fields)
 
 
 def sample(
-    likelihood: CandidateLikelihood, *, live_points: int, rng: np.random.Generator
+    model: SourceModel,
+    limits: Limits,
+    q_and_information: Callable[[PolarPoint], tuple[Real, Real]],
+    *,
+    live_points: int,
+    rng: np.random.Generator,
 ) -> CandidatePosterior:
     """The posterior from one run. Sizes are drawn evenly in their logarithm."""
-    model = likelihood.model
-    limits = likelihood.limits
     profiles = len(model.profiles)
     half_radius = np.radians(limits.radius_deg) / 2
     ln_range = np.log(limits.size_max_deg / limits.size_min_deg)
@@ -30,7 +33,7 @@ def sample(
         size = limits.size_min_deg * np.exp(ln_range * cube[0])
         ring, azimuth = _square_to_disc(*(2 * cube[1:PLACE] - 1))
         point = PolarPoint(size, 2 * np.arcsin(ring * np.sin(half_radius)), azimuth)
-        q, information = at_point(likelihood.bands, point)
+        q, information = q_and_information(point)
 
         edge_amplitudes = (2 * cube[PLACE + 1 :] - 1) * model.largest_amplitude
         amplitudes = np.array([_quantile(model.amplitude_intervals, cube[PLACE]), *edge_amplitudes])

@@ -108,14 +108,17 @@ class Patch:
         kernels.solve(self._factor, rows, True)
         return rows[0]
 
+    def fill_templates(self, table: Real, centres: Real, rows: Real) -> None:
+        """Write a `radial_table` about each centre into rows [centre, pixel]."""
+        kernels.fill_templates(table, centres, self._coordinates, rows, thread_count())
+
     def information(self, windows: Real, centres: Real) -> Real:
         """F [size, centre, profile, profile] of windows [size, profile, ℓ] about each centre."""
         lmax = min(windows.shape[-1], self.transfer.size) - 1
         templates = np.empty((*windows.shape[:2], len(centres), len(self.directions)))
         for index in np.ndindex(windows.shape[:2]):
             table = radial_table(windows[index][: lmax + 1] * self.transfer[: lmax + 1])
-            rows = templates[index]
-            kernels.fill_templates(table, centres, self._coordinates, rows, thread_count())
+            self.fill_templates(table, centres, templates[index])
 
         self.whiten(templates.reshape(-1, len(self.directions)))
         return np.einsum("sicp,sjcp->scij", templates, templates)

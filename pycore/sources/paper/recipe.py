@@ -30,7 +30,7 @@ def evaluate(
     """
     default = SearchSettings(tolerance=settings.tolerance)
     corrected = task_likelihood(sky, task, default.patch_bytes)
-    on_patch = measure(sky, _patch_likelihood(sky, task, corrected.limits, settings), settings, rng)
+    on_patch = measure(sky, patch_likelihood(sky, task, corrected.limits, settings), settings, rng)
     on_sky = measure(sky, corrected, default, rng)
 
     loss = on_patch.ln_evidence_ratio - on_sky.ln_evidence_ratio
@@ -40,9 +40,10 @@ def evaluate(
     )
 
 
-def _patch_likelihood(
+def patch_likelihood(
     sky: Resolutions, task: EvidenceTask, limits: Limits, settings: SearchSettings
 ) -> CandidateLikelihood:
+    """q and F within these limits, from a patch of the task's sky."""
     model = task.model
     observation = task.filtered.observation
     centre = limits.centre(observation.frame)
