@@ -132,9 +132,9 @@ def relative_likelihood(high_l: HighL, spectrum: Real, lmax: int) -> SpectrumLik
 def function_likeness(high_l: HighL | None, spectrum: Real, lmax: int) -> Real:
     """Values of a user's function, which tell a checkpoint if its data have changed.
 
-    Its code would not show a changed closure or global. The function gets the same `lmin` as in the
-    analysis, since it may keep what it works out on its first call. Where it fails, the value is
-    NaN: the analysis may never go there.
+    Neither its code nor its variables would show a change in a file that it reads. It gets the same
+    `lmin` as in the analysis, since it may keep what it works out on its first call. Where it
+    fails, the value is NaN: the analysis may never go there.
     """
     if not isinstance(high_l, FunctionLikelihood) or not lmax < high_l.lmax < spectrum.size:
         return np.empty(0)

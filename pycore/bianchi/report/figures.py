@@ -121,7 +121,7 @@ def _draw_parameter(axes: Axes, name: str, shown: dict[str, Posterior], priors: 
 
 def _occupied_span(name: str, posteriors: list[Posterior], centre: float) -> Real:
     tails = [HIDDEN_TAIL, 1 - HIDDEN_TAIL]
-    ends = []
+    ends: list[float] = []
     for each in posteriors:
         values = each.samples_around(name, centre)
         ends.extend(np.quantile(values, tails, weights=each.weights, method="inverted_cdf"))
