@@ -7,7 +7,7 @@ from pycore.calibration.settings import CalibrationSettings, InjectionSettings, 
 from pycore.dipole.settings import DipoleSettings
 from pycore.inputs.config import Config
 from pycore.inputs.sky_section import SimulationSettings, SkySettings
-from pycore.sources.candidate_list import read_candidates
+from pycore.sources import read_candidates
 from pycore.sources.settings import SourcesSection
 from tests.manual import DOCS, ROOT, blocks, run_examples
 
@@ -92,7 +92,7 @@ def test_no_page_has_python_that_is_not_run():
 def test_example_list_is_read(tmp_path):
     (example,) = blocks(DOCS / "configuration.md", "csv")
     (tmp_path / "list.csv").write_text(example)
-    listed = read_candidates(tmp_path / "list.csv", ["bubble", "texture"])
+    listed = read_candidates(tmp_path / "list.csv")
     assert [len(each) for each in listed.values()] == [1, 1]
 
 
