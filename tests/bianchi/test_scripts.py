@@ -1,6 +1,7 @@
 """What a script sees: the result's shape, and which work is done again."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -70,15 +71,15 @@ def test_checkpoint_serves_the_same_function_but_not_a_changed_closure(sky, tmp_
     assert ratio == pytest.approx(1.1, abs=0.005)
 
 
-def test_checkpoint_does_not_serve_a_function_whose_file_has_changed(sky, tmp_path):
-    path = tmp_path / "power.txt"
+def test_checkpoint_does_not_serve_a_function_whose_file_has_changed(sky, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
     def ln_likelihood(cl, lmin):
-        return -(((cl[100] / float(path.read_text()) - 1) / 0.01) ** 2) / 2
+        return -(((cl[100] / float(Path("power").read_text()) - 1) / 0.01) ** 2) / 2
 
     means = []
     for level in 1.0, 1.1:
-        path.write_text(str(level * sky.spectrum[100]))
+        Path("power").write_text(str(level * sky.spectrum[100]))
         with pycore.keep_checkpoints(tmp_path / "pieces"):
             result = infer(sky, WITH_AMPLITUDE, high_l=FunctionLikelihood(ln_likelihood, 100))
         means.append(result.left.posterior.mean("a_s"))
