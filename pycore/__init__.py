@@ -12,7 +12,7 @@ from importlib import metadata as _metadata
 
 from pycore import bianchi, calibration, dipole, sources
 from pycore.errors import ConvergenceError, InputError, PycoreError
-from pycore.inputs.planting import read_sky
+from pycore.inputs.observe import read_sky
 from pycore.inputs.sky_section import SkySettings
 from pycore.output.provenance import DISTRIBUTION as _DISTRIBUTION
 from pycore.output.run import Run

@@ -8,7 +8,7 @@ from pycore.calibration import pipeline as calibration
 from pycore.calibration.results import CALIBRATION
 from pycore.contract import NotConverged, Result
 from pycore.inputs.config import Config
-from pycore.inputs.planting import observe
+from pycore.inputs.observe import observe
 from pycore.runtime import checkpoint, ranks
 from pycore.sky.checks.screening import screened
 from pycore.sky.observation import Observation

@@ -45,7 +45,7 @@ def analyse(sky):
     )
     modulation = dipole.DipoleSettings(lmax=12, spectrum="fixed", target_ess=400, null_skies=20)
     rotation = bianchi.BianchiSettings(
-        lmax=8, handedness="left", vary_amplitude=False, tolerance=0.05
+        nside=FINEST, lmax=8, handedness="left", vary_amplitude=False, tolerance=0.05
     )
     searches = {
         "sources": [model],

@@ -8,7 +8,7 @@ import pytest
 from astropy.table import Table
 
 from pycore.inputs.config import load_config
-from pycore.inputs.planting import observe
+from pycore.inputs.observe import observe
 
 CONFIG = """
 seed: 3

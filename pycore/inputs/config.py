@@ -10,7 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from pycore.analyses import ANALYSES
 from pycore.calibration.settings import CalibrationSettings
 from pycore.errors import InputError, read_at_most, reading
-from pycore.inputs.planting import SkySection
+from pycore.inputs.observe import SkySection
 from pycore.inputs.settings import ConfigPath, Count, Settings
 
 MAX_MEGABYTES = 0.25

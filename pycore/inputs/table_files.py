@@ -8,7 +8,6 @@ import numpy as np
 from pycore.arrays import Real
 from pycore.errors import InputError, reading
 from pycore.inputs.series import Series, Wanted, read_series
-from pycore.inputs.text_tables import read_titled_table
 from pycore.sky.beams import normalised_beam
 from pycore.sky.observation import T_CMB_UK
 from pycore.sky.spectrum import (
@@ -105,8 +104,3 @@ def read_beam(path: Path, field: int | str | None = None) -> Real:
                 "square: name the column B_l or B_l^2"
             )
         return normalised_beam(values)
-
-
-def read_text_table(path: Path) -> Real:
-    """The rows of numbers, without their title."""
-    return read_titled_table(path).rows

@@ -9,7 +9,7 @@ import pytest
 
 import pycore
 from pycore.inputs.config import load_config
-from pycore.inputs.planting import observe
+from pycore.inputs.observe import observe
 from pycore.runtime.likeness import fingerprint
 from tests.inputs.files import DATA, DL, ELL, USUAL_KEYS, write
 

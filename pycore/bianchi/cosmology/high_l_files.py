@@ -12,7 +12,7 @@ from pycore.arrays import Indices, Real
 from pycore.bianchi.cosmology.high_l import Bandpowers, FunctionLikelihood, HighL
 from pycore.bianchi.settings import HIGHEST_MULTIPOLE, HighLSettings
 from pycore.errors import InputError, reading
-from pycore.inputs.table_files import read_text_table
+from pycore.inputs.text_tables import read_titled_table
 from pycore.sky.spectrum import builtin_spectrum
 
 # Those of ℓ, D_ℓ and its error alone, and those of WMAP's unbinned table.
@@ -69,7 +69,7 @@ def read_wmap(path: str | Path) -> Bandpowers:
         If the table cannot be read, has gaps, or is far from the CMB's spectrum.
     """
     with reading(Path(path), "the WMAP spectrum"):
-        columns = read_text_table(Path(path)).T
+        columns = read_titled_table(Path(path)).rows.T
         if len(columns) == BINNED_COLUMNS:
             first, last, values, errors = columns[1:5]
         elif len(columns) in UNBINNED_COLUMNS:
