@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from pycore.errors import ConvergenceError
 from pycore.inference.jeffreys import jeffreys_verdict
+from pycore.output.text import wrapped
 from pycore.sky.observation import Observation
 from pycore.sky.preparation import as_stored
 
@@ -125,7 +126,7 @@ def list_findings(result: Result) -> str:
     lines = []
     for finding in result.findings:
         lines.append(str(finding))
-        lines += [f"  {caveat}" for caveat in finding.caveats]
+        lines += map(wrapped, finding.caveats)
     return "\n".join(lines)
 
 

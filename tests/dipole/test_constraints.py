@@ -75,7 +75,7 @@ def test_one_amplitude_is_printed_with_its_error(stored, capsys):
     result = posterior(stored, [0.2, 0, 0], 0.02)
     text = printed(result, capsys)
     estimate = result.amplitude_estimate
-    assert text.splitlines()[1] == f"  amplitude A = {estimate.value:.3f} +- {estimate.error:.3f}"
+    assert text.splitlines()[1] == f"  amplitude A = {estimate.value:.3f} ± {estimate.error:.3f}"
     assert "with A uniform (Prior 3)" in text
     assert text.count("amplitude") == 1
     assert tables.summarise(result)["caveats"] == []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pycore.bianchi.report import figures, files, tables, words
+from pycore.bianchi.report import figures, files, screen, tables, words
 from pycore.bianchi.results import BianchiResult
 from pycore.bianchi.settings import question
 from pycore.contract import Citation, Finding, Presentation
@@ -28,7 +28,7 @@ PRESENTATION = Presentation(
     result=BianchiResult,
     findings=_findings,
     summarise=tables.summarise,
-    describe=tables.describe,
+    describe=screen.describe,
     figures=figures.figures,
     write_files=files.write_files,
     file_names=files.file_names,

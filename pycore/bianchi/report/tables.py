@@ -1,6 +1,5 @@
-"""The result as its part of summary.json, as a table of models, and as text for the screen."""
+"""The result as its part of summary.json, and as a table of models."""
 
-import textwrap
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ MODEL_COLUMNS = (
     "vorticity_upper95",
     "vorticity_upper95_error",
 )
-SCREEN_WIDTH = 100
 
 
 def summarise(result: BianchiResult) -> dict[str, Any]:
@@ -49,50 +47,6 @@ def model_table(result: BianchiResult) -> Table:
             rows.append([name, hand, *(np.ma.masked if each is None else each for each in values)])
     meta = {"prior_vorticity_upper95": result.prior_vorticity_upper95}
     return Table(rows=rows, names=("model", "handedness", *MODEL_COLUMNS), meta=meta)
-
-
-def describe(result: BianchiResult) -> str:
-    """For each family, a row for each hand, and then what each row does and does not show."""
-    settings = result.settings
-    lines = [f"bianchi: patterns to l = {settings.lmax}, with their best fits within the priors"]
-    for name, family in result.models.items():
-        lines.append(f"  {name}")
-        lines += _aligned([_cells(found) for found in family.patterns.values()])
-        for hand, found in family.patterns.items():
-            sentences = [f"{hand}: {words.verdict(found)}."]
-            if constraints.vorticity_kind(found, settings.priors) != "piled":  # or a caveat says it
-                sentences.append(words.vorticity_statement(found, settings.priors))
-            sentences += words.caveats(found, family, settings.priors)
-            lines += textwrap.wrap(
-                " ".join(sentences),
-                SCREEN_WIDTH,
-                initial_indent="    ",
-                subsequent_indent="      ",
-                break_on_hyphens=False,
-            )
-    return "\n".join(lines)
-
-
-def _cells(found: PatternResult) -> dict[str, str]:
-    best = found.best_fit
-    return {
-        "hand": best.handedness,
-        "ln Bayes factor": f"{found.ln_bayes_factor:+.2f} +- {found.ln_bayes_factor_error:.2f}",
-        "omega_m": f"{best.omega_m:.3f}",
-        "omega_lambda": f"{best.omega_lambda:.3f}",
-        "x": f"{best.x:.2f}",
-        "vorticity": f"{best.vorticity:.1e}",
-        "angles (deg)": f"{best.alpha_deg:.0f}, {best.beta_deg:.0f}, {best.gamma_deg:.0f}",
-        "delta chi2": f"{found.delta_chi_squared:.1f}",
-    }
-
-
-def _aligned(rows: list[dict[str, str]]) -> list[str]:
-    """The rows under their headings, each column as wide as it needs."""
-    headings = {heading: heading for heading in rows[0]}
-    table = [headings, *rows]
-    widths = {heading: max(len(row[heading]) for row in table) for heading in headings}
-    return ["    " + "  ".join(row[key].rjust(widths[key]) for key in headings) for row in table]
 
 
 def _family(family: FamilyResult, priors: Priors) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Figures of the calibration: the map among the null skies, and what would have been found."""
 
 import math
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -18,6 +19,7 @@ BIN_COUNTS = (8, 40)
 HEADROOM = 1.35
 MAP_COLOUR = "C3"
 TITLE_POINTS = 11
+TITLE_COLUMNS = 36
 LEGEND_POINTS = 9
 
 
@@ -51,9 +53,9 @@ def null_figure(statistics: Sequence[StatisticResult], columns: int = COLUMNS) -
 
         about = statistic.description
         relation = "=" if statistic.p.exceeding else "≲"
-        axes.set_title(
-            f"{about.title}: p {relation} {statistic.p.value:.2g}", fontsize=TITLE_POINTS
-        )
+        title = textwrap.fill(f"{about.title}:", TITLE_COLUMNS)
+        title += f" p {relation} {statistic.p.value:.2g}"
+        axes.set_title(title, fontsize=TITLE_POINTS)
         axes.set(xlabel=about.quantity, ylabel="number of skies")
         axes.legend(loc="upper right", fontsize=LEGEND_POINTS, frameon=False)
     return figure

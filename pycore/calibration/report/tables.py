@@ -7,6 +7,7 @@ from astropy.table import Table
 from pycore.calibration.p_values import binomial_interval
 from pycore.calibration.report.words import p_text, small_p_note
 from pycore.calibration.results import CalibrationResult, PValue, Recovery
+from pycore.output.text import INDENT, wrapped
 
 COVERAGE_LEVELS = (0.68, 0.95)
 DESCRIPTION_KEYS = ("analysis", "title", "quantity", "method", "tail")
@@ -74,8 +75,8 @@ def describe(result: CalibrationResult) -> str:
     for each in result.statistics.values():
         about = each.description
         p = _p(each.p)
-        lines.append(f"  {about.title}: {about.quantity} = {each.value:.3g}, {p_text(p)}")
+        lines.append(wrapped(f"{about.title}: {about.quantity} = {each.value:.3g}, {p_text(p)}"))
         if about.quantity == "ln B" and (note := small_p_note(about.title, p, each.value)):
-            lines.append(f"    {note}")
-    lines.append(f"  all together: {p_text(_p(result.joint))}")
+            lines.append(wrapped(note, 2 * INDENT))
+    lines.append(wrapped(f"all together: {p_text(_p(result.joint))}"))
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""The short table that the command and `print(result)` show. It is ASCII, for any batch log."""
+"""The short table that the command and `print(result)` show."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,7 @@ from pycore.dipole.sampling.bridge import BayesFactors
 from pycore.dipole.settings import DipoleSettings
 from pycore.inference.convergence import Convergence
 from pycore.inference.jeffreys import jeffreys_verdict
+from pycore.output.text import wrapped
 
 
 def describe(result: DipoleResult) -> str:
@@ -24,11 +25,11 @@ def describe(result: DipoleResult) -> str:
         lines += _bayes_lines(result.bayes_factors)
     lines += words.caveats(result)
     lines.append(_convergence_line(result))
-    return "\n  ".join([_heading(result.settings), *lines]).replace("±", "+-")
+    return "\n".join([_heading(result.settings), *map(wrapped, lines)])
 
 
 def _heading(settings: DipoleSettings) -> str:
-    heading = f"dipole: model {settings.model}, l <= {settings.lmax}, spectrum {settings.spectrum}"
+    heading = f"dipole: model {settings.model}, ℓ ≤ {settings.lmax}, spectrum {settings.spectrum}"
     if settings.spectrum == "sampled":
         heading += f" ({settings.spectrum_prior} prior)"
     return heading
@@ -39,7 +40,7 @@ def _modulation_lines(result: DipoleResult) -> Iterator[str]:
     yield f"amplitude {words.amplitude_statement(result)}"
     if estimate.is_detection:
         place = words.place(result.mean_vector)
-        yield f"towards {place}, within {direction_radius_deg(result):.0f} deg at 68%"
+        yield f"towards {place}, within {direction_radius_deg(result):.0f}° at 68%"
     if result.settings.model == "power_law":
         yield f"index {words.index_statement(constraints.index(result))}"
     if estimate.kind == "measured":
@@ -53,15 +54,17 @@ def _modulation_lines(result: DipoleResult) -> Iterator[str]:
 def _bayes_lines(bayes: BayesFactors) -> Iterator[str]:
     first, second, third = bayes.ln_values
     verdict = jeffreys_verdict(first, "modulation")
-    yield f"ln Bayes factor {first:+.2f} ± {bayes.errors[0]:.2f}: {verdict}"
-    yield "  with the vector uniform in a ball (Prior 1 of Shaikh et al. 2019)"
-    yield f"  {second:+.2f} with a density ~ 1/A (Prior 2), {third:+.2f} with A uniform (Prior 3)"
+    yield f"ln B = {first:+.2f} ± {bayes.errors[0]:.2f}: {verdict}"
+    yield (
+        "That is for a vector uniform in a ball (Prior 1 of Shaikh et al. 2019). It is "
+        f"{second:+.2f} with a density of 1/A (Prior 2), and {third:+.2f} with A uniform (Prior 3)."
+    )
 
 
 def _convergence_line(result: DipoleResult) -> str:
     line = f"{result.alpha.size} draws, {_mixing(result.convergence)}"
     if result.settings.dimensions and result.spectrum_convergence:
-        line += f"; for the worst C_l, {_mixing(result.spectrum_convergence)}"
+        line += f"; for the worst C_ℓ, {_mixing(result.spectrum_convergence)}"
     return line
 
 

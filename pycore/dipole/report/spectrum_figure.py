@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from pycore.arrays import Real
 from pycore.dipole import constraints
@@ -13,6 +14,8 @@ from pycore.output.drawing import FILLS, logarithmic_x
 
 # The lowest multipoles' posteriors have long tails, which may run off the top.
 WIDE_MULTIPOLES = 3
+# The fractions of C_ℓ that the lower panel always spans.
+ALWAYS_SHOWN = (0.01, 1.0)
 
 
 def spectrum_figure(result: DipoleResult) -> Figure:
@@ -61,6 +64,7 @@ def _draw_spectrum(axes: Axes, result: DipoleResult) -> None:
     axes.plot(ell, given, color="k", label="given spectrum")
 
     highest = np.maximum(tops, given)[min(WIDE_MULTIPOLES, ell.size - 1) :].max()
+    highest = max(highest, peaks.max(initial=0.0))
     axes.set(ylabel="ℓ(ℓ+1)C$_ℓ$/2π (µK²)", ylim=(0, 1.3 * highest))
     has_gaps = (kinds == "unconstrained").any()
     _legend_above(axes, "Multipoles with no mark are not measured" if has_gaps else None)
@@ -73,6 +77,10 @@ def _draw_added_power(axes: Axes, result: DipoleResult) -> None:
     axes.plot(ell, median, color="C0", label="Δ$_ℓ$, added by the modulation")
     axes.plot(ell, np.sqrt(2 / (2 * ell + 1)), "--", color="k", label="cosmic variance")
     axes.set(yscale="log", ylabel="fraction of C$_ℓ$")
+    # Over less than two decades, matplotlib would label so many ticks that they touch.
+    lowest, highest = axes.get_ylim()
+    axes.set_ylim(min(lowest, ALWAYS_SHOWN[0]), max(highest, ALWAYS_SHOWN[1]))
+    axes.yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
     _legend_above(axes)
 
 

@@ -16,12 +16,12 @@ AMPLITUDE_DECIMALS = 3
 INDEX_DECIMALS = 2
 CUT_SPECTRA = {
     "upper_limit": (
-        "reaches its prior's lower bound at l = {}, so there the data give only upper limits"
+        "reaches its prior's lower bound at ℓ = {}, so there the data give only upper limits"
     ),
     "lower_limit": (
-        "reaches its prior's upper bound at l = {}, so there the data give only lower limits"
+        "reaches its prior's upper bound at ℓ = {}, so there the data give only lower limits"
     ),
-    "unconstrained": "spans its prior at l = {}, so there it is not measured",
+    "unconstrained": "spans its prior at ℓ = {}, so there it is not measured",
 }
 
 
@@ -83,7 +83,7 @@ def _statement(name: str, estimate: Estimate, decimals: int) -> str:
 def _amplitude_caveats(result: DipoleResult) -> Iterator[str]:
     kind = result.amplitude_estimate.kind
     if result.settings.prior == "ball":
-        edge = f"A(l) reaches {BALL_AMPLITUDE}"
+        edge = f"A(ℓ) reaches {BALL_AMPLITUDE}"
     else:
         edge = "the modulation cannot be undone"
 
@@ -101,7 +101,7 @@ def _amplitude_caveats(result: DipoleResult) -> Iterator[str]:
     elif constraints.is_piled_on_surface(result):
         yield (
             f"The modulation's posterior is piled on the edge of its prior, where {edge} "
-            "at l = 2, which lowers A."
+            "at ℓ = 2, which lowers A."
         )
 
 
@@ -135,7 +135,7 @@ def _prior_caveats(result: DipoleResult) -> Iterator[str]:
     if result.settings.spectrum_prior == "uniform" and constraints.level_trades_with_vector(result):
         yield (
             "On this sky a modulation can trade against the spectrum's level. The uniform prior "
-            "on C_l then favours one even if the sky is isotropic, so ln B and A are too high; "
+            "on C_ℓ then favours one even if the sky is isotropic, so ln B and A are too high; "
             "spectrum_prior: log_uniform does not."
         )
 
@@ -145,7 +145,7 @@ def _spectrum_caveats(result: DipoleResult) -> Iterator[str]:
     for kind, meaning in CUT_SPECTRA.items():
         multipoles = [ell for ell, each in kinds.items() if each == kind]
         if multipoles:
-            yield f"The posterior of C_l {meaning.format(_as_runs(multipoles))}."
+            yield f"The posterior of C_ℓ {meaning.format(_as_runs(multipoles))}."
 
     # Only a result in format 1 can have stopped without this check.
     settings = result.settings

@@ -1,16 +1,13 @@
 """The source search's results as text, for the command, `print` and a notebook."""
 
-import re
-import textwrap
 from collections.abc import Mapping
 from typing import Any
 
+from pycore.output.text import aligned, wrapped
 from pycore.sources.report import words
 from pycore.sources.report.tables import candidate_rows
 from pycore.sources.results import ModelResult
 
-WIDTH = 100
-INDENT = "  "
 STAR = "* An amplitude outside the prior, or a size at the end of its range, which is not measured."
 KEY = (
     "Columns: lon and lat are the Galactic longitude and latitude. ΔT/T is the fitted amplitude "
@@ -18,16 +15,13 @@ KEY = (
     "leave the unmasked share of the information on it. ρ is the evidence ratio, of a source there "
     "over none. P(source) is the probability of a source there, if the population exists."
 )
-# No line is broken at these spaces, so that "ln B = +1.00 ± 0.10" stays whole.
-TIES = re.compile(r"(?<=\bln) | (?=[=±] )|(?<= [=±]) |(?<=\beq\.) ")
-NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
 
 
 def describe(results: Mapping[str, ModelResult]) -> str:
     """For each model, its candidates and what is known of its population."""
     blocks = [_describe_model(name, result) for name, result in results.items()]
     if any(result.candidates for result in results.values()):
-        blocks.append(_wrapped(KEY, indent=""))
+        blocks.append(wrapped(KEY, indent=""))
     return "\n\n".join(blocks) or "no source model"
 
 
@@ -36,13 +30,13 @@ def _describe_model(name: str, result: ModelResult) -> str:
     noun = "candidate" if len(rows) == 1 else "candidates"
     lines = [f"{name}: {len(rows)} {noun}"]
     if rows:
-        lines += _aligned([_cells(row) for row in rows])
+        lines += aligned([_cells(row) for row in rows])
         if any(row["at_prior_end"] for row in rows):
-            lines.append(_wrapped(STAR))
+            lines.append(wrapped(STAR))
         lines.append("")
 
     sentences = words.statements(result) + words.caveats(result) + words.dropped_statements(result)
-    lines += [_wrapped(sentence) for sentence in sentences]
+    lines += [wrapped(sentence) for sentence in sentences]
     return "\n".join(lines)
 
 
@@ -65,25 +59,3 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
 def _aligned_star(cell: str) -> str:
     """With room for a star, so that a column's digits line up."""
     return cell if cell.endswith("*") else f"{cell} "
-
-
-def _aligned(rows: list[dict[str, str]]) -> list[str]:
-    """The headings and the rows, in columns that are flush right."""
-    table = [list(rows[0]), *(list(row.values()) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = []
-    for cells in table:
-        padded = [cell.rjust(width) for cell, width in zip(cells, widths, strict=True)]
-        lines.append(INDENT + "  ".join(padded))
-    return lines
-
-
-def _wrapped(text: str, indent: str = INDENT) -> str:
-    lines = textwrap.fill(
-        TIES.sub(NO_BREAK_SPACE, text),
-        WIDTH,
-        initial_indent=indent,
-        subsequent_indent=indent,
-        break_on_hyphens=False,
-    )
-    return lines.replace(NO_BREAK_SPACE, " ")
