@@ -26,10 +26,10 @@ PRESENTATIONS: dict[str, Presentation] = {
 
 @dataclass(frozen=True, repr=False)
 class Run:
-    """A finished run, from `open_run`. `print` and a notebook show the command's short tables.
+    """A sky and its results, as `open_run` gives them. `print` shows the command's short tables.
 
     Each result is also an attribute, such as `run.dipole` or `run.calibration`, which is None if
-    that analysis did not run.
+    that analysis did not run. ``Run(sky).figures()`` shows a sky that has not been analysed yet.
 
     Attributes
     ----------
@@ -42,7 +42,7 @@ class Run:
     """
 
     observation: Observation
-    results: Mapping[str, Result]
+    results: Mapping[str, Result] = field(default_factory=dict)
     summary: dict[str, Any] = field(default_factory=dict)
 
     def __getattr__(self, name: str) -> Any:
