@@ -1,0 +1,1 @@
+"""The benchmarks of docs/speed.md, which asv runs."""

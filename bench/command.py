@@ -1,8 +1,7 @@
 """Whole runs of the command, from start-up to the last figure.
 
-PYCORE_BENCH_MASK and PYCORE_BENCH_MAP name the Planck common mask, and SMICA in µK at Nside 128 and 60′. Without them,
-a simulated mask and sky stand in. So they do for PYCORE_BENCH_ILC, the WMAP ILC in mK at the same resolution, and
-PYCORE_BENCH_WMAP_TT, WMAP's spectrum file.
+Each is a new process, so it shares no work with another. PYCORE_BENCH_WMAP_TT names WMAP's spectrum
+file, for which a forecast otherwise stands in.
 """
 
 import json
@@ -16,144 +15,137 @@ from typing import Any
 import healpy
 import numpy as np
 
-from pycore.inputs.sky_section import SkySettings
+import pycore
 from pycore.runtime.threads import usable_cores
 from pycore.sky.spectrum import builtin_spectrum
 
-from .timing import seconds, yardstick_seconds
+from .skies import SEED, ilc, masked, smica
+from .timing import Figures, seconds, yardstick_seconds
 
-# Prints each rank's own peak, which the launcher's would hide.
+TIMEOUT_SECONDS = 7200
+
+# Prints each rank's own peak memory in bytes, which the launcher's would hide.
 MEASURED = """import resource, sys
 {}
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+unit = 1 if sys.platform == "darwin" else 1024
+peak = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 sys.stdout.write("\\npeak %d\\n" % peak)"""
 WHOLE_COMMAND = "from pycore.run import main; main(sys.argv[1:])"
 CALIBRATION_ALONE = """from pathlib import Path
-from pycore.config.file import load_config
+from pycore.inputs.config import load_config
 from pycore.job import Job
-Job.load(load_config(Path(sys.argv[1]))).calibrate()"""
+Job.load(load_config(Path(sys.argv[1]))).run("calibration")"""
 
+LIKE_W_BAND = {
+    "simulate": {"nside": 512, "noise_contrast": 5},
+    "beam": {"fwhm_arcmin": 13.2},
+    "noise": {"cl_uK2": 0.02},
+    "spectrum": "wmap7",
+}
+LIKE_PLANCK = {"beam": {"fwhm_arcmin": 5}, "noise": {"cl_uK2": 1.5e-4}}
 
-def masked(sky: dict[str, Any]) -> dict[str, Any]:
-    if mask := os.environ.get("PYCORE_BENCH_MASK"):
-        return sky | {"mask": mask}
-    return sky | {"simulate": sky["simulate"] | {"galactic_cut_deg": 13, "holes": 1500}}
-
-
-def smica() -> dict[str, Any]:
-    """The real map is used only together with the real mask."""
-    sky: dict[str, Any] = {"beam": {"fwhm_arcmin": 60}, "noise": {"rms_uK": 2}}
-    if "PYCORE_BENCH_MASK" in os.environ and (path := os.environ.get("PYCORE_BENCH_MAP")):
-        return masked(sky | {"map": path, "unit": "uK"})
-    return masked(sky | {"simulate": {"nside": 128}})
-
-
-def ilc() -> dict[str, Any]:
-    sky: dict[str, Any] = {"beam": {"fwhm_arcmin": 60}, "noise": {"rms_uK": 2}, "spectrum": "wmap9"}
-    path = os.environ.get("PYCORE_BENCH_ILC")
-    return sky | ({"map": path, "unit": "mK"} if path else {"simulate": {"nside": 128}})
+# The stand-in for WMAP's spectrum has cosmic variance, and white noise behind a Gaussian beam.
+WMAP_LMAX = 1200
+WMAP_NOISE_UK2 = 0.005
+WMAP_BEAM_MULTIPOLE = 550
+WMAP_F_SKY = 0.7
 
 
 def measure_run(
     rank_count: int | None = None,
     program: str = WHOLE_COMMAND,
     *,
-    threads: int = 0,
+    threads: int | None = None,
     **sections: Any,
-) -> dict[str, float]:
-    """With a rank on each core by default, and an empty cache."""
+) -> Figures:
+    """Run a config of these sections, with an empty cache and by default a rank on each core."""
     with tempfile.TemporaryDirectory() as folder:
-        config, log = Path(folder) / "config.yaml", Path(folder) / "log"
-        config.write_text(json.dumps({"output": "out", "seed": 1, **sections}))
-        command = [
-            "mpirun",
-            "-n",
-            str(rank_count or len(usable_cores())),
-            sys.executable,
-            "-c",
-            MEASURED.format(program),
-            str(config),
-        ]
-        environment = (
-            os.environ
-            | {"PYCORE_CACHE": folder}
-            | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
-        )
+        config = Path(folder) / "config.yaml"
+        config.write_text(json.dumps({"output": "out", "seed": SEED, **sections}))
+
+        launcher = ["mpirun", "-n", str(rank_count or len(usable_cores()))]
+        command = [*launcher, sys.executable, "-c", MEASURED.format(program), str(config)]
+        environment = os.environ | {"PYCORE_CACHE": folder}
+        if threads is not None:
+            environment["OMP_NUM_THREADS"] = str(threads)
+
+        log = Path(folder) / "log"
         with log.open("w") as output:
             elapsed = seconds(
                 lambda: subprocess.run(command, check=True, stdout=output, env=environment)
             )
-        peak = max(
-            int(line.split()[1]) for line in log.read_text().splitlines() if line.startswith("peak")
-        )
-    return {"seconds": elapsed, "yardstick": yardstick_seconds(), "gigabytes": peak / 1e9}
+        lines = log.read_text().splitlines()
+
+    peak_bytes = max(int(line.split()[1]) for line in lines if line.startswith("peak"))
+    return {"seconds": elapsed, "yardstick": yardstick_seconds(), "gigabytes": peak_bytes / 1e9}
 
 
 class _WholeRun:
-    timeout = 7200
+    timeout = TIMEOUT_SECONDS
 
-    def track_seconds(self, measured: dict[str, float]) -> float:
+    def track_seconds(self, measured: Figures) -> float:
         return measured["seconds"]
 
-    def track_yardsticks(self, measured: dict[str, float]) -> float:
+    def track_yardsticks(self, measured: Figures) -> float:
         return measured["seconds"] / measured["yardstick"]
 
-    def track_peak_gigabytes(self, measured: dict[str, float]) -> float:
+    def track_peak_gigabytes(self, measured: Figures) -> float:
         return measured["gigabytes"]
 
 
 class BlindSearch(_WholeRun):
     """Both source models, on a sky like WMAP's W band."""
 
-    def setup_cache(self) -> dict[str, float]:
-        sky = {
-            "simulate": {"nside": 512, "noise_contrast": 5},
-            "beam": {"fwhm_arcmin": 13.2},
-            "noise": {"cl_uK2": 0.02},
-            "spectrum": "wmap7",
-        }
-        return measure_run(sky=masked(sky), sources={})
+    def setup_cache(self) -> Figures:
+        return measure_run(sky=masked(LIKE_W_BAND), sources={})
 
 
 class DipoleStep(_WholeRun):
-    def setup_cache(self) -> dict[str, float]:
-        return measure_run(sky=smica(), dipole={"model": "step", "lmax": 64, "target_ess": 1000})
+    """A step to ℓ = 64 on SMICA."""
+
+    def setup_cache(self) -> Figures:
+        dipole = {"model": "step", "lmax": 64, "target_ess": 1000}
+        return measure_run(sky=smica(), dipole=dipole)
 
 
 class DipolePowerLaw(_WholeRun):
-    def setup_cache(self) -> dict[str, float]:
-        return measure_run(
-            sky=smica(), dipole={"model": "power_law", "lmax": 256, "target_ess": 400}
-        )
+    """A power law to ℓ = 256 on SMICA."""
+
+    def setup_cache(self) -> Figures:
+        dipole = {"model": "power_law", "lmax": 256, "target_ess": 400}
+        return measure_run(sky=smica(), dipole=dipole)
 
 
 class BianchiFullSky(_WholeRun):
-    def setup_cache(self) -> dict[str, float]:
+    """Both hands at a fixed spectrum, on the ILC."""
+
+    def setup_cache(self) -> Figures:
         return measure_run(sky=ilc(), bianchi={"vary_amplitude": False})
 
 
 class BianchiMasked(_WholeRun):
-    def setup_cache(self) -> dict[str, float]:
+    """Both hands at a fixed spectrum, on SMICA with its mask."""
+
+    def setup_cache(self) -> Figures:
         return measure_run(sky=smica(), bianchi={"vary_amplitude": False})
 
 
 class BianchiTable(_WholeRun):
-    def setup_cache(self) -> dict[str, float]:
+    """All nine models on the ILC, with WMAP's high multipoles."""
+
+    def setup_cache(self) -> Figures:
         with tempfile.NamedTemporaryFile("w") as stand_in:
-            ell = np.arange(2, 1201)
-            spectrum, to_dl = builtin_spectrum("wmap9")[ell], ell * (ell + 1) / (2 * np.pi)
-            errors = (spectrum + 0.005 * np.exp((ell / 550) ** 2)) / np.sqrt(0.7 * ell)
-            np.savetxt(stand_in.name, np.c_[ell, to_dl * spectrum, to_dl * errors])
+            _write_wmap_forecast(stand_in.name)
             high_l = {"wmap": os.environ.get("PYCORE_BENCH_WMAP_TT", stand_in.name)}
             return measure_run(sky=ilc(), bianchi={"model": "all", "high_l": high_l})
 
 
 class Calibration:
-    """200 null skies through all three analyses, with the work that they share, on ranks of one thread."""
+    """200 null skies through all three analyses, and their shared work, on ranks of one thread."""
 
-    timeout = 7200
+    timeout = TIMEOUT_SECONDS
 
-    def setup_cache(self) -> dict[int, dict[str, float]]:
+    def setup_cache(self) -> dict[int, Figures]:
         sections: dict[str, Any] = {
             "sky": smica(),
             "sources": {},
@@ -165,42 +157,54 @@ class Calibration:
             count: measure_run(count, CALIBRATION_ALONE, threads=1, **sections) for count in (1, 2)
         }
 
-    def track_yardsticks_on_two_ranks(self, measured: dict[int, dict[str, float]]) -> float:
+    def track_yardsticks_on_two_ranks(self, measured: dict[int, Figures]) -> float:
         return measured[2]["seconds"] / measured[2]["yardstick"]
 
-    def track_speed_up_from_one_rank(self, measured: dict[int, dict[str, float]]) -> float:
+    def track_speed_up_from_one_rank(self, measured: dict[int, Figures]) -> float:
         return measured[1]["seconds"] / measured[2]["seconds"]
 
 
 class Scaling:
-    """All three analyses of a masked sky like Planck's, on one rank. Its file is written beforehand."""
+    """All three analyses of a masked sky like Planck's, on one rank, from its file on."""
 
-    timeout = 7200
+    timeout = TIMEOUT_SECONDS
     params = (128, 512, 2048)
 
-    def setup_cache(self) -> dict[int, dict[str, float]]:
-        return {nside: self.measure(nside) for nside in self.params}
+    def setup_cache(self) -> dict[int, Figures]:
+        return {nside: _measure_planck_run(nside) for nside in self.params}
 
-    @staticmethod
-    def measure(nside: int) -> dict[str, float]:
-        sky = {"beam": {"fwhm_arcmin": 5}, "noise": {"cl_uK2": 1.5e-4}}
-        made = load_observation(SkySettings(**masked(sky | {"simulate": {"nside": nside}})), seed=1)
-        with tempfile.TemporaryDirectory() as folder:
-            path, columns = Path(folder) / "map.fits", [made.data / 1e6, made.mask]
-            nested = [healpy.reorder(column.astype(np.float32), r2n=True) for column in columns]
-            healpy.write_map(
-                path,
-                nested,
-                nest=True,
-                column_names=["I_STOKES", "TMASK"],
-                column_units=["K_CMB", ""],
-            )
-            del made, columns, nested
-            sections: dict[str, Any] = {"sources": {}, "dipole": {"target_ess": 400}, "bianchi": {}}
-            return measure_run(1, sky=sky | {"map": str(path), "mask": str(path)}, **sections)
-
-    def track_seconds(self, measured: dict[int, dict[str, float]], nside: int) -> float:
+    def track_seconds(self, measured: dict[int, Figures], nside: int) -> float:
         return measured[nside]["seconds"]
 
-    def track_peak_gigabytes(self, measured: dict[int, dict[str, float]], nside: int) -> float:
+    def track_peak_gigabytes(self, measured: dict[int, Figures], nside: int) -> float:
         return measured[nside]["gigabytes"]
+
+
+def _write_wmap_forecast(path: str) -> None:
+    """Columns of ℓ, D_ℓ and its error, in µK²."""
+    ell = np.arange(2, WMAP_LMAX + 1)
+    spectrum = builtin_spectrum("wmap9")[ell]
+    noise = WMAP_NOISE_UK2 * np.exp((ell / WMAP_BEAM_MULTIPOLE) ** 2)
+    errors = (spectrum + noise) / np.sqrt(WMAP_F_SKY * ell)
+
+    to_dl = ell * (ell + 1) / (2 * np.pi)
+    np.savetxt(path, np.c_[ell, to_dl * spectrum, to_dl * errors])
+
+
+def _measure_planck_run(nside: int) -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        path = str(Path(folder) / "map.fits")
+        _write_planck_map(path, nside)
+        sky = {**LIKE_PLANCK, "map": path, "mask": path}
+        return measure_run(1, sky=sky, sources={}, dipole={"target_ess": 400}, bianchi={})
+
+
+def _write_planck_map(path: str, nside: int) -> None:
+    """As Planck's files are: NESTED, in kelvin and single precision, with the mask as a column."""
+    keys = masked({**LIKE_PLANCK, "simulate": {"nside": nside}})
+    sky = pycore.read_sky(**keys, seed=SEED)
+    columns = [sky.data / 1e6, sky.mask]
+    nested = [healpy.reorder(column.astype(np.float32), r2n=True) for column in columns]
+    healpy.write_map(
+        path, nested, nest=True, column_names=["I_STOKES", "TMASK"], column_units=["K_CMB", ""]
+    )

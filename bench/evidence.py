@@ -1,4 +1,6 @@
-"""One candidate's evidence, as a script asks for it, beside the paper's recipe. It needs the MultiNest library."""
+"""One candidate's evidence, beside the recipe of Feeney et al. 2013. It needs MultiNest."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -7,81 +9,104 @@ from pycore.arrays import Real
 from pycore.inference.multinest import require_multinest
 from pycore.sky.geometry import offset
 from pycore.sky.radial_table import radial_table
-from pycore.sources import Limits, SearchSettings, Source, bubble, plant, search
-from pycore.sources.evidence.candidate import FilteredSky
-from pycore.sources.evidence.nested import sample
+from pycore.sources import Candidate, Limits, SearchSettings, Source, bubble, plant, search
+from pycore.sources.evidence.band_likelihood import PolarPoint
+from pycore.sources.evidence.nested_sampling import sample
 from pycore.sources.model.templates import template_windows
-from pycore.sources.paper.paper_method import PaperMethod
-from pycore.sources.resolutions import Resolutions
+from pycore.sources.paper.degraded_patch import choose_pixels, make_patch
+from pycore.sources.resolutions import FilteredSky, Resolutions
 
-from .timing import best_seconds
+from .timing import Figures, best_seconds
+
+NSIDE = 128
+MODEL = bubble()
+SOURCE = Source(MODEL, lon_deg=45, lat_deg=45, size_deg=7, amplitude=8e-5)
+LIMITS = Limits(lon_deg=45, lat_deg=45, radius_deg=2.25, size_min_deg=5, size_max_deg=9)
+ON_PATCH = SearchSettings(method="paper", patch_radius_deg=16)
+TABLE_SIZES = 81
+ROUNDS = 3
+ALLOWED_SIGMAS = 4
+
+
+class _Recipe:
+    """A patch's Cholesky factor, then MultiNest with a triangular solve for each call.
+
+    Its templates cost next to nothing: they blend tables that are made beforehand.
+    """
+
+    def __init__(self, observation: pycore.Observation) -> None:
+        sky = Resolutions(observation)
+        self._filtered = FilteredSky.of(sky.observation, sky.inverse)
+        self._sizes = np.linspace(LIMITS.size_min_deg, LIMITS.size_max_deg, TABLE_SIZES)
+        windows = template_windows(MODEL, self._sizes, sky.lmax)[:, 0] * observation.transfer
+        self._tables = np.array([radial_table(window) for window in windows])
+        self._rng = np.random.default_rng(0)
+        self.ln_evidence_ratio = np.nan
+        self.error = np.nan
+
+    def run(self) -> None:
+        """Set `ln_evidence_ratio` and `error`."""
+        observation = self._filtered.observation
+        centre = LIMITS.centre(observation.frame)
+        radius_deg = ON_PATCH.patch_radius_deg
+        assert radius_deg is not None
+        nside, pixels = choose_pixels(observation, centre, radius_deg, ON_PATCH.patch_bytes)
+        degraded = make_patch(observation, self._filtered.alm, nside, pixels)
+        patch = degraded.patch
+        data = patch.whiten(np.array([degraded.data]))[0]
+        row = np.empty((1, pixels.size))
+
+        def q_and_information(point: PolarPoint) -> tuple[Real, Real]:
+            direction = offset(centre, [point.radius], [point.azimuth])
+            patch.fill_templates(self._table_at(point.size_deg), direction, row)
+            template = patch.whiten(row)
+            return template @ data, template @ template.T
+
+        live_points = ON_PATCH.live_points
+        posterior = sample(MODEL, LIMITS, q_and_information, live_points=live_points, rng=self._rng)
+        self.ln_evidence_ratio = posterior.ln_evidence - np.log(4 * np.pi)
+        self.error = posterior.error
+
+    def _table_at(self, size_deg: float) -> Real:
+        place = np.interp(size_deg, self._sizes, np.arange(TABLE_SIZES))
+        below = min(int(place), TABLE_SIZES - 2)
+        step = place - below
+        return (1 - step) * self._tables[below] + step * self._tables[below + 1]
+
+
+def _searched(observation: pycore.Observation, settings: SearchSettings) -> Candidate:
+    # Skies from `with_data` share C⁻¹ and all that is made with it, so a second call would time a
+    # cache. `replace` makes an Observation that shares nothing.
+    unseen = replace(observation)
+    result = search(unseen, [MODEL], candidates={MODEL.name: [LIMITS]}, settings=settings)
+    return result[MODEL.name].candidates[0]
 
 
 class Evidence:
-    """A 7° bubble at Nside 128: `search` with default settings, from the map on; and the recipe on a 16° patch."""
+    """A 7° bubble at Nside 128: the default `search` from the map on, and a 16° patch's recipe."""
 
     timeout = 1200
 
-    def setup_cache(self) -> dict[str, float]:
+    def setup_cache(self) -> Figures:
         require_multinest()
-        model, limits, settings = bubble(), Limits(45, 45, 2.25, 5, 9), SearchSettings()
-        blank = pycore.Observation.from_arrays(
-            np.zeros(12 * 128**2), fwhm_arcmin=60, noise_cl_uK2=0.02
-        )
-        sky = Resolutions(plant(pycore.simulate(blank, seed=0), [Source(model, 45, 45, 7, 8e-5)]))
-        filtered, rng, found = (
-            FilteredSky.of(sky.inverse),
-            np.random.default_rng(0),
-            dict[str, float](),
-        )
+        zeros = np.zeros(12 * NSIDE**2)
+        blank = pycore.Observation.from_arrays(zeros, fwhm_arcmin=60, noise_cl_uK2=0.02)
+        observation = plant(pycore.simulate(blank, seed=0), [SOURCE])
+        recipe = _Recipe(observation)
 
-        def by_search() -> None:
-            unseen = sky.observation.with_data(
-                sky.observation.data
-            )  # so that nothing is remembered of it
-            search(unseen, [model], candidates={model.name: [limits]})
+        times = best_seconds(1, recipe=recipe.run)
+        times |= best_seconds(ROUNDS, ours=lambda: _searched(observation, SearchSettings()))
 
-        # The baseline's templates cost next to nothing: they blend tables that are made beforehand.
-        sizes = np.linspace(limits.size_min_deg, limits.size_max_deg, 81)
-        windows = template_windows(model, sizes, sky.lmax)[:, 0] * sky.observation.transfer
-        tables = np.array([radial_table(window) for window in windows])
-
-        def by_recipe() -> None:
-            method = PaperMethod(
-                sky, sky.observation, filtered.alm, model, limits, patch_bytes=1e9, radius_deg=16
-            )
-            patch = method.made.patch
-            data, row = (
-                patch.whiten(np.array([method.made.data]))[0],
-                np.empty((1, len(patch.directions))),
-            )
-
-            def statistics(size: float, radius: float, azimuth: float) -> tuple[Real, Real]:
-                index, part = divmod(np.interp(size, sizes, np.arange(sizes.size)) * (1 - 1e-12), 1)
-                table = (1 - part) * tables[int(index)] + part * tables[int(index) + 1]
-                patch.fill_templates(table, offset(method.centre, [radius], [azimuth]), row)
-                template = patch.whiten(row)
-                return template @ data, template @ template.T
-
-            posterior = sample(model, limits, statistics, live_points=settings.live_points, rng=rng)
-            found["recipe"], found["error"] = (
-                posterior.ln_evidence - np.log(4 * np.pi),
-                posterior.error,
-            )
-
-        times = best_seconds(1, recipe=by_recipe) | best_seconds(3, ours=by_search)
-        # A patch leaves out the rest of the sky, so the baseline is checked against ours on that same patch.
-        on_patch = SearchSettings(method="paper", patch_radius_deg=16)
-        same = search(
-            sky.observation, [model], candidates={model.name: [limits]}, settings=on_patch
-        )[model.name]
+        # A patch leaves out the rest of the sky, so the recipe is checked on that same patch.
         np.testing.assert_allclose(
-            same.candidates[0].ln_evidence_ratio, found["recipe"], atol=4 * found["error"]
+            _searched(observation, ON_PATCH).ln_evidence_ratio,
+            recipe.ln_evidence_ratio,
+            atol=ALLOWED_SIGMAS * recipe.error,
         )
         return times
 
-    def track_seconds(self, times: dict[str, float]) -> float:
+    def track_seconds(self, times: Figures) -> float:
         return times["ours"]
 
-    def track_times_faster_than_the_recipe(self, times: dict[str, float]) -> float:
+    def track_times_faster_than_the_recipe(self, times: Figures) -> float:
         return times["recipe"] / times["ours"]

@@ -1,1 +1,1 @@
-"""Long checks against the papers. `python -m validation` writes docs/validation.md."""
+"""Long checks against published results. `python -m validation` writes docs/validation.md."""

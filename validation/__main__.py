@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from pycore.arrays import Real
 from pycore.bianchi import read_wmap
@@ -15,28 +16,23 @@ from validation import (
     dipole_ranks,
     errors,
     false_alarms,
+    integrators,
     kills,
     leakage,
+    lower_factors,
     modulated_sky,
     null_skies,
     p_values,
     patches,
     planted_patterns,
     population,
-    real_sky,
+    real_sources,
     rotating_sky,
     stand_ins,
 )
 
-INTRODUCTION = """# Validation
-
-Our numbers beside the papers'. This command writes the page, in about three hours on two cores:
-
-    ./run mpirun -n 2 python -m validation --smica F --mask F --v-band F --ilc F --w-band F --wmap-tt F
-
-`--help` says what the files are. The maps are at Nside 128, with a 60′ beam. `--only NAME...` rewrites some sections,
-and `integrators` and `lower-factors` need [MultiNest](configuration.md#multinest). Sections on sources refer to
-Feeney et al. 2013, those on modulation to Shaikh et al. 2019, and those on rotation to McEwen et al. 2013."""
+# A comment with a section's name stands before it. The text before the first is left as it is.
+MARKER = re.compile(r"<!-- (\S+) -->")
 FILES = {
     "smica": "Planck 2018 SMICA, in µK",
     "mask": "Planck's common mask",
@@ -45,65 +41,79 @@ FILES = {
     "w-band": "WMAP9's W band with foregrounds removed, in mK",
     "wmap-tt": "WMAP9's unbinned TT spectrum",
 }
-# Each section's function, and the files that it takes.
-SECTIONS: dict[str, tuple[Callable[..., str], tuple[str, ...]]] = {
-    "errors": (errors.report, ()),
-    "population": (population.report, ()),
-    "table-8": (real_sky.report, ("smica", "mask")),
-    "patches": (patches.report, ()),
-    "leakage": (leakage.report, ("smica", "mask", "v-band")),
-    "null-skies": (null_skies.report, ("mask",)),
-    "dipole-ranks": (dipole_ranks.report, ()),
-    "dipole-one-sided": (dipole_ranks.one_sided_report, ()),
-    "step": (modulated_sky.step_report, ("smica", "mask")),
-    "power-law": (modulated_sky.power_law_report, ("smica", "mask")),
-    "injection": (modulated_sky.injection_report, ("mask",)),
-    "planted-patterns": (planted_patterns.planted_report, ("mask", "wmap-tt")),
-    "hemispheres": (planted_patterns.hemisphere_report, ()),
-    "integrators": (planted_patterns.integrator_report, ()),
-    "rotating-sky": (rotating_sky.tables_report, ("ilc", "w-band", "mask", "wmap-tt")),
-    "lower-factors": (rotating_sky.gap_report, ("ilc", "smica", "wmap-tt")),
-    "stand-ins": (stand_ins.report, ()),
-    "uniformity": (p_values.uniformity_report, ()),
-    "surprise": (p_values.smica_report, ("smica", "mask")),
-    "false-alarms": (false_alarms.report, ()),
-    "kills": (kills.report, ()),
+IN_MILLIKELVIN = ("v-band", "ilc", "w-band")
+
+
+class Section(NamedTuple):
+    """The function that writes a section, and the files that it takes."""
+
+    report: Callable[..., str]
+    files: tuple[str, ...] = ()
+
+
+SECTIONS = {
+    "errors": Section(errors.report),
+    "population": Section(population.report),
+    "table-8": Section(real_sources.report, ("smica", "mask")),
+    "patches": Section(patches.report),
+    "leakage": Section(leakage.report, ("smica", "mask", "v-band")),
+    "null-skies": Section(null_skies.report, ("mask",)),
+    "dipole-ranks": Section(dipole_ranks.report),
+    "dipole-one-sided": Section(dipole_ranks.one_sided_report),
+    "step": Section(modulated_sky.step_report, ("smica", "mask")),
+    "power-law": Section(modulated_sky.power_law_report, ("smica", "mask")),
+    "injection": Section(modulated_sky.injection_report, ("mask",)),
+    "planted-patterns": Section(planted_patterns.planted_report, ("mask", "wmap-tt")),
+    "hemispheres": Section(planted_patterns.hemisphere_report),
+    "integrators": Section(integrators.report),
+    "rotating-sky": Section(rotating_sky.report, ("ilc", "w-band", "mask", "wmap-tt")),
+    "lower-factors": Section(lower_factors.report, ("ilc", "smica", "wmap-tt")),
+    "stand-ins": Section(stand_ins.report),
+    "uniformity": Section(p_values.uniformity_report),
+    "surprise": Section(p_values.smica_report, ("smica", "mask")),
+    "false-alarms": Section(false_alarms.report),
+    "kills": Section(kills.report),
 }
 
 
 def read(name: str, path: Path) -> Real | Bandpowers:
-    """Maps come back in µK."""
-    return (
-        read_wmap(path)
-        if name == "wmap-tt"
-        else read_column(path, 0).values * (1000 if "mK" in FILES[name] else 1)
-    )
+    """One of the FILES. Maps come back in µK."""
+    if name == "wmap-tt":
+        return read_wmap(path)
+    values = read_column(path, 0).values
+    return 1000 * values if name in IN_MILLIKELVIN else values
 
 
 def replace_section(page: Path, name: str, text: str) -> None:
-    pieces = re.split(r"<!-- (\S+) -->", page.read_text(encoding="utf-8") if page.exists() else "")
-    texts = dict(zip(pieces[1::2], pieces[2::2], strict=True)) | {name: text}
+    """Put one section in its place, and keep the rest of the page."""
+    old_text = page.read_text(encoding="utf-8") if page.exists() else "# Validation"
+    introduction, *pieces = MARKER.split(old_text)
+    texts = dict(zip(pieces[::2], pieces[1::2], strict=True))
+    texts[name] = text
+
     ordered = [f"<!-- {each} -->\n{texts[each].strip()}" for each in SECTIONS if each in texts]
-    page.write_text("\n\n".join([INTRODUCTION, *ordered]) + "\n", encoding="utf-8")
+    page.write_text("\n\n".join([introduction.strip(), *ordered]) + "\n", encoding="utf-8")
 
 
 def main() -> None:
+    """Each section is written as soon as it is done. Every MPI rank calls it."""
     parser = argparse.ArgumentParser(prog="python -m validation", description=__doc__)
     for name, meaning in FILES.items():
         parser.add_argument(f"--{name}", dest=name, type=Path, metavar="FILE", help=meaning)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--page", type=Path, default=Path("docs/validation.md"))
     options = parser.parse_args()
-    paths = {name: vars(options)[name] for each in options.only for name in SECTIONS[each][1]}
+
+    paths = {name: vars(options)[name] for each in options.only for name in SECTIONS[each].files}
     if missing := [f"--{name}" for name, path in paths.items() if path is None]:
         parser.error(f"these sections need {', '.join(missing)}")
+
     ranks.start()
-    logging.basicConfig(
-        level=logging.INFO if ranks.is_root() else logging.ERROR, format="%(message)s"
-    )
+    level = logging.INFO if ranks.is_root() else logging.ERROR
+    logging.basicConfig(level=level, format="%(message)s")
     for name in options.only:
-        report, needed = SECTIONS[name]
-        text = report(*(read(each, paths[each]) for each in needed))
+        report, files = SECTIONS[name]
+        text = report(*(read(each, paths[each]) for each in files))
         if ranks.is_root():
             replace_section(options.page, name, text)
 

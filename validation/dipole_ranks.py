@@ -1,5 +1,6 @@
 """Simulation-based calibration of the dipole sampler (Talts et al. 2018)."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import healpy
@@ -9,138 +10,156 @@ from scipy.stats import chisquare
 import pycore
 from pycore.arrays import Real
 from pycore.dipole import DipoleSettings
-from pycore.dipole.sampling.chain import Problem, stack
 from pycore.dipole.model.field import SkyModel
-from pycore.dipole.sampling.gibbs import GibbsSampler
-from pycore.dipole.model.modulation import Parameters, ball_radius
+from pycore.dipole.model.modulation import Parameters
+from pycore.dipole.model.vector_prior import ball_radius
 from pycore.dipole.pipeline import analysis_nside
+from pycore.dipole.sampling.chain import Problem, joined
+from pycore.dipole.sampling.schedule import samplers
 from pycore.runtime import ranks
 from pycore.runtime.streams import stream
 from pycore.sky.degrade import degrade
-from pycore.sky.observation import Observation
 from tests.skies import make_sky
 from validation.page import section, table
-
-BINS = 8
-BOUNDS = 0.3, 3.0
-ONE_SIDED_SKIES, ONE_SIDED_F_SKY = 64, 0.35
+from validation.skies import blank_sky
 
 
-class Draws(NamedTuple):
-    """One more than those kept is a multiple of BINS."""
+class _Length(NamedTuple):
+    """The draws of one chain. One more than those kept is a multiple of BINS."""
 
     kept: int
     thinning: int
 
 
-LONG, SHORT = Draws(39, 5), Draws(15, 4)
+BINS = 8
+LONG = _Length(kept=39, thinning=5)
+SHORT = _Length(kept=15, thinning=4)
+HEADINGS = [
+    "parameter",
+    "skies in each eighth of the ranks",
+    "p of χ²",
+    "bias in σ",
+    "scatter in σ",
+]
 
+# On C_ℓ over the fiducial one.
+BOUNDS = (0.3, 3.0)
+POWER_LAW = DipoleSettings(
+    model="power_law", lmax=12, pivot=4, spectrum_prior="uniform", spectrum_bounds=BOUNDS, warmup=40
+)
+POWER_LAW_SKIES = 200
+STEP = DipoleSettings(lmax=16, spectrum_prior="uniform", spectrum_bounds=BOUNDS, warmup=40)
+STEP_SKIES = 304
 
-def _prior_factors(settings: DipoleSettings, rng: np.random.Generator) -> Real:
-    if settings.spectrum_prior == "uniform":
-        return rng.uniform(*settings.spectrum_factors, settings.lmax - 1)
-    low, high = np.log(settings.spectrum_factors)
-    return np.exp(rng.uniform(low, high, settings.lmax - 1))
-
-
-def _ranks_and_pulls(
-    blank: Observation, settings: DipoleSettings, multipoles: list[int], length: Draws, index: int
-) -> Real:
-    rng, model = stream(0, "calibration", blank.nside, index), SkyModel(blank, settings)
-    alpha = rng.uniform(*settings.alpha_range) if settings.model == "power_law" else 0.0
-    direction = rng.standard_normal(3)
-    vector = (
-        direction
-        / np.linalg.norm(direction)
-        * ball_radius(settings.pivot, alpha)
-        * np.cbrt(rng.random())
-    )
-    spectrum = model.fiducial.copy()
-    spectrum[2 : settings.lmax + 1] *= _prior_factors(settings, rng)
-    sky = blank.with_data(model.draw_sky(spectrum, Parameters(vector, alpha), rng)[0])
-
-    sampler = GibbsSampler(Problem(degrade(sky, analysis_nside(sky, settings)), settings))
-    chain = sampler.warm_up(rng)[0]
-    record = stack([sampler.advance(chain, [], rng) for _ in range(length.kept * length.thinning)])
-    used = slice(settings.dimensions)
-    draws = np.c_[
-        np.c_[record.vector, record.alpha][:, used], record.spectrum[:, np.array(multipoles) - 2]
-    ]
-    truth = np.r_[np.r_[vector, alpha][used], spectrum[multipoles]]
-    if settings.spectrum_prior == "log_uniform":
-        for values in draws, truth:
-            values[..., settings.dimensions :] = np.log(values[..., settings.dimensions :])
-    places = np.sum(draws[:: length.thinning] < truth, axis=0)
-    return np.array([places, (draws.mean(axis=0) - truth) / draws.std(axis=0)])
-
-
-def _table(
-    blank: Observation,
-    settings: DipoleSettings,
-    multipoles: list[int],
-    skies: int,
-    length: Draws = LONG,
-) -> str:
-    results = np.array(
-        ranks.map_tasks(
-            lambda index: _ranks_and_pulls(blank, settings, multipoles, length, index),
-            range(skies),
-            label="Skies",
-        )
-    )
-    names = ["v_x", "v_y", "v_z", "α"][: settings.dimensions] + [f"C_{ell}" for ell in multipoles]
-    rows = []
-    for name, (places, pulls) in zip(names, results.T, strict=True):
-        counts = np.bincount(places.astype(int) * BINS // (length.kept + 1), minlength=BINS)
-        bias = f"{pulls.mean():+.2f} ± {pulls.std() / np.sqrt(skies):.2f}"
-        rows.append(
-            [
-                name,
-                " ".join(map(str, counts)),
-                f"{chisquare(counts).pvalue:.2f}",
-                bias,
-                f"{pulls.std():.2f}",
-            ]
-        )
-    return table(
-        ["parameter", "skies in each eighth of the ranks", "p of χ²", "bias in σ", "scatter in σ"],
-        rows,
-    )
+ONE_SIDED = DipoleSettings(lmax=8, warmup=30)
+ONE_SIDED_SKIES = 64
+ONE_SIDED_NSIDE = 8
+ONE_SIDED_F_SKY = 0.35
 
 
 def report() -> str:
-    power_law = DipoleSettings(
-        model="power_law",
-        lmax=12,
-        pivot=4,
-        spectrum_prior="uniform",
-        spectrum_bounds=BOUNDS,
-        warmup=40,
-    )
-    step = DipoleSettings(lmax=16, spectrum_prior="uniform", spectrum_bounds=BOUNDS, warmup=40)
+    """The section `dipole-ranks`."""
+    power_law = _Trial(make_sky(8, fwhm_arcmin=600), POWER_LAW, [2, 3, 7, 12], LONG)
+    step = _Trial(make_sky(64, fwhm_arcmin=60), STEP, [2, 8, 16], LONG)
     return section(
         "Modulation: calibration",
-        f"Each sky's modulation and spectrum are drawn from the prior, with C_ℓ uniform from {BOUNDS[0]} to "
-        f"{BOUNDS[1]:g} times the fiducial one (`spectrum_prior: uniform`, as in the paper). It has a mask and uneven "
-        f"noise. The truth's rank among {LONG.kept} thinned draws should then be uniform.",
-        "200 skies at Nside 8, with a power law to ℓ = 12:",
-        _table(make_sky(8, fwhm_arcmin=600), power_law, [2, 3, 7, 12], 200),
-        "304 skies with a step to ℓ = 16, made at Nside 64 with a 60′ beam and analysed at Nside 16:",
-        _table(make_sky(64, fwhm_arcmin=60), step, [2, 8, 16], 304),
+        "Each sky's modulation and spectrum are drawn from the prior, with C_ℓ uniform from "
+        f"{BOUNDS[0]} to {BOUNDS[1]:g} times the fiducial one (`spectrum_prior: uniform`, as in "
+        "Shaikh et al. 2019). It has a mask and uneven noise. The truth's rank among "
+        f"{LONG.kept} thinned draws should then be uniform (Talts et al. 2018), and p is that of a "
+        "χ² test. The bias and the scatter are those of the posterior mean about the truth.",
+        f"{POWER_LAW_SKIES} skies at Nside 8, with a power law to ℓ = {POWER_LAW.lmax}:",
+        power_law.table(POWER_LAW_SKIES),
+        f"{STEP_SKIES} skies with a step to ℓ = {STEP.lmax}, made at Nside 64 with a 60′ beam and "
+        "analysed at Nside 16:",
+        step.table(STEP_SKIES),
     )
 
 
 def one_sided_report() -> str:
-    heights = healpy.pix2vec(8, np.arange(768))[2]
-    blank = pycore.Observation.from_arrays(
-        np.zeros(768), mask=heights > 1 - 2 * ONE_SIDED_F_SKY, fwhm_arcmin=900, noise_rms_uK=10
-    )
+    """The section `dipole-one-sided`."""
+    _, _, heights = healpy.pix2vec(ONE_SIDED_NSIDE, np.arange(12 * ONE_SIDED_NSIDE**2))
+    cap = heights > 1 - 2 * ONE_SIDED_F_SKY
+    blank = blank_sky(ONE_SIDED_NSIDE, mask=cap, fwhm_arcmin=900, noise_rms_uK=10)
     return section(
         "Modulation: calibration on a one-sided sky",
-        f"{ONE_SIDED_SKIES} skies at Nside 8, of which one cap about the z axis is seen, with "
-        f"f_sky = {ONE_SIDED_F_SKY}. "
-        "Each has a step to ℓ = 8 and a spectrum drawn from the default priors, so ln C_ℓ is uniform from 0.01 to 100 "
-        f"times the fiducial one. The truth's rank among {SHORT.kept} thinned draws should be uniform. The bias and "
-        "the scatter of a multipole are those of ln C_ℓ.",
-        _table(blank, DipoleSettings(lmax=8, warmup=30), [2, 5, 8], ONE_SIDED_SKIES, SHORT),
+        f"{ONE_SIDED_SKIES} skies at Nside {ONE_SIDED_NSIDE}, of which one cap about the z axis is "
+        f"seen, with f_sky = {ONE_SIDED_F_SKY}. Each has a step to ℓ = {ONE_SIDED.lmax} and a "
+        "spectrum drawn from the default priors, so ln C_ℓ is uniform from 0.01 to 100 times the "
+        f"fiducial one. The truth's rank among {SHORT.kept} thinned draws should be uniform. The "
+        "bias and the scatter of a multipole are those of ln C_ℓ.",
+        _Trial(blank, ONE_SIDED, [2, 5, 8], SHORT).table(ONE_SIDED_SKIES),
     )
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One survey and model, and the multipoles whose C_ℓ are watched."""
+
+    blank: pycore.Observation
+    settings: DipoleSettings
+    multipoles: list[int]
+    length: _Length
+
+    def table(self, skies: int) -> str:
+        results = np.array(ranks.map_tasks(self._ranks_and_pulls, range(skies), label="Skies"))
+        names = ["v_x", "v_y", "v_z", "α"][: self.settings.dimensions]
+        names += [f"C_{ell}" for ell in self.multipoles]
+
+        rows = []
+        for name, (true_ranks, pulls) in zip(names, results.T, strict=True):
+            bins = true_ranks.astype(int) * BINS // (self.length.kept + 1)
+            counts = np.bincount(bins, minlength=BINS)
+            row = [
+                name,
+                " ".join(map(str, counts)),
+                f"{chisquare(counts).pvalue:.2f}",
+                f"{pulls.mean():+.2f} ± {pulls.std() / np.sqrt(skies):.2f}",
+                f"{pulls.std():.2f}",
+            ]
+            rows.append(row)
+        return table(HEADINGS, rows)
+
+    def _ranks_and_pulls(self, index: int) -> Real:
+        """[rank or pull, parameter], on one sky that is drawn from the prior."""
+        settings = self.settings
+        rng = stream(0, "calibration", self.blank.nside, index)
+        model = SkyModel(self.blank, settings)
+        parameters = _draw_modulation(settings, rng)
+        spectrum = model.fiducial.copy()
+        spectrum[2 : settings.lmax + 1] *= _draw_spectrum_factors(settings, rng)
+        pixels, _ = model.draw_sky(spectrum, parameters, rng)
+
+        sky = self.blank.with_data(pixels)
+        sampler, _ = samplers(Problem(degrade(sky, analysis_nside(sky, settings)), settings))
+        chain, _ = sampler.warm_up(rng)
+        sweeps = self.length.kept * self.length.thinning
+        record = joined([sampler.advance(chain, [], rng) for _ in range(sweeps)])
+
+        truth = self._watched(np.append(parameters.vector, parameters.alpha), spectrum[2:])
+        draws = self._watched(np.c_[record.vector, record.alpha], record.spectrum)
+        true_ranks = np.sum(draws[:: self.length.thinning] < truth, axis=0)
+        pulls = (draws.mean(axis=0) - truth) / draws.std(axis=0)
+        return np.array([true_ranks, pulls])
+
+    def _watched(self, modulation: Real, spectrum: Real) -> Real:
+        """The table's parameters along the last axis, from (v, α) and from C_ℓ for ℓ ≥ 2."""
+        powers = spectrum[..., np.array(self.multipoles) - 2]
+        if self.settings.spectrum_prior == "log_uniform":
+            powers = np.log(powers)
+        return np.concatenate([modulation[..., : self.settings.dimensions], powers], axis=-1)
+
+
+def _draw_modulation(settings: DipoleSettings, rng: np.random.Generator) -> Parameters:
+    alpha = rng.uniform(*settings.alpha_range) if settings.model == "power_law" else 0.0
+    direction = rng.standard_normal(3)
+    on_surface = direction / np.linalg.norm(direction) * ball_radius(settings.pivot, alpha)
+    return Parameters(on_surface * np.cbrt(rng.random()), alpha)
+
+
+def _draw_spectrum_factors(settings: DipoleSettings, rng: np.random.Generator) -> Real:
+    """C_ℓ over the fiducial one, from ℓ = 2 to lmax."""
+    if settings.spectrum_prior == "uniform":
+        return rng.uniform(*settings.spectrum_factors, settings.lmax - 1)
+    low, high = np.log(settings.spectrum_factors)
+    return np.exp(rng.uniform(low, high, settings.lmax - 1))

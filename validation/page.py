@@ -4,32 +4,42 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pycore.bianchi import Posterior
+from pycore.bianchi import PatternResult, Posterior
 from pycore.sources import Candidate
 
+# Parameters that are written in units of a power of ten.
+EXPONENTS = {"a_s": -9, "vorticity": -10}
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return "\n".join(
-        "| " + " | ".join(map(str, row)) + " |"
-        for row in (headings, ["---"] * len(headings), *rows)
-    )
+Row = Sequence[object]
+
+
+def table(headings: Sequence[str], rows: Iterable[Row]) -> str:
+    """A table whose cells are written by `str`."""
+    rule = ["---"] * len(headings)
+    lines = [" | ".join(map(str, row)) for row in (headings, rule, *rows)]
+    return "\n".join(f"| {line} |" for line in lines)
 
 
 def section(title: str, *paragraphs: str) -> str:
+    """A second-level heading, and its text."""
     return "\n\n".join([f"## {title}", *paragraphs])
 
 
 def evidence(candidate: Candidate) -> str:
+    """A candidate's ln ρ, with its error."""
     return f"{candidate.ln_evidence_ratio:.2f} ± {candidate.ln_evidence_ratio_error:.2f}"
 
 
+def bayes_factor(pattern: PatternResult) -> str:
+    """A pattern's ln B, with its sign and its error."""
+    return f"{pattern.ln_bayes_factor:+.2f} ± {pattern.ln_bayes_factor_error:.2f}"
+
+
 def estimate(posterior: Posterior, name: str) -> str:
-    """The mean and standard deviation, to two digits of the latter."""
-    unit, suffix = {"a_s": (1e-9, "e-9"), "vorticity": (1e-10, "e-10")}.get(name, (1, ""))
-    mean, sd = posterior.mean(name) / unit, posterior.sd(name) / unit
+    """A parameter's mean and standard deviation, to two digits of the latter."""
+    exponent = EXPONENTS.get(name, 0)
+    mean = posterior.mean(name) / 10.0**exponent
+    sd = posterior.sd(name) / 10.0**exponent
     digits = max(1 - int(np.floor(np.log10(sd))), 0)
-    return (
-        f"({mean:.{digits}f} ± {sd:.{digits}f}){suffix}"
-        if suffix
-        else f"{mean:.{digits}f} ± {sd:.{digits}f}"
-    )
+    text = f"{mean:.{digits}f} ± {sd:.{digits}f}"
+    return f"({text})e{exponent}" if exponent else text
