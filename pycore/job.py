@@ -7,11 +7,13 @@ from pycore.analyses import ANALYSES
 from pycore.calibration import pipeline as calibration
 from pycore.calibration.results import CALIBRATION
 from pycore.contract import NotConverged, Result
+from pycore.contract.cost import USUAL_NSIDE
 from pycore.inputs.config import Config
 from pycore.inputs.observe import observe
 from pycore.runtime import checkpoint, ranks
 from pycore.sky.checks.screening import screened
 from pycore.sky.observation import Observation
+from pycore.sky.preparation import as_stored
 
 
 @dataclass(frozen=True)
@@ -75,3 +77,11 @@ class Job:
                 return ANALYSES[step].run(screened(self.observation), self.requests[step], seed)
             except NotConverged as error:
                 return error.result
+            finally:
+                self._free_fine_inverse()
+
+    def _free_fine_inverse(self) -> None:
+        """At Nside 512 it holds a gigabyte, and later steps seldom work at so fine a resolution."""
+        finest = as_stored(self.observation)
+        if finest.nside > USUAL_NSIDE:
+            finest.workspace.free_inverse()

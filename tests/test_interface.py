@@ -1,5 +1,6 @@
 """All results look alike to a script."""
 
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
@@ -7,8 +8,9 @@ import pytest
 from matplotlib.figure import Figure
 
 import pycore
-from pycore.calibration import calibrate
+from pycore.calibration import CalibrationSettings, calibrate
 from pycore.inputs.settings import Settings
+from pycore.sources import SearchResult, SearchSettings, bubble
 
 STORED = Path(__file__).parent / "stored" / "format-2" / "out"
 NAMES = ["sources", "dipole", "bianchi", "calibration"]
@@ -78,3 +80,21 @@ def test_a_misspelt_name_is_refused(run, tmp_path):
 def test_a_plain_dict_of_models_is_written_as_a_search(run, tmp_path):
     pycore.write_results(tmp_path, run.observation, sources=dict(run.sources))
     assert pycore.open_run(tmp_path).summary["sources"] == run.summary["sources"]
+
+
+def test_a_reopened_run_of_an_own_model_is_written_again_with_its_pairing(run, tmp_path):
+    model = replace(bubble(), name="own", size_prior=lambda size: 1 / size)
+    found = SearchResult(own=replace(run.sources["bubble"], model=model))
+    few_skies = SearchSettings(information_skies=16)
+    calibration = calibrate(
+        run.observation, CalibrationSettings(skies=10), sources=[model], source_settings=few_skies
+    )
+    pycore.write_results(
+        tmp_path / "first", run.observation, sources=found, calibration=calibration
+    )
+    assert pycore.open_run(tmp_path / "first").findings[0].question is None
+
+    opened = pycore.open_run(tmp_path / "first", [model])
+    pycore.write_results(tmp_path / "again", opened.observation, **opened.results)
+    statistics = pycore.open_run(tmp_path / "again").summary["calibration"]["statistics"]
+    assert statistics["sources_own"]["stands_for"] == ["sources.own.ln_bayes_factor"]

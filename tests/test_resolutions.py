@@ -103,4 +103,6 @@ def test_two_resolutions_and_averaging_give_the_numbers_of_one(monkeypatch, tmp_
 
     pycore.write_results(tmp_path / "out", fine, calibration=found["calibration"])
     assert json.loads((tmp_path / "out" / "summary.json").read_text())["sky"]["nside"] == NSIDE
-    assert pycore.open_run(tmp_path / "out").observation.nside == FINEST
+    opened = pycore.open_run(tmp_path / "out")
+    assert opened.observation.nside == FINEST
+    pycore.write_results(tmp_path / "again", opened.observation, calibration=opened.calibration)

@@ -15,8 +15,8 @@ USUAL_MODES = 33**2
 MULTINEST_FACTOR = 3
 ITERATIONS_PER_MODE = 5
 GRID_GIGABYTES = 0.15
-# For P, its eigenvectors and its copies about other spectra.
-BYTES_PER_ELEMENT_OF_P = 60
+# For P, its columns as they were solved, its eigenvectors and its copies about other spectra.
+BYTES_PER_ELEMENT_OF_P = 68
 STATISTIC_SECONDS = 0.15
 
 

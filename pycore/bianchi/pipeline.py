@@ -15,7 +15,7 @@ from pycore.bianchi.settings import BianchiSettings, Family
 from pycore.contract import public_call
 from pycore.errors import InputError
 from pycore.inference.multinest import require_multinest
-from pycore.runtime import ranks
+from pycore.runtime import checkpoint, ranks
 from pycore.runtime.checkpoint import remembered, remembered_by_all
 from pycore.runtime.progress import log
 from pycore.runtime.streams import stream
@@ -59,17 +59,13 @@ def infer(
         If an evidence, the emulator or the masked likelihood does not reach its accuracy.
     """
     settings = settings or BianchiSettings()
-    # One rank's values serve all, since a function may have some noise of its own.
-    likeness = ranks.on_root(lambda: function_likeness(high_l, observation.spectrum, settings.lmax))
-    with public_call(
-        "bianchi",
-        observation=observation,
-        settings=settings,
-        high_l=high_l,
-        high_l_values=likeness,
-        seed=seed,
-    ):
-        return _infer(observation, settings, high_l, seed)
+    arguments = {"observation": observation, "settings": settings, "high_l": high_l, "seed": seed}
+    with public_call("bianchi", **arguments):
+        # One rank's values serve all, since a function may have some noise of its own.
+        spectrum = observation.spectrum
+        values = ranks.on_root(lambda: function_likeness(high_l, spectrum, settings.lmax))
+        with checkpoint.for_call("high-l", {"values": values}):
+            return _infer(observation, settings, high_l, seed)
 
 
 def seen_by_likelihood(observation: Observation, settings: BianchiSettings) -> Observation:

@@ -17,6 +17,7 @@ from pycore.runtime import ranks
 from pycore.runtime.progress import log
 from pycore.sky.checks.screening import screened
 from pycore.sky.observation import Observation
+from pycore.sky.preparation import as_stored
 
 
 def calibrate(
@@ -99,7 +100,8 @@ def calibrate_requests(
                 name = statistic.descriptions[0].name
                 null = statistics[name].null_values
                 recoveries[name] = recover(statistic, null, settings.inject, seed)
-    return CalibrationResult(settings, statistics, joint, recoveries, observation.data_sha256)
+    data_sha256 = as_stored(observation).data_sha256
+    return CalibrationResult(settings, statistics, joint, recoveries, data_sha256)
 
 
 def check_request(

@@ -116,7 +116,7 @@ class CalibrationResult(Result):
     recoveries : dict of Recovery
         By the statistic's name. It is empty unless `settings.inject` was given.
     data_sha256 : str or None
-        The hash of the map that the p-values belong to. None in results of format 1.
+        Of the analysed map that the p-values belong to. None in results of format 1.
     """
 
     settings: CalibrationSettings

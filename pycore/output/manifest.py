@@ -33,7 +33,7 @@ BEFORE_THE_KEY = {
     f"{name}.{key}": value
     for name, analysis in ANALYSES.items()
     for key, value in analysis.former_behaviour.items()
-}
+} | {"sky.check_noise": False}
 DAMAGE_ERRORS = (
     json.JSONDecodeError,
     UnicodeDecodeError,

@@ -12,8 +12,8 @@ from pycore.calibration.results import CALIBRATION
 from pycore.contract import Finding, Presentation, Result
 from pycore.inputs.config import Config
 from pycore.output import sky_figures
+from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.observation import Observation
-from pycore.sky.preparation import as_stored
 
 RESULTS = "results.npz"
 REPORT = "report.html"
@@ -70,7 +70,7 @@ class Run:
 
 def owned_figures(run: Run) -> Iterator[tuple[str, str, Figure]]:
     """One at a time: the name of its result or "sky", its own name, and the figure."""
-    seen = as_stored(run.observation)
+    seen = degrade(run.observation, FINEST_NSIDE)
     for name, figure in sky_figures.figures(seen):
         yield "sky", name, figure
     for owner, result in run.results.items():

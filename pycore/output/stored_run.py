@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,7 @@ def write_results(
         If the folder cannot take them, or the calibration is of another map.
     """
     run = Run(observation, _as_results(results), {"settings": _as_json(settings)})
-    if run.calibration and run.calibration.data_sha256 not in (None, observation.data_sha256):
+    if run.calibration and not _is_of(run.calibration.data_sha256, observation):
         raise InputError("the calibration is of another map than the one to be written")
     mode: Mode = "force" if force else "new"
 
@@ -90,7 +91,7 @@ def publish(output: OutputFolder, run: Run) -> None:
         for result in run.results.values():
             result.presentation.write_files(result, seen, staging)
         storage.save(staging / RESULTS, {"observation": seen, **run.results})
-        images = _images(run)
+        images = _images(replace(run, observation=seen))
         for image in images:
             (staging / f"{image.name}.png").write_bytes(image.png)
         (staging / REPORT).write_text(report.render(run, summary, images), encoding="utf-8")
@@ -178,6 +179,13 @@ def write_report(run: Run, path: str | Path) -> None:
     page = report.render(run, summary, _images(run))
     with writing(Path(path)), storage.replacing(Path(path)) as file:
         file.write(page.encode())
+
+
+def _is_of(data_sha256: str | None, observation: Observation) -> bool:
+    """Whether a calibration's hash is that of this sky: as it was given, or from `open_run`."""
+    if data_sha256 in (None, observation.data_sha256):
+        return True
+    return data_sha256 == as_stored(observation).data_sha256
 
 
 def _as_results(given: Mapping[str, Any], models: Sequence[Any] = ()) -> dict[str, Result]:

@@ -31,7 +31,13 @@ _NAMES: dict[int, str] = {}
 
 
 def stored(thing: Thing) -> Thing:
-    """Let a dataclass, named tuple, settings class or function be saved, under its own name."""
+    """Let a dataclass, named tuple, settings class or function be saved, under its own name.
+
+    Parameters
+    ----------
+    thing : type or function
+        Its name and fields become part of the stored format.
+    """
     return stored_as(thing.__name__)(thing)  # type: ignore[attr-defined]
 
 

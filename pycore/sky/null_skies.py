@@ -17,7 +17,7 @@ from pycore.sky.noise import WhiteNoise
 from pycore.sky.simulate import draw_sky
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.view import SkyView, filter_sky
-from pycore.sky.workspace import shared_pieces
+from pycore.sky.workspace import shared_pieces, shared_sum
 
 Value = TypeVar("Value")
 
@@ -149,6 +149,25 @@ class NullSkies:
         by `purpose` and `depends_on` alone, so another `measure` needs another of either.
         """
         return shared_pieces(
+            self.instrument,
+            lambda batch: measure(self._skies(batch)),
+            _batches(count, per_task),
+            name=self.purpose.replace(" ", "-"),
+            depends_on={"seed": self.seed, **depends_on},
+            label=label,
+        )
+
+    def shared_sum(
+        self,
+        measure: Callable[[Iterator[NullSky]], Value],
+        count: int,
+        *,
+        per_task: int,
+        depends_on: Mapping[str, Any],
+        label: str,
+    ) -> Value:
+        """The sum of what `shared` gives, of which no batch stays in memory."""
+        return shared_sum(
             self.instrument,
             lambda batch: measure(self._skies(batch)),
             _batches(count, per_task),

@@ -170,6 +170,8 @@ class Observation(Instrument):
     def with_data(self, data_uK: ArrayLike) -> Self:
         """Another sky, seen in the same way. It shares the work that depends on the instrument.
 
+        A sky whose noise or mask the checks correct has an instrument of its own, and shares none.
+
         Parameters
         ----------
         data_uK : array_like

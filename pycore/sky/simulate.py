@@ -43,7 +43,8 @@ def draw_sky(instrument: Instrument, rng: np.random.Generator) -> tuple[Real, Co
 
 def noisy_map(instrument: Instrument, smoothed_alm: Complex, rng: np.random.Generator) -> Real:
     """The coefficients' map in µK with a draw of the covariance's noise, and zero where masked."""
-    noise = instrument.effective_noise.draw(rng)
+    # Not `effective_noise`, which the instrument would keep, at up to Nside 2048.
+    noise = instrument.noise.plus(instrument.unresolved_variance).draw(rng)
     pixels = harmonics.synthesise(smoothed_alm, instrument.nside) + noise
     return np.where(instrument.mask, pixels, 0.0)
 

@@ -5,7 +5,7 @@ of them. So a script that runs several analyses, or loops over skies, pays once,
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -31,6 +31,10 @@ class Workspace:
         """C⁻¹, the inverse pixel covariance."""
         return InverseCovariance(self.instrument)
 
+    def free_inverse(self) -> None:
+        """Give back the memory of C⁻¹, which is made again if it is needed."""
+        vars(self).pop("inverse", None)
+
     def coarser(self, nside: int) -> "Workspace":
         """The workspace of the instrument averaged to a lower `nside`."""
         if nside not in self._coarser:
@@ -43,7 +47,8 @@ class _Shelf(NamedTuple):
 
     request: str
     """The fingerprint of all that they depend on."""
-    pieces: dict[range, Any]
+    pieces: dict[Any, Any]
+    """By batch, or for sums by the batches that they hold."""
 
 
 @once_per_instrument
@@ -80,28 +85,66 @@ def shared_pieces(
     name : str
         What the pieces are. Only the latest request of each name stays in memory.
     depends_on : mapping
-        Every input of `compute` other than the instrument and the batch, as numbers, text, arrays
-        or records of them. A function in it counts by its code, and not by what it encloses.
+        Every input of `compute` other than the instrument and the batch.
     label : str
         For the progress bar.
     """
+    shelf = _shelf(instrument, name, depends_on)
+    held = _held_by_all(shelf)
+    missing = [batch for batch in batches if batch not in held]
+    computed = _computed(compute, missing, f"{name}-{shelf.request}", label)
+    for batch, piece in zip(missing, computed, strict=True):
+        shelf.pieces[batch] = _frozen(piece)
+    return [shelf.pieces[batch] for batch in batches]
+
+
+def shared_sum(
+    instrument: Instrument,
+    compute: Callable[[range], Piece],
+    batches: Sequence[range],
+    *,
+    name: str,
+    depends_on: Mapping[str, Any],
+    label: str,
+) -> Piece:
+    """The sum of `shared_pieces`, for pieces so large that only sums should stay in memory."""
+    shelf = _shelf(instrument, name, depends_on)
+    wanted = tuple(batches)
+    starts = [each for each in _held_by_all(shelf) if each == wanted[: len(each)]]
+    start = max(starts, key=len, default=())
+    terms = [shelf.pieces[start]] if start else []
+    terms += _computed(compute, wanted[len(start) :], f"{name}-{shelf.request}", label)
+    shelf.pieces[wanted] = _frozen(reduce(_add, terms))
+    return shelf.pieces[wanted]
+
+
+def _shelf(instrument: Instrument, name: str, depends_on: Mapping[str, Any]) -> _Shelf:
     request = likeness.fingerprint({"instrument": _fingerprint(instrument), "rest": depends_on})
     shelves = _shelves(instrument)
     if name not in shelves or shelves[name].request != request:
         shelves[name] = _Shelf(request, pieces={})
-    pieces = shelves[name].pieces
+    return shelves[name]
 
+
+def _held_by_all(shelf: _Shelf) -> set[Any]:
+    """A rank that has worked alone may hold pieces that the others lack."""
+    return set.intersection(*ranks.from_each(set(shelf.pieces)))
+
+
+def _computed(
+    compute: Callable[[range], Piece], batches: Sequence[range], key: str, label: str
+) -> list[Piece]:
     def remembered(batch: range) -> Piece:
-        key = f"{name}-{request}-{batch.start}-{batch.stop}"
-        return checkpoint.remembered_for_any_analysis(key, lambda: compute(batch))
+        own_key = f"{key}-{batch.start}-{batch.stop}"
+        return checkpoint.remembered_for_any_analysis(own_key, lambda: compute(batch))
 
-    # A rank that has worked alone may hold pieces that the others lack.
-    held_by_each = ranks.from_each(set(pieces))
-    missing = [batch for batch in batches if not all(batch in held for held in held_by_each)]
-    computed = ranks.map_tasks(remembered, missing, label=label)
-    for batch, piece in zip(missing, computed, strict=True):
-        pieces[batch] = _frozen(piece)
-    return [pieces[batch] for batch in batches]
+    return ranks.map_tasks(remembered, batches, label=label)
+
+
+def _add(first: Any, second: Any) -> Any:
+    if isinstance(first, dict):
+        return {key: _add(value, second[key]) for key, value in first.items()}
+    return first + second
 
 
 def _frozen(piece: Any) -> Any:

@@ -89,8 +89,8 @@ class Candidate:
         F over its value with no mask and the median noise.
     ln_evidence_ratio, ln_evidence_ratio_error : float
         ln ρ and its numerical error. The evidence ratio ρ is the likelihood with a source over
-        that with none, integrated over the part of the prior within the limits. A shared
-        amplitude is averaged over its prior.
+        that with none, integrated over the part of the prior within the limits. The centre's
+        prior is 1/(4π f_sky) per steradian. A shared amplitude is averaged over its prior.
     limits : Limits
         The centres and sizes that ρ is integrated over.
     patches : tuple of PatchShape
@@ -102,8 +102,9 @@ class Candidate:
     merged_limits : tuple of Limits
         Those of other candidates that proved to be the same feature. ρ is over the union.
     fitted_amplitude, fitted_amplitude_error : float or None
-        The least-squares fit q/F and its error 1/√F, in ΔT/T, at the peak's centre and size. The
-        prior does not bound it. None in a result of format 1.
+        The least-squares fit q/F and its error 1/√F, in ΔT/T, at the peak's centre and size. With
+        an edge, the error allows for that too. The prior does not bound it.
+        None in a result of format 1.
     fitted_edge_amplitude, fitted_edge_amplitude_error : float or None
         The same for the edge, which is fitted jointly. None for a model with no edge.
     """

@@ -41,7 +41,7 @@ class SourceStatistic(InjectableStatistic):
             method=METHOD.format(nside=self.instrument.nside, skies=grid.shares.skies),
             stands_for=(f"sources.{model.name}.ln_bayes_factor",),
             scope=words.scope(model, blind=True),
-            question=model,
+            question=model.question,
         )
         self.descriptions = (description,)
 

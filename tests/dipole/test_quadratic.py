@@ -104,3 +104,19 @@ def test_quadratic_estimate_recovers_a_modulation_with_the_forecast_error():
     sd = derived.forecast_sd(sky, shape(60, 16, 0.0))
     assert estimate.null_vectors.std() == pytest.approx(sd, rel=0.1)
     np.testing.assert_allclose(estimate.vector, 0.12 * from_galactic(200, -30), atol=3.5 * sd)
+
+
+def test_the_error_holds_with_few_null_skies():
+    """On its own 20 training skies, the estimator's scatter would be about a sixth too low."""
+    north = healpy.pix2vec(8, np.arange(768))[2] > 0
+    blank = pycore.Observation.from_arrays(
+        np.zeros(768), mask=north, fwhm_arcmin=1000, noise_rms_uK=5
+    )
+    settings = DipoleSettings(lmax=12, null_skies=20)
+    estimates = [
+        quadratic_estimate(pycore.simulate(blank, seed=seed), settings, 0.0, seed=seed)
+        for seed in range(100)
+    ]
+    stated = np.sqrt(np.mean([each.null_vectors**2 for each in estimates]))
+    scatter = np.sqrt(np.mean([each.vector**2 for each in estimates]))
+    assert stated == pytest.approx(scatter, rel=0.12)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import fractional_matrix_power
 
-from pycore.arrays import Real
+from pycore.arrays import Flags, Real
 from pycore.dipole.model.derived import coupling, full_sky_fisher
 from pycore.dipole.model.modulation import shape
 from pycore.dipole.quadratic.correlations import (
@@ -27,6 +27,9 @@ from pycore.sky.instrument import Instrument
 from pycore.sky.null_skies import best_weights
 from pycore.sky.observation import Observation
 from pycore.sky.view import MapView
+
+# The fewest null skies that the settings allow.
+FOLDS = 20
 
 
 @stored
@@ -129,8 +132,27 @@ def quadratic_estimate(
     filtered = MapView(inverse.instrument, observation.data).filtered(inverse)
     return QuadraticEstimate(
         vector=estimator.estimate(Correlator(settings.lmax)(filtered))[0],
-        null_vectors=estimator.estimate(training.ours)[:, 0],
+        null_vectors=_cross_validated(observation, shapes, training),
     )
+
+
+def _cross_validated(instrument: Instrument, shapes: Real, training: Training) -> Real:
+    """Each null sky's estimate [sky, axis], by an estimator that other skies have trained.
+
+    On its own training skies an estimator scatters less than it does on the map.
+    """
+    folds = np.arange(len(training.ours.power)) % FOLDS
+    vectors = np.empty((folds.size, 3))
+    for fold in range(FOLDS):
+        ours = _chosen(training.ours, folds != fold)
+        better = training.better and _chosen(training.better, folds != fold)
+        others = QuadraticEstimator(instrument, shapes, Training(ours, better), free_spectrum=False)
+        vectors[folds == fold] = others.estimate(_chosen(training.ours, folds == fold))[:, 0]
+    return vectors
+
+
+def _chosen(skies: Correlations, chosen: Flags) -> Correlations:
+    return Correlations(skies.power[chosen], skies.pairs[chosen])
 
 
 def _from_paired(instrument: Instrument, weights: Real, ours: Real, better: Real) -> _Normalisation:

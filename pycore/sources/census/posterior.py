@@ -57,8 +57,8 @@ def take_census(
     grid : EvidenceGrid
         One model's grid of centres and sizes, from `build_grids` on ``sky.coarse_inverse``.
     filtered : ndarray of complex
-        ``sky.inverse.filter(pixels)`` for the map's pixels d in µK: the spherical harmonic
-        coefficients of C⁻¹d, in 1/µK.
+        ``sky.inverse.filter(pixels)`` for the map's pixels d in µK: the coefficients
+        transfer × Yᵀ C⁻¹d, in 1/µK.
     settings : SearchSettings
         Two are read. `expected_number_max` ends the uniform prior on the expected number of
         sources, and `tolerance` is the error in ln B that is aimed at.

@@ -80,11 +80,10 @@ def _pooled_variances(
         return np.array([pooled(sky.pixels), pooled(floor_noise)])
 
     wanted = int(np.clip(TOTAL_PIXELS / instrument.mask.size, FEWEST_SKIES, MOST_SKIES))
-    batches = NullSkies(instrument, seed, "noise floor").shared(
+    return NullSkies(instrument, seed, "noise floor").shared_sum(
         lambda skies: np.sum([both_parts(sky) for sky in skies], axis=0),
         math.ceil(wanted / SKIES_PER_TASK) * SKIES_PER_TASK,
         per_task=SKIES_PER_TASK,
         depends_on={"windows": windows, "shares": shares},
         label="Batches of null skies for the noise floor",
     )
-    return np.sum(batches, axis=0)

@@ -181,7 +181,7 @@ def _kept_of_best(
                     sums[nside][part] += np.square(maps, out=maps)
         return {nside: total.astype(np.float32) for nside, total in sums.items()}
 
-    batches = NullSkies(inverse.instrument, seed, "filter variance").shared(
+    totals = NullSkies(inverse.instrument, seed, "filter variance").shared_sum(
         sums_of_squares,
         skies,
         per_task=max(SKIES_PER_TASK, math.ceil(skies / MOST_TASKS)),
@@ -191,7 +191,7 @@ def _kept_of_best(
 
     rows = {}
     for nside in groups:
-        total = np.sum([sums[nside] for sums in batches], axis=0)
+        total = totals[nside].copy()
         if inverse.instrument.is_full_and_even:
             total[:] = total.mean(axis=2, keepdims=True)
         rows[nside] = iter(total[0] / total.sum(axis=0))

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.integrate import quad
@@ -118,6 +119,19 @@ class SourceModel:
     def filter_sizes_deg(self) -> Real:
         """The sizes that have a threshold, smallest first."""
         return np.array(sorted(self.thresholds), float)
+
+    @property
+    def question(self) -> dict[str, Any] | None:
+        """What a search for it asks, with values in place of functions, so that it can be stored.
+
+        None for a model of your own that was opened without its functions.
+        """
+        try:
+            values = self.likeness()
+        except InputError:
+            return None
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in own.items() if not callable(value)} | values
 
     def sizes_within_prior(self, low_deg: float, high_deg: float) -> Interval:
         """A range of sizes, cut to the prior.

@@ -38,7 +38,7 @@ def _findings(results: SearchResult) -> Iterator[Finding]:
             no_verdict_reason=result.population.no_verdict_reason,
             caveats=words.caveats(result),
             # The statistic covers the whole sky of one map, which a list or a second map does not.
-            question=result.model if has_verdict else None,
+            question=result.model.question if has_verdict else None,
         )
 
 
