@@ -31,7 +31,7 @@ def report(ilc: Real, smica: Real, wmap: Bandpowers) -> str:
     return section(
         "Rotation: why our Bayes factors are lower",
         "The fixed decoupled model on the full sky. Each row changes one thing from the second. "
-        "Errors are about 0.01. Δχ² is twice the gain in log-likelihood from the best pattern.",
+        "Errors are about 0.01. Δχ² is how far subtracting the best pattern lowers χ².",
         table(["", "ln B, left", "ln B, right", "best Δχ², left"], _rows(base, smica, wmap)),
         "The cosmology of McEwen et al. 2013 fits WMAP9, BAO and supernovae, and its values are "
         "not listed. The row with BAO and the Hubble constant H₀ (Hinshaw et al. 2013, Table 4) "

@@ -28,7 +28,7 @@ from pycore.runtime.streams import stream
 from pycore.sky import harmonics
 from pycore.sources import bubble, texture
 from validation.page import Row, section, table
-from validation.skies import real_sky, small_survey
+from validation.skies import as_stated, real_sky, small_survey
 
 NULL_SKIES = 999
 FRESH_SKIES = 500
@@ -58,7 +58,7 @@ def uniformity_report() -> str:
         dipole=DipoleSettings(lmax=32),
         bianchi=BianchiSettings(lmax=20),
     )
-    battery = Battery(small_survey(), requests, seed=0)
+    battery = Battery(as_stated(small_survey()), requests, seed=0)
     nulls = battery.null_values(NULL_SKIES, seed=0)
 
     return section(

@@ -1,5 +1,6 @@
 """The observations that several sections use."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,15 @@ SURVEY_NSIDE = 32
 def blank_sky(nside: int, **options: Any) -> pycore.Observation:
     """A map of zeros, to simulate skies from. The options are those of `from_arrays`."""
     return pycore.Observation.from_arrays(np.zeros(12 * nside**2), **options)
+
+
+def as_stated(blank: pycore.Observation) -> pycore.Observation:
+    """A sky from which to build statistics of the instrument just as it is stated.
+
+    The checks of the map refuse zeros, so it holds a simulation, which no statistic uses. Those
+    that would correct the noise or the mask are off.
+    """
+    return pycore.simulate(replace(blank, check_power=False, check_noise=False), seed=0)
 
 
 def real_sky(

@@ -13,7 +13,7 @@ from pycore.calibration.battery import Battery
 from pycore.calibration.pipeline import requests_of
 from pycore.runtime.streams import stream
 from validation.page import Row, section, table
-from validation.skies import small_survey
+from validation.skies import as_stated, small_survey
 
 SKIES = 12
 
@@ -84,7 +84,7 @@ def _strength(index: int) -> float:
 def _sources(blank: pycore.Observation) -> Iterator[_Pair]:
     for model in sources.bubble(), sources.texture():
         name = model.name
-        battery = Battery(blank, requests_of(sources=[model]), seed=0)
+        battery = Battery(as_stated(blank), requests_of(sources=[model]), seed=0)
         for index in range(SKIES):
             rng = stream(0, "place", index)
             source = sources.Source(
@@ -108,7 +108,7 @@ def _sources(blank: pycore.Observation) -> Iterator[_Pair]:
 def _modulations(blank: pycore.Observation) -> Iterator[_Pair]:
     for name, options in MODULATIONS.items():
         settings = dipole.DipoleSettings.model_validate({**QUICK_CHAINS, **options})
-        battery = Battery(blank, requests_of(dipole=settings), seed=0)
+        battery = Battery(as_stated(blank), requests_of(dipole=settings), seed=0)
         for index in range(SKIES):
             sky = dipole.simulate(
                 blank,
@@ -132,7 +132,7 @@ def _patterns(blank: pycore.Observation) -> Iterator[_Pair]:
         settings = bianchi.BianchiSettings(
             lmax=PATTERN_LMAX, handedness=("left",), vary_amplitude=vary_amplitude, tolerance=0.03
         )
-        battery = Battery(blank, requests_of(bianchi=settings), seed=0)
+        battery = Battery(as_stated(blank), requests_of(bianchi=settings), seed=0)
         for index in range(SKIES):
             pattern = bianchi.Pattern(
                 handedness="left",
