@@ -84,3 +84,10 @@ def test_help_explains_it(name):
     thing = THINGS[name]
     assert inspect.getdoc(thing)
     assert [each for each in explainable(thing) if each not in explained(thing)] == []
+
+
+def test_help_shows_the_keys_of_settings_plainly():
+    assert (
+        str(inspect.signature(pycore.calibration.CalibrationSettings))
+        == "(*, skies=200, inject=None)"
+    )

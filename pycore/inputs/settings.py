@@ -1,6 +1,7 @@
 """What all settings share."""
 
 import difflib
+import inspect
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -79,6 +80,13 @@ class Settings(BaseModel, metaclass=_RaisesInputError):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
     FREE_ON_RESUME: ClassVar[frozenset[str]] = frozenset()
     """The keys that a resumed run may change. Checkpoints that they affect must name them."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        """`help()` would start with pydantic's validators. The docstring gives the types."""
+        super().__pydantic_init_subclass__(**options)
+        keys = inspect.signature(cls).parameters.values()
+        cls.__signature__ = inspect.Signature([key.replace(annotation=key.empty) for key in keys])
 
     @classmethod
     def model_validate(cls, obj: Any, **options: Any) -> Self:
