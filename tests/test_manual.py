@@ -12,10 +12,7 @@ from pycore.sources.settings import SourcesSection
 from tests.manual import DOCS, ROOT, blocks, run_examples
 
 RELEASED = sorted((ROOT / "tests" / "stored" / "released-examples").glob("*.md"))
-SCRIPT_PAGES = [
-    pytest.param(DOCS / "scripts.md", id="scripts.md"),
-    *(pytest.param(page, id=page.name, marks=pytest.mark.manual) for page in RELEASED),
-]
+SCRIPT_PAGES = [DOCS / "scripts.md", *RELEASED]
 SECTIONS = [
     Config,
     SkySettings,
@@ -43,7 +40,8 @@ def place_of(candidate):
     return candidate.lon_deg, candidate.lat_deg
 
 
-@pytest.mark.parametrize("page", SCRIPT_PAGES)
+@pytest.mark.manual
+@pytest.mark.parametrize("page", SCRIPT_PAGES, ids=lambda page: page.name)
 def test_script_examples_find_what_they_plant(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = run_examples(page)

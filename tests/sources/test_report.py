@@ -138,7 +138,7 @@ def test_the_screen_explains_its_symbols():
         "Bayes factor B",
         "ρ is the evidence ratio",
         "the amplitude ε",
-        "S/N its signal-to-noise ratio",
+        "S/N the signal-to-noise ratio",
         "P(source) is the probability",
         "is not a candidate: the mask hides",
     ):
