@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pycore.errors import writing
 from pycore.output.provenance import code_has_changed, code_identity
-from pycore.runtime import checkpoint, likeness, ranks
+from pycore.runtime import checkpoint, ranks
+from pycore.runtime.identity import fingerprint
 from pycore.runtime.progress import log
 
 PIECE_START = "piece-"
@@ -52,7 +53,7 @@ def _open(folder: Path) -> Path:
             "now or later: restart Python."
         )
         code["process"] = uuid.uuid4().hex
-    start = PIECE_START + likeness.fingerprint(code)
+    start = PIECE_START + fingerprint(code)
 
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)

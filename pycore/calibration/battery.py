@@ -9,7 +9,8 @@ from pycore.analyses import ANALYSES
 from pycore.arrays import Real
 from pycore.contract import Calibration, InjectableStatistic, SkyView, Statistic
 from pycore.errors import ConvergenceError
-from pycore.runtime import checkpoint, likeness
+from pycore.runtime import checkpoint
+from pycore.runtime.identity import fingerprint
 from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.null_skies import NullSkies
 from pycore.sky.observation import Observation
@@ -63,7 +64,7 @@ class Battery:
 
     def null_values(self, skies: int, seed: int) -> Real:
         """[sky, description]. A longer list of skies starts with the shorter one."""
-        names = likeness.fingerprint({"names": [each.name for each in self.descriptions]})
+        names = fingerprint({"names": [each.name for each in self.descriptions]})
         library = NullSkies(self.observation.workspace.instrument, seed, "calibration")
         values = library.each(
             self._measure,

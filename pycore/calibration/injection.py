@@ -7,7 +7,7 @@ from pycore.calibration.p_values import detection_threshold
 from pycore.calibration.results import Recovery
 from pycore.calibration.settings import InjectionSettings, PlantedRange
 from pycore.contract import InjectableStatistic
-from pycore.runtime import likeness
+from pycore.runtime.identity import fingerprint
 from pycore.sky.null_skies import NullSkies, NullSky
 from pycore.sky.view import PlantedView, SignalView
 
@@ -23,7 +23,7 @@ def recover(
     wanted: PlantedRange = getattr(settings, about.analysis)
     amplitudes = np.array(wanted.amplitudes or statistic.amplitudes.default)
     sizes = np.array(wanted.sizes or statistic.sizes.default)
-    grid = likeness.fingerprint({"amplitudes": amplitudes, "sizes": sizes})
+    grid = fingerprint({"amplitudes": amplitudes, "sizes": sizes})
 
     values = NullSkies(statistic.instrument, seed, f"injection {about.name}").each(
         lambda sky: _on_the_grid(statistic, sky, amplitudes, sizes),

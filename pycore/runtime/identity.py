@@ -56,8 +56,13 @@ class Identity(NamedTuple):
 def identify(inputs: Mapping[str, Any]) -> Identity:
     """The identity of named inputs, which changes with any digit of them."""
     hasher = _Hasher()
-    fingerprint = hasher.digest(inputs).hex()[:FINGERPRINT_LENGTH]
-    return Identity(fingerprint, hasher.opaque)
+    digest = hasher.digest(inputs)
+    return Identity(digest.hex()[:FINGERPRINT_LENGTH], hasher.opaque)
+
+
+def fingerprint(inputs: Mapping[str, Any]) -> str:
+    """That of `identify`, for inputs that hold no object of a user's."""
+    return identify(inputs).fingerprint
 
 
 class _Hasher:

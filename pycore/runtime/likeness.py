@@ -16,7 +16,6 @@ import scipy.sparse
 from pydantic import BaseModel
 
 from pycore.arrays import Real
-from pycore.runtime.identity import identify
 
 # A fraction of the largest value nearby. It lets through rounding in single precision.
 ROUNDING = 1e-6
@@ -47,11 +46,6 @@ class _Numbers:
 def sketch(inputs: Mapping[str, Any]) -> dict[str, Any]:
     """By the dotted name of each part. Parts that differ only by rounding have equal sketches."""
     return {name: part for key, value in inputs.items() for name, part in _parts(key, value)}
-
-
-def fingerprint(inputs: Mapping[str, Any]) -> str:
-    """A short hash, which changes with any digit of the inputs. `identity.py` says what counts."""
-    return identify(inputs).fingerprint
 
 
 def first_unlike(one: Mapping[str, Any], other: Mapping[str, Any]) -> str | None:

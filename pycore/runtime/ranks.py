@@ -96,6 +96,11 @@ def from_each(value: Result) -> list[Result]:
     return [value] if world is None else world.work.allgather(value)
 
 
+def batches(indices: range, length: int) -> list[range]:
+    """The indices as tasks of this length. The last may be shorter."""
+    return [indices[first : first + length] for first in range(0, len(indices), length)]
+
+
 def map_tasks(
     function: Callable[[Task], Result],
     tasks: Sequence[Task],

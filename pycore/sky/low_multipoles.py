@@ -11,6 +11,7 @@ import numpy as np
 import scipy.linalg
 
 from pycore.arrays import Real, product
+from pycore.runtime import ranks
 from pycore.sky import harmonics, modes
 from pycore.sky.instrument import Instrument
 from pycore.sky.marginalised import FIRST_MULTIPOLE
@@ -94,11 +95,10 @@ class LowMultipoles:
         It is zero for the monopole and dipole. Each element comes from its earlier mode's column.
         It is made once for each `name`, and every MPI rank calls it.
         """
-        starts = range(FIRST_MODE, self.size, COLUMNS_IN_TASK)
         blocks = shared_pieces(
             self.instrument,
             lambda batch: np.array([column(index) for index in batch]),
-            [range(start, min(start + COLUMNS_IN_TASK, self.size)) for start in starts],
+            ranks.batches(range(FIRST_MODE, self.size), COLUMNS_IN_TASK),
             name=name,
             depends_on={"lmax": self.lmax},
             label="Batches of low multipoles to see through the mask",

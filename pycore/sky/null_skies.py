@@ -17,7 +17,7 @@ from pycore.sky.noise import WhiteNoise
 from pycore.sky.simulate import draw_sky
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.view import SkyView, filter_sky
-from pycore.sky.workspace import shared_pieces, shared_sum
+from pycore.sky.workspace import shared_pieces
 
 Value = TypeVar("Value")
 
@@ -131,46 +131,29 @@ class NullSkies:
                 lambda: [measure(sky) for sky in self._skies(batch)],
             )
 
-        batches = ranks.map_tasks(measure_batch, _batches(count, per_task), label=label)
+        batches = ranks.map_tasks(measure_batch, ranks.batches(range(count), per_task), label=label)
         return [value for batch in batches for value in batch]
 
     def shared(
         self,
-        measure: Callable[[Iterator[NullSky]], Value],
+        measure: Callable[[Iterator[NullSky]], Any],
         count: int,
         *,
         per_task: int,
         depends_on: Mapping[str, Any],
         label: str,
-    ) -> list[Value]:
+        gather: Callable[..., Any] = shared_pieces,
+    ) -> Any:
         """`measure(skies)` for each batch of `per_task` skies, made once for the instrument.
 
         It is for F, mean fields and the like: see `workspace.shared_pieces`. The values are known
         by `purpose` and `depends_on` alone, so another `measure` needs another of either.
+        They come as a list, or with ``gather=shared_sum`` as their sum.
         """
-        return shared_pieces(
+        return gather(
             self.instrument,
             lambda batch: measure(self._skies(batch)),
-            _batches(count, per_task),
-            name=self.purpose.replace(" ", "-"),
-            depends_on={"seed": self.seed, **depends_on},
-            label=label,
-        )
-
-    def shared_sum(
-        self,
-        measure: Callable[[Iterator[NullSky]], Value],
-        count: int,
-        *,
-        per_task: int,
-        depends_on: Mapping[str, Any],
-        label: str,
-    ) -> Value:
-        """The sum of what `shared` gives, of which no batch stays in memory."""
-        return shared_sum(
-            self.instrument,
-            lambda batch: measure(self._skies(batch)),
-            _batches(count, per_task),
+            ranks.batches(range(count), per_task),
             name=self.purpose.replace(" ", "-"),
             depends_on={"seed": self.seed, **depends_on},
             label=label,
@@ -178,7 +161,3 @@ class NullSkies:
 
     def _skies(self, batch: range) -> Iterator[NullSky]:
         return map(self.get, batch)
-
-
-def _batches(count: int, length: int) -> list[range]:
-    return [range(first, min(first + length, count)) for first in range(0, count, length)]

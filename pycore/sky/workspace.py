@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from pycore.arrays import read_only
-from pycore.runtime import checkpoint, likeness, ranks
+from pycore.runtime import checkpoint, ranks
+from pycore.runtime.identity import fingerprint
 from pycore.sky.averaging import averaged_instrument
 from pycore.sky.instrument import Instrument, instrument_fields, once_per_instrument
 from pycore.sky.solver.inverse_covariance import InverseCovariance
@@ -58,7 +59,7 @@ def _shelves(instrument: Instrument) -> dict[str, _Shelf]:
 
 @once_per_instrument
 def _fingerprint(instrument: Instrument) -> str:
-    return likeness.fingerprint(instrument_fields(instrument))
+    return fingerprint(instrument_fields(instrument))
 
 
 def shared_pieces(
@@ -119,7 +120,7 @@ def shared_sum(
 
 
 def _shelf(instrument: Instrument, name: str, depends_on: Mapping[str, Any]) -> _Shelf:
-    request = likeness.fingerprint({"instrument": _fingerprint(instrument), "rest": depends_on})
+    request = fingerprint({"instrument": _fingerprint(instrument), "rest": depends_on})
     shelves = _shelves(instrument)
     if name not in shelves or shelves[name].request != request:
         shelves[name] = _Shelf(request, pieces={})

@@ -10,7 +10,7 @@ import pytest
 import pycore
 from pycore.inputs.config import load_config
 from pycore.inputs.observe import observe
-from pycore.runtime.likeness import fingerprint
+from pycore.runtime.identity import fingerprint
 from tests.inputs.files import DATA, DL, ELL, USUAL_KEYS, write
 
 BEAM = healpy.gauss_beam(np.radians(15), ELL[-1])

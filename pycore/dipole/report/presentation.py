@@ -25,13 +25,12 @@ SPECTRUM_FIGURES = {"dipole_spectrum": spectrum_figure}
 
 def _findings(result: DipoleResult) -> Iterator[Finding]:
     settings = result.settings
-    has_verdict = not result.shortfalls
     yield Finding(
         anomaly="dipole modulation" if settings.dimensions else "the unmodulated spectrum",
         key="dipole",
         scope=words.scope(settings),
-        ln_bayes_factor=result.ln_bayes_factor if has_verdict else None,
-        ln_bayes_factor_error=result.ln_bayes_factor_error if has_verdict else None,
+        ln_bayes_factor=result.ln_bayes_factor,
+        ln_bayes_factor_error=result.ln_bayes_factor_error,
         caveats=words.caveats(result),
         question=settings.question,
     )

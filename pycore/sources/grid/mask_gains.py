@@ -17,6 +17,7 @@ from pycore.sky.convolution import convolve_to_maps
 from pycore.sky.null_skies import NullSkies, NullSky
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.view import filter_sky
+from pycore.sky.workspace import shared_sum
 from pycore.sources.model import floor
 
 # The null skies hold this many pixels in all, within the counts below.
@@ -80,10 +81,11 @@ def _pooled_variances(
         return np.array([pooled(sky.pixels), pooled(floor_noise)])
 
     wanted = int(np.clip(TOTAL_PIXELS / instrument.mask.size, FEWEST_SKIES, MOST_SKIES))
-    return NullSkies(instrument, seed, "noise floor").shared_sum(
+    return NullSkies(instrument, seed, "noise floor").shared(
         lambda skies: np.sum([both_parts(sky) for sky in skies], axis=0),
         math.ceil(wanted / SKIES_PER_TASK) * SKIES_PER_TASK,
         per_task=SKIES_PER_TASK,
         depends_on={"windows": windows, "shares": shares},
         label="Batches of null skies for the noise floor",
+        gather=shared_sum,
     )

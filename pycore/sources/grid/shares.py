@@ -16,6 +16,7 @@ from pycore.arrays import Indices, Real, Single
 from pycore.sky.convolution import convolve_to_maps
 from pycore.sky.null_skies import NullSkies, NullSky, best_weights
 from pycore.sky.solver.inverse_covariance import InverseCovariance
+from pycore.sky.workspace import shared_sum
 from pycore.sources.grid.mask_gains import measure_mask_gains
 from pycore.sources.model.models import SourceModel
 from pycore.sources.model.templates import isotropic_information, template_windows
@@ -181,12 +182,13 @@ def _kept_of_best(
                     sums[nside][part] += np.square(maps, out=maps)
         return {nside: total.astype(np.float32) for nside, total in sums.items()}
 
-    totals = NullSkies(inverse.instrument, seed, "filter variance").shared_sum(
+    totals = NullSkies(inverse.instrument, seed, "filter variance").shared(
         sums_of_squares,
         skies,
         per_task=max(SKIES_PER_TASK, math.ceil(skies / MOST_TASKS)),
         depends_on={"windows": groups},
         label="Batches of null skies for F",
+        gather=shared_sum,
     )
 
     rows = {}
