@@ -1,7 +1,6 @@
 """From the `sky` section to an Observation."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +8,9 @@ from pycore.arrays import Flags, Real
 from pycore.errors import InputError, reading
 from pycore.inputs.map_files import MapColumn, read_column
 from pycore.inputs.noise_files import HITS_COLUMNS, VARIANCE_COLUMNS, noise_map_variance
+from pycore.inputs.sky_maps import SkyMap, read_sky_map
 from pycore.inputs.sky_section import SimulationSettings, SkySettings
 from pycore.inputs.table_files import read_beam, read_spectrum
-from pycore.inputs.units import parse_unit
 from pycore.sky.masks import keep_flags, resample_mask, rotate_mask
 from pycore.sky.noise_forms import pixel_variance, require_nside_of_map
 from pycore.sky.observation import Observation
@@ -23,21 +22,17 @@ MASK_COLUMNS = ("TMASK", "MASK")
 MASK_FILE_COLUMNS = (*MASK_COLUMNS, "TEMPERATURE", "I_STOKES", "N_OBS")
 
 
-class _Map(NamedTuple):
-    data_uK: Real
-    frame: Frame
-    was_in_uK: bool
-    origin: str
-    """Where it came from, in words."""
-
-
 def load_sky(sky: SkySettings, *, seed: int) -> tuple[Observation, str]:
     """The map, read or simulated, and a line that says where it came from.
 
     No anomaly is planted here, since the analyses that define them use this function.
     """
     simulation = sky.simulate
-    sky_map = _read_map(sky) if simulation is None else _blank_map(simulation, seed)
+    if simulation is None:
+        assert sky.map is not None
+        sky_map = read_sky_map(sky.map, sky)
+    else:
+        sky_map = _blank_map(simulation, seed)
     mask = None if sky.mask is None else _read_mask(sky.mask, sky, sky_map.frame)
     variance = _noise_variance(sky, sky_map)
 
@@ -66,9 +61,9 @@ def load_sky(sky: SkySettings, *, seed: int) -> tuple[Observation, str]:
     return observation, sky_map.origin
 
 
-def _blank_map(simulation: SimulationSettings, seed: int) -> _Map:
+def _blank_map(simulation: SimulationSettings, seed: int) -> SkyMap:
     blank = np.zeros(12 * simulation.nside**2)
-    return _Map(blank, "galactic", was_in_uK=True, origin=f"simulated with seed {seed}")
+    return SkyMap(blank, "galactic", was_in_uK=True, origin=f"simulated with seed {seed}")
 
 
 def _simulated_mask(simulation: SimulationSettings, seed: int) -> Flags:
@@ -85,41 +80,6 @@ def _spectrum(sky: SkySettings) -> Real | str:
     if isinstance(sky.spectrum, Path):
         return read_spectrum(sky.spectrum, sky.spectrum_field)
     return sky.spectrum
-
-
-def _read_map(sky: SkySettings) -> _Map:
-    assert sky.map is not None
-    with reading(sky.map, "the map"):
-        column = read_column(sky.map, sky.field, ordering=sky.ordering)
-        factor = _temperature_factor(column, sky.unit)
-        frame = sky.frame or column.frame("sky.frame")
-    data = column.values
-    data *= factor
-
-    origin = f"{sky.map}, column {column.name}, in {sky.unit or column.unit}, {column.ordering}"
-    if frame is None:
-        origin += "; its header names no frame"
-    return _Map(data, frame or "galactic", was_in_uK=factor == 1.0, origin=origin)
-
-
-def _temperature_factor(column: MapColumn, given: str | None) -> float:
-    """µK in the map's unit."""
-    if column.is_polarisation:
-        raise InputError(f"column {column.name} is polarisation, not temperature")
-
-    text = given or column.unit
-    unit = parse_unit(text)
-    if unit is None:
-        problem = f"the unit {text!r} is not known" if text else "its header gives no unit"
-        raise InputError(
-            f"{problem}; set sky.unit to K, mK or uK, or to dT/T if the map is dimensionless"
-        )
-    if unit.power != 1:
-        raise InputError(
-            f"column {column.name} is in {text!r}, which is no temperature; "
-            "choose another with sky.field"
-        )
-    return unit.microkelvin
 
 
 def _read_beside_map(
@@ -153,7 +113,7 @@ def _read_mask(path: Path, sky: SkySettings, frame: Frame) -> Flags:
         return rotate_mask(keep_flags(column.values), own_frame or frame, frame)
 
 
-def _noise_variance(sky: SkySettings, sky_map: _Map) -> Real:
+def _noise_variance(sky: SkySettings, sky_map: SkyMap) -> Real:
     """µK² in each pixel, or one number for all."""
     noise = sky.noise
     npix = sky_map.data_uK.size
