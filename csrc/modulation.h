@@ -1,8 +1,8 @@
 /* Dipole modulation in harmonic space: a = (I + M) s with M = (v . n) f(l), on 2 <= l <= lmax + 1.
  *
  * Fields are complex, in healpy's order with band limit lmax + 1. Their monopole and dipole are
- * ignored, and come back as zero. `shape` is f(l) for l <= lmax + 1: positive on 2 <= l <= lmax,
- * and zero elsewhere.
+ * ignored, and come back as zero. `shape` is f(l) for l <= lmax + 1: zero outside 2 <= l <= lmax,
+ * and nowhere negative for modulation_evaluate.
  */
 #ifndef PYCORE_MODULATION_H
 #define PYCORE_MODULATION_H

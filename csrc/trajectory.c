@@ -36,7 +36,7 @@ static chart locate(const modulation_target *target, const double position[4],
      * (2 l + 1) f^2 2/3. */
     double precision = 0.0;
     double precision_slope = 0.0;
-    for (int l = 2; l <= target->lmax; l++) {
+    for (int l = target->lmin; l <= target->lmax; l++) {
         const double f = range > 0 ? exp(alpha * ln_multipole[l]) : 1.0;
         target->shape[l] = f;
         const double term = (2 * l + 1) * f * f * 2 / 3;
@@ -44,8 +44,8 @@ static chart locate(const modulation_target *target, const double position[4],
         precision_slope += 2 * ln_multipole[l] * term;
     }
 
-    const double radius = target->has_ball ? 0.5 / target->shape[2] : INFINITY;
-    const double ln_radius_slope = -ln_multipole[2];
+    const double radius = target->largest_amplitude / target->shape[target->lmin];
+    const double ln_radius_slope = -ln_multipole[target->lmin];
     const double prior_precision = 2 / (radius * radius);
     precision += prior_precision;
     precision_slope -= 2 * ln_radius_slope * prior_precision;
@@ -62,7 +62,7 @@ static chart locate(const modulation_target *target, const double position[4],
     };
     double prior_by_alpha = 3 * ln_width_slope;
     point->ln_prior = 3 * log(width);
-    if (target->has_ball) {
+    if (isfinite(radius)) {
         const double scale = width / radius;
         const double y = fmax(scale * sqrt(dot(position, position)), SMALLEST_Y);
         const double squeeze = tanh(y) / y;

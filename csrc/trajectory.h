@@ -13,13 +13,14 @@
 
 typedef struct {
     modulation_space *space;
+    int lmin;
     int lmax;
-    int has_ball;
+    double largest_amplitude; /* A(lmin) on the ball's surface; infinite if there is no ball */
     double alpha_min;
     double alpha_max;
     const double *ln_multipole; /* ln(l / pivot); this and the rest reach l = lmax + 1 */
     const double *inverse_spectrum;
-    double *shape; /* an output: f(l) */
+    double *shape; /* an output: f(l) from lmin to lmax; the rest must be zero */
     double *power; /* an output: the sum of |s|^2 */
 } modulation_target;
 

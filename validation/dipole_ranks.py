@@ -13,7 +13,6 @@ from pycore.dipole import DipoleSettings
 from pycore.dipole.model.field import SkyModel
 from pycore.dipole.model.lockstep import alone
 from pycore.dipole.model.modulation import Parameters
-from pycore.dipole.model.vector_prior import ball_radius
 from pycore.dipole.pipeline import analysis_nside
 from pycore.dipole.sampling.chain import Problem, joined
 from pycore.dipole.sampling.schedule import samplers
@@ -157,7 +156,7 @@ class _Trial:
 def _draw_modulation(settings: DipoleSettings, rng: np.random.Generator) -> Parameters:
     alpha = rng.uniform(*settings.alpha_range) if settings.model == "power_law" else 0.0
     direction = rng.standard_normal(3)
-    on_surface = direction / np.linalg.norm(direction) * ball_radius(settings.pivot, alpha)
+    on_surface = direction / np.linalg.norm(direction) * settings.ball_radius(alpha)
     return Parameters(on_surface * np.cbrt(rng.random()), alpha)
 
 

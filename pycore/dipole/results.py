@@ -9,7 +9,6 @@ from pycore.arrays import Real
 from pycore.contract import Result
 from pycore.dipole import constraints
 from pycore.dipole.constraints import Estimate
-from pycore.dipole.model.modulation import shape
 from pycore.dipole.quadratic.estimator import QuadraticEstimate
 from pycore.dipole.sampling.bridge import BayesFactors
 from pycore.dipole.settings import DipoleSettings
@@ -124,7 +123,7 @@ class DipoleResult(Result):
     @property
     def shapes(self) -> Real:
         """f(ℓ), the amplitude at ℓ over that at the pivot, indexed [chain, draw, ℓ]."""
-        return shape(self.settings.lmax, self.settings.pivot, self.alpha)
+        return self.settings.shape(self.alpha)
 
     @property
     def amplitudes_by_multipole(self) -> Real:

@@ -3,15 +3,22 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
+from pycore.arrays import Real
 from pycore.inputs.settings import Count, Latitude, Longitude, Number, Positive, Settings
 from pycore.runtime.storage import stored
 
 MAX_LMAX = 512
 DEFAULT_PIVOT = 16.0
+DEFAULT_PRIOR_RADIUS = 0.5
+# Midway between those of 143 and 217 GHz, which weigh most in Planck's maps of the CMB.
+DEFAULT_BOOST_FACTOR = 2.5
 DEFAULT_SPECTRUM_BOUNDS = {"log_uniform": (0.01, 100.0), "uniform": (0.0, math.inf)}
 Multipole = Annotated[Count, Field(ge=3, le=MAX_LMAX)]
+LowestMultipole = Annotated[Count, Field(ge=2, le=MAX_LMAX)]
+BoostFactor = Annotated[Number, Field(ge=1, le=20)]
 Pivot = Annotated[Number, Field(ge=2, le=MAX_LMAX)]
 Index = Annotated[Number, Field(ge=-4, le=0)]
 
@@ -26,6 +33,8 @@ class DipoleSettings(Settings):
     ----------
     model : {"step", "power_law", "none"}, default "step"
         f(ℓ) is 1, or (ℓ/pivot)^α, or 0. With "none", only the spectrum is measured.
+    lmin : int, default 2
+        The lowest modulated multipole. It is under `lmax`. The C_ℓ below it are still sampled.
     lmax : int, default 64
         The highest modulated multipole, and the highest sampled C_ℓ. From 3 to 512.
     pivot : float, default 16
@@ -33,8 +42,16 @@ class DipoleSettings(Settings):
     alpha_range : (float, float), default (-2, 0)
         The ends of the uniform prior on a power law's index α, within −4 to 0.
     prior : {"ball", "flat"}, default "ball"
-        v is uniform in the ball where A f(ℓ) ≤ ½ at every ℓ, or wherever the modulation can be
-        undone. "flat" gives no Bayes factor.
+        v is uniform in the ball where A f(ℓ) ≤ `prior_radius` at every ℓ, or wherever the
+        modulation can be undone. "flat" gives no Bayes factor.
+    prior_radius : float, default 0.5
+        The largest A f(ℓ) that the ball allows. From 0.001 to 0.9.
+    include_motion : bool, default False
+        Whether both hypotheses hold the known modulation and aberration by our own motion, so that
+        v is the excess over them.
+    boost_factor : float, default 2.5
+        Our motion modulates the map by so many times our speed over that of light. It is 2 at
+        143 GHz and 3 at 217 GHz. From 1 to 20.
     spectrum : {"sampled", "fixed"}, default "sampled"
         Whether each C_ℓ up to `lmax` is a parameter, or is held at the observation's spectrum.
     spectrum_prior : {"log_uniform", "uniform"}, default "log_uniform"
@@ -65,10 +82,14 @@ class DipoleSettings(Settings):
     FREE_ON_RESUME = frozenset({"target_ess", "max_draws", "null_skies"})
 
     model: Literal["step", "power_law", "none"] = "step"
+    lmin: LowestMultipole = 2
     lmax: Multipole = 64
     pivot: Pivot = DEFAULT_PIVOT
     alpha_range: tuple[Index, Index] = (-2.0, 0.0)
     prior: Literal["ball", "flat"] = "ball"
+    prior_radius: Annotated[Number, Field(ge=0.001, le=0.9)] = DEFAULT_PRIOR_RADIUS
+    include_motion: bool = False
+    boost_factor: BoostFactor = DEFAULT_BOOST_FACTOR
     spectrum: Literal["sampled", "fixed"] = "sampled"
     spectrum_prior: Literal["log_uniform", "uniform"] = "log_uniform"
     spectrum_bounds: tuple[Annotated[Number, Field(ge=0)], Positive] | None = None
@@ -82,6 +103,9 @@ class DipoleSettings(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        _require_band(self.lmin, self.lmax)
+        if self.prior == "flat" and self.prior_radius != DEFAULT_PRIOR_RADIUS:
+            raise ValueError("prior_radius belongs to prior: ball")
         if self.alpha_range[0] >= self.alpha_range[1]:
             raise ValueError("alpha_range must rise")
         if self.spectrum_bounds and self.spectrum_bounds[0] >= self.spectrum_bounds[1]:
@@ -103,7 +127,24 @@ class DipoleSettings(Settings):
     def question(self) -> dict[str, Any]:
         """The keys that say what is asked, and not how hard to work."""
         effort = {"sampler", "integrator", "chains", "warmup", *self.FREE_ON_RESUME}
-        return self.model_dump(exclude=effort)
+        # Stored questions lack the keys that they had no use for.
+        unused = {
+            "lmin": self.lmin == 2,
+            "prior_radius": self.prior_radius == DEFAULT_PRIOR_RADIUS,
+            "include_motion": not self.include_motion,
+            "boost_factor": not self.include_motion,
+        }
+        return self.model_dump(exclude=effort | {key for key in unused if unused[key]})
+
+    def shape(self, alpha: float | Real) -> Real:
+        """f(ℓ) from ℓ = 0 to lmax + 1, along a last axis that is added to those of `alpha`."""
+        ell = np.arange(self.lmax + 2)
+        power_law = (np.maximum(ell, 1) / self.pivot) ** np.asarray(alpha)[..., None]
+        return np.where((ell >= self.lmin) & (ell <= self.lmax), power_law, 0.0)
+
+    def ball_radius(self, alpha: float | Real) -> Real:
+        """The largest amplitude at the pivot under `prior: ball`. A(ℓ) is highest at `lmin`."""
+        return self.prior_radius * (self.pivot / self.lmin) ** np.asarray(alpha)
 
     @property
     def spectrum_factors(self) -> tuple[float, float]:
@@ -139,6 +180,8 @@ class PlantedModulation(Settings):
         The direction of the stronger side, in Galactic degrees.
     lmax : int
         The highest modulated multipole, from 3 to 512.
+    lmin : int, default 2
+        The lowest one.
     alpha : float, default 0
         The index, from −4 to 0.
     pivot : float, default 16
@@ -149,5 +192,16 @@ class PlantedModulation(Settings):
     lon_deg: Longitude
     lat_deg: Latitude
     lmax: Multipole
+    lmin: LowestMultipole = 2
     alpha: Index = 0.0
     pivot: Pivot = DEFAULT_PIVOT
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        _require_band(self.lmin, self.lmax)
+        return self
+
+
+def _require_band(lmin: int, lmax: int) -> None:
+    if lmin >= lmax:
+        raise ValueError(f"lmin is {lmin}, but must be under lmax, which is {lmax}")

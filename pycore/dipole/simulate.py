@@ -17,13 +17,14 @@ def simulate(
     lon_deg: float,
     lat_deg: float,
     lmax: int,
+    lmin: int = 2,
     alpha: float = 0.0,
     pivot: float = DEFAULT_PIVOT,
     seed: int,
 ) -> Observation:
     """The sky that `pycore.simulate` draws from this seed, with a dipole modulation.
 
-    From ℓ = 2 to `lmax`, the amplitude at multipole ℓ is amplitude × (ℓ/pivot)^alpha.
+    From ℓ = `lmin` to `lmax`, the amplitude at multipole ℓ is amplitude × (ℓ/pivot)^alpha.
 
     Parameters
     ----------
@@ -35,6 +36,8 @@ def simulate(
         That direction, in Galactic degrees.
     lmax : int
         The highest modulated multipole.
+    lmin : int, default 2
+        The lowest one.
     alpha : float, default 0
         The index of the power law. With 0, the modulation is a step.
     pivot : float, default 16
@@ -52,7 +55,7 @@ def simulate(
     InputError
         If the observation does not hold the CMB to lmax + 1.
     """
-    model = SkyModel(observation, DipoleSettings(lmax=lmax, pivot=pivot))
+    model = SkyModel(observation, DipoleSettings(lmin=lmin, lmax=lmax, pivot=pivot))
     vector = np.asarray(amplitude * from_galactic(lon_deg, lat_deg, observation.frame))
     pixels, _ = model.draw_sky(model.fiducial, Parameters(vector, alpha), stream(seed, "sky"))
     return observation.with_data(pixels)

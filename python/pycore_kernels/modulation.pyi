@@ -13,7 +13,8 @@ class Kernel:
         power: _Real,
         alpha_min: float,
         alpha_max: float,
-        has_ball: bool,
+        lmin: int,
+        largest_amplitude: float,
     ) -> None: ...
     def apply(
         self,

@@ -12,8 +12,9 @@ cdef extern from "trajectory.h" nogil:
         double by_index
     ctypedef struct modulation_target:
         modulation_space *space
+        int lmin
         int lmax
-        int has_ball
+        double largest_amplitude
         double alpha_min
         double alpha_max
         const double *ln_multipole
@@ -83,7 +84,8 @@ cdef class Kernel:
         double[::1] power,
         double alpha_min,
         double alpha_max,
-        bint has_ball,
+        int lmin,
+        double largest_amplitude,
     ):
         self.degrees = ln_multipole.shape[0]
         self.coefficients = self.degrees * (self.degrees + 1) // 2
@@ -91,11 +93,13 @@ cdef class Kernel:
         require(self.degrees == inverse_spectrum.shape[0] == shape.shape[0] == power.shape[0])
 
         cdef int lmax = self.degrees - 2
+        require(2 <= lmin <= lmax)
         self.arrays = ln_multipole, inverse_spectrum, shape, power
         self.target = modulation_target(
             space=modulation_space_new(lmax),
+            lmin=lmin,
             lmax=lmax,
-            has_ball=has_ball,
+            largest_amplitude=largest_amplitude,
             alpha_min=alpha_min,
             alpha_max=alpha_max,
             ln_multipole=&ln_multipole[0],

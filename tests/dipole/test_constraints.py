@@ -11,7 +11,7 @@ import pytest
 import pycore
 from pycore.dipole import DipoleSettings, constraints
 from pycore.dipole.model.modulation import Modulation, Parameters
-from pycore.dipole.model.vector_prior import prior_radius
+from pycore.dipole.model.vector_prior import radius_at_pivot
 from pycore.dipole.report import chains, tables
 from pycore.dipole.sampling.goals import spectrum_rhat_limit, spectrum_shortfalls
 from pycore.inference.convergence import Convergence
@@ -161,7 +161,7 @@ def test_chains_have_the_right_longitude_across_zero_and_the_priors_ranges(store
 def test_a_flat_prior_ends_where_the_modulation_is_singular():
     settings = DipoleSettings(lmax=9, prior="flat", model="power_law")
     modulation = Modulation(settings)
-    edge = np.array([0, prior_radius(settings, -1.0), 0])
+    edge = np.array([0, radius_at_pivot(settings, -1.0), 0])
     assert np.isfinite(modulation.energy(Parameters(0.999 * edge, -1.0)))
     assert not np.isfinite(modulation.energy(Parameters(1.001 * edge, -1.0)))
 
@@ -169,7 +169,7 @@ def test_a_flat_prior_ends_where_the_modulation_is_singular():
 def test_the_kernels_ball_has_the_priors_radius():
     settings = DipoleSettings(lmax=9, model="power_law")
     vector, alpha = Modulation(settings).locate(np.array([1e4, 0, 0, 0.7]))[0]
-    assert np.linalg.norm(vector) == pytest.approx(prior_radius(settings, alpha))
+    assert np.linalg.norm(vector) == pytest.approx(radius_at_pivot(settings, alpha))
 
 
 def test_format_1_had_the_uniform_prior(stored):

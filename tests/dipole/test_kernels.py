@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from pycore.dipole import DipoleSettings
 from pycore.dipole.model.modulation import Modulation, Parameters
-from pycore.dipole.model.vector_prior import prior_radius
+from pycore.dipole.model.vector_prior import radius_at_pivot
 from pycore.sky import harmonics
 from pycore.sky.spectrum import builtin_spectrum
 from tests import reference
@@ -56,7 +56,7 @@ def test_covariance_equals_dense_algebra(parameters):
 
 def test_a_modulation_that_is_nearly_singular_is_undone():
     modulation, alm = loaded()
-    radius = prior_radius(DipoleSettings(lmax=LMAX, pivot=4, prior="flat"), -1.0)
+    radius = radius_at_pivot(DipoleSettings(lmax=LMAX, pivot=4, prior="flat"), -1.0)
     parameters = Parameters(0.999 * radius * np.array([0.6, 0, 0.8]), -1.0)
     matrix = dense.operator(DIRECTIONS, LMAX, 4, *parameters)
     expected = np.bincount(DEGREES, np.linalg.solve(matrix, dense.to_real(alm)) ** 2)
@@ -65,7 +65,7 @@ def test_a_modulation_that_is_nearly_singular_is_undone():
 
 def test_a_nearly_singular_step_is_undone_within_the_limit_on_work():
     modulation = loaded(256)[0]
-    radius = prior_radius(DipoleSettings(lmax=256, prior="flat"), 0.0)
+    radius = radius_at_pivot(DipoleSettings(lmax=256, prior="flat"), 0.0)
     parameters = Parameters(0.9999 * radius * np.array([0.6, 0, 0.8]), 0.0)
     alm = harmonics.draw_alm(SPECTRUM[:258], np.random.default_rng(0))
     modulation.condition_on(modulation.apply(alm, parameters), SPECTRUM)

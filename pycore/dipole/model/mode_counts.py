@@ -3,9 +3,8 @@
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.dipole.model.modulation import shape
 from pycore.dipole.model.spectrum_prior import SpectrumPrior
-from pycore.dipole.model.vector_prior import prior_radius
+from pycore.dipole.model.vector_prior import radius_at_pivot
 from pycore.dipole.settings import DipoleSettings
 from pycore.sky.geometry import pixel_directions
 from pycore.sky.instrument import Instrument
@@ -62,7 +61,7 @@ class ModeCounts:
         """The same for v along its worst direction, with the spectrum free to follow it."""
         settings = self._settings
         alpha = max(settings.alpha_ends)
-        weights = 2 * shape(settings.lmax, settings.pivot, alpha)[2:-1] ** 2
+        weights = 2 * settings.shape(alpha)[2:-1] ** 2
 
         # Along the centre, v only scales the kept sky. That shows as far as a prior holds C_ℓ.
         along_centre = np.outer(self.centre, self.centre)
@@ -70,7 +69,7 @@ class ModeCounts:
         from_data = weights @ self._seen * self._spread + weights @ held * along_centre
         full_sky = np.eye(3) / 3 + self.measured_fraction.mean() * along_centre
         from_field = weights @ self.modes * full_sky
-        from_prior = 5 / prior_radius(settings, alpha) ** 2 * np.eye(3)
+        from_prior = 5 / radius_at_pivot(settings, alpha) ** 2 * np.eye(3)
 
         shares = np.linalg.eigvals(np.linalg.solve(from_field + from_prior, from_data + from_prior))
         return float(shares.real.min())

@@ -57,7 +57,7 @@ class Modulation:
     def __init__(self, settings: DipoleSettings) -> None:
         self.lmax = settings.lmax
         self.size = healpy.Alm.getsize(self.lmax + 1)
-        self._pivot = settings.pivot
+        self._settings = settings
         self._last_alpha = np.nan
         self._last_shape = np.empty(0)
 
@@ -66,14 +66,15 @@ class Modulation:
         self._inverse_spectrum = np.zeros(self.lmax + 2)
         kernel_shape = np.zeros(self.lmax + 2)
         self._power = np.zeros(self.lmax + 2)
-        has_ball = settings.prior == "ball"
+        largest_amplitude = settings.prior_radius if settings.prior == "ball" else np.inf
         self._kernel = Kernel(
             ln_multipole,
             self._inverse_spectrum,
             kernel_shape,
             self._power,
             *settings.alpha_ends,
-            has_ball,
+            settings.lmin,
+            largest_amplitude,
         )
 
     def shape(self, alpha: float) -> Real:
@@ -81,7 +82,7 @@ class Modulation:
         # A sweep asks for the same one many times.
         if alpha != self._last_alpha:
             self._last_alpha = alpha
-            self._last_shape = shape(self.lmax, self._pivot, alpha)
+            self._last_shape = self._settings.shape(alpha)
         return self._last_shape
 
     def apply(self, field: Complex, parameters: Parameters, *, transposed: bool = False) -> Complex:

@@ -4,39 +4,36 @@ import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
 
 from pycore.arrays import Real
-from pycore.dipole.model.modulation import shape
 from pycore.dipole.settings import DipoleSettings
 
-# The ball keeps A(ℓ) under this at every ℓ. csrc/trajectory.c has the same number.
-BALL_AMPLITUDE = 0.5
 ALPHA_GRID_SIZE = 101
 PRIORS = 3
 
 
 def ball_radius(pivot: float, alpha: float | Real) -> Real:
     """The largest amplitude at the pivot under `prior: ball`. A(ℓ) is highest at ℓ = 2."""
-    return BALL_AMPLITUDE * (pivot / 2) ** np.asarray(alpha)
+    return 0.5 * (pivot / 2) ** np.asarray(alpha)
 
 
-def prior_radius(settings: DipoleSettings, alpha: float) -> float:
+def radius_at_pivot(settings: DipoleSettings, alpha: float) -> float:
     """The largest amplitude at the pivot under either prior."""
     if settings.prior == "ball":
-        return float(ball_radius(settings.pivot, alpha))
+        return float(settings.ball_radius(alpha))
 
     # A flat prior ends where I + M is singular. With v along z, its block m = 0 is so first.
     ell = np.arange(3, settings.lmax + 1)
-    weights = shape(settings.lmax, settings.pivot, alpha)
+    weights = settings.shape(alpha)
     couplings = ell * np.sqrt(weights[ell - 1] * weights[ell] / (4 * ell**2 - 1))
     eigenvalues = eigvalsh_tridiagonal(np.zeros(ell.size + 1), couplings)
     return float(1 / eigenvalues[-1])
 
 
-def ln_prior_ratios(pivot: float, vectors: Real, alphas: Real) -> Real:
+def ln_prior_ratios(settings: DipoleSettings, vectors: Real, alphas: Real) -> Real:
     """ln of the densities of Priors 1, 2 and 3 over that of Prior 1, along a new last axis.
 
     In the ball they are constant, ∝ 1/A and ∝ 1/A².
     """
-    ln_reach = np.log(ball_radius(pivot, alphas) / np.linalg.norm(vectors, axis=-1))
+    ln_reach = np.log(settings.ball_radius(alphas) / np.linalg.norm(vectors, axis=-1))
     second = np.log(2 / 3) + ln_reach
     third = np.log(1 / 3) + 2 * ln_reach
     return np.stack([np.zeros(ln_reach.shape), second, third], axis=-1)
@@ -47,7 +44,7 @@ class VectorPrior:
 
     def __init__(self, settings: DipoleSettings) -> None:
         self._alphas = np.linspace(*settings.alpha_ends, ALPHA_GRID_SIZE)
-        self._radii = np.array([prior_radius(settings, alpha) for alpha in self._alphas])
+        self._radii = np.array([radius_at_pivot(settings, alpha) for alpha in self._alphas])
         # A flat prior has one density for all α, so each α weighs as much as its ball holds.
         weights = self._radii**3 if settings.prior == "flat" else np.ones(ALPHA_GRID_SIZE)
         self._weights = weights / weights.sum()
@@ -58,7 +55,7 @@ class VectorPrior:
         return float(np.sqrt(self._weights @ self._radii**2 / 5))
 
     def radii(self, alphas: Real) -> Real:
-        """`prior_radius` at many indices, by interpolation."""
+        """`radius_at_pivot` at many indices, by interpolation."""
         return np.exp(np.interp(alphas, self._alphas, np.log(self._radii)))
 
     def component_density(self, values: Real) -> Real:

@@ -7,7 +7,7 @@ import healpy
 import numpy as np
 
 from pycore.arrays import Indices, Real
-from pycore.dipole.model.vector_prior import prior_radius
+from pycore.dipole.model.vector_prior import radius_at_pivot
 from pycore.dipole.results import DipoleResult
 from pycore.output.table_files import Parameter, write_getdist
 from pycore.sky.geometry import to_galactic
@@ -43,7 +43,7 @@ def _modulation_columns(result: DipoleResult) -> Iterator[tuple[Parameter, Real]
     if settings.model == "power_law":
         yield Parameter("alpha", r"\alpha", settings.alpha_range), result.alpha
 
-    longest = max(prior_radius(settings, alpha) for alpha in settings.alpha_ends)
+    longest = max(radius_at_pivot(settings, alpha) for alpha in settings.alpha_ends)
     yield Parameter("amplitude", "|v|", (0, longest), is_derived=True), result.amplitude
 
     # Longitudes lie within a half turn of the mean vector's, so that they average across 0.

@@ -10,7 +10,6 @@ from matplotlib.ticker import MaxNLocator
 from pycore.arrays import Real
 from pycore.dipole import constraints
 from pycore.dipole.model import derived
-from pycore.dipole.model.modulation import shape
 from pycore.dipole.model.vector_prior import VectorPrior
 from pycore.dipole.report import words
 from pycore.dipole.results import DipoleResult
@@ -141,7 +140,7 @@ def _index_density(settings: DipoleSettings, alphas: Real) -> Real:
     density = np.ones(alphas.size)
     if settings.prior == "flat":
         modes = 2 * np.arange(settings.lmax + 2) + 1
-        density = (shape(settings.lmax, settings.pivot, alphas) ** 2 @ modes) ** -1.5
+        density = (settings.shape(alphas) ** 2 @ modes) ** -1.5
     return density / np.trapezoid(density, alphas)
 
 
@@ -183,7 +182,7 @@ def _draw_length(axes: Axes, result: DipoleResult) -> None:
 
 
 def _draw_length_by_multipole(axes: Axes, result: DipoleResult) -> None:
-    ell = np.arange(2, result.settings.lmax + 1)
+    ell = np.arange(result.settings.lmin, result.settings.lmax + 1)
     curves = result.amplitudes_by_multipole[..., ell]
     for colour, tail, label in zip(FILLS, (0.025, 0.16), ("95%", "68%"), strict=True):
         low, high = np.quantile(curves, [tail, 1 - tail], axis=(0, 1))

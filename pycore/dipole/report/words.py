@@ -6,10 +6,9 @@ from itertools import groupby
 from pycore.arrays import Real
 from pycore.dipole import constraints
 from pycore.dipole.constraints import Estimate
-from pycore.dipole.model.vector_prior import BALL_AMPLITUDE
 from pycore.dipole.results import DipoleResult
 from pycore.dipole.sampling.goals import spectrum_shortfalls
-from pycore.dipole.settings import DipoleSettings
+from pycore.dipole.settings import DEFAULT_PRIOR_RADIUS, DipoleSettings
 from pycore.sky.geometry import to_galactic
 
 AMPLITUDE_DECIMALS = 3
@@ -52,10 +51,15 @@ def scope(settings: DipoleSettings) -> str | None:
     if settings.model == "none":
         return None
     shape = "a step" if settings.model == "step" else "a power law"
-    return (
-        f"dipole modulation as {shape} to ℓ = {settings.lmax}, "
-        f"with the spectrum {settings.spectrum}"
-    )
+    band = f"to ℓ = {settings.lmax}"
+    if settings.lmin > 2:
+        band = f"from ℓ = {settings.lmin} to {settings.lmax}"
+    clauses = [f"dipole modulation as {shape} {band}"]
+    if settings.prior_radius != DEFAULT_PRIOR_RADIUS:
+        clauses.append(f"of amplitude up to {settings.prior_radius:g}")
+    if settings.include_motion:
+        clauses.append("beyond that of our own motion")
+    return ", ".join([*clauses, f"with the spectrum {settings.spectrum}"])
 
 
 def no_verdict_reason(result: DipoleResult) -> str | None:
@@ -94,7 +98,7 @@ def _statement(name: str, estimate: Estimate, decimals: int) -> str:
 def _amplitude_caveats(result: DipoleResult) -> Iterator[str]:
     kind = result.amplitude_estimate.kind
     if result.settings.prior == "ball":
-        edge = f"A(ℓ) reaches {BALL_AMPLITUDE}"
+        edge = f"A(ℓ) reaches {result.settings.prior_radius:g}"
     else:
         edge = "the modulation cannot be undone"
 
@@ -112,7 +116,7 @@ def _amplitude_caveats(result: DipoleResult) -> Iterator[str]:
     elif constraints.is_piled_on_surface(result):
         yield (
             f"The modulation's posterior is piled on the edge of its prior, where {edge} "
-            "at ℓ = 2, which lowers A."
+            f"at ℓ = {result.settings.lmin}, which lowers A."
         )
 
 

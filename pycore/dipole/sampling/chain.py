@@ -15,7 +15,6 @@ from pycore.dipole.model.map_covariance import MapCovariance, map_covariance
 from pycore.dipole.model.mode_counts import ModeCounts
 from pycore.dipole.model.modulation import ISOTROPIC, POSITION_SIZE, Parameters
 from pycore.dipole.model.spectrum_prior import SpectrumPrior
-from pycore.dipole.model.vector_prior import BALL_AMPLITUDE
 from pycore.dipole.sampling.tuning import Tuning, marginal_tuning
 from pycore.dipole.settings import DipoleSettings
 from pycore.runtime.storage import stored
@@ -33,8 +32,8 @@ WATCHED_PLACES = 4
 # Chains start wider than a posterior, so that R-hat can tell whether they have met.
 START_POSITION_SD = 3
 START_LN_SPECTRUM_SD = 0.3
-# A start is shrunk until it is clear of the ball's surface.
-STRONGEST_START = 0.9 * BALL_AMPLITUDE
+# A start is shrunk to this fraction of the ball's radius, to be clear of its surface.
+STRONGEST_START = 0.9
 START_SHRINKAGE = 0.8
 
 Show = Callable[[float], None]
@@ -159,7 +158,8 @@ class Problem:
         dimensions = self.settings.dimensions
         position = np.zeros(POSITION_SIZE)
         position[:dimensions] = START_POSITION_SD * rng.standard_normal(dimensions)
-        while self.strongest_amplitude(self.parameters(position)) > STRONGEST_START:
+        strongest = STRONGEST_START * self.settings.prior_radius
+        while self.strongest_amplitude(self.parameters(position)) > strongest:
             position[:3] *= START_SHRINKAGE
 
         spectrum = self.model.fiducial.copy()

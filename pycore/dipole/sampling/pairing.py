@@ -69,7 +69,7 @@ class Pairing:
 
         ln_weights = -at_trials - self._ln_density(positions)
         ln_weights[:, 1:] += trials.ln_priors[:, 1:]
-        ln_ratios = ln_prior_ratios(self._problem.settings.pivot, vectors, alphas)
+        ln_ratios = ln_prior_ratios(self._problem.settings, vectors, alphas)
         ln_means = logsumexp(ln_weights[..., None] + ln_ratios, axis=1) - np.log(self._count)
         return record._replace(energies=np.hstack([-ln_means, at_rungs]))
 
