@@ -3,7 +3,14 @@
 from pycore.contract.analysis import Analysis, Calibration, Planting, public_call
 from pycore.contract.cost import Cost, StatisticCost
 from pycore.contract.result import Citation, Finding, NotConverged, Presentation, Result
-from pycore.contract.statistic import Axis, Description, InjectableStatistic, Signal, Statistic
+from pycore.contract.statistic import (
+    Axis,
+    Description,
+    InjectableStatistic,
+    ScanPoint,
+    Signal,
+    Statistic,
+)
 from pycore.inputs.settings import Settings
 from pycore.runtime.storage import stored
 from pycore.sky.view import SkyView
@@ -21,6 +28,7 @@ __all__ = [
     "Planting",
     "Presentation",
     "Result",
+    "ScanPoint",
     "Settings",
     "Signal",
     "SkyView",

@@ -1,7 +1,7 @@
 """A statistic: the fast stand-in for an analysis, applied to the map and to null skies alike."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +11,28 @@ from pycore.arrays import Complex, Real
 from pycore.runtime.storage import stored
 from pycore.sky.instrument import Instrument
 from pycore.sky.view import SkyView
+
+
+@stored
+class ScanPoint(NamedTuple):
+    """Where a number lies in a scan: one statistic, tried at many values of a cut.
+
+    Attributes
+    ----------
+    name : str
+        The scan's key under `calibration.scans` in summary.json. All its points share it.
+    title : str
+        What the scan tests for, as it follows "the test for".
+    cut : str
+        The symbol of what is scanned, such as "lmax".
+    value : float
+        That of the cut, at this point.
+    """
+
+    name: str
+    title: str
+    cut: str
+    value: float
 
 
 @stored
@@ -36,6 +58,8 @@ class Description:
         Whether high or low values are the anomalous ones.
     scope, question
         As in `Finding`.
+    scan : ScanPoint or None
+        Given if it is one point of a scan, which then counts as a single test.
     """
 
     name: str
@@ -47,6 +71,7 @@ class Description:
     tail: Literal["upper", "lower"] = "upper"
     scope: str | None = None
     question: Any = field(default=None, repr=False)
+    scan: ScanPoint | None = None
 
     @property
     def sign(self) -> float:
@@ -86,6 +111,30 @@ class Statistic(ABC):
             The map alone, or a few simulations.
         """
         return np.array([self.measure(sky) for sky in skies])
+
+    def reduce_block(self, skies: Sequence[SkyView]) -> Real:
+        """[sky, number]: all that `values_among` needs of each sky.
+
+        The pair serves for a user's own simulations. Override both if there is a mean field.
+
+        Parameters
+        ----------
+        skies : sequence of SkyView
+            The map alone, or a few simulations.
+        """
+        return self.measure_block(skies)
+
+    def values_among(self, reduced: Real, mean_of_others: Callable[[Real], Real]) -> Real:
+        """[sky, description], with any mean field taken from the skies themselves.
+
+        Parameters
+        ----------
+        reduced : ndarray
+            [sky, number], from `reduce_block`, for the map and all the simulations.
+        mean_of_others : callable
+            From an array [sky, ...] to each sky's mean of it over those that are independent of it.
+        """
+        return reduced
 
 
 class Axis(NamedTuple):
