@@ -80,6 +80,20 @@ def remembered_by_all(key: str, compute: Callable[[], Piece]) -> Piece:
     return piece
 
 
+def keep_missing(pieces: Mapping[str, Any]) -> None:
+    """Save those of these pieces, by key, that have no file yet. Every MPI rank calls it."""
+    place = _place
+    if place is None or not pieces:
+        return
+
+    def keep() -> None:
+        for key, piece in pieces.items():
+            if not _path(place, key).exists():
+                _keep(key, piece)
+
+    ranks.on_root(keep)
+
+
 def pieces_within(root: Path, name: str) -> list[Path]:
     """The files of the pieces that were kept at `root`, and `within` this name."""
     return list(root.parent.glob(f"{root.name}-{name}-*.npz"))

@@ -1,12 +1,14 @@
 """The one owner of work that depends on the instrument alone: C⁻¹, and all that is made with it.
 
-Skies that come from one Observation by `with_data` share its workspace, which lives as long as any
-of them. So a script that runs several analyses, or loops over skies, pays once, as a config does.
+Skies whose instruments are equal share a workspace, however they were made, and it lives as long as
+any of them. So several analyses, a loop over skies and a config's variations all pay once.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,33 +16,144 @@ from pycore.arrays import read_only
 from pycore.runtime import checkpoint, ranks
 from pycore.runtime.identity import fingerprint
 from pycore.sky.averaging import averaged_instrument
-from pycore.sky.instrument import Instrument, instrument_fields, once_per_instrument
+from pycore.sky.instrument import (
+    Instrument,
+    instrument_fields,
+    once_per_instrument,
+    share_derived,
+    with_noise,
+)
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 
+# So many values of each array tell most instruments apart, without a pass over a large map.
+SAMPLED_VALUES = 1000
+
 Piece = TypeVar("Piece")
+Owner = TypeVar("Owner", "Workspace", "_Solver")
 
 
 class Workspace:
-    """An instrument's C⁻¹ and its coarser copies, each made when it is first needed."""
+    """An instrument's C⁻¹ and its coarser copies, each made when it is first needed.
+
+    Take it from `observation.workspace` or `workspace_of`.
+    """
 
     def __init__(self, instrument: Instrument) -> None:
-        self.instrument = instrument
+        if instrument.noise.floor is None:
+            self._solver = _SOLVERS.find(instrument)
+            self.instrument = self._solver.instrument
+        else:
+            self._solver = _SOLVERS.find(
+                with_noise(instrument, replace(instrument.noise, floor=None))
+            )
+            self.instrument = instrument
         self._coarser: dict[int, Workspace] = {}
+        self._kept: dict[Hashable, Workspace] = {}
 
     @cached_property
     def inverse(self) -> InverseCovariance:
         """C⁻¹, the inverse pixel covariance."""
-        return InverseCovariance(self.instrument)
+        shared = self._solver.inverse
+        if shared.instrument is self.instrument:
+            return shared
+        own = object.__new__(InverseCovariance)  # unlike a copy, it shares the tables
+        vars(own).update(vars(shared), instrument=self.instrument)
+        return own
 
     def free_inverse(self) -> None:
         """Give back the memory of C⁻¹, which is made again if it is needed."""
-        vars(self).pop("inverse", None)
+        for holder in self, self._solver:
+            vars(holder).pop("inverse", None)
 
     def coarser(self, nside: int) -> "Workspace":
         """The workspace of the instrument averaged to a lower `nside`."""
         if nside not in self._coarser:
-            self._coarser[nside] = Workspace(averaged_instrument(self.instrument, nside))
+            self._coarser[nside] = workspace_of(averaged_instrument(self.instrument, nside))
         return self._coarser[nside]
+
+    def keep(self, role: Hashable, other: "Workspace") -> None:
+        """Keep that of a corrected instrument for the next sky, which may be corrected alike.
+
+        Only the latest of each `role` is kept, so a loop over skies does not fill the memory.
+        """
+        if other is not self:
+            self._kept[role] = other
+
+
+class _Solver:
+    """What instruments share that differ only in how much of their noise is a floor: C itself."""
+
+    def __init__(self, instrument: Instrument) -> None:
+        self.instrument = instrument
+
+    @cached_property
+    def inverse(self) -> InverseCovariance:
+        return InverseCovariance(self.instrument)
+
+
+class _Living(Generic[Owner]):
+    """Finds what is in use for an equal instrument, or else makes it. It keeps nothing alive."""
+
+    def __init__(self, make: Callable[[Instrument], Owner]) -> None:
+        self._make: Callable[[Instrument], Owner] = make
+        self._samples: weakref.WeakKeyDictionary[Owner, str] = weakref.WeakKeyDictionary()
+
+    def find(self, instrument: Instrument) -> Owner:
+        sample = fingerprint({"values": [_sampled(each) for each in _values(instrument)]})
+        for owner, its_sample in list(self._samples.items()):
+            if its_sample == sample and _are_equal(owner.instrument, instrument):
+                return owner
+        owner = self._make(instrument)
+        self._samples[owner] = sample
+        return owner
+
+    def forget(self) -> None:
+        self._samples.clear()
+
+
+_SOLVERS = _Living(_Solver)
+_WORKSPACES = _Living(Workspace)
+
+
+def workspace_of(instrument: Instrument) -> Workspace:
+    """The workspace of all equal instruments. From here on this one shares what is derived too."""
+    bare = Instrument(**instrument_fields(instrument))  # an Observation's map must not live on
+    share_derived(instrument, bare)
+    workspace = _WORKSPACES.find(bare)
+    share_derived(workspace.instrument, instrument)
+    return workspace
+
+
+def floor_as_noise(instrument: Instrument) -> Instrument:
+    """The instrument that has the same C and no floor. Keep under it what depends on C alone."""
+    if instrument.noise.floor is None:
+        return instrument
+    return workspace_of(instrument)._solver.instrument
+
+
+def forget_workspaces() -> None:
+    """Skies that are made from here on share nothing with earlier ones: for timings and tests."""
+    _SOLVERS.forget()
+    _WORKSPACES.forget()
+
+
+def _values(instrument: Instrument) -> Iterator[Any]:
+    for value in instrument_fields(instrument).values():
+        if is_dataclass(value):
+            yield from (getattr(value, field.name) for field in fields(value))
+        else:
+            yield value
+
+
+def _sampled(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    return value.shape, value.flat[:: 1 + value.size // SAMPLED_VALUES]
+
+
+def _are_equal(one: Instrument, other: Instrument) -> bool:
+    pairs = zip(_values(one), _values(other), strict=True)
+    return all(ours is theirs or np.array_equal(ours, theirs) for ours, theirs in pairs)
 
 
 class _Shelf(NamedTuple):
@@ -93,9 +206,14 @@ def shared_pieces(
     shelf = _shelf(instrument, name, depends_on)
     held = _held_by_all(shelf)
     missing = [batch for batch in batches if batch not in held]
-    computed = _computed(compute, missing, f"{name}-{shelf.request}", label)
+    key = f"{name}-{shelf.request}"
+    computed = _computed(compute, missing, key, label)
     for batch, piece in zip(missing, computed, strict=True):
         shelf.pieces[batch] = _frozen(piece)
+    # Another run may have made them, and this one must be able to resume without it.
+    taken = {_piece_key(key, batch): shelf.pieces[batch] for batch in batches if batch in held}
+    with checkpoint.for_any_analysis():
+        checkpoint.keep_missing(taken)
     return [shelf.pieces[batch] for batch in batches]
 
 
@@ -116,11 +234,14 @@ def _computed(
     compute: Callable[[range], Piece], batches: Sequence[range], key: str, label: str
 ) -> list[Piece]:
     def remembered(batch: range) -> Piece:
-        own_key = f"{key}-{batch.start}-{batch.stop}"
         with checkpoint.for_any_analysis():
-            return checkpoint.remembered(own_key, lambda: compute(batch))
+            return checkpoint.remembered(_piece_key(key, batch), lambda: compute(batch))
 
     return ranks.map_tasks(remembered, batches, label=label)
+
+
+def _piece_key(key: str, batch: range) -> str:
+    return f"{key}-{batch.start}-{batch.stop}"
 
 
 def _frozen(piece: Any) -> Any:
