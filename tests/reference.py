@@ -17,19 +17,36 @@ def series(window, cosines):
     return legendre.legval(np.clip(cosines, -1, 1), density * window)
 
 
-def marginalised_inverse(covariance, vectors):
+def marginalised_inverse(covariance, vectors, templates=()):
     inverse = np.linalg.inv(covariance)
-    modes = np.c_[np.ones(len(vectors)), vectors]
+    modes = np.column_stack([np.ones(len(vectors)), vectors, *templates])
     weighted = inverse @ modes
     return inverse - weighted @ np.linalg.solve(modes.T @ weighted, weighted.T)
 
 
+def kept_templates(observation):
+    return [template[observation.mask] for template in observation.templates]
+
+
+def noise_covariance(observation):
+    """White and correlated, on the kept pixels."""
+    noise = np.diag(observation.white_variance[observation.mask])
+    if observation.noise_spectrum.size:
+        vectors = directions(observation)
+        noise += series(observation.noise_spectrum[: observation.lmax + 1], vectors @ vectors.T)
+    return noise
+
+
+def covariance(observation):
+    """C on the kept pixels, in RING order."""
+    vectors = directions(observation)
+    return series(observation.signal_spectrum, vectors @ vectors.T) + noise_covariance(observation)
+
+
 def precision(observation):
     """C⁻¹ on the kept pixels, in RING order."""
-    vectors = directions(observation)
-    covariance = series(observation.signal_spectrum, vectors @ vectors.T)
-    noise = np.diag(observation.white_variance[observation.mask])
-    return marginalised_inverse(covariance + noise, vectors)
+    templates = kept_templates(observation)
+    return marginalised_inverse(covariance(observation), directions(observation), templates)
 
 
 def bubble_profile(theta, size, z0=1.0, z_crit=0.0):

@@ -1,6 +1,6 @@
 """Coarser pixels, by averaging the kept ones.
 
-Nothing spreads from under the mask, and the noise stays white.
+Nothing spreads from under the mask, and white noise stays white.
 """
 
 import ducc0
@@ -57,14 +57,18 @@ def averaged_instrument(instrument: Instrument, nside: int) -> Instrument:
     noise = instrument.noise.degraded(children, keep, instrument.unresolved_variance)
 
     # Averaging point samples applies the coarse pixel's window less the fine one's.
-    beam = instrument.transfer / windows.pixel_window(instrument.nside, instrument.lmax)
+    fine_window = windows.pixel_window(instrument.nside, instrument.lmax)
+    beam = instrument.transfer / fine_window
+    correlated = instrument.correlated_spectrum / fine_window**2
 
     partial = keep & (counts < kept.shape[1])
     if partial.any():
         sampling = np.zeros(keep.size)
-        sampling[partial] = _sampling_variance(instrument, beam, kept[partial], nside)
+        power = instrument.spectrum[: instrument.lmax + 1] * beam**2 + correlated
+        sampling[partial] = _sampling_variance(instrument.nside, power, kept[partial], nside)
         noise = noise.plus(sampling)
 
+    correlated *= windows.pixel_window(nside, instrument.lmax) ** 2
     return Instrument(
         mask=keep,
         noise=noise,
@@ -72,7 +76,17 @@ def averaged_instrument(instrument: Instrument, nside: int) -> Instrument:
         spectrum=instrument.spectrum[: instrument.lmax + 1],
         pixel_window=True,
         frame=instrument.frame,
+        noise_spectrum=correlated if instrument.noise_spectrum.size else instrument.noise_spectrum,
+        templates=_averaged_templates(instrument, nside),
+        template_names=instrument.template_names,
     )
+
+
+def _averaged_templates(instrument: Instrument, nside: int) -> Real:
+    if not instrument.template_names:
+        return instrument.templates
+    average = Averager(instrument, nside)
+    return np.array([average(template * instrument.mask) for template in instrument.templates])
 
 
 def _kept_counts(kept: Flags) -> tuple[Indices, Flags]:
@@ -81,12 +95,13 @@ def _kept_counts(kept: Flags) -> tuple[Indices, Flags]:
     return counts, 2 * counts >= kept.shape[1]
 
 
-def _sampling_variance(instrument: Instrument, beam: Real, kept: Flags, nside: int) -> Real:
-    """How far the CMB's mean over the kept part of a pixel strays from its mean over the whole.
+def _sampling_variance(fine_nside: int, spectrum: Real, kept: Flags, nside: int) -> Real:
+    """How far a field's mean over the kept part of a pixel strays from its mean over the whole.
 
-    It is in µK² for each row of `kept` [coarse pixel, child], and takes the pixels as square.
+    It is in µK² for each row of `kept` [coarse pixel, child], and takes the pixels as square. The
+    field's `spectrum` is in µK², with no pixel window.
     """
-    cells = min(instrument.nside // nside, MOST_CELLS_PER_SIDE)
+    cells = min(fine_nside // nside, MOST_CELLS_PER_SIDE)
     kept_in_cell = kept.reshape(len(kept), cells**2, -1).sum(axis=2)
     # Each cell's weight in the mean over the kept part, less its weight in that over the whole.
     contrast = kept_in_cell / kept_in_cell.sum(axis=1, keepdims=True) - 1 / cells**2
@@ -94,8 +109,7 @@ def _sampling_variance(instrument: Instrument, beam: Real, kept: Flags, nside: i
     x, y, _ = healpy.pix2xyf(cells, np.arange(cells**2), nest=True)
     angles = np.hypot(x[:, None] - x, y[:, None] - y) * healpy.nside2resol(nside * cells)
 
-    lmax = instrument.lmax
-    cell_transfer = beam * windows.pixel_window(nside * cells, lmax)
-    power = instrument.spectrum[: lmax + 1] * cell_transfer**2
+    lmax = spectrum.size - 1
+    power = spectrum * windows.pixel_window(nside * cells, lmax) ** 2
     covariance = np.polynomial.legendre.legval(np.cos(angles), mode_density(lmax) * power)
     return np.sum(contrast @ covariance * contrast, axis=1)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 import healpy
@@ -49,9 +49,11 @@ def once_per_instrument(derive: Callable[["Instrument"], Value]) -> Callable[["I
 
 @dataclass(frozen=True, eq=False)
 class Instrument:
-    """What fixes the pixel covariance C = Y S Yᵀ + N of an isotropic sky.
+    """What fixes the pixel covariance C = Y (S + N_ℓ) Yᵀ + N of an isotropic sky.
 
-    Y makes a map of harmonic coefficients, S is the spectrum through the beam, and N is the noise.
+    Y makes a map of harmonic coefficients, and S is the CMB's spectrum through the beam. N_ℓ is the
+    correlated noise, and N the white noise. The monopole, the dipole and the templates have
+    infinite variance.
 
     Attributes
     ----------
@@ -67,6 +69,13 @@ class Instrument:
         Whether a pixel holds the sky's mean over its area, and not the value at its centre.
     frame : {"galactic", "equatorial", "ecliptic"}
         That of the pixels.
+    noise_spectrum : ndarray
+        N_ℓ in µK² from ℓ = 0, as the map holds it. It is zero at ℓ < 2 and past its end, and empty
+        if the noise is white.
+    templates : ndarray
+        [template, pixel]: maps of unknown amplitude, which are zero where masked.
+    template_names : tuple of str
+        One for each.
     """
 
     mask: Flags
@@ -75,13 +84,16 @@ class Instrument:
     spectrum: Real
     pixel_window: bool
     frame: Frame
+    noise_spectrum: Real = field(default_factory=lambda: np.zeros(0), kw_only=True)
+    templates: Real = field(default_factory=lambda: np.zeros((0, 0)), kw_only=True)
+    template_names: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         freeze_fields(self)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy derives the rest again."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -111,8 +123,7 @@ class Instrument:
         rest_is_negligible = self._variance_from[1:] <= NEGLIGIBLE_POWER * noise_variance
         last_by_variance = int(np.argmax(rest_is_negligible))
 
-        power = self.spectrum[: self.beam.size] * self._whole_transfer**2
-        low_power = power[: min(2 * self.nside, WIDE_BEAM_LMAX) + 1]
+        low_power = self._whole_power[: min(2 * self.nside, WIDE_BEAM_LMAX) + 1]
         noise_power = noise_variance * self.pixel_area
         is_seen = low_power > NEGLIGIBLE_POWER * noise_power
         last_seen = int(np.flatnonzero(is_seen).max(initial=0))
@@ -131,19 +142,36 @@ class Instrument:
         return self.spectrum[: self.lmax + 1] * self.transfer**2
 
     @property
+    def correlated_spectrum(self) -> Real:
+        """N_ℓ: the correlated noise's spectrum, in µK² from ℓ = 0 to `lmax`."""
+        return padded(self.noise_spectrum[: self.lmax + 1], self.lmax + 1)
+
+    @property
+    def smooth_spectrum(self) -> Real:
+        """S + N_ℓ: all of the map's power that is not white, in µK² from ℓ = 0 to `lmax`."""
+        return self.signal_spectrum + self.correlated_spectrum
+
+    @property
     def signal_variance(self) -> float:
         """The CMB's variance in a pixel from multipoles to `lmax`, in µK²."""
+        if not self.noise_spectrum.size:
+            return self.smooth_variance
+        return float(np.sum(mode_density(self.lmax) * self.signal_spectrum))
+
+    @property
+    def smooth_variance(self) -> float:
+        """The variance in a pixel from `smooth_spectrum`, in µK²."""
         return float(self._variance_from[0] - self.unresolved_variance)
 
     @property
     def unresolved_variance(self) -> float:
-        """The CMB's variance in a pixel from multipoles above `lmax`, in µK²."""
+        """That in a pixel from the CMB and the correlated noise above `lmax`, in µK²."""
         return float(self._variance_from[self.lmax + 1])
 
     @property
     @once_per_instrument
     def effective_noise(self) -> WhiteNoise:
-        """N in the covariance: the noise, and the CMB above `lmax`."""
+        """N in the covariance: the white noise, and all power above `lmax`."""
         return self.noise.plus(self.unresolved_variance)
 
     @property
@@ -165,7 +193,9 @@ class Instrument:
     @property
     @once_per_instrument
     def is_full_and_even(self) -> bool:
-        """Whether no pixel is masked, and all have the same noise."""
+        """Whether C is isotropic: no pixel is masked, all have one noise, and no template."""
+        if self.template_names:
+            return False
         return bool(self.noise.variance.min() == self.noise.variance.max())
 
     def isotropic_weights(self, variance: float | None = None) -> Real:
@@ -179,11 +209,11 @@ class Instrument:
         Returns
         -------
         ndarray
-            transfer² / (S + N) in 1/µK², from ℓ = 0 to `lmax`. It is zero at ℓ < 2.
+            transfer² / (S + N_ℓ + N) in 1/µK², from ℓ = 0 to `lmax`. It is zero at ℓ < 2.
         """
         if variance is None:
             variance = self.typical_white_variance
-        weights = self.transfer**2 / (self.signal_spectrum + variance * self.pixel_area)
+        weights = self.transfer**2 / (self.smooth_spectrum + variance * self.pixel_area)
         weights[:FIRST_MULTIPOLE] = 0.0
         return weights
 
@@ -199,8 +229,8 @@ class Instrument:
         """
         if self.noise.floor is None:
             return self.isotropic_weights()
-        held = self.signal_spectrum + self._typical_held_variance * self.pixel_area
-        assumed = self.signal_spectrum + self.typical_white_variance * self.pixel_area
+        held = self.smooth_spectrum + self._typical_held_variance * self.pixel_area
+        assumed = self.smooth_spectrum + self.typical_white_variance * self.pixel_area
         return self.isotropic_weights() * held / assumed
 
     @functools.cached_property
@@ -228,21 +258,41 @@ class Instrument:
     @property
     @once_per_instrument
     def _variance_from(self) -> Real:
-        """The CMB's variance in a pixel from each multipole upwards, ending in a zero."""
-        density = mode_density(self.beam.size - 1)
-        terms = density * self.spectrum[: self.beam.size] * self._whole_transfer**2
+        """The variance in a pixel from each multipole upwards, ending in a zero."""
+        terms = mode_density(self._whole_power.size - 1) * self._whole_power
         return np.append(np.cumsum(terms[::-1])[::-1], 0.0)
+
+    @property
+    @once_per_instrument
+    def _whole_power(self) -> Real:
+        """S + N_ℓ, to the end of the longer."""
+        size = max(self.beam.size, self.noise_spectrum.size)
+        signal = self.spectrum[: self.beam.size] * self._whole_transfer**2
+        return padded(signal, size) + padded(self.noise_spectrum, size)
+
+
+def padded(table: Real, size: int) -> Real:
+    """A copy, with zeros after it if it is shorter than `size`."""
+    return np.pad(table, (0, max(size - table.size, 0)))
 
 
 def instrument_fields(instrument: Instrument) -> dict[str, Any]:
     """The fields of `Instrument` by name, without any that an Observation adds."""
-    return {field.name: getattr(instrument, field.name) for field in fields(Instrument)}
+    return {each.name: getattr(instrument, each.name) for each in fields(Instrument)}
 
 
 def with_noise(instrument: Instrument, noise: WhiteNoise) -> Instrument:
     """The instrument with another noise under the same mask. An Observation loses its map."""
     values = instrument_fields(instrument)
     values["noise"] = noise
+    return Instrument(**values)
+
+
+@once_per_instrument
+def without_templates(instrument: Instrument) -> Instrument:
+    """The instrument with only the monopole and dipole marginalised."""
+    values = instrument_fields(instrument)
+    del values["templates"], values["template_names"]
     return Instrument(**values)
 
 
@@ -256,7 +306,8 @@ def require_long_tables(instrument: Instrument) -> None:
     last = instrument.beam.size - 1
     needed = min(3 * instrument.nside - 1, LONG_TABLE_LMAX)
     power = instrument.spectrum[last] * instrument._whole_transfer[last] ** 2
-    allowed = POWER_AT_TABLE_END * instrument._typical_noise_variance * instrument.pixel_area
+    white_power = instrument._typical_noise_variance * instrument.pixel_area
+    allowed = POWER_AT_TABLE_END * (white_power + padded(instrument.noise_spectrum, last + 1)[last])
     if last < needed and power > allowed:
         shorter = "beam" if instrument.beam.size < instrument.spectrum.size else "spectrum"
         raise InputError(

@@ -1,4 +1,4 @@
-"""White noise, from the forms in which users give it to a variance in each pixel."""
+"""Noise, from the forms in which users give it to a variance in each pixel and a spectrum."""
 
 import healpy
 import numpy as np
@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from pycore.arrays import Flags, Real
 from pycore.errors import InputError
+from pycore.sky.marginalised import FIRST_MULTIPOLE
 from pycore.sky.pixels import as_map, as_numbers
 
 # An rms below this is a mistake in its unit.
@@ -45,6 +46,22 @@ def pixel_variance(
     if not MIN_RMS_UK**2 <= values <= MAX_RMS_UK**2:
         raise InputError(f"the noise's {name} is {form}, but it {RANGE}")
     return np.asarray(values)
+
+
+def checked_noise_spectrum(spectrum: ArrayLike | None) -> Real:
+    """N_ℓ in µK² from ℓ = 0 to its last power, with none in the marginalised multipoles."""
+    if spectrum is None:
+        return np.zeros(0)
+    values = as_numbers(spectrum, "the noise spectrum")
+    if values.ndim != 1:
+        raise InputError("the noise spectrum must be one list of N_l, from l = 0")
+    values[:FIRST_MULTIPOLE] = 0.0
+    for ell in np.flatnonzero(~((values >= 0) & (values <= MAX_RMS_UK**2)))[:1]:
+        raise InputError(
+            f"the noise spectrum is {values[ell]:.3g} at l = {ell}, but must lie within 0 to "
+            f"{MAX_RMS_UK**2:g} uK^2"
+        )
+    return np.trim_zeros(values, "b")
 
 
 def require_nside_of_map(values: Real, npix: int) -> None:

@@ -15,6 +15,7 @@ from pycore.sky import harmonics
 from pycore.sky.floor import without_floor
 from pycore.sky.instrument import Instrument
 from pycore.sky.marginalised import FIRST_MULTIPOLE
+from pycore.sky.simulate import draw_correlated_noise
 from pycore.sky.solver.inverse_covariance import InverseCovariance, block_length
 from pycore.sky.transform import transform
 from pycore.sky.view import SkyView, as_block, filter_sky
@@ -62,9 +63,9 @@ class NullSky(SkyView):
     def paired(self, inverse: InverseCovariance, lmax: int) -> Pair:
         """A sky's filtered coefficients to `lmax` as we see it, and as a better experiment does.
 
-        It is a sky of its own, and not that of `pixels`. The better experiment has no mask, and
-        the lowest noise everywhere. The difference between the two is independent of ours. Both
-        hold any noise floor as real noise, so their variance is F.
+        It is a sky of its own, and not that of `pixels`. The better experiment has no mask or
+        template, and the lowest white noise everywhere. The difference between the two is
+        independent of ours. Both hold any noise floor as real noise, so their variance is F.
         """
         if (inverse, lmax) not in self._pairs:
             block = self._companions()
@@ -83,23 +84,33 @@ class NullSky(SkyView):
         return self._draw
 
 
-def _draw_cmb(
-    instrument: Instrument, rngs: Sequence[np.random.Generator]
-) -> tuple[Complex, Single]:
-    """The coefficients [sky, coefficient] in µK through the beam, and their maps [sky, pixel].
+class _SmoothParts(NamedTuple):
+    """All but the white noise, in µK, with a row for each sky."""
 
-    Single precision leaves an error of about 2e-5 µK in a pixel, far below any map's noise.
-    """
-    alms = np.array([harmonics.draw_alm(instrument.signal_spectrum, rng) for rng in rngs])
-    return alms, transform(instrument.nside, instrument.lmax, single=True).synthesise(alms)
+    cmb: Complex
+    """Through the beam."""
+    alm: Complex
+    """With the correlated noise."""
+    maps: Single
+    """Of `alm`. Rounding leaves about 2e-5 µK in a pixel, far below any map's noise."""
+
+
+def _draw_smooth(instrument: Instrument, rngs: Sequence[np.random.Generator]) -> _SmoothParts:
+    cmb = np.array([harmonics.draw_alm(instrument.signal_spectrum, rng) for rng in rngs])
+    alm = cmb
+    if instrument.noise_spectrum.size:
+        alm = cmb + np.array([draw_correlated_noise(instrument, rng) for rng in rngs])
+    maps = transform(instrument.nside, instrument.lmax, single=True).synthesise(alm)
+    return _SmoothParts(cmb, alm, maps)
 
 
 def _draw_skies(instrument: Instrument, rngs: Sequence[np.random.Generator]) -> Iterator[_Draw]:
     """The skies of `simulate.draw_sky`, by one transform."""
     held = without_floor(instrument)
-    for rng, alm, cmb_map in zip(rngs, *_draw_cmb(held, rngs), strict=True):
+    smooth = _draw_smooth(held, rngs)
+    for rng, alm, smooth_map in zip(rngs, smooth.cmb, smooth.maps, strict=True):
         pixels = held.effective_noise.draw(rng)
-        pixels += cmb_map
+        pixels += smooth_map
         np.copyto(pixels, 0.0, where=~held.mask)
         yield _Draw(read_only(pixels), alm, rng)
 
@@ -111,9 +122,9 @@ def _draw_pairs(
     instrument = inverse.instrument
     least = instrument.white_variance.min()
     variance = np.where(instrument.mask, instrument.white_variance, least)
-    signals, cmb_maps = _draw_cmb(instrument, rngs)
+    smooth = _draw_smooth(instrument, rngs)
     noises = _white_maps(variance, rngs)
-    filtered = filter_sky(inverse, cmb_maps + noises)
+    filtered = filter_sky(inverse, smooth.maps + noises)
 
     # The better experiment's noise is a fraction of ours, and a fresh draw.
     fraction = least / variance
@@ -122,10 +133,10 @@ def _draw_pairs(
         noises += _white_maps(least * (1 - fraction), rngs)
     noise_alms = transform(instrument.nside, lmax, single=True).adjoint(noises)
 
-    total_power = instrument.signal_spectrum + least * instrument.pixel_area
+    total_power = instrument.smooth_spectrum + least * instrument.pixel_area
     weights = instrument.transfer / total_power
     weights[:FIRST_MULTIPOLE] = 0.0
-    for ours, signal, noise_alm in zip(filtered, signals, noise_alms, strict=True):
+    for ours, signal, noise_alm in zip(filtered, smooth.alm, noise_alms, strict=True):
         seen = harmonics.truncate(signal, lmax) + instrument.pixel_area * noise_alm
         yield harmonics.truncate(ours, lmax), harmonics.scale(seen, weights)
 

@@ -1,6 +1,7 @@
 """The Observation: a map, and all that is known about how it was made."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,12 +17,20 @@ from pycore.sky import noise_forms
 from pycore.sky.beams import checked_beam
 from pycore.sky.fill_values import fill_values
 from pycore.sky.geometry import FRAME_CODES
-from pycore.sky.instrument import Instrument, instrument_fields, require_long_tables, share_derived
+from pycore.sky.instrument import (
+    MOST_LMAX_PER_NSIDE,
+    Instrument,
+    instrument_fields,
+    padded,
+    require_long_tables,
+    share_derived,
+)
 from pycore.sky.masks import as_flags, require_not_inverted, resample_mask
 from pycore.sky.noise import WhiteNoise
 from pycore.sky.pixels import MARKER_SIZE, as_map, as_numbers, require_ring_order
 from pycore.sky.spectrum import checked_spectrum
 from pycore.sky.spellings import Frame
+from pycore.sky.templates import checked_templates, kept_templates
 from pycore.sky.workspace import Workspace
 
 T_CMB_UK = 2.7255e6
@@ -35,8 +44,8 @@ SET_THE_ORDERING = "set sky.ordering, or give an array in RING order"
 class Observation(Instrument):
     """A map of the CMB's temperature, with its mask, beam, noise and spectrum.
 
-    On the kept pixels, data = Y (transfer × sky) + monopole + dipole + white noise, where Y makes
-    a map of harmonic coefficients.
+    On the kept pixels, data = Y (transfer × sky) + monopole + dipole + templates + noise, where Y
+    makes a map of harmonic coefficients.
 
     Make one with `from_arrays` or `pycore.read_sky`. Its arrays are read-only, since much is
     derived from them once: `with_data` gives another sky, which shares that work.
@@ -57,6 +66,12 @@ class Observation(Instrument):
         Whether a pixel holds the sky's mean over its area, and not the value at its centre.
     frame : {"galactic", "equatorial", "ecliptic"}
         That of the pixels.
+    noise_spectrum : ndarray
+        N_ℓ of the correlated noise, in µK² from ℓ = 0. It is empty if the noise is white.
+    templates : ndarray
+        [template, pixel]: the maps whose amplitudes are marginalised.
+    template_names : tuple of str
+        One for each.
     check_power : bool
         Whether the analyses refuse a map whose spectrum is far from the model's.
     check_noise : bool
@@ -86,7 +101,9 @@ class Observation(Instrument):
         noise_rms_uK: ArrayLike | None = None,
         noise_cl_uK2: float | None = None,
         noise_variance_uK2: ArrayLike | None = None,
+        noise_spectrum_uK2: ArrayLike | None = None,
         mask: ArrayLike | None = None,
+        marginalise: Mapping[str, ArrayLike] | Sequence[ArrayLike] = (),
         spectrum: str | ArrayLike = "planck2018",
         pixel_window: bool = True,
         frame: Frame = "galactic",
@@ -111,8 +128,14 @@ class Observation(Instrument):
             The noise as a flat spectrum N_ℓ, in µK².
         noise_variance_uK2 : float or array_like, optional
             The noise's variance in a pixel, in µK²: one number, or a map.
+        noise_spectrum_uK2 : array_like, optional
+            Correlated noise, which adds to the white: N_ℓ in µK² from ℓ = 0, as the map holds it.
+            It is zero past its end.
         mask : array_like, optional
             A RING map at any Nside, in the map's frame. Values over 0.5 keep a pixel.
+        marginalise : dict or list of array_like, optional
+            Foreground templates of unknown amplitude, with or without names. Each is a RING map at
+            the same Nside, as the map holds it, in any unit.
         spectrum : str or array_like, default "planck2018"
             "wmap7", "wmap9" or "planck2018"; or C_ℓ in µK² from ℓ = 0.
         pixel_window : bool, default True
@@ -146,6 +169,9 @@ class Observation(Instrument):
         if check_power and flags is not None:
             require_ring_order(flags, np.ones_like(flags), "the mask", CORRECT_THE_CARD)
             require_not_inverted(flags, frame)
+        names, templates = checked_templates(marginalise, data.size)
+        for template in templates:
+            data[np.isnan(template)] = np.nan
         keep = _kept_pixels(data, variance, flags)
         if check_power:
             require_ring_order(data, keep, "the map", SET_THE_ORDERING)
@@ -165,9 +191,19 @@ class Observation(Instrument):
             frame=frame,
             check_power=check_power,
             check_noise=check_noise,
+            noise_spectrum=noise_forms.checked_noise_spectrum(noise_spectrum_uK2),
+            templates=kept_templates(templates, names, keep),
+            template_names=names,
         )
         require_long_tables(observation)
-        return observation
+        return observation._with_tables_as_long_as_noise()
+
+    def _with_tables_as_long_as_noise(self) -> Self:
+        """The beam ends the modelled multipoles, and correlated noise may go on past the CMB."""
+        size = min(self.noise_spectrum.size, MOST_LMAX_PER_NSIDE * self.nside + 1)
+        if size <= self.beam.size:
+            return self
+        return replace(self, beam=padded(self.beam, size), spectrum=padded(self.spectrum, size))
 
     def with_data(self, data_uK: ArrayLike) -> Self:
         """Another sky, seen in the same way. It shares the work that depends on the instrument.

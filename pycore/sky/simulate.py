@@ -41,11 +41,21 @@ def draw_sky(instrument: Instrument, rng: np.random.Generator) -> tuple[Real, Co
 
 
 def noisy_map(instrument: Instrument, smoothed_alm: Complex, rng: np.random.Generator) -> Real:
-    """The coefficients' map in µK with a draw of the covariance's noise, and zero where masked."""
+    """The map in µK of coefficients to lmax, with a draw of all the noise. It is zero if masked."""
+    correlated = draw_correlated_noise(instrument, rng)
+    if correlated is not None:
+        smoothed_alm = smoothed_alm + correlated
     # Not `effective_noise`, which the instrument would keep, at up to Nside 2048.
     noise = instrument.noise.plus(instrument.unresolved_variance).draw(rng)
     pixels = harmonics.synthesise(smoothed_alm, instrument.nside) + noise
     return np.where(instrument.mask, pixels, 0.0)
+
+
+def draw_correlated_noise(instrument: Instrument, rng: np.random.Generator) -> Complex | None:
+    """Its coefficients to lmax in µK, or None, with no use of `rng`, if the noise is white."""
+    if not instrument.noise_spectrum.size:
+        return None
+    return harmonics.draw_alm(instrument.correlated_spectrum, rng)
 
 
 def galactic_mask(

@@ -1,4 +1,4 @@
-"""The pixel covariance C = Y S Yᵀ + N, as a product with vectors over the kept pixels."""
+"""The pixel covariance C = Y (S + N_ℓ) Yᵀ + N, as a product with vectors over the kept pixels."""
 
 import functools
 import math
@@ -52,6 +52,7 @@ class Covariance:
         self.transform = Transform(instrument.nside, instrument.lmax, single=single, pixels=pixels)
         self.typical_noise = math.sqrt(instrument.typical_white_variance)
         self._variance = instrument.white_variance[pixels].astype(self.transform.real_type)
+        self._correlated = instrument.correlated_spectrum
 
     def times(
         self,
@@ -61,14 +62,15 @@ class Covariance:
         out: Floats | None = None,
     ) -> Floats:
         """C vectors [map, kept pixel], each with its own S. `alm` is Yᵀ vectors."""
-        windows = np.array([signal.spectrum for signal in signals])
+        windows = np.array([signal.spectrum for signal in signals]) + self._correlated
         replaced = []
         for signal, window, own in zip(signals, windows, alm, strict=True):
             if signal.multiply is not None:
                 coupled = _coefficients_to(signal.coupled_lmax, self.transform.lmax)
                 low = own[coupled]
                 replaced.append((own, coupled, low))
-                own[coupled] = signal.multiply(low.astype(complex))
+                noise = harmonics.scale(low, self._correlated)
+                own[coupled] = signal.multiply(low.astype(complex)) + noise
                 window[: signal.coupled_lmax + 1] = 1.0
 
         images = self.transform.synthesise(alm, windows, out=out)

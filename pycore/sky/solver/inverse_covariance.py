@@ -1,4 +1,4 @@
-"""C⁻¹ over all kept pixels, with the monopole and dipole marginalised."""
+"""C⁻¹ over all kept pixels, with the monopole, the dipole and any templates marginalised."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -31,7 +31,7 @@ class Solution(NamedTuple):
     alm: Complex
     """Yᵀx, to the instrument's lmax and with no transfer."""
     residual: Real
-    """d − Cx less a monopole and dipole, as a map in µK that is zero where masked."""
+    """d − Cx less the marginalised modes, as a map in µK that is zero where masked."""
     norm: Real
     """dᵀC⁻¹d, too low by the square of the solve's error."""
     iterations: Indices
@@ -97,7 +97,7 @@ class InverseCovariance:
         accuracy : float, or one for each map
             In σ: the largest error in tᵀC⁻¹d/√(tᵀC⁻¹t) for any template t.
         signal : SignalCovariance, or one for each map, optional
-            Another covariance of the CMB than the instrument's.
+            Another covariance of the CMB than the instrument's. The noise is added to it.
 
         Raises
         ------
@@ -143,6 +143,13 @@ class InverseCovariance:
             Solution._fields, pixels, accuracy, relative=relative, signal=signal, guess=guess
         )
         return Solution(*found)
+
+    def rough_fit_weights(self) -> Real:
+        """[template, pixel]: maps whose products with d are unbiased estimates of the amplitudes.
+
+        They come from the preconditioner, with no solve. The templates must be independent.
+        """
+        return self._whole_sky(self._solver.rough_fit_weights())
 
     def _found(
         self,

@@ -51,7 +51,8 @@ class LowCorrection:
     ) -> None:
         self._lmax = min(CORRECTED_LMAX, instrument.lmax)
         self._degrees = modes.degrees(self._lmax)[FIRST_MULTIPOLE**2 :]
-        self._variances = instrument.signal_spectrum[self._degrees]
+        self._variances = instrument.smooth_spectrum[self._degrees]
+        self._correlated = instrument.correlated_spectrum[self._degrees]
         self._nside = instrument.nside
         self._pixels = pixels
         self._approximate = approximate
@@ -59,7 +60,7 @@ class LowCorrection:
 
     def gains(self, spectrum: Real) -> Real | None:
         """The matrix between MT and TᵀM for a spectrum through the beam, if it needs one."""
-        variances = spectrum[self._degrees]
+        variances = spectrum[self._degrees] + self._correlated
         if np.array_equal(variances, self._variances) or not self._variances.all():
             return None
         changes = np.clip(variances / self._variances, *RATIO_RANGE) - 1

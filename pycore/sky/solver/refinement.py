@@ -14,7 +14,7 @@ import numpy as np
 from pycore.arrays import Complex, Flags, Real
 from pycore.runtime.threads import thread_count
 from pycore.sky.instrument import Instrument
-from pycore.sky.marginalised import marginalised_modes
+from pycore.sky.marginalised import LOW_MODES, independent_templates, marginalised_modes
 from pycore.sky.solver.conjugate_gradients import ConjugateGradients, Task, no_convergence
 from pycore.sky.solver.covariance import Covariance
 from pycore.sky.solver.preconditioner import preconditioner
@@ -40,7 +40,7 @@ class Checked(NamedTuple):
 
 
 class Refinement:
-    """Solves Cx = d for one instrument, with the monopole and dipole marginalised.
+    """Solves Cx = d for one instrument, with the monopole, dipole and templates marginalised.
 
     Attributes
     ----------
@@ -57,7 +57,7 @@ class Refinement:
         self.directions = self._approximate.directions
         self._exact = Covariance(instrument, self.pixels, single=False)
 
-        orthonormal, _ = np.linalg.qr(marginalised_modes(self.directions).T)
+        orthonormal, self._triangle = np.linalg.qr(self._marginalised().T)
         self._modes = np.ascontiguousarray(orthonormal.T)
         # einsum stands in for BLAS, whose sums depend on the thread count.
         weighted = self._approximate(self._modes)
@@ -65,7 +65,7 @@ class Refinement:
         self._duals = np.einsum("ij,jp", np.linalg.inv(overlaps), weighted, order="C")
 
         least_noise = instrument.white_variance.min() * instrument.pixel_area
-        contrast = instrument.signal_spectrum.max() / least_noise
+        contrast = instrument.smooth_spectrum.max() / least_noise
         self._single_rounds = SINGLE_ROUNDS if contrast < MOST_CONTRAST_FOR_SINGLE else 0
 
     def solve(self, targets: Real, tasks: Sequence[Task], guesses: Real | None = None) -> Checked:
@@ -85,6 +85,18 @@ class Refinement:
             for whole in found:
                 whole[row] *= scale
         return found
+
+    def rough_fit_weights(self) -> Real:
+        """[template, kept pixel]: an unbiased estimator of each amplitude, and nearly the best."""
+        return np.einsum("ij,jp", np.linalg.inv(self._triangle)[LOW_MODES:], self._duals)
+
+    def _marginalised(self) -> Real:
+        """[mode, kept pixel]. Averaging may have left nothing new of a template."""
+        low = marginalised_modes(self.directions)
+        if not self._instrument.template_names:
+            return low
+        modes = np.vstack([low, self._instrument.templates[:, self.pixels]])
+        return modes[independent_templates(modes)]
 
     def _solve_in_range(
         self, targets: Real, tasks: Sequence[Task], guesses: Real | None

@@ -35,10 +35,10 @@ class Whitener:
 
     def __init__(self, instrument: Instrument, pixels: Indices, directions: Real) -> None:
         # The monopole and dipole are projected out anyway, so they may have any variance.
-        spectrum = instrument.signal_spectrum
+        spectrum = instrument.smooth_spectrum
         spectrum[:FIRST_MULTIPOLE] = spectrum[FIRST_MULTIPOLE]
         self._table = radial_table(spectrum)
-        pixel_variance = instrument.signal_variance + instrument.typical_white_variance
+        pixel_variance = instrument.smooth_variance + instrument.typical_white_variance
         self._table[:, 0] += OFFSET_VARIANCE * pixel_variance
 
         self._variance = instrument.white_variance[pixels]
