@@ -1,0 +1,1 @@
+"""Modulation by scale: the scan of the step's lmax, and the vector in bands of ℓ."""
