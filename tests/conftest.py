@@ -5,12 +5,19 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from pycore.sky.workspace import forget_workspaces
 from tests import reference
 from tests.skies import make_sky
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def _own_workspaces():
+    """A test that patches a constant or counts work must not find another test's pieces."""
+    forget_workspaces()
 
 
 @pytest.fixture(scope="session")
