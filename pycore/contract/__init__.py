@@ -1,6 +1,7 @@
 """What an analysis gives the rest of pycore. docs/adding-an-analysis.md builds one."""
 
 from pycore.contract.analysis import Analysis, Calibration, Planting, public_call
+from pycore.contract.compared import Curve, Feature, Quantity
 from pycore.contract.cost import Cost, StatisticCost
 from pycore.contract.result import Citation, Finding, NotConverged, Presentation, Result
 from pycore.contract.statistic import (
@@ -21,12 +22,15 @@ __all__ = [
     "Calibration",
     "Citation",
     "Cost",
+    "Curve",
     "Description",
+    "Feature",
     "Finding",
     "InjectableStatistic",
     "NotConverged",
     "Planting",
     "Presentation",
+    "Quantity",
     "Result",
     "ScanPoint",
     "Settings",

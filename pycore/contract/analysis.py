@@ -20,7 +20,7 @@ Request = TypeVar("Request")
 Range = tuple[float, float]
 # Keys of the config and of summary.json, attributes of a Run, and keywords beside an analysis' own.
 RESERVED_NAMES = frozenset(
-    {"calibrate", "output", "seed", "sky"}
+    {"calibrate", "output", "seed", "sky", "variations", "leave_out"}
     | {"calibration", "failures", "files", "findings", "settings", "shortfalls", "tested"}
     | {"format_version", "input_sha256", "pycore_version", "versions"}
     | {"figures", "observation", "results", "summary"}

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from matplotlib.figure import Figure
 
+from pycore.contract.compared import Compared
 from pycore.errors import ConvergenceError
 from pycore.inference.jeffreys import jeffreys_verdict
 from pycore.output.text import signed, wrapped
@@ -167,6 +168,9 @@ class Presentation:
         With None, the report shows the short table and every figure.
     citations : sequence of Citation
         What users of the analysis should cite.
+    compared : callable
+        From a converged result to each `Quantity`, `Curve` and `Feature` that a comparison of runs
+        shows. The findings' Bayes factors are shown in any case.
     restore : callable or None
         For a result that is not stored as it is. It takes what was stored, and the models that
         the user passed to `open_run`, and returns the result.
@@ -181,6 +185,7 @@ class Presentation:
     file_names: Callable[[Any], Iterable[str]] = lambda section: ()
     section: Path | None = None
     citations: Sequence[Citation] = ()
+    compared: Callable[[Any], Iterable[Compared]] = lambda result: ()
     restore: Callable[[Any, Sequence[Any]], Result] | None = None
 
     def __post_init__(self) -> None:

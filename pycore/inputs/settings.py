@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from string import Template
@@ -80,6 +80,11 @@ class Settings(BaseModel, metaclass=_RaisesInputError):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
     FREE_ON_RESUME: ClassVar[frozenset[str]] = frozenset()
     """The keys that a resumed run may change. Checkpoints that they affect must name them."""
+    FORMS: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """Keys that exclude each other, each with the keys that belong to it alone.
+
+    A variation that gives another form drops the base config's, with those keys.
+    """
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
