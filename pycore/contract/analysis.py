@@ -76,6 +76,9 @@ class Calibration(Generic[Request]):
     injection_limits : callable or None
         If its statistics are injectable: from the request to the allowed amplitudes and sizes.
         `calibrate.inject` then has a key of the analysis' name.
+    has_scan : callable
+        From the config's section to whether its statistics hold a scan, which has a table and a
+        figure of its own. A scan needs null skies, so such a config is calibrated in any case.
     """
 
     statistics: Callable[[Observation, Request, int], Sequence[Statistic]]
@@ -85,6 +88,7 @@ class Calibration(Generic[Request]):
     request: Callable[..., Request] = lambda settings: settings
     keywords: Sequence[str] = ()
     injection_limits: Callable[[Request], tuple[Range, Range]] | None = None
+    has_scan: Callable[[Any], bool] = lambda section: False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -42,7 +42,7 @@ class Config(_WithSections):
     sky : SkySection
         The observation.
     calibrate : CalibrationSettings, optional
-        Runs the analyses' statistics on isotropic skies too.
+        Runs the analyses' statistics on isotropic skies too. A scan adds it, with its defaults.
     """
 
     calibrate: CalibrationSettings | None = None
@@ -64,6 +64,14 @@ class Config(_WithSections):
             raise ValueError(
                 f"it asks for no analysis: add a {', '.join(others)} or {last} section"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _calibrates_any_scan(self) -> Self:
+        parts = [(ANALYSES[name].calibration, section) for name, section in self.sections.items()]
+        has_scan = any(part is not None and part.has_scan(section) for part, section in parts)
+        if has_scan and self.calibrate is None:
+            vars(self)["calibrate"] = CalibrationSettings()  # the settings refuse an assignment
         return self
 
 
