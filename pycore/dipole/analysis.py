@@ -39,8 +39,11 @@ def _cost(sky: Observation, settings: DipoleSettings) -> Cost:
     if settings.model == "power_law":
         sweep_seconds += POWER_LAW_SECONDS * settings.lmax**2
 
+    band = f"to l = {settings.lmax}"
+    if settings.lmin > 2:
+        band = f"from l = {settings.lmin} to {settings.lmax}"
     text = (
-        f"Dipole: model {settings.model} to l = {settings.lmax}, spectrum {settings.spectrum}; "
+        f"Dipole: model {settings.model} {band}, spectrum {settings.spectrum}; "
         f"{settings.chains} chains at Nside {nside}"
     )
     return Cost(text, core_seconds=sweeps * sweep_seconds, gigabytes=solver_gigabytes(nside))
@@ -68,7 +71,7 @@ ANALYSIS: Analysis[DipoleSettings] = Analysis(
         check=analysed_observation,
         statistics=_statistics,
         cost=lambda sky, settings: StatisticCost(STATISTIC_SOLVES * solve_seconds(sky.nside)),
-        injection_limits=lambda settings: ((0, 1), (2, settings.lmax)),
+        injection_limits=lambda settings: ((0, 1), (settings.lmin, settings.lmax)),
     ),
     planting=Planting(key="modulation", annotation=PlantedModulation | None, plant=_plant, stage=0),
     former_behaviour={"spectrum_prior": "uniform"},

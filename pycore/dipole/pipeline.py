@@ -4,6 +4,7 @@ import numpy as np
 
 from pycore.arrays import Real
 from pycore.contract import NotConverged, public_call
+from pycore.dipole.model import motion
 from pycore.dipole.model.derived import forecast_sd
 from pycore.dipole.model.field import require_resolved
 from pycore.dipole.quadratic.estimator import QuadraticEstimate, quadratic_estimate
@@ -72,7 +73,7 @@ def infer(
 
 
 def _infer(observation: Observation, settings: DipoleSettings, seed: int) -> DipoleResult:
-    analysed = analysed_observation(observation, settings)
+    analysed = motion.at_rest(analysed_observation(observation, settings), settings)
     problem = Problem(analysed, settings)
     record, assessment, rung_draws = Schedule(problem, seed).run()
     to_galactic = frame_rotation(observation.frame, "galactic").T
@@ -83,9 +84,11 @@ def _infer(observation: Observation, settings: DipoleSettings, seed: int) -> Dip
 
     forecast = None
     quadratic = None
+    motion_shift = None
     if settings.dimensions:
         alpha = float(record.alpha.mean())
-        forecast = forecast_sd(analysed, problem.modulation.shape(alpha))
+        forecast = forecast_sd(analysed, settings.shape(alpha))
+        motion_shift = motion.expected_shift(analysed, settings, settings.shape(alpha))
         estimate = quadratic_estimate(analysed, settings, alpha, seed=seed)
         quadratic = QuadraticEstimate(
             vector=estimate.vector @ to_galactic, null_vectors=estimate.null_vectors @ to_galactic
@@ -108,6 +111,7 @@ def _infer(observation: Observation, settings: DipoleSettings, seed: int) -> Dip
         forecast_sd=forecast,
         quadratic=quadratic,
         shortfalls=assessment.shortfalls,
+        motion_shift=motion_shift,
     )
 
 

@@ -60,6 +60,9 @@ class DipoleResult(Result):
         A cross-check of v. Like `forecast_sd`, it is None if the model is "none".
     shortfalls : tuple of str
         The ways in which the chains did not converge. If there are any, do not use the numbers.
+    motion_shift : ndarray or None
+        What our own motion adds on average to v, unless the settings include that motion. None if
+        the model is "none".
     """
 
     remedy = "A higher max_draws lets the chains go on."
@@ -80,6 +83,7 @@ class DipoleResult(Result):
     forecast_sd: float | None
     quadratic: QuadraticEstimate | None = field(repr=False)
     shortfalls: tuple[str, ...]
+    motion_shift: Real | None = None
 
     @property
     def ln_bayes_factor(self) -> float | None:
@@ -102,6 +106,17 @@ class DipoleResult(Result):
         if self.settings.spectrum == "fixed":
             return None
         return Convergence.of(self.spectrum[..., 2:-1])
+
+    @property
+    def motion_shift_sigmas(self) -> float | None:
+        """`motion_shift` over the error of v, along the direction in which that is largest."""
+        shift = self.motion_shift
+        if shift is None or self.forecast_sd is None:
+            return None
+        covariance = np.cov(np.concatenate(self.vector).T)
+        in_posterior = np.sqrt(shift @ np.linalg.lstsq(covariance, shift)[0])
+        # A small ball narrows the posterior, but does not make the map tell any more.
+        return float(min(in_posterior, np.linalg.norm(shift) / self.forecast_sd))
 
     @property
     def mean_vector(self) -> Real:

@@ -186,6 +186,8 @@ class PlantedModulation(Settings):
         The index, from −4 to 0.
     pivot : float, default 16
         The multipole at which `amplitude` holds.
+    boost_factor : float or None, default None
+        If given, the sky holds our own motion too, with this factor as in `DipoleSettings`.
     """
 
     amplitude: Annotated[Number, Field(ge=0, le=1)]
@@ -195,6 +197,7 @@ class PlantedModulation(Settings):
     lmin: LowestMultipole = 2
     alpha: Index = 0.0
     pivot: Pivot = DEFAULT_PIVOT
+    boost_factor: BoostFactor | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from pycore.dipole.model import motion
 from pycore.dipole.model.field import SkyModel
 from pycore.dipole.model.modulation import Parameters
 from pycore.dipole.settings import DEFAULT_PIVOT, DipoleSettings
 from pycore.runtime.streams import stream
+from pycore.sky import harmonics
 from pycore.sky.geometry import from_galactic
 from pycore.sky.observation import Observation
 
@@ -20,6 +22,7 @@ def simulate(
     lmin: int = 2,
     alpha: float = 0.0,
     pivot: float = DEFAULT_PIVOT,
+    boost_factor: float | None = None,
     seed: int,
 ) -> Observation:
     """The sky that `pycore.simulate` draws from this seed, with a dipole modulation.
@@ -42,6 +45,8 @@ def simulate(
         The index of the power law. With 0, the modulation is a step.
     pivot : float, default 16
         The multipole at which `amplitude` holds.
+    boost_factor : float, optional
+        If given, the sky holds our own motion too, with this factor as in `DipoleSettings`.
     seed : int
         Fixes the CMB and the noise.
 
@@ -57,5 +62,8 @@ def simulate(
     """
     model = SkyModel(observation, DipoleSettings(lmin=lmin, lmax=lmax, pivot=pivot))
     vector = np.asarray(amplitude * from_galactic(lon_deg, lat_deg, observation.frame))
-    pixels, _ = model.draw_sky(model.fiducial, Parameters(vector, alpha), stream(seed, "sky"))
+    pixels, alm = model.draw_sky(model.fiducial, Parameters(vector, alpha), stream(seed, "sky"))
+    if boost_factor is not None:
+        added = motion.change(observation, alm, boost_factor)
+        pixels += harmonics.synthesise(model.transfer * added, observation.nside)
     return observation.with_data(pixels)

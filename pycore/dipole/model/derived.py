@@ -47,10 +47,15 @@ def second_order_correction(spectrum: Real, amplitudes: Real) -> Real:
     return correction
 
 
-def full_sky_fisher(spectrum: Real, weights: Real, shape: Real) -> float:
-    """The Fisher information on a component of v, for a full sky with these isotropic weights."""
+def full_sky_fisher(spectrum: Real, weights: Real, shape: Real, other: Real | None = None) -> float:
+    """The Fisher information on a component of v, for a full sky with these isotropic weights.
+
+    With an `other` shape, it is the cross term between the vectors of the two modulations.
+    """
     size = shape.size
-    signal = np.arange(1, size) / 3 * coupling(spectrum[:size], shape) ** 2
+    first = coupling(spectrum[:size], shape)
+    second = first if other is None else coupling(spectrum[:size], other)
+    signal = np.arange(1, size) / 3 * (first * second)
     return float(np.sum(signal * weights[: size - 1] * weights[1:size]))
 
 

@@ -24,14 +24,17 @@ def describe(result: DipoleResult) -> str:
     if reason := words.no_verdict_reason(result):
         lines.append(reason)
     elif result.bayes_factors:
-        lines += _bayes_lines(result.bayes_factors)
+        lines += _bayes_lines(result.bayes_factors, result.settings)
     lines += words.caveats(result)
     lines.append(_convergence_line(result))
     return "\n".join([_heading(result.settings), *map(wrapped, lines)])
 
 
 def _heading(settings: DipoleSettings) -> str:
-    heading = f"dipole: model {settings.model}, ℓ ≤ {settings.lmax}, spectrum {settings.spectrum}"
+    band = f"ℓ ≤ {settings.lmax}"
+    if settings.dimensions and settings.lmin > 2:
+        band = f"{settings.lmin} ≤ {band}"
+    heading = f"dipole: model {settings.model}, {band}, spectrum {settings.spectrum}"
     if settings.spectrum == "sampled":
         heading += f" ({settings.spectrum_prior} prior)"
     return heading
@@ -40,6 +43,8 @@ def _heading(settings: DipoleSettings) -> str:
 def _modulation_lines(result: DipoleResult) -> Iterator[str]:
     estimate = result.amplitude_estimate
     yield f"amplitude {words.amplitude_statement(result)}"
+    if result.settings.include_motion:
+        yield f"beyond our own motion, which has the boost factor {result.settings.boost_factor:g}"
     if estimate.is_detection:
         place = words.place(result.mean_vector)
         yield f"towards {place}, within {direction_radius_deg(result):.0f}° at 68%"
@@ -53,12 +58,13 @@ def _modulation_lines(result: DipoleResult) -> Iterator[str]:
         yield f"the vector's quadratic estimate, at the given spectrum: {components}"
 
 
-def _bayes_lines(bayes: BayesFactors) -> Iterator[str]:
+def _bayes_lines(bayes: BayesFactors, settings: DipoleSettings) -> Iterator[str]:
     first, second, third = bayes.ln_values
     verdict = jeffreys_verdict(first, "modulation")
     yield f"ln B = {signed(first, bayes.errors[0])}: {verdict}"
     yield (
-        "That is for a vector uniform in a ball (Prior 1 of Shaikh et al. 2019). It is "
+        f"That is for a vector uniform in a ball, to an amplitude of {settings.prior_radius:g} "
+        "(Prior 1 of Shaikh et al. 2019). It is "
         f"{second:+.2f} with a density of 1/A (Prior 2), and {third:+.2f} with A uniform (Prior 3)."
     )
 

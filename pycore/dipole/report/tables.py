@@ -21,6 +21,7 @@ def summarise(result: DipoleResult) -> dict[str, Any]:
     """docs/results.md explains each key."""
     summary: dict[str, Any] = {
         "model": result.settings.model,
+        "lmin": result.settings.lmin,
         "lmax": result.settings.lmax,
         "converged": not result.shortfalls,
         "shortfalls": result.shortfalls,
@@ -38,6 +39,7 @@ def summarise(result: DipoleResult) -> dict[str, Any]:
         summary |= _vector_summary(result)
         summary |= _bayes_summary(result)
         summary |= _cross_check_summary(result)
+        summary |= _motion_summary(result)
     if result.settings.model == "power_law":
         index = constraints.index(result)
         summary["pivot"] = result.settings.pivot
@@ -115,6 +117,7 @@ def _vector_summary(result: DipoleResult) -> dict[str, Any]:
 def _bayes_summary(result: DipoleResult) -> dict[str, Any]:
     bayes = result.bayes_factors
     return {
+        "prior_radius": result.settings.prior_radius if bayes else None,
         "ln_bayes_factor": result.ln_bayes_factor,
         "ln_bayes_factor_error": result.ln_bayes_factor_error,
         "ln_bayes_factor_by_prior": bayes.ln_values if bayes else None,
@@ -136,6 +139,18 @@ def _cross_check_summary(result: DipoleResult) -> dict[str, Any]:
             "sd": quadratic.null_vectors.std(axis=0, ddof=1).tolist(),
             **_polar(quadratic.vector),
         },
+    }
+
+
+def _motion_summary(result: DipoleResult) -> dict[str, Any]:
+    shift = result.motion_shift
+    return {
+        "motion": {
+            "included": result.settings.include_motion,
+            "boost_factor": result.settings.boost_factor,
+            "shift": None if shift is None else shift.tolist(),
+            "shift_sigmas": result.motion_shift_sigmas,
+        }
     }
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import groupby
 
+import numpy as np
+
 from pycore.arrays import Real
 from pycore.dipole import constraints
 from pycore.dipole.constraints import Estimate
@@ -13,6 +15,8 @@ from pycore.sky.geometry import to_galactic
 
 AMPLITUDE_DECIMALS = 3
 INDEX_DECIMALS = 2
+# Our own motion is mentioned if leaving it out moves v by more than so many σ.
+NOTABLE_MOTION_SIGMAS = 0.2
 CUT_SPECTRA = {
     "upper_limit": (
         "reaches its prior's lower bound at ℓ = {}, so there the data give only upper limits"
@@ -80,6 +84,7 @@ def caveats(result: DipoleResult) -> list[str]:
         sentences += _amplitude_caveats(result)
         sentences += _index_caveats(result)
         sentences += _prior_caveats(result)
+        sentences += _motion_caveats(result)
     sentences += _spectrum_caveats(result)
     return sentences
 
@@ -153,6 +158,18 @@ def _prior_caveats(result: DipoleResult) -> Iterator[str]:
             "on C_ℓ then favours one even if the sky is isotropic, so ln B and A are too high; "
             "spectrum_prior: log_uniform is safer."
         )
+
+
+def _motion_caveats(result: DipoleResult) -> Iterator[str]:
+    shift = result.motion_shift
+    sigmas = result.motion_shift_sigmas or 0.0
+    if shift is None or result.settings.include_motion or sigmas <= NOTABLE_MOTION_SIGMAS:
+        return
+    yield (
+        f"On the real sky our own motion adds {np.linalg.norm(shift):.4f} towards {place(shift)} "
+        f"to the modulation's vector, which is {sigmas:.2f}σ. It is not in this model; "
+        "dipole.include_motion: true puts it there."
+    )
 
 
 def _spectrum_caveats(result: DipoleResult) -> Iterator[str]:
