@@ -13,7 +13,7 @@ from pycore.dipole import DipoleSettings
 from pycore.dipole.model.field import SkyModel
 from pycore.dipole.model.lockstep import alone
 from pycore.dipole.model.modulation import Parameters
-from pycore.dipole.pipeline import analysis_nside
+from pycore.dipole.resolution import analysis_nside
 from pycore.dipole.sampling.chain import Problem, joined
 from pycore.dipole.sampling.schedule import samplers
 from pycore.runtime import ranks

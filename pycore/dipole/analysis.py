@@ -3,9 +3,10 @@
 from pycore.contract import Analysis, Calibration, Cost, Planting, Statistic, StatisticCost
 from pycore.contract.cost import iteration_seconds, solve_seconds, solver_gigabytes
 from pycore.dipole.model.mode_counts import ModeCounts
-from pycore.dipole.pipeline import analysed_observation, analysis_nside, infer
+from pycore.dipole.pipeline import infer
 from pycore.dipole.quadratic.statistic import DipoleStatistic
 from pycore.dipole.report.presentation import PRESENTATION
+from pycore.dipole.resolution import analysed_observation, analysis_nside
 from pycore.dipole.sampling import marginal
 from pycore.dipole.settings import DipoleSettings, PlantedModulation
 from pycore.dipole.simulate import simulate

@@ -167,7 +167,7 @@ def is_pushed_by_spectrum_prior(result: DipoleResult) -> bool:
     """
     if result.settings.spectrum == "fixed" or result.settings.spectrum_prior != "log_uniform":
         return False
-    kinds = list(spectrum_kinds(result).values())
+    kinds = [kind for ell, kind in spectrum_kinds(result).items() if ell >= result.settings.lmin]
     if 2 * kinds.count("measured") > len(kinds):
         return False
 
@@ -189,8 +189,9 @@ def _trades_with_vector(result: DipoleResult, level: Real) -> bool:
 
 
 def _mode_counts(result: DipoleResult) -> Real:
-    """From ℓ = 2 to lmax."""
-    return 2.0 * np.arange(2, result.settings.lmax + 1) + 1
+    """Those that are modulated, from ℓ = 2 to lmax."""
+    ell = np.arange(2, result.settings.lmax + 1)
+    return np.where(ell >= result.settings.lmin, 2.0 * ell + 1, 0.0)
 
 
 def _ln_spectra(result: DipoleResult) -> Real:

@@ -6,34 +6,14 @@ from pycore.arrays import Real
 from pycore.contract import NotConverged, public_call
 from pycore.dipole.model import motion
 from pycore.dipole.model.derived import forecast_sd
-from pycore.dipole.model.field import require_resolved
 from pycore.dipole.quadratic.estimator import QuadraticEstimate, quadratic_estimate
+from pycore.dipole.resolution import analysed_observation
 from pycore.dipole.results import DipoleResult
 from pycore.dipole.sampling.chain import Problem, Record
 from pycore.dipole.sampling.schedule import Schedule
 from pycore.dipole.settings import DipoleSettings
-from pycore.sky.checks.screening import screened
 from pycore.sky.geometry import frame_rotation
-from pycore.sky.instrument import Instrument
 from pycore.sky.observation import Observation
-from pycore.sky.preparation import prepared
-
-LOWEST_NSIDE = 16
-
-
-def analysis_nside(instrument: Instrument, settings: DipoleSettings) -> int:
-    """The Nside that a finer map is averaged to.
-
-    At Nside ≥ lmax, aliasing adds under 1% to a modulated multipole's variance, and is modelled.
-    """
-    enough = 2 ** int(np.ceil(np.log2(settings.lmax)))
-    return min(instrument.nside, max(enough, LOWEST_NSIDE))
-
-
-def analysed_observation(observation: Observation, settings: DipoleSettings) -> Observation:
-    """The observation that the chains see, or an InputError that says why there can be none."""
-    require_resolved(screened(observation), settings.lmax)
-    return prepared(observation, analysis_nside(observation, settings), settings.lmax + 1)
 
 
 def infer(

@@ -4,13 +4,13 @@ import math
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from pycore.arrays import Real
+from pycore.dipole.scan.settings import MAX_LMAX, ScanSettings
 from pycore.inputs.settings import Count, Latitude, Longitude, Number, Positive, Settings
 from pycore.runtime.storage import stored
 
-MAX_LMAX = 512
 DEFAULT_PIVOT = 16.0
 DEFAULT_PRIOR_RADIUS = 0.5
 # Midway between those of 143 and 217 GHz, which weigh most in Planck's maps of the CMB.
@@ -62,7 +62,7 @@ class DipoleSettings(Settings):
         (0.01, 100), or for no bounds if the prior is "uniform".
     sampler : {"gibbs", "paper"}, default "gibbs"
         "paper" is the joint Hamiltonian Monte Carlo (HMC) of Shaikh et al. 2019, which suits only
-        the full sky.
+        the full sky, and refuses correlated noise.
     integrator : {"leapfrog", "forest_ruth"} or None, default None
         The steps of HMC. None stands for "leapfrog", or for "forest_ruth" with sampler "paper".
     chains : int, default 4
@@ -77,6 +77,8 @@ class DipoleSettings(Settings):
     null_skies : int, default 200
         The isotropic skies that give the quadratic estimate its mean field, normalisation and
         scatter. At least 20.
+    scan : ScanSettings, dict or bool, optional
+        Also scan a step's lmax, and measure the vector in bands of ℓ. True takes the defaults.
     """
 
     FREE_ON_RESUME = frozenset({"target_ess", "max_draws", "null_skies"})
@@ -100,6 +102,14 @@ class DipoleSettings(Settings):
     target_ess: Annotated[Count, Field(ge=50)] = 1000
     max_draws: Annotated[Count, Field(ge=100)] = 100_000
     null_skies: Annotated[Count, Field(ge=20, le=100_000)] = 200
+    scan: ScanSettings | None = None
+
+    @field_validator("scan", mode="before")
+    @classmethod
+    def _true_means_defaults(cls, section: Any) -> Any:
+        if isinstance(section, bool):
+            return {} if section else None
+        return section
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -126,7 +136,7 @@ class DipoleSettings(Settings):
     @property
     def question(self) -> dict[str, Any]:
         """The keys that say what is asked, and not how hard to work."""
-        effort = {"sampler", "integrator", "chains", "warmup", *self.FREE_ON_RESUME}
+        effort = {"sampler", "integrator", "chains", "warmup", "scan", *self.FREE_ON_RESUME}
         # Stored questions lack the keys that they had no use for.
         unused = {
             "lmin": self.lmin == 2,
@@ -137,13 +147,25 @@ class DipoleSettings(Settings):
         return self.model_dump(exclude=effort | {key for key in unused if unused[key]})
 
     def shape(self, alpha: float | Real) -> Real:
-        """f(ℓ) from ℓ = 0 to lmax + 1, along a last axis that is added to those of `alpha`."""
+        """f(ℓ) from ℓ = 0 to lmax + 1, along a last axis that is added to those of `alpha`.
+
+        Parameters
+        ----------
+        alpha : float or ndarray
+            The index α, which is 0 for a step.
+        """
         ell = np.arange(self.lmax + 2)
         power_law = (np.maximum(ell, 1) / self.pivot) ** np.asarray(alpha)[..., None]
         return np.where((ell >= self.lmin) & (ell <= self.lmax), power_law, 0.0)
 
     def ball_radius(self, alpha: float | Real) -> Real:
-        """The largest amplitude at the pivot under `prior: ball`. A(ℓ) is highest at `lmin`."""
+        """The largest amplitude at the pivot under `prior: ball`. A(ℓ) is highest at `lmin`.
+
+        Parameters
+        ----------
+        alpha : float or ndarray
+            The index α, which is 0 for a step.
+        """
         return self.prior_radius * (self.pivot / self.lmin) ** np.asarray(alpha)
 
     @property

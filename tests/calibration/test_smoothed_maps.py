@@ -6,7 +6,7 @@ import pytest
 from pycore import dipole
 from pycore.calibration.battery import Battery
 from pycore.calibration.pipeline import requests_of
-from pycore.dipole.pipeline import analysed_observation
+from pycore.dipole.resolution import analysed_observation
 from pycore.sky import harmonics
 from pycore.sky.checks.screening import screened
 from pycore.sky.solver.inverse_covariance import InverseCovariance

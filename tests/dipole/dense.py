@@ -37,9 +37,9 @@ def direction_matrices(lmax):
     return np.einsum("pi,pk,pj->kij", values, areas[:, None] * vectors, values, optimize=True)
 
 
-def operator(directions, lmax, pivot, vector, alpha):
+def operator(directions, lmax, pivot, vector, alpha, lmin=2):
     degrees = labels(lmax + 1)[0]
-    shape = np.where(degrees <= lmax, (degrees / pivot) ** alpha, 0.0)
+    shape = np.where((lmin <= degrees) & (degrees <= lmax), (degrees / pivot) ** alpha, 0.0)
     return np.eye(degrees.size) + np.tensordot(vector, directions, 1) * shape
 
 
@@ -48,14 +48,14 @@ def unmodulated_covariance(observation, lmax):
     vectors = reference.directions(observation)
     high = observation.signal_spectrum
     high[: lmax + 2] = 0
-    noise = np.diag(observation.white_variance[observation.mask])
-    return reference.series(high, vectors @ vectors.T) + noise
+    return reference.series(high, vectors @ vectors.T) + reference.noise_covariance(observation)
 
 
 class Likelihood:
     """The likelihood with the field marginalised exactly."""
 
-    def __init__(self, observation, lmax, pivot=16):
+    def __init__(self, observation, lmax, pivot=16, lmin=2):
+        self.lmin = lmin
         self.lmax = lmax
         self.pivot = pivot
         self.degrees = labels(lmax + 1)[0]
@@ -65,13 +65,14 @@ class Likelihood:
         vectors = reference.directions(observation)
         noise = unmodulated_covariance(observation, lmax)
         response = basis(lmax + 1, vectors) * observation.transfer[self.degrees]
-        weighted = response.T @ reference.marginalised_inverse(noise, vectors)
+        templates = reference.kept_templates(observation)
+        weighted = response.T @ reference.marginalised_inverse(noise, vectors, templates)
         self.precision = weighted @ response
         self.projected = weighted @ observation.data[observation.mask]
 
     def root(self, vector, alpha, spectrum=None):
         spectrum = self.spectrum if spectrum is None else spectrum
-        matrix = operator(self.directions, self.lmax, self.pivot, vector, alpha)
+        matrix = operator(self.directions, self.lmax, self.pivot, vector, alpha, self.lmin)
         return matrix * np.sqrt(spectrum[self.degrees])
 
     def __call__(self, vector, alpha, spectrum=None):
@@ -87,12 +88,12 @@ class Likelihood:
         inverse = np.linalg.solve(identity + self.precision * variances, self.precision)
         products = []
         for axis in np.eye(3):
-            change = operator(self.directions, self.lmax, self.pivot, axis, alpha) - identity
-            half = change * variances
+            matrix = operator(self.directions, self.lmax, self.pivot, axis, alpha, self.lmin)
+            half = (matrix - identity) * variances
             products.append(inverse @ (half + half.T))
         return np.einsum("iab,jba->ij", products, products) / 2
 
-    def posterior(self, alphas, alpha_weights, radial=10, polar=8):
+    def posterior(self, alphas, alpha_weights, radial=10, polar=8, prior_radius=0.5):
         """Quadrature nodes (v, α), their weights under Prior 1, and ln B under Priors 1 to 3."""
         radii, radius_weights = reference.gauss(0, 1, radial)
         cosines, cosine_weights = reference.gauss(-1, 1, polar)
@@ -104,7 +105,7 @@ class Likelihood:
             "a,r,c,p->arcp", alpha_weights, radius_weights, cosine_weights / 2, longitude_weights
         )
 
-        lengths = radius * 0.5 * (self.pivot / 2) ** alpha
+        lengths = radius * prior_radius * (self.pivot / self.lmin) ** alpha
         vectors = healpy.ang2vec(np.arccos(cosine), phi) * lengths[:, None]
         ln_likelihoods = np.array([self(*node) for node in zip(vectors, alpha, strict=True)])
         ln_ratio = ln_likelihoods - self(np.zeros(3), 0)

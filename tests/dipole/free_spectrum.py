@@ -30,9 +30,10 @@ class FreeSpectrum:
         self.degrees = dense.labels(settings.lmax + 1)[0]
         self.directions = dense.direction_matrices(settings.lmax + 1)
 
-        # The combinations of pixels that hold no monopole or dipole.
+        # The combinations of pixels that hold no monopole, dipole or template.
         vectors = reference.directions(observation)
-        kept = null_space(np.c_[np.ones(len(vectors)), vectors].T).T
+        modes = [np.ones(len(vectors)), *vectors.T, *reference.kept_templates(observation)]
+        kept = null_space(np.array(modes)).T
         basis = dense.basis(settings.lmax + 1, vectors)
         self.response = kept @ basis * observation.transfer[self.degrees]
         self.noise = kept @ dense.unmodulated_covariance(observation, settings.lmax) @ kept.T

@@ -25,8 +25,8 @@ def test_rescaling_alone_samples_the_exact_posterior(prior, exponent):
     draws = []
     for _ in range(1500):
         task = problem.model.draw_given_data(sky, spectrum, parameters, rng)
-        alm = alone(sky.workspace.inverse, task)
-        rescaling.move(alm, spectrum, parameters, rng)
+        fields = alone(sky.workspace.inverse, task)
+        rescaling.move(fields, spectrum, parameters, rng)
         draws.append(np.log(spectrum[2:4] / sky.spectrum[2:4]))
 
     likelihood = dense.Likelihood(sky, 3)

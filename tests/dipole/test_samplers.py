@@ -11,7 +11,7 @@ from pycore.dipole.model.lockstep import alone, together
 from pycore.dipole.model.modulation import Parameters
 from pycore.dipole.model.spectrum_prior import SpectrumPrior
 from pycore.dipole.paper.joint_hmc import JointSampler
-from pycore.dipole.pipeline import analysed_observation
+from pycore.dipole.resolution import analysed_observation
 from pycore.dipole.sampling import schedule
 from pycore.dipole.sampling.chain import Problem
 from pycore.runtime import checkpoint, storage
@@ -59,7 +59,7 @@ def test_field_draws_have_the_exact_mean_and_covariance(sky, monkeypatch):
     precision = np.linalg.inv(root @ root.T) + exact.precision
     tasks = [problem.model.draw_given_data(sky, spectrum, parameters, rng) for _ in range(1500)]
     draws = together(sky.workspace.inverse, tasks)
-    draws = np.array([dense.to_real(alm[problem.model.low]) for alm in draws])
+    draws = np.array([dense.to_real(each.cmb[problem.model.low]) for each in draws])
     whitened = (draws - np.linalg.solve(precision, exact.projected)) @ np.linalg.cholesky(precision)
     assert np.abs(whitened.mean(axis=0)).max() < 4.5 / np.sqrt(1500)
     assert np.abs(np.cov(whitened.T) - np.eye(len(root))).max() < 5 * np.sqrt(2 / 1500)
@@ -74,7 +74,7 @@ def test_field_draws_meet_their_accuracy(masked_sky, monkeypatch):
         monkeypatch.setattr(field, "DRAW_ACCURACY", each)
         rng = np.random.default_rng(0)
         task = model.draw_given_data(masked_sky, model.fiducial, parameters, rng)
-        draws.append(alone(masked_sky.workspace.inverse, task))
+        draws.append(alone(masked_sky.workspace.inverse, task).cmb)
     prior_sd = np.sqrt(model.fiducial[dense.labels(masked_sky.lmax)[0]])
     error = dense.to_real(draws[0] - draws[1]) / prior_sd
     assert 0 < np.linalg.norm(error) < accuracy
@@ -156,8 +156,8 @@ def test_joint_gradient_equals_finite_differences(sky, prior):
     rng = np.random.default_rng(0)
     sampler = JointSampler(problem)
     chain = problem.start(rng, 0.1)
-    task = problem.draw_field(chain, problem.parameters(chain.position), rng)
-    chain.field = alone(sky.workspace.inverse, task)
+    task = problem.draw_fields(chain, problem.parameters(chain.position), rng)
+    chain.field = alone(sky.workspace.inverse, task).cmb
     point = sampler.point(chain)
     gradient = sampler.energy_and_gradient(point)[1]
     for direction in 1e-5 * np.sqrt(sampler._inverse_mass) * rng.standard_normal((5, point.size)):

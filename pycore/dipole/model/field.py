@@ -1,5 +1,7 @@
 """The field, which is the full sky's coefficients: drawn from the model, and drawn given a map."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pycore.arrays import Complex, Real
@@ -10,13 +12,20 @@ from pycore.errors import InputError
 from pycore.sky import harmonics
 from pycore.sky.instrument import Instrument
 from pycore.sky.observation import Observation
-from pycore.sky.simulate import noisy_map
+from pycore.sky.simulate import draw_correlated_noise, noisy_map
 from pycore.sky.solver.inverse_covariance import SignalCovariance
 from pycore.sky.transform import transform
 
 # A bound on a draw's error along its worst direction. It is in σ of the field's prior, which is
 # all that a sweep uses the field in.
 DRAW_ACCURACY = 0.1
+
+
+class Fields(NamedTuple):
+    """Coefficients in µK: the modulated CMB's with no beam, and any correlated noise's."""
+
+    cmb: Complex
+    noise: Complex | None
 
 
 class SkyModel:
@@ -53,15 +62,19 @@ class SkyModel:
 
     def draw_sky_quickly(
         self, spectrum: Real, parameters: Parameters, rng: np.random.Generator
-    ) -> tuple[Real, Complex]:
+    ) -> tuple[Real, Fields]:
         """The same by a transform in single precision, whose rounding is far under any noise."""
         instrument = self.instrument
         alm = self._draw_field(spectrum, parameters, rng)
         to_map = transform(instrument.nside, instrument.lmax, single=True)
         pixels = instrument.effective_noise.draw(rng)
-        pixels += to_map.synthesise(alm[None], instrument.transfer[None])[0]
+        noise = draw_correlated_noise(instrument, rng)
+        if noise is None:
+            pixels += to_map.synthesise(alm[None], instrument.transfer[None])[0]
+        else:
+            pixels += to_map.synthesise((self.transfer * alm + noise)[None])[0]
         pixels[self._masked] = 0.0
-        return pixels, alm
+        return pixels, Fields(alm, noise)
 
     def observed_covariance(self, spectrum: Real, parameters: Parameters) -> SignalCovariance:
         """The modulated sky's covariance, (I + M) C_ℓ (I + M)ᵀ, through the beam."""
@@ -75,9 +88,9 @@ class SkyModel:
         spectrum: Real,
         parameters: Parameters,
         rng: np.random.Generator,
-    ) -> Solving[Complex]:
+    ) -> Solving[Fields]:
         """A constrained realisation: a new sky plus the Wiener filter of the data less its map."""
-        pixels, alm = self.draw_sky_quickly(spectrum, parameters, rng)
+        pixels, drawn = self.draw_sky_quickly(spectrum, parameters, rng)
         signal = self.observed_covariance(spectrum, parameters)
         answer = yield Request(observation.data - pixels, signal, DRAW_ACCURACY)
 
@@ -87,7 +100,10 @@ class SkyModel:
             spectrum, parameters, transfer, np.ones(transfer.size)
         )
         wiener[self.low] = multiply(answer.alm[self.low])
-        return alm + wiener
+        if drawn.noise is None:
+            return Fields(drawn.cmb + wiener, None)
+        noise_wiener = harmonics.scale(answer.alm, self.instrument.correlated_spectrum)
+        return Fields(drawn.cmb + wiener, drawn.noise + noise_wiener)
 
     def _draw_field(
         self, spectrum: Real, parameters: Parameters, rng: np.random.Generator
@@ -99,7 +115,9 @@ class SkyModel:
 
 def require_resolved(instrument: Instrument, lmax: int) -> None:
     """Raise InputError unless the map and spectrum hold all that a modulation to lmax touches."""
-    highest = min(instrument.lmax - 1, 3 * instrument.nside - 1)
+    # Correlated noise can take the instrument's lmax past the end of its beam.
+    last_seen = np.flatnonzero(np.abs(instrument.transfer) > np.finfo(float).eps)[-1]
+    highest = min(last_seen - 1, 3 * instrument.nside - 1)
     if lmax > highest:
         raise InputError(
             f"the modulation's lmax is {lmax}, but this map holds the CMB only to l = {highest}"

@@ -20,7 +20,7 @@ class ModeCounts:
     modes : ndarray
         2ℓ + 1.
     noise : ndarray
-        N_ℓ in µK², with the beam divided out.
+        The power of all the noise in µK², with the beam divided out.
     measured_fraction : ndarray
         The fraction of each ln C_ℓ's precision that comes from the data, and not from its prior.
     """
@@ -37,7 +37,8 @@ class ModeCounts:
         ell = np.arange(2, settings.lmax + 1)
         response = np.maximum(instrument.transfer[ell] ** 2, np.finfo(float).eps ** 2)
         self.modes = 2 * ell + 1.0
-        self.noise = instrument.typical_white_variance * instrument.pixel_area / response
+        white_power = instrument.typical_white_variance * instrument.pixel_area
+        self.noise = (white_power + instrument.correlated_spectrum[ell]) / response
         self._seen = self.f_sky * self.modes / (1 + self.noise / instrument.spectrum[ell]) ** 2
 
         # A mode gives ln C_ℓ a precision of ½, and a uniform prior one of 12/range².

@@ -1,7 +1,7 @@
 """The sampler of Shaikh et al. 2019, section 4: one trajectory moves all the unknowns.
 
 Its masses are diagonal, and suit the observed sky. Under a mask the field then moves far too
-slowly.
+slowly. The noise must be white.
 """
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from pycore.arrays import Complex, Real
 from pycore.dipole.model.lockstep import Solving
 from pycore.dipole.model.modulation import POSITION_SIZE, Parameters
+from pycore.dipole.model.white_fit import WhiteFit
 from pycore.dipole.sampling.chain import Chain, Problem, Record, Show, unshown
 from pycore.dipole.sampling.tuning import acceptance_probability
 from pycore.sky import harmonics
-from pycore.sky.marginalised import DipoleFit
 from pycore.sky.transform import transform
 
 FIRST_STEP = 0.05
@@ -32,8 +32,7 @@ class JointSampler:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         observation = problem.observation
-        self._weights = 1 / observation.white_variance
-        self._dipole = DipoleFit(observation.nside, self._weights)
+        self._fit = WhiteFit(observation)
         self._transform = transform(observation.nside, observation.lmax)
         self._multiplicities = harmonics.multiplicities(observation.lmax)
 
@@ -51,7 +50,8 @@ class JointSampler:
         problem = self.problem
         chain = problem.start(rng, step=FIRST_STEP)
         # Each chain gets a filling of the mask of its own.
-        chain.field = yield from problem.draw_field(chain, problem.parameters(chain.position), rng)
+        fields = yield from problem.draw_fields(chain, problem.parameters(chain.position), rng)
+        chain.field = fields.cmb
 
         positions = []
         for _ in range(problem.settings.warmup):
@@ -92,8 +92,8 @@ class JointSampler:
             return np.inf, np.zeros(point.size)
 
         sky = self._transform.synthesise((model.transfer * alm)[None])[0]
-        residual = self._dipole.removed(observation.data - sky)
-        weighted = residual * self._weights
+        residual = self._fit.removed(observation.data - sky)
+        weighted = residual * self._fit.weights
         data_energy = np.sum(residual * weighted) / 2
 
         # The low coefficients have the modulated field's density, and the rest an isotropic one.
@@ -124,7 +124,7 @@ class JointSampler:
         if settings.spectrum == "sampled":
             of_spectrum = 2 / problem.mode_counts.modes
 
-        mean_weight = self._weights[problem.observation.mask].mean()
+        mean_weight = self._fit.weights[problem.observation.mask].mean()
         from_data = problem.model.transfer**2 * mean_weight / problem.observation.pixel_area
         precision = self._multiplicities * (self._prior_precision + from_data)
         has_power = self._prior_precision > 0

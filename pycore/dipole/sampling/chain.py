@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from pycore.arrays import Complex, Real
-from pycore.dipole.model.field import SkyModel
+from pycore.dipole.model.field import Fields, SkyModel
 from pycore.dipole.model.lockstep import Solving
 from pycore.dipole.model.map_covariance import MapCovariance, map_covariance
 from pycore.dipole.model.mode_counts import ModeCounts
@@ -175,10 +175,10 @@ class Problem:
         weights = self.modulation.shape(parameters.alpha)
         return float(np.linalg.norm(parameters.vector) * weights.max())
 
-    def draw_field(
+    def draw_fields(
         self, chain: Chain, parameters: Parameters, rng: np.random.Generator
-    ) -> Solving[Complex]:
-        """The modulated coefficients in µK, given the data and the chain's spectrum."""
+    ) -> Solving[Fields]:
+        """The modulated CMB and any correlated noise, given the data and the chain's spectrum."""
         return self.model.draw_given_data(self.observation, chain.spectrum, parameters, rng)
 
     def record(

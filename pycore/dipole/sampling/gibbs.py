@@ -164,11 +164,11 @@ class GibbsSampler:
     ) -> Solving[Complex]:
         """The other two steps are then conditioned on it."""
         problem = self.problem
-        field = yield from problem.draw_field(chain, parameters, rng)
+        fields = yield from problem.draw_fields(chain, parameters, rng)
         if self._rescaling:
-            self._rescaling.move(field, chain.spectrum, parameters, rng)
-        problem.modulation.condition_on(field[problem.model.low], chain.spectrum)
-        return field
+            self._rescaling.move(fields, chain.spectrum, parameters, rng)
+        problem.modulation.condition_on(fields.cmb[problem.model.low], chain.spectrum)
+        return fields.cmb
 
     def _move_modulation(
         self, chain: Chain, rng: np.random.Generator, gradients: list[Real] | None

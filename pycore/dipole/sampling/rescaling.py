@@ -3,14 +3,19 @@
 A multipole near the noise may have next to no power. A drawn field then pins its C_ℓ to within
 cosmic variance, and Gibbs steps creep down that tail. At a fixed s_ℓm/√C_ℓ the data alone hold it,
 and ln L is quadratic in the scale.
+
+Correlated noise is a second field, which the data tie to the CMB's. So it takes up its share of
+each change, N_ℓ over the power of all the noise, and its own prior then enters ln L.
 """
 
 import numpy as np
 
 from pycore.arrays import Complex, Indices, Real
+from pycore.dipole.model.field import Fields
 from pycore.dipole.model.modulation import Parameters
+from pycore.dipole.model.white_fit import WhiteFit
 from pycore.dipole.sampling.chain import Problem
-from pycore.sky.marginalised import DipoleFit
+from pycore.sky import harmonics
 from pycore.sky.transform import transform
 
 # A multipole is faint if it is expected to raise ln L by less than this.
@@ -38,39 +43,58 @@ class Rescaling:
     def __init__(self, problem: Problem) -> None:
         self.multipoles = faint_multipoles(problem)
         self._problem = problem
-        self._weights = 1 / problem.observation.white_variance
-        self._dipole = DipoleFit(problem.observation.nside, self._weights)
+        observation = problem.observation
+        self._fit = WhiteFit(observation)
+
+        # By multipole, up to lmax + 1.
+        top = problem.settings.lmax + 1
+        correlated = observation.correlated_spectrum[: top + 1]
+        transfer = observation.transfer[: top + 1]
+        noise_power = correlated + observation.typical_white_variance * observation.pixel_area
+        self._to_noise = -transfer * correlated / noise_power
+        self._to_map = transfer + self._to_noise
+        # The noise's change, weighted by its prior, is this times the CMB's.
+        self._to_weighted_noise = np.where(correlated > 0, -transfer / noise_power, 0.0)
+        self._multiplicities = harmonics.multiplicities(top)
 
     def move(
-        self, alm: Complex, spectrum: Real, parameters: Parameters, rng: np.random.Generator
+        self, fields: Fields, spectrum: Real, parameters: Parameters, rng: np.random.Generator
     ) -> None:
-        """Change the modulated field in µK, and the spectrum in µK², in place."""
+        """Change the fields, and the spectrum in µK², in place."""
         problem = self._problem
         if problem.strongest_amplitude(parameters) > STRONGEST_AMPLITUDE:
             return
         model = problem.model
         observation = problem.observation
-        transfer = observation.transfer[None]
+        alm, noise = fields
+        smooth = model.transfer * alm if noise is None else model.transfer * alm + noise
         to_map = transform(observation.nside, observation.lmax)
-        residual = observation.data - to_map.synthesise(alm[None], transfer)[0]
+        residual = observation.data - to_map.synthesise(smooth[None])[0]
 
         chosen = rng.permutation(self.multipoles)[:MOST_MULTIPOLES]
         unmodulated = self._undo(alm[model.low], parameters)
         alone = np.where(model.degrees[model.low] == chosen[:, None], unmodulated, 0)
         parts = np.array([problem.modulation.apply(each, parameters) for each in alone])
         top = problem.settings.lmax + 1
-        part_maps = transform(observation.nside, top).synthesise(parts, transfer[:, : top + 1])
+        part_maps = transform(observation.nside, top).synthesise(parts, self._to_map[None])
 
         for ell, part, part_map in zip(chosen, parts, part_maps, strict=True):
-            template = self._dipole.removed(part_map)
-            weighted = self._weights * template
+            template = self._fit.removed(part_map)
+            weighted = self._fit.weights * template
             q = np.sum(weighted * residual)
             fisher = np.sum(weighted * template)
+            noise_part = harmonics.scale(part, self._to_noise)
+            if noise is not None:
+                pull = self._multiplicities * harmonics.scale(part, self._to_weighted_noise).conj()
+                q -= np.sum(pull * noise[model.low]).real
+                fisher += np.sum(pull * noise_part).real
 
             scale = self._draw_scale(ell, float(spectrum[ell]), q, fisher, rng)
             spectrum[ell] *= scale**2
             alm[model.low] += (scale - 1) * part
             residual -= (scale - 1) * template
+            if noise is not None:
+                noise[model.low] += (scale - 1) * noise_part
 
     def _undo(self, modulated: Complex, parameters: Parameters) -> Complex:
         """(I + M)⁻¹ modulated. Each iteration shrinks the error by the highest A(ℓ)."""
