@@ -1,5 +1,6 @@
 """The analysis' part of a run's plan. Times are in core-seconds."""
 
+from pycore.bianchi.full_sky import has_closed_form
 from pycore.bianchi.settings import BianchiSettings
 from pycore.contract import Cost, StatisticCost
 from pycore.contract.cost import iteration_seconds, solver_gigabytes
@@ -29,7 +30,7 @@ def analysis_cost(instrument: Instrument, settings: BianchiSettings, high_lmax: 
 
     evidence = EVIDENCE_SECONDS * max(settings.lmax / USUAL_LMAX, 1)
     solves = 0.0
-    if not instrument.is_full_and_even:
+    if not has_closed_form(instrument, settings.lmax):
         evidence += MASKED_EVIDENCE_SECONDS * (modes / USUAL_MODES) ** 2
         if settings.mask_method == "exact":
             solves = ITERATIONS_PER_MODE * modes * iteration_seconds(nside)

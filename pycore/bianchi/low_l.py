@@ -5,21 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from pycore.bianchi import full_sky
 from pycore.bianchi.paper import noisy_mask
 from pycore.bianchi.pattern import template
 from pycore.bianchi.pattern.matched_filter import matched_filter, whitened
 from pycore.bianchi.settings import BianchiSettings, Pattern
 from pycore.errors import ConvergenceError
-from pycore.inference.low_l import DenseLikelihood, DiagonalLikelihood, LowL
+from pycore.inference.low_l import DenseLikelihood, LowL
 from pycore.inference.precision import Precision
 from pycore.runtime import ranks
 from pycore.runtime.streams import stream
-from pycore.sky import harmonics, modes
 from pycore.sky.instrument import Instrument, once_per_instrument
 from pycore.sky.low_multipoles import LowMultipoles
 from pycore.sky.observation import Observation
 from pycore.sky.solver.inverse_covariance import InverseCovariance
-from pycore.sky.workspace import shared_pieces
+from pycore.sky.workspace import floor_as_noise, shared_pieces
 
 # The relative error allowed in a pattern's F.
 ALLOWED_ERROR = 2e-3
@@ -43,24 +43,24 @@ def low_l_likelihood(observation: Observation, settings: BianchiSettings, seed: 
 def exact_likelihood(observation: Observation, lmax: int) -> LowL:
     """With the masked pixels marginalised. Every MPI rank calls it."""
     basis = LowMultipoles(observation.workspace.instrument, lmax)
-    weights = observation.isotropic_weights()[: lmax + 1] * basis.spectrum
-    if observation.is_full_and_even:
-        aliased = _aliased_fraction(observation, lmax)
+    has_closed_form = full_sky.has_closed_form(observation, lmax)
+    if has_closed_form:
+        aliased = full_sky.aliased_fraction(observation, lmax)
         if aliased <= ALLOWED_ERROR / 2:
-            seen = modes.from_alm(harmonics.analyse(observation.data, lmax), observation.frame)
-            filtered = weights[modes.degrees(lmax)] * seen / basis.window
-            return DiagonalLikelihood(basis.spectrum, filtered, weights, relative_error=aliased)
+            closed = full_sky.likelihood(observation, basis, solve=False)
+            return replace(closed, relative_error=aliased)
 
     inverse = observation.workspace.inverse
     tests = _TestPatterns(basis, inverse)
-    filtered = basis.filtered(inverse, observation.data)
-    if observation.is_full_and_even:  # the bound on aliasing is a wide one
-        diagonal = tests.with_error(DiagonalLikelihood(basis.spectrum, filtered, weights))
-        if diagonal.relative_error <= ALLOWED_ERROR:
-            return diagonal
+    if has_closed_form:  # the bound on aliasing is a wide one
+        checked = tests.with_error(full_sky.likelihood(observation, basis, solve=True))
+        if checked.relative_error <= ALLOWED_ERROR:
+            return checked
 
-    accepted = _accepted_precision(basis.instrument)
-    if lmax in accepted:
+    filtered = basis.filtered(inverse, observation.data)
+    accepted = _accepted_precision(floor_as_noise(basis.instrument))
+    # A rank that has worked alone may hold it while the others do not.
+    if all(ranks.from_each(lmax in accepted)):
         precision, error = accepted[lmax]
         return DenseLikelihood(basis.spectrum, filtered, precision, relative_error=error)
 
@@ -125,7 +125,7 @@ class _TestPatterns:
 
         patterns = template.rotate(unit, self._alpha, self._beta)[:, 0]
         norms = shared_pieces(
-            inverse.instrument,
+            floor_as_noise(inverse.instrument),
             lambda batch: inverse.norm(basis.map(patterns[batch]), accuracy=TEST_ACCURACY),
             ranks.batches(range(TEST_PATTERNS), TESTS_IN_TASK),
             name="pattern-norms",
@@ -140,13 +140,3 @@ class _TestPatterns:
         ratios = matched.information[:, 0, 0] / self._information
         error = float(np.sqrt(np.mean((ratios - 1) ** 2)))
         return replace(low_l, relative_error=ranks.from_root(error))
-
-
-def _aliased_fraction(instrument: Instrument, lmax: int) -> float:
-    """A bound on the fraction of a multipole's variance that pixels fold down from finer scales."""
-    if 2 * lmax > instrument.nside:
-        return 1.0
-    signal = instrument.signal_spectrum
-    noise = instrument.typical_white_variance * instrument.pixel_area
-    folded = signal[3 * instrument.nside - lmax :].max(initial=0.0)
-    return float(folded / (signal[2 : lmax + 1].min() + noise))

@@ -78,7 +78,9 @@ def seen_by_likelihood(observation: Observation, settings: BianchiSettings) -> O
 def check_map(observation: Observation, settings: BianchiSettings) -> None:
     """Raises InputError unless the map holds all of the pattern's multipoles."""
     seen = seen_by_likelihood(observation, settings)
-    highest = min(seen.lmax, 3 * seen.nside - 1)
+    # Correlated noise can carry the instrument's lmax far past the end of the CMB.
+    with_white_noise = replace(seen.workspace.instrument, noise_spectrum=np.zeros(0))
+    highest = min(with_white_noise.lmax, seen.lmax, 3 * seen.nside - 1)
     if settings.lmax > highest:
         raise InputError(
             f"the pattern's lmax is {settings.lmax}, "

@@ -17,7 +17,7 @@ from pycore.sky.instrument import Instrument
 from pycore.sky.marginalised import FIRST_MULTIPOLE
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.transform import transform
-from pycore.sky.workspace import shared_pieces
+from pycore.sky.workspace import floor_as_noise, shared_pieces
 
 # The modes before it are the monopole and dipole, which are marginalised.
 FIRST_MODE = FIRST_MULTIPOLE**2
@@ -92,7 +92,7 @@ class LowMultipoles:
         return self.matrix(f"precision-{accuracy:g}", columns, share)
 
     def matrix(self, name: str, columns: Callable[[range], Floats], share: float = 1.0) -> Real:
-        """A symmetric matrix that depends on the instrument and lmax alone, from its columns.
+        """A symmetric matrix that depends on C and lmax alone, from its columns.
 
         Each element comes from its earlier mode's column. Only the first `share` of the columns are
         made, and elements that need a later one are NaN. It is zero for the monopole and dipole.
@@ -101,7 +101,7 @@ class LowMultipoles:
         batches = ranks.batches(range(FIRST_MODE, self.size), COLUMNS_IN_TASK)
         batches = batches[: math.ceil(share * len(batches))]
         blocks = shared_pieces(
-            self.instrument,
+            floor_as_noise(self.instrument),
             lambda batch: columns(batch)[:, batch.start :].copy(),
             batches,
             name=name,

@@ -7,6 +7,7 @@ import healpy
 import numpy as np
 from numpy.polynomial import legendre
 from scipy.integrate import solve_ivp
+from scipy.linalg import cholesky, solve_triangular
 
 from tests import reference
 
@@ -73,18 +74,19 @@ def covariance(observation, low_spectrum):
         count = len(low_spectrum)
         spectrum[2:count] = low_spectrum[2:] * observation.transfer[2:count] ** 2
     vectors = reference.directions(observation)
-    noise = np.diag(observation.white_variance[observation.mask])
-    return reference.series(spectrum, vectors @ vectors.T) + noise
+    return reference.series(spectrum, vectors @ vectors.T) + reference.noise_covariance(observation)
 
 
 def ln_likelihood(observation, low_spectrum, pattern=0.0):
-    """With the monopole and dipole projected out."""
+    """With the monopole, the dipole and the templates integrated out."""
     vectors = reference.directions(observation)
-    basis = np.linalg.qr(np.c_[np.ones(len(vectors)), vectors], mode="complete")[0][:, 4:]
-    projected = basis.T @ covariance(observation, low_spectrum) @ basis
-    residual = basis.T @ (observation.data[observation.mask] - pattern)
-    chi_squared = residual @ np.linalg.solve(projected, residual)
-    return -(chi_squared + np.linalg.slogdet(projected)[1]) / 2
+    unwanted = np.c_[np.ones(len(vectors)), vectors, *reference.kept_templates(observation)]
+    root = cholesky(covariance(observation, low_spectrum), lower=True)
+    basis, triangle = np.linalg.qr(solve_triangular(root, unwanted, lower=True))
+    residual = solve_triangular(root, observation.data[observation.mask] - pattern, lower=True)
+    residual -= basis @ (residual @ basis)
+    ln_volume = np.log(np.abs(np.r_[root.diagonal(), triangle.diagonal()])).sum()
+    return -residual @ residual / 2 - ln_volume
 
 
 def unit_alm(lmax, index):
@@ -120,10 +122,12 @@ def ln_bayes_factor(observation, values, highest, spectra=(None,), ln_priors=0.0
     vorticities, vorticity_weights = reference.gauss(0, highest, 8)
 
     vectors = reference.directions(observation)
+    templates = reference.kept_templates(observation)
     ratios = []
     ln_weights = []
     for low in spectra:
-        weighted = maps @ reference.marginalised_inverse(covariance(observation, low), vectors)
+        inverse = reference.marginalised_inverse(covariance(observation, low), vectors, templates)
+        weighted = maps @ inverse
         q = bases @ (weighted @ observation.data[observation.mask]) @ turned.T
         precisions = bases @ (weighted @ maps.T) @ bases.swapaxes(1, 2)
         information = np.sum(turned @ precisions * turned, axis=-1)

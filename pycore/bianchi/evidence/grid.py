@@ -140,7 +140,7 @@ class PatternGrid:
         self._table_strengths = np.sinh(table_heights, dtype=float)
         levels = np.rint(heights / float(table_heights[1])).astype(np.uint8)
 
-        # On the whole sky there is one column, which clipping gives to all orientations.
+        # If P is diagonal there is one column, which clipping gives to all orientations.
         columns = Orientations.even(INFORMATION_BETA_CELLS).holding(orientations).ravel()
         self._errors = np.reciprocal(strengths).take(columns, axis=1, mode="clip")
         self._levels = levels.take(columns, axis=1, mode="clip")

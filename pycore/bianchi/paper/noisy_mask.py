@@ -9,6 +9,7 @@ from pycore.errors import InputError
 from pycore.inference.low_l import DenseLikelihood
 from pycore.inference.precision import Precision
 from pycore.runtime.streams import stream
+from pycore.sky import modes
 from pycore.sky.geometry import pixel_directions
 from pycore.sky.low_multipoles import FIRST_MODE, LowMultipoles
 from pycore.sky.marginalised import marginalised_modes
@@ -35,22 +36,36 @@ def likelihood(observation: Observation, settings: BianchiSettings, seed: int) -
     coupling = basis.matrix("mask", lambda batch: basis.adjoint(hidden * basis.unit_maps(batch)))
     covariance = coupling[FIRST_MODE:, FIRST_MODE:]
     covariance *= settings.mask_noise_uK**2 * np.outer(scale, scale)
-    covariance += np.diag(1 + observation.typical_white_variance * scale)
-    precision = np.pad(scipy.linalg.inv(covariance), (FIRST_MODE, 0))
+    correlated = observation.correlated_spectrum[modes.degrees(settings.lmax)[FIRST_MODE:]]
+    noise = observation.typical_white_variance + correlated / observation.pixel_area
+    covariance += np.diag(1 + noise * scale)
+    precision = scipy.linalg.inv(covariance)
+    if observation.template_names:
+        templates = np.array([_cleared(observation, each) for each in observation.templates])
+        precision = _marginalised(precision, scale * basis.adjoint(templates)[:, FIRST_MODE:])
+    precision = np.pad(precision, (FIRST_MODE, 0))
 
-    pixels = _filled(observation, settings.mask_noise_uK, seed)
+    # The masking noise is their eqs. 11 to 13.
+    pixels = _cleared(observation, observation.data)
+    rng = stream(seed, "noisy mask")
+    pixels[hidden] = settings.mask_noise_uK * rng.standard_normal(hidden.sum())
     seen = np.pad(scale, (FIRST_MODE, 0)) * basis.adjoint(pixels)
     filtered = np.einsum("ij,j", precision, seen)
     return DenseLikelihood(basis.spectrum, filtered, Precision(precision))
 
 
-def _filled(observation: Observation, noise_uK: float, seed: int) -> Real:
-    """The map less its monopole and dipole, with noise in the mask (their eqs. 11 to 13)."""
-    pixels = observation.data.copy()
+def _cleared(observation: Observation, pixels: Real) -> Real:
+    """A map that is zero where masked, less its monopole and dipole on the kept sky."""
+    pixels = pixels.copy()
     kept = np.flatnonzero(observation.mask)
     unwanted = marginalised_modes(pixel_directions(observation.nside, kept)).T
     pixels[kept] -= unwanted @ np.linalg.lstsq(unwanted, pixels[kept])[0]
-
-    hidden = ~observation.mask
-    pixels[hidden] = noise_uK * stream(seed, "noisy mask").standard_normal(hidden.sum())
     return pixels
+
+
+def _marginalised(precision: Real, templates: Real) -> Real:
+    """With infinite variance along each of [template, mode], whatever its unit."""
+    lengths = np.linalg.norm(templates, axis=1, keepdims=True)
+    units = np.divide(templates, lengths, where=lengths > 0, out=np.zeros(templates.shape))
+    weighted = units @ precision
+    return precision - weighted.T @ scipy.linalg.pinvh(weighted @ units.T) @ weighted

@@ -9,6 +9,7 @@ import numpy as np
 from pycore.arrays import Complex, Floats, Real, product
 from pycore.bianchi.pattern import template
 from pycore.inference.low_l import DenseLikelihood, DiagonalLikelihood, LowL, MatchedFilter
+from pycore.inference.low_rank import LowRankLikelihood
 from pycore.inference.packed_matrix import PackedMatrix
 from pycore.sky import harmonics, modes
 from pycore.sky.marginalised import FIRST_MULTIPOLE
@@ -40,8 +41,12 @@ def matched_filter(
     # On the whole sky the two templates are orthogonal, and F does not depend on the angles.
     weighted = values if spectra is None else values / low_l.variance_ratios(spectra)
     norms = 2 * np.einsum("nl,l", (values.conj() * weighted).real, low_l.precision)
-    q = np.einsum("nkm,m->nk", template.rotate(weighted, alpha, beta), low_l.filtered)
-    return MatchedFilter(q, norms[:, None, None] * np.eye(2))
+    templates = template.rotate(weighted, alpha, beta)
+    q = np.einsum("nkm,m->nk", templates, low_l.filtered)
+    matched = MatchedFilter(q, norms[:, None, None] * np.eye(2))
+    if isinstance(low_l, LowRankLikelihood):
+        return low_l.marginalised(matched, templates, spectra)
+    return matched
 
 
 class MeanInformation:
@@ -52,14 +57,21 @@ class MeanInformation:
 
     def __init__(self, low_l: LowL, alpha: Real, beta: Real) -> None:
         self._low_l = low_l
+        self._forms = None
         if isinstance(low_l, DenseLikelihood):
-            basis = unit_templates(low_l.lmax, alpha, beta)
-            self._forms = PackedMatrix(_quadratic_forms(low_l.precision.matrix, basis), np.float32)
+            forms = _quadratic_forms(
+                low_l.precision.matrix, unit_templates(low_l.lmax, alpha, beta)
+            )
+            self._forms = PackedMatrix(forms, np.float32)
+        elif isinstance(low_l, LowRankLikelihood):
+            forms = _low_rank_forms(low_l, unit_templates(low_l.lmax, alpha, beta))
+            self._forms = PackedMatrix(forms, np.float32)
 
     def __call__(self, values: Complex) -> Floats:
-        """[pattern, orientation]. On the whole sky one column serves all orientations."""
+        """[pattern, orientation]. If P is diagonal, one column serves all orientations."""
         values = whitened(self._low_l, values)
-        if isinstance(self._low_l, DiagonalLikelihood):
+        if self._forms is None:
+            assert isinstance(self._low_l, DiagonalLikelihood)
             return 2 * np.einsum("nl,l", np.abs(values) ** 2, self._low_l.precision)[:, None]
         values = values[:, FIRST_MULTIPOLE:].astype(np.complex64)
         higher, lower = np.tril_indices(values.shape[1])
@@ -82,6 +94,19 @@ def _quadratic_forms(precision: Real, basis: Real) -> Real:
             share = 0.5 if other == block else 1.0
             terms += [share * (dots[0, 0] + dots[1, 1]), share * (dots[0, 1] - dots[1, 0])]
     return np.array(terms)
+
+
+def _low_rank_forms(low_l: LowRankLikelihood, basis: Real) -> Real:
+    """`_quadratic_forms`, without the matrix."""
+    higher, lower = np.tril_indices(low_l.lmax + 1 - FIRST_MULTIPOLE)
+    is_same = higher == lower
+    terms = np.zeros((higher.size, len(basis)), complex)
+    terms[is_same] = 2 * low_l.precision[FIRST_MULTIPOLE:, None]
+    for row in low_l.hidden:
+        first, second = modes.sum_by_degree(basis * row).T[FIRST_MULTIPOLE:].swapaxes(0, 1)
+        overlaps = first - 1j * second
+        terms -= np.where(is_same, 0.5, 1.0)[:, None] * overlaps[higher] * overlaps[lower].conj()
+    return np.stack([terms.real, terms.imag], axis=1).reshape(-1, len(basis))
 
 
 class Overlaps:
