@@ -1,6 +1,6 @@
 """The `bianchi` section, and a pattern's parameters."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -259,6 +259,8 @@ class HighLSettings(Settings):
     lmax : int, optional
         The highest multipole that the function needs, from 4 to 4000. It goes with `python`.
     """
+
+    FORMS: ClassVar = {"wmap": (), "plik_lite": (), "python": ("function", "lmax")}
 
     wmap: ConfigPath | None = None
     plik_lite: ConfigPath | None = None

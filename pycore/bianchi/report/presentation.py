@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pycore.bianchi.report import figures, files, screen, tables, words
+from pycore.bianchi.report.compared import compared
 from pycore.bianchi.results import BianchiResult
 from pycore.bianchi.settings import question
 from pycore.contract import Citation, Finding, Presentation
@@ -29,6 +30,7 @@ PRESENTATION = Presentation(
     findings=_findings,
     summarise=tables.summarise,
     describe=screen.describe,
+    compared=compared,
     figures=figures.figures,
     write_files=files.write_files,
     file_names=files.file_names,
