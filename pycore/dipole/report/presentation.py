@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from pycore.contract import Citation, Finding, Presentation
 from pycore.contract.result import Drawing
 from pycore.dipole.report import chains, modulation_figures, screen, tables, words
+from pycore.dipole.report.compared import compared
 from pycore.dipole.report.spectrum_figure import spectrum_figure
 from pycore.dipole.results import DipoleResult
 from pycore.dipole.settings import DipoleSettings
@@ -78,5 +79,6 @@ PRESENTATION = Presentation(
     write_files=_write_files,
     file_names=_file_names,
     section=Path(__file__).with_name("section.html"),
+    compared=compared,
     citations=(Citation("Shaikh et al. 2019", "1902.10155", "the modulation and its priors"),),
 )
