@@ -2,7 +2,13 @@
 
 from pycore.calibration.pipeline import calibrate
 from pycore.calibration.report import presentation  # noqa: F401  (it gives the result its methods)
-from pycore.calibration.results import CalibrationResult, PValue, Recovery, StatisticResult
+from pycore.calibration.results import (
+    CalibrationResult,
+    PValue,
+    Recovery,
+    ScanResult,
+    StatisticResult,
+)
 from pycore.calibration.settings import CalibrationSettings, InjectionSettings, PlantedRange
 
 __all__ = [
@@ -12,6 +18,7 @@ __all__ = [
     "PValue",
     "PlantedRange",
     "Recovery",
+    "ScanResult",
     "StatisticResult",
     "calibrate",
 ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from pycore.analyses import ANALYSES
 from pycore.arrays import Real
+from pycore.calibration.ranking import require_distinct
 from pycore.contract import Calibration, InjectableStatistic, SkyView, Statistic
 from pycore.errors import ConvergenceError
 from pycore.runtime import checkpoint
@@ -51,9 +52,7 @@ class Battery:
         self.descriptions = [
             each for statistic in self.statistics for each in statistic.descriptions
         ]
-        names = [description.name for description in self.descriptions]
-        if len(set(names)) < len(names):
-            raise ValueError(f"two statistics share a name: {', '.join(names)}")
+        require_distinct(self.descriptions)
 
     def measure(self, pixels: Real) -> Real:
         """A value for each description, on a map in µK."""

@@ -3,10 +3,12 @@
 The map counts as one more sky, so on a null sky each p-value is exactly uniform on its steps.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import betaincinv  # scipy.stats is slow to import
 
-from pycore.arrays import Real
+from pycore.arrays import Indices, Real
 from pycore.calibration.results import PValue
 
 # A sky's excess is measured from the first of these quantiles, in units of the way to the second.
@@ -35,30 +37,102 @@ def joint_p_value(values: Real, null_values: Real) -> PValue:
     `null_values` is [sky, statistic]. The skies that top different statistics tie, and are ordered
     by how far they stand out.
     """
-    skies = len(null_values)
-    pool = np.vstack([values, null_values])
-    # Each sky's rank is the number of skies that do at least as well.
-    ranks = np.transpose([len(pool) - np.searchsorted(np.sort(each), each) for each in pool.T])
-    best_ranks = ranks.min(axis=1)
-    excesses = np.where(ranks == best_ranks[:, None], _excesses(pool), -np.inf).max(axis=1)
-
-    map_rank = best_ranks[0]
-    null_ranks = best_ranks[1:]
-    wins_tie = (null_ranks == map_rank) & (excesses[1:] >= excesses[0])
-    exceeding = int(np.sum((null_ranks < map_rank) | wins_tie))
-
-    # The map's smallest p-value rests on few skies, so its own interval is carried through too.
-    lowest_rank, highest_rank = np.multiply(binomial_interval(int(map_rank) - 1, skies), skies + 1)
-    low, high = binomial_interval(exceeding, skies)
-    low = min(low, float(np.mean(null_ranks <= lowest_rank)))
-    high = max(high, float(np.mean(null_ranks <= highest_rank)))
-    return PValue((exceeding + 1) / (skies + 1), (low, high), exceeding)
+    return _Standing.of(values, null_values).p_of_map()
 
 
-def _excesses(pool: Real) -> Real:
-    """[sky, statistic]: how far each value stands out, on a scale that all statistics share."""
-    middle, high = np.quantile(pool, SCALE_QUANTILES, axis=0)
-    return (pool - middle) / np.maximum(high - middle, np.finfo(float).eps)
+class Scanned(NamedTuple):
+    """The map among null skies, by one statistic at many cuts.
+
+    Attributes
+    ----------
+    local : list of PValue
+        At each cut, as if no other had been tried.
+    best : int
+        The index of the cut where that is least.
+    p : PValue
+        Allowing for the scan.
+    least_p_values : ndarray
+        The least local p-value of the map, and then of each null sky.
+    scores : ndarray
+        For the same skies, one number that orders them as `p` does. It stands for the whole scan
+        in a joint p-value.
+    """
+
+    local: list[PValue]
+    best: int
+    p: PValue
+    least_p_values: Real
+    scores: Real
+
+
+def scanned(values: Real, null_values: Real) -> Scanned:
+    """From the map's values [cut] and the null skies' [sky, cut]."""
+    standing = _Standing.of(values, null_values)
+    # The kth sky gets the kth largest excess, so a score is on the scale of a single statistic.
+    scores = np.sort(standing.excesses)[-standing.places()]
+    return Scanned(
+        local=[p_value(value, nulls) for value, nulls in zip(values, null_values.T, strict=True)],
+        best=standing.best_of_map,
+        p=standing.p_of_map(),
+        least_p_values=standing.ranks / standing.ranks.size,
+        scores=scores,
+    )
+
+
+class _Standing(NamedTuple):
+    """Of the map and then each null sky, in the statistic in which that sky does best."""
+
+    ranks: Indices
+    """The number of skies that do at least as well in it."""
+    excesses: Real
+    best_of_map: int
+
+    @classmethod
+    def of(cls, values: Real, null_values: Real) -> "_Standing":
+        """A statistic at a time, since there may be hundreds of them on many skies."""
+        best_ranks = np.full(len(null_values) + 1, len(null_values) + 2)
+        best_excesses = np.zeros(best_ranks.size)
+        best_of_map = 0
+        for index, (value, nulls) in enumerate(zip(values, null_values.T, strict=True)):
+            pool = np.r_[value, nulls]
+            ranks = _ranks(pool)
+            excesses = _excesses(pool)
+            wins_tie = (ranks == best_ranks) & (excesses > best_excesses)
+            is_better = (ranks < best_ranks) | wins_tie
+            np.copyto(best_ranks, ranks, where=is_better)
+            np.copyto(best_excesses, excesses, where=is_better)
+            if is_better[0]:
+                best_of_map = index
+        return cls(best_ranks, best_excesses, best_of_map)
+
+    def places(self) -> Indices:
+        """For each sky, the number that do at least as well: by rank, and then by excess."""
+        return _ranks(-(self.ranks * (self.ranks.size + 1) + _ranks(self.excesses)))
+
+    def p_of_map(self) -> PValue:
+        null_ranks = self.ranks[1:]
+        skies = null_ranks.size
+        exceeding = int(self.places()[0]) - 1
+
+        # The map's smallest p-value rests on few skies, so its own interval is carried through too.
+        own_interval = binomial_interval(int(self.ranks[0]) - 1, skies)
+        lowest_rank, highest_rank = np.multiply(own_interval, skies + 1)
+        low, high = binomial_interval(exceeding, skies)
+        low = min(low, float(np.mean(null_ranks <= lowest_rank)))
+        high = max(high, float(np.mean(null_ranks <= highest_rank)))
+        return PValue((exceeding + 1) / (skies + 1), (low, high), exceeding)
+
+
+def _ranks(values: np.ndarray) -> Indices:
+    """For each value, the number that are at least as high."""
+    _, groups, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.cumsum(counts[::-1])[::-1][groups]
+
+
+def _excesses(values: Real) -> Real:
+    """How far each value stands out, on a scale that all statistics share."""
+    middle, high = np.quantile(values, SCALE_QUANTILES)
+    return (values - middle) / max(high - middle, np.finfo(float).eps)
 
 
 def detection_threshold(null_values: Real, false_alarm: float) -> float:

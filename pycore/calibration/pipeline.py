@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from pycore.analyses import ANALYSES
 from pycore.calibration.battery import Battery, calibrated_parts
 from pycore.calibration.injection import recover
-from pycore.calibration.p_values import allowed_exceeding, joint_p_value, p_value
-from pycore.calibration.results import CALIBRATION, CalibrationResult, StatisticResult
+from pycore.calibration.p_values import allowed_exceeding
+from pycore.calibration.ranking import rank_map
+from pycore.calibration.results import CALIBRATION, CalibrationResult
 from pycore.calibration.settings import CalibrationSettings, InjectionSettings, PlantedRange
 from pycore.contract import InjectableStatistic, public_call
 from pycore.errors import InputError
@@ -47,7 +46,7 @@ def calibrate(
     Returns
     -------
     CalibrationResult
-        A p-value for each statistic, and a joint one.
+        A p-value for each statistic and each scan, and a joint one.
 
     Raises
     ------
@@ -86,22 +85,22 @@ def calibrate_requests(
         battery = Battery(screened(observation), requests, seed)
         values = ranks.on_root(lambda: battery.measure(battery.observation.data))
         nulls = battery.null_values(settings.skies, seed)
-
-        statistics = {}
-        for about, value, null in zip(battery.descriptions, values, nulls.T, strict=True):
-            p = p_value(about.sign * value, about.sign * null)
-            statistics[about.name] = StatisticResult(about, float(value), null, p)
-        signs = np.array([about.sign for about in battery.descriptions])
-        joint = joint_p_value(signs * values, signs * nulls)
+        ranking = rank_map(battery.descriptions, values, nulls)
 
         recoveries = {}
         for statistic in battery.statistics:
             if settings.inject is not None and isinstance(statistic, InjectableStatistic):
-                name = statistic.descriptions[0].name
-                null = statistics[name].null_values
-                recoveries[name] = recover(statistic, null, settings.inject, seed)
-    data_sha256 = as_stored(observation).data_sha256
-    return CalibrationResult(settings, statistics, joint, recoveries, data_sha256)
+                about = statistic.descriptions[0]
+                null = nulls[:, battery.descriptions.index(about)]
+                recoveries[about.name] = recover(statistic, null, settings.inject, seed)
+    return CalibrationResult(
+        settings=settings,
+        statistics=ranking.statistics,
+        joint=ranking.joint,
+        recoveries=recoveries,
+        data_sha256=as_stored(observation).data_sha256,
+        scans=ranking.scans,
+    )
 
 
 def check_request(

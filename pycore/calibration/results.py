@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from pycore.arrays import Real
 from pycore.calibration.settings import CalibrationSettings
-from pycore.contract import Description, Result
+from pycore.contract import Description, Result, ScanPoint
 from pycore.runtime.storage import stored, stored_as
 
 CALIBRATION = "calibration"
@@ -52,6 +54,54 @@ class StatisticResult:
     value: float
     null_values: Real = field(repr=False)
     p: PValue
+
+
+@stored
+@dataclass(frozen=True)
+class ScanResult:
+    """One statistic at many values of a cut, on the map and on the null skies.
+
+    Attributes
+    ----------
+    description : Description
+        That of the point where the map's local p-value is least.
+    cuts : ndarray
+        The cut's values, in rising order.
+    values : ndarray
+        The statistic on the map, at each cut.
+    null_values : ndarray
+        On the null skies, [sky, cut].
+    local : list of PValue
+        At each cut, as if no other had been tried.
+    null_least_p_values : ndarray
+        Each null sky's least local p-value.
+    p : PValue
+        Allowing for the scan: how often a null sky stands out as much at any cut.
+    """
+
+    description: Description
+    cuts: Real = field(repr=False)
+    values: Real = field(repr=False)
+    null_values: Real = field(repr=False)
+    local: list[PValue] = field(repr=False)
+    null_least_p_values: Real = field(repr=False)
+    p: PValue
+
+    @property
+    def point(self) -> ScanPoint:
+        """The scan's name and title, and the cut where the map's local p-value is least."""
+        assert self.description.scan is not None
+        return self.description.scan
+
+    @property
+    def best(self) -> int:
+        """The index of that cut."""
+        return int(np.searchsorted(self.cuts, self.point.value))
+
+    @property
+    def local_p_values(self) -> Real:
+        """The values of `local`."""
+        return np.array([each.value for each in self.local])
 
 
 @stored
@@ -110,13 +160,15 @@ class CalibrationResult(Result):
     settings : CalibrationSettings
         Those that it ran with.
     statistics : dict of StatisticResult
-        By name.
+        By name. The points of a scan are not among them.
     joint : PValue
-        For the most unusual of the statistics, allowing for having tried them all.
+        For the most unusual of the statistics and scans, allowing for having tried them all.
     recoveries : dict of Recovery
         By the statistic's name. It is empty unless `settings.inject` was given.
     data_sha256 : str or None
         Of the analysed map that the p-values belong to. None in results of format 1.
+    scans : dict of ScanResult
+        By name.
     """
 
     settings: CalibrationSettings
@@ -124,3 +176,18 @@ class CalibrationResult(Result):
     joint: PValue
     recoveries: dict[str, Recovery]
     data_sha256: str | None = None
+    scans: dict[str, ScanResult] = field(default_factory=dict)
+
+    @property
+    def descriptions(self) -> list[Description]:
+        """One for each test: each statistic, and then each scan."""
+        return [each.description for each in self._tests]
+
+    @property
+    def skies(self) -> int:
+        """The number of null skies."""
+        return len(self._tests[0].null_values)
+
+    @property
+    def _tests(self) -> list[StatisticResult | ScanResult]:
+        return [*self.statistics.values(), *self.scans.values()]

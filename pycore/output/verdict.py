@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pycore.calibration.report.words import SMALL_P, TINY_P, p_text, small_p_note
+from pycore.calibration.report.words import SMALL_P, TINY_P, p_text, scan_text, small_p_note
 from pycore.calibration.results import CALIBRATION
 from pycore.inference.jeffreys import WEAK, jeffreys_verdict
 
@@ -29,8 +29,9 @@ class Answer(NamedTuple):
 
 
 def rows(summary: Tree) -> list[Row]:
-    """Each Bayes factor that carries a verdict, and then each statistic that stands for none."""
-    statistics = list(summary.get(CALIBRATION, {}).get("statistics", {}).values())
+    """Each Bayes factor that carries a verdict, each statistic that stands for none, each scan."""
+    calibration = summary.get(CALIBRATION, {})
+    statistics = list(calibration.get("statistics", {}).values())
     found = []
     for finding in summary["findings"]:
         if finding["ln_bayes_factor"] is None:
@@ -40,7 +41,13 @@ def rows(summary: Tree) -> list[Row]:
         value = finding["ln_bayes_factor"]
         found.append(Row(finding["anomaly"], value, finding["ln_bayes_factor_error"], stand_in))
     paired = [row.statistic for row in found]
-    return found + [Row(each["title"], statistic=each) for each in statistics if each not in paired]
+    alone = [each for each in statistics if each not in paired] + _scans(calibration)
+    return found + [Row(each["title"], statistic=each) for each in alone]
+
+
+def _scans(calibration: Tree) -> list[Tree]:
+    """A summary of format 1 has none."""
+    return list(calibration.get("scans", {}).values())
 
 
 def answer(summary: Tree) -> Answer:
@@ -100,7 +107,7 @@ def _headline(calibration: Tree | None, favoured: Sequence[str], table: Sequence
 
 def _by_null_skies(calibration: Tree) -> list[str]:
     joint = calibration["joint"]
-    statistics = calibration["statistics"].values()
+    statistics = [*calibration["statistics"].values(), *_scans(calibration)]
     fewest = min(each["exceeding"] for each in statistics)
     *others, last = (each["title"] for each in statistics if each["exceeding"] == fewest)
     tests = f"tests for {', '.join(others)} and {last}" if others else f"test for {last}"
@@ -109,6 +116,7 @@ def _by_null_skies(calibration: Tree) -> list[str]:
         f"{joint['exceeding'] or 'none'} stood out as much in any of the ways tried. "
         f"That gives a joint {p_text(joint)}.",
         f"The map stands out most in the {tests}, where {fewest or 'none'} did as well.",
+        *(f"For {scan['title']}, {scan_text(scan)}." for scan in _scans(calibration)),
     ]
     if joint["p_value"] <= SMALL_P or not joint["exceeding"]:
         sentences.append(

@@ -9,9 +9,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pycore.calibration.results import CalibrationResult, Recovery, StatisticResult
+from pycore.calibration.report.words import SMALL_P
+from pycore.calibration.results import (
+    CalibrationResult,
+    PValue,
+    Recovery,
+    ScanResult,
+    StatisticResult,
+)
 from pycore.contract.result import Drawing
-from pycore.output.drawing import FILLS
+from pycore.output.drawing import FILLS, logarithmic_x
 
 PANEL_WIDTH_INCHES = 4.6
 PANEL_HEIGHT_INCHES = 2.9
@@ -23,10 +30,14 @@ MAP_COLOUR = "C3"
 TITLE_POINTS = 11
 TITLE_COLUMNS = 36
 LEGEND_POINTS = 9
+# A scan's panel is this many times as wide and as high as the others.
+SCAN_SCALE = 1.4
+# Cuts that span this factor get a logarithmic axis.
+WIDE_SPAN = 10
 
 
 def figures(result: CalibrationResult) -> Iterator[tuple[str, Drawing]]:
-    """For each analysis, its null distributions and any recovery of planted signals."""
+    """For each analysis, its null distributions, its scans and any recovery of planted signals."""
     by_analysis: dict[str, list[StatisticResult]] = {}
     for statistic in result.statistics.values():
         by_analysis.setdefault(statistic.description.analysis, []).append(statistic)
@@ -42,6 +53,11 @@ def figures(result: CalibrationResult) -> Iterator[tuple[str, Drawing]]:
         if recoveries:
             yield f"calibration_{analysis}_recovery", partial(recovery_figure, recoveries)
 
+    scans = result.scans.values()
+    for analysis in dict.fromkeys(scan.description.analysis for scan in scans):
+        own = [scan for scan in scans if scan.description.analysis == analysis]
+        yield f"calibration_{analysis}_scan", partial(scan_figure, own)
+
 
 def null_figure(statistics: Sequence[StatisticResult], columns: int = COLUMNS) -> Figure:
     """A histogram of each statistic on the null skies, with the map's value marked."""
@@ -54,9 +70,8 @@ def null_figure(statistics: Sequence[StatisticResult], columns: int = COLUMNS) -
         _mark_the_map(axes, statistic)
 
         about = statistic.description
-        relation = "=" if statistic.p.exceeding else "≲"
         title = textwrap.fill(f"{about.title}:", TITLE_COLUMNS)
-        title += f" p {relation} {statistic.p.value:.2g}"
+        title += f" {_p_label(statistic.p)}"
         axes.set_title(title, fontsize=TITLE_POINTS)
         axes.set(xlabel=about.quantity, ylabel="number of skies")
         axes.legend(loc="upper right", fontsize=LEGEND_POINTS, frameon=False)
@@ -75,6 +90,44 @@ def _mark_the_map(axes: Axes, statistic: StatisticResult) -> None:
     axes.plot(
         shown, axes.get_ylim()[1] / 4, arrow, color=MAP_COLOUR, label=f"this map: {value:.3g}"
     )
+
+
+def scan_figure(scans: Sequence[ScanResult]) -> Figure:
+    """The local p-value against the cut, with a panel for each scan."""
+    figure, panels = _panels(len(scans), 1)
+    figure.set_size_inches(SCAN_SCALE * figure.get_size_inches())
+    for axes, scan in zip(panels, scans, strict=True):
+        _draw_scan(axes, scan)
+    return figure
+
+
+def _draw_scan(axes: Axes, scan: ScanResult) -> None:
+    point = scan.point
+    skies = len(scan.null_values)
+    least = 1 / (skies + 1)
+    low, high = np.transpose([each.interval95 for each in scan.local])
+    axes.fill_between(scan.cuts, np.maximum(low, least), high, color=FILLS[0], linewidth=0)
+    axes.plot(scan.cuts, scan.local_p_values, color=FILLS[1], label="this map, and 95% interval")
+    best_label = f"least at {point.cut} = {point.value:g}"
+    axes.plot(point.value, scan.local[scan.best].value, "o", color=MAP_COLOUR, label=best_label)
+
+    # With few skies, more than the wanted fraction reach the least p-value that they can give.
+    level = np.quantile(scan.null_least_p_values, SMALL_P, method="inverted_cdf")
+    reached = np.mean(scan.null_least_p_values <= level)
+    level_label = f"{reached:.0%} of {skies} isotropic skies dip this low at some {point.cut}"
+    axes.axhline(level, color="0.4", linestyle="--", linewidth=1, label=level_label)
+
+    axes.set(xlabel=point.cut, ylabel="local p-value", yscale="log", ylim=(least / 1.5, 1.1))
+    if 0 < WIDE_SPAN * scan.cuts[0] <= scan.cuts[-1]:
+        logarithmic_x(axes, point.cut)
+    axes.margins(x=0.01)
+    title = f"{point.title}:\n{_p_label(scan.p)}, allowing for the scan"
+    axes.set_title(title, fontsize=TITLE_POINTS)
+    axes.legend(loc="best", fontsize=LEGEND_POINTS)
+
+
+def _p_label(p: PValue) -> str:
+    return f"p {'=' if p.exceeding else '≲'} {p.value:.2g}"
 
 
 def recovery_figure(recoveries: Mapping[str, Recovery]) -> Figure:

@@ -12,6 +12,7 @@ from pycore.output.table_files import write_table
 from pycore.sky.observation import Observation
 
 TABLE = "calibration.ecsv"
+SCAN_TABLE = "calibration_scans.ecsv"
 
 
 def figure_files(settings: CalibrationSettings, analyses: Iterable[str]) -> Iterator[str]:
@@ -26,6 +27,8 @@ def figure_files(settings: CalibrationSettings, analyses: Iterable[str]) -> Iter
 
 def _write_files(result: CalibrationResult, observation: Observation, folder: Path) -> None:
     write_table(folder / TABLE, tables.null_table(result))
+    if result.scans:
+        write_table(folder / SCAN_TABLE, tables.scan_table(result))
 
 
 PRESENTATION = Presentation(

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from astropy.table import Table
+from astropy.table import Table, vstack
 
 from pycore.calibration.p_values import binomial_interval
-from pycore.calibration.report.words import p_text, small_p_note
-from pycore.calibration.results import CalibrationResult, PValue, Recovery
+from pycore.calibration.report.words import p_text, scan_text, small_p_note
+from pycore.calibration.results import CalibrationResult, PValue, Recovery, ScanResult
 from pycore.output.text import INDENT, wrapped
 
 COVERAGE_LEVELS = (0.68, 0.95)
@@ -27,15 +27,31 @@ def summarise(result: CalibrationResult) -> dict[str, Any]:
         }
     inject = result.settings.inject
     return {
-        "skies": result.settings.skies,
+        "skies": result.skies,
         "joint": _p(result.joint),
         "statistics": statistics,
+        "scans": {name: _scan(scan) for name, scan in result.scans.items()},
         "inject": inject and inject.model_dump(include=INJECTION_KEYS),
     }
 
 
 def _p(p: PValue) -> dict[str, Any]:
     return {"p_value": p.value, "p_interval95": p.interval95, "exceeding": p.exceeding}
+
+
+def _scan(scan: ScanResult) -> dict[str, Any]:
+    return {
+        **{key: getattr(scan.description, key) for key in DESCRIPTION_KEYS},
+        "title": scan.point.title,
+        "cut": scan.point.cut,
+        "best_cut": scan.point.value,
+        "value": float(scan.values[scan.best]),
+        "local": _p(scan.local[scan.best]),
+        **_p(scan.p),
+        "cuts": scan.cuts.tolist(),
+        "values": scan.values.tolist(),
+        "local_p_values": scan.local_p_values.tolist(),
+    }
 
 
 def _recovery(recovery: Recovery) -> dict[str, Any]:
@@ -62,15 +78,38 @@ def _fraction(fraction: float, total: int) -> dict[str, Any]:
 
 
 def null_table(result: CalibrationResult) -> Table:
-    """A column for each statistic and a row for each null sky, with the map's values as `meta`."""
+    """A column for each test and a row for each null sky, with the map's values as `meta`.
+
+    A scan's column holds the least local p-value.
+    """
     columns = {name: each.null_values for name, each in result.statistics.items()}
     map_values = {name: each.value for name, each in result.statistics.items()}
+    for name, scan in result.scans.items():
+        columns[f"{name}_least_p"] = scan.null_least_p_values
+        map_values[f"{name}_least_p"] = scan.local[scan.best].value
     return Table(columns, meta={"data": map_values})
+
+
+def scan_table(result: CalibrationResult) -> Table:
+    """A row for each cut of each scan, with the map's value and its local p-value."""
+    parts = []
+    for name, scan in result.scans.items():
+        columns = {
+            "scan": [name] * scan.cuts.size,
+            "cut": scan.cuts.astype(float),
+            "value": scan.values,
+            "exceeding": [each.exceeding for each in scan.local],
+            "local_p_value": scan.local_p_values,
+            "local_p_low95": [each.interval95[0] for each in scan.local],
+            "local_p_high95": [each.interval95[1] for each in scan.local],
+        }
+        parts.append(Table(columns))
+    return vstack(parts)
 
 
 def describe(result: CalibrationResult) -> str:
     """The short table on the screen."""
-    skies = result.settings.skies
+    skies = result.skies
     lines = [f"calibration: {skies} isotropic skies, through fast stand-ins for the analyses"]
     for each in result.statistics.values():
         about = each.description
@@ -78,5 +117,7 @@ def describe(result: CalibrationResult) -> str:
         lines.append(wrapped(f"{about.title}: {about.quantity} = {each.value:.3g}, {p_text(p)}"))
         if about.quantity == "ln B" and (note := small_p_note(about.title, p, each.value)):
             lines.append(wrapped(note, 2 * INDENT))
+    for scan in map(_scan, result.scans.values()):
+        lines.append(wrapped(f"{scan['title']}: {scan_text(scan)}"))
     lines.append(wrapped(f"all together: {p_text(_p(result.joint))}"))
     return "\n".join(lines)

@@ -16,6 +16,19 @@ def p_text(p: Mapping[str, Any]) -> str:
     return f"p = {value:.2g} ({low:.2g} to {high:.2g} at 95%)"
 
 
+def scan_text(scan: Mapping[str, Any]) -> str:
+    """Where a scan's local p-value is least, and what is left of that after the scan."""
+    cut = scan["cut"]
+    cuts = scan["cuts"]
+    local = scan["local"]
+    relation = "=" if local["exceeding"] else "≲"
+    return (
+        f"the local p is least at {cut} = {scan['best_cut']:g}, where {scan['quantity']} = "
+        f"{scan['value']:.3g} and p {relation} {local['p_value']:.2g}; allowing for every {cut} "
+        f"tried, from {cuts[0]:g} to {cuts[-1]:g}, {p_text(scan)}"
+    )
+
+
 def small_p_note(anomaly: str, p: Mapping[str, Any], ln_bayes_factor: float) -> str | None:
     """Why a small p-value can stand beside a Bayes factor against the anomaly, if it does here."""
     if p["p_value"] > SMALL_P or ln_bayes_factor >= 0:
