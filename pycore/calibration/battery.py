@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from pycore.analyses import ANALYSES
-from pycore.arrays import Real
+from pycore.arrays import Real, read_only
 from pycore.calibration.ranking import require_distinct
 from pycore.contract import Calibration, InjectableStatistic, SkyView, Statistic
 from pycore.errors import ConvergenceError
-from pycore.runtime import checkpoint
+from pycore.runtime import checkpoint, ranks
 from pycore.runtime.identity import fingerprint
 from pycore.sky.degrade import FINEST_NSIDE, degrade
+from pycore.sky.instrument import Instrument, instrument_fields, once_per_instrument
 from pycore.sky.null_skies import NullSkies
 from pycore.sky.observation import Observation
 from pycore.sky.view import MapView
@@ -35,6 +36,12 @@ def _require_own(name: str, part: Calibration[Any], statistics: Sequence[Statist
             raise ValueError(f"{name} has an injectable statistic, and no injection_limits")
 
 
+@once_per_instrument
+def _latest_null_values(instrument: Instrument) -> dict[str, Real]:
+    """Empty, or those of one calibration, by the fingerprint of all that fixes them."""
+    return {}
+
+
 class Battery:
     """The statistics of the analyses' requests, for a screened observation.
 
@@ -43,6 +50,7 @@ class Battery:
 
     def __init__(self, observation: Observation, requests: Mapping[str, Any], seed: int) -> None:
         self.observation = degrade(observation, FINEST_NSIDE)
+        self._inputs = {"requests": requests, "seed": seed}
         self.statistics: list[Statistic] = []
         for name, part, request in calibrated_parts(requests):
             with checkpoint.within(name):
@@ -61,6 +69,20 @@ class Battery:
 
     def null_values(self, skies: int, seed: int) -> Real:
         """[sky, description]. A longer list of skies starts with the shorter one."""
+        instruments = [statistic.fixed_by for statistic in self.statistics]
+        fixed_by = [instrument_fields(each) for each in instruments if each is not None]
+        if len(fixed_by) < len(instruments):
+            return self._drawn_values(skies, seed)
+
+        key = fingerprint({**self._inputs, "fixed by": fixed_by, "seed of the skies": seed})
+        latest = _latest_null_values(self.observation.workspace.instrument)
+        # A rank that has worked alone may hold values that the others lack.
+        if min(ranks.from_each(len(latest.get(key, ())))) < skies:
+            latest.clear()
+            latest[key] = read_only(self._drawn_values(skies, seed))
+        return latest[key][:skies]
+
+    def _drawn_values(self, skies: int, seed: int) -> Real:
         names = fingerprint({"names": [each.name for each in self.descriptions]})
         library = NullSkies(self.observation.workspace.instrument, seed, "calibration")
         values = library.each_block(

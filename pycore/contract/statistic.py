@@ -86,9 +86,13 @@ class Statistic(ABC):
     ----------
     descriptions : tuple of Description
         One for each number that `measure` gives.
+    fixed_by : Instrument or None
+        Set it if this instrument, the request and the seed fix all that the statistic does,
+        whatever the map. Maps that are seen alike then share their null skies' values.
     """
 
     descriptions: tuple[Description, ...]
+    fixed_by: Instrument | None = None
 
     @abstractmethod
     def measure(self, sky: SkyView) -> Real:

@@ -67,8 +67,8 @@ def render(run: Run, summary: Mapping[str, Any], images: Sequence[Image]) -> str
 
 
 def _sections(run: Run, images: Sequence[Image]) -> list[Section]:
-    statistics = run.calibration.statistics.values() if run.calibration else ()
-    calibrated = {statistic.description.analysis for statistic in statistics}
+    descriptions = run.calibration.descriptions if run.calibration else ()
+    calibrated = {about.analysis for about in descriptions}
     sections = []
     for name, analysis in ANALYSES.items():
         result = run.results.get(name)

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from pycore.analyses import ANALYSES
-from pycore.calibration.report.presentation import PRESENTATION, figure_files
+from pycore.calibration.report.presentation import PRESENTATION, analysis_files
 from pycore.calibration.results import CALIBRATION
 from pycore.contract import Finding, Presentation, Result
 from pycore.contract.result import Drawing, figure_of
@@ -86,5 +86,5 @@ def planned_files(config: Config) -> set[str]:
         names.update(PRESENTATIONS[name].file_names(section))
     if config.calibrate is not None:
         names.update(PRESENTATION.file_names(config.calibrate))
-        names.update(figure_files(config.calibrate, config.sections))
+        names.update(analysis_files(config.calibrate, config.sections))
     return names

@@ -15,8 +15,7 @@ FINDING_KEYS = ("anomaly", "key", "ln_bayes_factor", "ln_bayes_factor_error", "n
 def summarise_results(run: Run) -> dict[str, Any]:
     """Each result's own part, and what they have in common."""
     findings = run.findings
-    statistics = run.calibration.statistics.values() if run.calibration else ()
-    descriptions = [statistic.description for statistic in statistics]
+    descriptions = run.calibration.descriptions if run.calibration else ()
     scopes = [finding.scope for finding in findings] + [about.scope for about in descriptions]
     shortfalls = {name: list(shortfalls_of(result)) for name, result in run.results.items()}
     summary: dict[str, Any] = {
@@ -26,7 +25,9 @@ def summarise_results(run: Run) -> dict[str, Any]:
         **{name: result.summary() for name, result in run.results.items()},
     }
     for about in descriptions:
-        summary[CALIBRATION]["statistics"][about.name]["stands_for"] = _repeated(about, findings)
+        if about.scan is None:
+            statistic = summary[CALIBRATION]["statistics"][about.name]
+            statistic["stands_for"] = _repeated(about, findings)
     return summary
 
 

@@ -55,3 +55,33 @@ def test_a_negated_statistic_with_the_lower_tail_gives_the_same_answers(monkeypa
     assert lower.joint == upper.joint
     for result in upper, lower:
         assert result.recoveries["contrast"].detected[0] == pytest.approx([0.05, 1], abs=0.12)
+
+
+@pytest.mark.parametrize("is_fixed", [True, False])
+def test_maps_that_are_seen_alike_share_the_null_values_of_a_fixed_statistic(monkeypatch, is_fixed):
+    measured = []
+
+    class Counted(Contrast):
+        def measure(self, sky):
+            measured.append(None)
+            return super().measure(sky)
+
+    def statistics(observation, tail, seed):
+        statistic = Counted(observation, tail)
+        statistic.fixed_by = statistic.instrument if is_fixed else None
+        return [statistic]
+
+    toy = replace(analyses.ANALYSES["dipole"], calibration=Calibration(statistics=statistics))
+    monkeypatch.setitem(analyses.ANALYSES, "dipole", toy)
+    skies = [make_sky(8, seed=seed) for seed in (1, 2)]
+
+    def nulls(sky, count, tail, seed=0):
+        result = calibrate(sky, CalibrationSettings(skies=count), dipole=tail, seed=seed)
+        return result.statistics["contrast"].null_values
+
+    first = nulls(skies[0], 20, "upper")
+    measured.clear()
+    np.testing.assert_array_equal(nulls(skies[1], 12, "upper"), first[:12])
+    assert len(measured) == (1 if is_fixed else 13)
+    np.testing.assert_array_equal(nulls(skies[1], 20, "lower"), -first)
+    assert not np.any(nulls(skies[1], 20, "lower", seed=1) == -first)

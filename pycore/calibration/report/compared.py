@@ -1,6 +1,5 @@
 """What a comparison of runs shows of a calibration."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from pycore.calibration.results import CalibrationResult, PValue
@@ -9,23 +8,16 @@ from pycore.contract import Curve, Quantity
 
 def compared(result: CalibrationResult) -> Iterator[Quantity | Curve]:
     """Each p-value, the joint one, and the local ones along each scan."""
-    scans = defaultdict(list)
     for name, statistic in result.statistics.items():
-        about = statistic.description
-        if about.scan is None:
-            yield _quantity(f"statistics.{name}", f"p, {about.title}", statistic.p)
-        else:
-            scans[about.scan.name].append((about.scan, statistic.p.value))
-
-    for name, points in scans.items():
-        first, _ = points[0]
-        # CALIBRATION: yield _quantity(f"scans.{name}", f"p after the scan, {first.title}", ITS GLOBAL PValue)
+        yield _quantity(f"statistics.{name}", f"p, {statistic.description.title}", statistic.p)
+    for name, scan in result.scans.items():
+        yield _quantity(f"scans.{name}", f"p after the scan, {scan.point.title}", scan.p)
         yield Curve(
             f"calibration.scans.{name}.local_p_values",
-            f"local p, {first.title}",
-            first.cut,
-            cuts=[point.value for point, _ in points],
-            values=[p for _, p in points],
+            f"local p, {scan.point.title}",
+            scan.point.cut,
+            cuts=scan.cuts.tolist(),
+            values=scan.local_p_values.tolist(),
             is_probability=True,
         )
     yield _quantity("joint", "joint p", result.joint)
