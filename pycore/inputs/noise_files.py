@@ -7,7 +7,7 @@ import numpy as np
 from pycore.arrays import Real
 from pycore.errors import InputError
 from pycore.inputs.map_files import MapColumn
-from pycore.inputs.sky_section import NoiseSettings
+from pycore.inputs.sky_parts import NoiseSettings
 from pycore.inputs.units import Unit, parse_unit
 
 HITS_COLUMNS = ("N_OBS", "NOBS", "HITS", "HIT", "NHITS", "N_HITS")

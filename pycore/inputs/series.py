@@ -44,11 +44,14 @@ class Series(NamedTuple):
         The column's, in capitals; or the whole title, if that does not name each column.
     has_multipoles : bool
         False if the values were only counted from ℓ = 0.
+    header : str
+        The lines above a text table, or a FITS column's name with its unit in brackets.
     """
 
     values: Real
     name: str
     has_multipoles: bool
+    header: str
 
 
 class _Column(NamedTuple):
@@ -57,27 +60,35 @@ class _Column(NamedTuple):
     values: Real
     name: str
     multipoles: Real | None
+    header: str
+
+
+def is_fits(path: Path) -> bool:
+    """By its name, which may also end as that of a packed file does."""
+    return any(suffix.lower() in FITS_SUFFIXES for suffix in path.suffixes)
 
 
 def read_series(path: Path, field: int | str | None, wanted: Wanted) -> Series:
     """The column that `field` names or numbers, or else the likeliest one."""
-    is_fits = any(suffix.lower() in FITS_SUFFIXES for suffix in path.suffixes)
-    read = _fits_column if is_fits else _text_column
-    values, name, ell = read(path, field, wanted)
+    read = _fits_column if is_fits(path) else _text_column
+    values, name, ell, header = read(path, field, wanted)
 
     if ell is not None:
         if ell[0] not in (0, 1, 2) or np.any(np.diff(ell) != 1):
-            raise InputError("its column of l must count in steps of 1 from 0, 1 or 2")
+            raise InputError(
+                "its column of l must count in steps of 1 from 0, 1 or 2: "
+                "if the table is binned or starts later, interpolate it to every l"
+            )
         values = np.concatenate([np.zeros(int(ell[0])), values])
 
     missing = np.flatnonzero(~np.isfinite(values[2:]))
     if missing.size:
         raise InputError(f"it has no finite value at l = {missing[0] + 2}")
-    return Series(values, name, has_multipoles=ell is not None)
+    return Series(values, name, has_multipoles=ell is not None, header=header)
 
 
 def _text_column(path: Path, field: int | str | None, wanted: Wanted) -> _Column:
-    rows, title = read_titled_table(path)
+    rows, title, header = read_titled_table(path)
     if len(rows) < MIN_TEXT_ROWS:
         raise InputError(f"it has only {len(rows)} rows, and needs one for each multipole")
     columns = list(rows.T)
@@ -93,7 +104,7 @@ def _text_column(path: Path, field: int | str | None, wanted: Wanted) -> _Column
 
     index = _column_index(names, field, wanted.usual_names)
     if index is not None:
-        return _Column(columns[index], names[index], multipoles)
+        return _Column(columns[index], names[index], multipoles, header)
     if field is None:
         raise InputError("it has no column of values beside l")
     raise InputError(f"it has no column {field!r}; set {wanted.key} to a title, or a number from 0")
@@ -125,7 +136,7 @@ def _fits_column(path: Path, field: int | str | None, wanted: Wanted) -> _Column
 
         counting = [each for each in table.column_names if each in MULTIPOLE_COLUMNS]
         multipoles = table.values(counting[0], MAX_ROWS).astype(float) if counting else None
-        return _Column(values, name, multipoles)
+        return _Column(values, name, multipoles, header=f"{name} [{table.unit(name)}]")
 
 
 def _choose_table(

@@ -1,109 +1,33 @@
 """The `sky` section."""
 
-from collections.abc import Callable
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from pycore.inputs.settings import ConfigPath, Count, Number, Positive, Settings
-from pycore.sky.beams import MAX_FWHM_ARCMIN
-from pycore.sky.noise_forms import MAX_RMS_UK
+from pycore.inputs.sky_parts import (
+    AnyFrame,
+    BeamSettings,
+    Column,
+    Masks,
+    MaskSettings,
+    NoiseSettings,
+    Templates,
+    spelt,
+)
 from pycore.sky.spectrum import BUILTIN_SPECTRA
-from pycore.sky.spellings import Frame, Ordering, frame_named, ordering_named
+from pycore.sky.spellings import Ordering, ordering_named
 
 MAX_HOLES = 100_000
 MAX_NOISE_CONTRAST = 1e6
-
-
-def _spelt(meaning: Callable[[str], str | None]) -> BeforeValidator:
-    """A word that is not known is passed on, to be refused beside the ones that are."""
-
-    def respelt(word: object) -> object:
-        if not isinstance(word, str):
-            return word
-        return meaning(word) or word
-
-    return BeforeValidator(respelt)
 
 
 def _spectrum_named(word: str) -> str | None:
     return word.lower() if word.lower() in BUILTIN_SPECTRA else None
 
 
-AnyFrame = Annotated[Frame, _spelt(frame_named)]
-SpectrumName = Annotated[Literal["wmap7", "wmap9", "planck2018"], _spelt(_spectrum_named)]
-Column = Count | str
-
-
-class BeamSettings(Settings):
-    """The keys of ``sky.beam``. Give `fwhm_arcmin` or `file`.
-
-    Attributes
-    ----------
-    fwhm_arcmin : float, optional
-        The full width at half maximum of a Gaussian beam, in arcminutes from 0 to 2200.
-    file : str or Path, optional
-        A text or FITS table of ℓ and B_ℓ, or a Planck CMB map that carries its beam. A column
-        titled ``B_l^2`` or ``TT_2_TT`` is read as the square.
-    field : int or str, optional
-        The file's column, by name or by number from 0. By default it is one with a usual name, or
-        else the first beside ℓ.
-    """
-
-    fwhm_arcmin: Annotated[Number, Field(ge=0, le=MAX_FWHM_ARCMIN)] | None = None
-    file: ConfigPath | None = None
-    field: Column | None = None
-
-    @model_validator(mode="after")
-    def _one_form(self) -> Self:
-        self.require_one_of("fwhm_arcmin", "file")
-        if self.field is not None and self.file is None:
-            raise ValueError("field belongs to a file")
-        return self
-
-
-class NoiseSettings(Settings):
-    """The keys of ``sky.noise``. Give `rms_uK`, `cl_uK2`, `variance_map` or `hits_map`.
-
-    The noise is white. Its rms in a pixel must lie between 10⁻⁵ and 10⁸ µK.
-
-    Attributes
-    ----------
-    rms_uK : float, optional
-        The rms in each pixel, in µK. For a smoothed map, a small value serves as a noise floor.
-    cl_uK2 : float, optional
-        The noise as a flat spectrum N_ℓ, in µK².
-    variance_map : str or Path, optional
-        A HEALPix FITS file at the map's Nside and in its frame. Its unit says whether it holds a
-        variance (``mK^2``), an rms (``mK``) or an inverse variance (``mK^-2``).
-    hits_map : str or Path, optional
-        Such a file of the number of observations in each pixel. The variance is σ₀²/hits.
-    sigma0_uK : float, optional
-        σ₀, the rms of one observation in µK. It is needed with `hits_map`.
-    field : int or str, optional
-        The file's column, by name or by number from 0. It is needed if there are several and none
-        has a usual name, such as ``N_OBS``, ``HITS`` or ``II_COV``.
-    unit : str, optional
-        That of `variance_map`. By default it is the header's. With no unit at all, and a map in
-        µK, it is ``uK^2``, unless the column has a name such as ``RMS`` or ``IVAR``.
-    """
-
-    rms_uK: Positive | None = None
-    cl_uK2: Positive | None = None
-    variance_map: ConfigPath | None = None
-    hits_map: ConfigPath | None = None
-    sigma0_uK: Annotated[Positive, Field(le=MAX_RMS_UK)] | None = None
-    field: Column | None = None
-    unit: str | None = None
-
-    @model_validator(mode="after")
-    def _one_form(self) -> Self:
-        self.require_one_of("rms_uK", "cl_uK2", "variance_map", "hits_map")
-        if (self.hits_map is None) != (self.sigma0_uK is None):
-            raise ValueError("hits_map and sigma0_uK go together")
-        if self.unit is not None and self.variance_map is None:
-            raise ValueError("unit belongs to a variance_map")
-        return self
+SpectrumName = Annotated[Literal["wmap7", "wmap9", "planck2018"], spelt(_spectrum_named)]
 
 
 class SimulationSettings(Settings):
@@ -162,9 +86,10 @@ class SkySettings(Settings):
     frame : {"galactic", "equatorial", "ecliptic"}, optional
         By default it is the header's, or else Galactic. It also serves a noise map whose header is
         silent. Positions in results are always Galactic.
-    mask : str or Path, optional
+    mask : str, Path or list, optional
         A HEALPix FITS file at any Nside and in any frame. Values over 0.5 keep a pixel. By default
-        there is none.
+        there is none. A list of masks keeps the pixels that all of them keep. Each is a file, or
+        ``{"file": ..., "field": ..., "frame": ...}`` to override the next two keys.
     mask_field : int or str, optional
         The mask's column. It is needed if there are several and none is ``TMASK``, ``MASK``,
         ``TEMPERATURE``, ``I_STOKES`` or ``N_OBS``.
@@ -182,7 +107,14 @@ class SkySettings(Settings):
         ``{"cl_uK2": 0.02}`` is a flat N_ℓ in µK². ``{"variance_map": file}`` is a map of the
         variance, rms or inverse variance, as its header or an added ``unit`` says (``mK^2``, ``mK``
         or ``mK^-2``). ``{"hits_map": file, "sigma0_uK": 6549}`` gives the variance σ₀²/hits. A
-        noise map has the map's Nside and frame, and ``field`` chooses its column.
+        noise map has the map's Nside and frame, and ``field`` chooses its column. Correlated noise
+        adds to that, or stands alone: ``{"spectrum": file}`` is a table of ℓ and N_ℓ in µK² as the
+        map holds it, and ``{"smoothed": {"cl_uK2": 0.02, "native_fwhm_arcmin": 13}}`` is white
+        noise that was smoothed with the map.
+    marginalise : str, Path or list, optional
+        Templates: HEALPix FITS files of foregrounds as the map holds them, in any unit. Their
+        amplitudes are marginalised, and reported. Each is a file, or
+        ``{"file": ..., "field": ..., "name": ...}``.
     check_power : bool, default True
         False skips the checks of the map, but for those of its unit and its noise.
     check_noise : bool, default True
@@ -194,18 +126,21 @@ class SkySettings(Settings):
         That file's column. By default it is the one titled ``TT``, or else the first beside ℓ.
     """
 
+    FORMS: ClassVar[Mapping[str, tuple[str, ...]]] = {"map": (), "simulate": ()}
+
     map: ConfigPath | None = None
     simulate: SimulationSettings | None = None
     field: Column = 0
     unit: str | None = None
-    ordering: Annotated[Ordering, _spelt(ordering_named)] | None = None
+    ordering: Annotated[Ordering, spelt(ordering_named)] | None = None
     frame: AnyFrame | None = None
-    mask: ConfigPath | None = None
+    mask: Masks | None = None
     mask_field: Column | None = None
     mask_frame: AnyFrame | None = None
     beam: BeamSettings
     pixel_window: bool = True
     noise: NoiseSettings
+    marginalise: Templates = ()
     check_power: bool = True
     check_noise: bool = True
     spectrum: Annotated[SpectrumName | ConfigPath, Field(union_mode="left_to_right")] = "planck2018"
@@ -213,7 +148,24 @@ class SkySettings(Settings):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        self.require_one_of("map", "simulate")
+        self.require_one_of(*self.FORMS)
         if self.simulate is not None and self.frame not in (None, "galactic"):
             raise ValueError("a simulated sky is in the galactic frame")
+        is_uneven = self.simulate is not None and self.simulate.noise_contrast != 1
+        if is_uneven and not self.noise.has_white_form:
+            raise ValueError("simulate.noise_contrast needs white noise, such as noise.rms_uK")
         return self
+
+    @property
+    def masks(self) -> tuple[MaskSettings, ...]:
+        """Each mask, with the section's `mask_field` and `mask_frame` where it has none."""
+        if self.mask is None:
+            return ()
+        listed = self.mask
+        if not isinstance(listed, tuple):
+            listed = (MaskSettings.model_construct(file=listed),)
+        shared = {"field": self.mask_field, "frame": self.mask_frame}
+        return tuple(
+            MaskSettings.model_construct(**shared | each.model_dump(exclude_none=True))
+            for each in listed
+        )

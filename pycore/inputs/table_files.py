@@ -95,7 +95,7 @@ def _in_microkelvin(values: Real) -> Real:
 def read_beam(path: Path, field: int | str | None = None) -> Real:
     """B_ℓ from ℓ = 0, also from a column that is named as its square."""
     with reading(path, "the beam"):
-        values, name, _ = read_series(path, field, BEAM)
+        values, name, *_ = read_series(path, field, BEAM)
         if SQUARED_BEAM.fullmatch(name):
             values = np.sqrt(np.maximum(values, 0.0))
         elif PERHAPS_SQUARED.search(name):

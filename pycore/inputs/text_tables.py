@@ -24,10 +24,13 @@ class TitledTable(NamedTuple):
         [row, column], as far as the first column of words.
     title : str
         The last line of words above them, or nothing.
+    header : str
+        All the lines of words above them.
     """
 
     rows: Real
     title: str
+    header: str
 
 
 class _Row(NamedTuple):
@@ -66,6 +69,7 @@ def read_titled_table(path: Path) -> TitledTable:
     return TitledTable(
         rows=np.array([row.cells[:width] for row in rows], float),
         title=titles[-1] if titles else "",
+        header="\n".join(titles),
     )
 
 

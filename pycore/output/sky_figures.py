@@ -12,12 +12,14 @@ from pycore.output.drawing import FILLS, logarithmic_x
 from pycore.output.sky_plot import draw_map
 from pycore.sky.appearance import without_dipole
 from pycore.sky.checks.plausibility import compare_power
+from pycore.sky.cleaning import cleaned
 from pycore.sky.observation import Observation
 
 FILES = ("sky_map.png", "sky_power.png")
 # The axis of the power ratio reaches at least this, and leaves this much room over the highest.
 LEAST_TOP = 2.0
 HEADROOM = 1.25
+NOISE_COLOUR = "#d55e00"
 
 
 def figures(observation: Observation) -> Iterator[tuple[str, Drawing]]:
@@ -29,14 +31,15 @@ def figures(observation: Observation) -> Iterator[tuple[str, Drawing]]:
 def _map_figure(observation: Observation) -> Figure:
     figure = Figure(figsize=(9, 4.8), layout="constrained")
     axes = figure.subplots(subplot_kw={"projection": "mollweide"})
-    pixels = np.where(observation.mask, without_dipole(observation), np.nan)
+    pixels = np.where(observation.mask, without_dipole(cleaned(observation)), np.nan)
     draw_map(axes, pixels, observation.frame)
 
     if observation.f_sky == 1:
         masking = "no mask"
     else:
         masking = f"the mask, in grey, keeps {observation.f_sky:.1%}"
-    axes.set_title(f"The map less its monopole and dipole; {masking}")
+    fitted = ", dipole and templates" if observation.template_names else " and dipole"
+    axes.set_title(f"The map less its monopole{fitted}; {masking}")
     return figure
 
 
@@ -53,6 +56,12 @@ def _power_figure(observation: Observation) -> Figure:
             handles["judged"] = axes.hlines(band.ratio, *ends, color="k", linewidth=2)
         else:
             handles["not judged"] = axes.hlines(band.ratio, *ends, color="0.55", linewidth=2)
+    if observation.noise_spectrum.size:
+        edges = [*(band.first for band in bands), bands[-1].last + 1]
+        shares = [band.correlated_share for band in bands]
+        handles["correlated noise's share of the model"] = axes.stairs(
+            shares, edges, baseline=None, color=NOISE_COLOUR, linestyle="--", linewidth=1.5
+        )
     axes.axhline(1, color="k", linestyle=":", linewidth=0.8)
 
     logarithmic_x(axes, "multipole ℓ")
@@ -62,5 +71,5 @@ def _power_figure(observation: Observation) -> Figure:
         xlim=(2, bands[-1].last + 1),
         ylim=(0, max(LEAST_TOP, HEADROOM * highest)),
     )
-    figure.legend(handles.values(), handles, loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(handles.values(), handles, loc="outside upper center", ncols=4, frameon=False)
     return figure

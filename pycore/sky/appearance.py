@@ -35,7 +35,7 @@ def nside_for_beam(instrument: Instrument, pixels_per_beam: float) -> int:
 def without_dipole(observation: Observation) -> Real:
     """The map in µK less its best-fitting monopole and dipole, and zero where masked."""
     if observation not in _WITHOUT_DIPOLE:
-        weights = 1 / (observation.signal_variance + observation.white_variance)
+        weights = 1 / (observation.smooth_variance + observation.white_variance)
         pixels = DipoleFit(observation.nside, weights).removed(observation.data)
         pixels[~observation.mask] = 0.0
         _WITHOUT_DIPOLE[observation] = read_only(pixels)

@@ -25,4 +25,4 @@ def degrade(observation: Observation, nside: int) -> Observation:
 
 def _averaged(observation: Observation, nside: int) -> Observation:
     pixels = averaged_pixels(observation, observation.data, nside)
-    return observation.seen_by(observation.workspace.coarser(nside), pixels)
+    return observation.seen_by(observation.workspace.coarser(nside), pixels, observation.subtracted)

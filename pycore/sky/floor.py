@@ -34,16 +34,24 @@ TRACE_OF_FLOOR = 1e-6
 def with_measured_noise(observation: Observation) -> Observation:
     """With the noise that the map holds, if that is clearly not what was stated."""
     measured = measure_noise(observation)
+    stated = observation.noise.variance
+    if is_all_floor(observation) and measured.level > max(measured.doubt, FLOOR_BELOW):
+        return replace(observation, noise=WhiteNoise(measured.level * stated))
     if measured.significance < SIGMAS:
         return observation
 
-    stated = observation.noise.variance
     if measured.level < FLOOR_BELOW:
         absent = np.where(observation.mask, (1 - measured.level) * stated, 0.0)
         return replace(observation, noise=WhiteNoise(stated, floor=absent))
     if abs(measured.level - 1) < measured.doubt:
         return observation
     return replace(observation, noise=WhiteNoise(measured.level * stated))
+
+
+def is_all_floor(instrument: Instrument) -> bool:
+    """Whether no white noise was stated, so that all of it is a floor that pycore chose."""
+    floor = instrument.noise.floor
+    return floor is not None and not instrument.noise.held_variance.any(where=instrument.mask)
 
 
 def without_floor(instrument: Instrument) -> Instrument:
@@ -67,18 +75,17 @@ def with_low_floor(observation: Observation, lmax: int) -> Observation:
     """
     if observation.noise.floor is None:
         return observation
-    floor = float(np.median(observation.noise.floor[observation.mask]))
+    floor = _typical_floor(observation)
     allowed = _highest_floors(observation)
     wanted = allowed[min(lmax, allowed.size - 1)]
     if floor <= wanted:
         return observation
 
-    lowest = min(LOWEST_FLOOR**2 * observation.signal_variance, floor)
-    if wanted < lowest:
-        safe_lmax = np.count_nonzero(allowed >= lowest) - 2
+    if wanted < _lowest_floor(observation):
         raise InputError(
             f"the map holds next to no noise, and at l = {lmax} its beam leaves too little of the "
-            f"CMB for any noise floor to lie below it: lower lmax to {safe_lmax} or less"
+            "CMB for any noise floor to lie below it: "
+            f"lower lmax to {highest_safe_lmax(observation) - 1} or less"
         )
 
     lowered = replace(observation, noise=observation.noise.with_floor_scaled(wanted / floor))
@@ -86,11 +93,28 @@ def with_low_floor(observation: Observation, lmax: int) -> Observation:
     return with_measured_noise(lowered)
 
 
+def highest_safe_lmax(instrument: Instrument) -> int:
+    """The highest `lmax` that `with_low_floor` accepts, or the last that the map holds."""
+    if instrument.noise.floor is None:
+        return instrument.lmax
+    return int(np.count_nonzero(_highest_floors(instrument) >= _lowest_floor(instrument))) - 1
+
+
+def _typical_floor(instrument: Instrument) -> float:
+    assert instrument.noise.floor is not None
+    return float(np.median(instrument.noise.floor[instrument.mask]))
+
+
+def _lowest_floor(instrument: Instrument) -> float:
+    """In µK² a pixel."""
+    return min(LOWEST_FLOOR**2 * instrument.smooth_variance, _typical_floor(instrument))
+
+
 def _highest_floors(instrument: Instrument) -> Real:
     """In µK² a pixel, for each lmax from 0. A floor N makes the power S look low by N/S."""
     held = without_floor(instrument)
     ell = np.arange(FIRST_MULTIPOLE, held.lmax + 1)
-    power = held.signal_spectrum[FIRST_MULTIPOLE:] / held.pixel_area + held.typical_white_variance
+    power = held.smooth_spectrum[FIRST_MULTIPOLE:] / held.pixel_area + held.typical_white_variance
     modes = instrument.f_sky * (2 * ell + 1)
     by_multipole = MULTIPOLE_BIAS * np.sqrt(2 / modes) * power
 

@@ -26,12 +26,12 @@ LITTLE = 0.2
 SAMPLED_NSIDE = 64
 
 
-def as_flags(mask: ArrayLike) -> Flags:
+def as_flags(mask: ArrayLike, name: str = "the mask") -> Flags:
     """A user's array as `keep_flags` reads it. One that holds flags already is not copied."""
     if type(mask) is np.ndarray and mask.dtype == bool:
-        require_healpix_shape(mask, "the mask")
+        require_healpix_shape(mask, name)
         return mask
-    return keep_flags(as_map(mask, "the mask"))
+    return keep_flags(as_map(mask, name))
 
 
 def keep_flags(values: Real) -> Flags:
@@ -58,7 +58,7 @@ def keep_flags(values: Real) -> Flags:
     )
 
 
-def require_not_inverted(keep: Flags, frame: str) -> None:
+def require_not_inverted(keep: Flags, frame: str, name: str) -> None:
     """NumPy's and healpy's masked arrays have the opposite sense to a mask file."""
     nside = min(healpy.npix2nside(keep.size), SAMPLED_NSIDE)
     kept = _sampled(keep, frame, nside, "galactic")
@@ -67,7 +67,7 @@ def require_not_inverted(keep: Flags, frame: str) -> None:
     poles = heights > np.sin(np.radians(POLES_DEG))
     if kept[plane].mean() > MOST and kept[poles].mean() < LITTLE:
         raise InputError(
-            "the mask looks inverted: it keeps the Galactic plane and hides the poles. "
+            f"{name} looks inverted: it keeps the Galactic plane and hides the poles. "
             f"In a mask 1 keeps a pixel, so give 1 - mask. {OVERRIDE}"
         )
 

@@ -6,16 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import healpy
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pycore.arrays import Flags, Real, read_only
+from pycore.arrays import Real, read_only
 from pycore.errors import InputError
 from pycore.runtime.storage import stored
 from pycore.sky import noise_forms
 from pycore.sky.beams import checked_beam
-from pycore.sky.fill_values import fill_values
 from pycore.sky.geometry import FRAME_CODES
 from pycore.sky.instrument import (
     MOST_LMAX_PER_NSIDE,
@@ -25,17 +23,15 @@ from pycore.sky.instrument import (
     require_long_tables,
     share_derived,
 )
-from pycore.sky.masks import as_flags, require_not_inverted, resample_mask
+from pycore.sky.kept_pixels import kept_by_masks, kept_pixels
 from pycore.sky.noise import WhiteNoise
-from pycore.sky.pixels import MARKER_SIZE, as_map, as_numbers, require_ring_order
+from pycore.sky.pixels import CORRECT_THE_CARD, MARKER_SIZE, as_map, as_numbers, require_ring_order
 from pycore.sky.spectrum import checked_spectrum
 from pycore.sky.spellings import Frame
-from pycore.sky.templates import checked_templates, kept_templates
-from pycore.sky.workspace import Workspace
+from pycore.sky.templates import FittedTemplates, checked_templates, kept_templates
+from pycore.sky.workspace import Workspace, workspace_of
 
 T_CMB_UK = 2.7255e6
-MIN_KEPT_PIXELS = 48
-CORRECT_THE_CARD = "correct its file's ORDERING card, or give an array in RING order"
 SET_THE_ORDERING = "set sky.ordering, or give an array in RING order"
 
 
@@ -76,11 +72,14 @@ class Observation(Instrument):
         Whether the analyses refuse a map whose spectrum is far from the model's.
     check_noise : bool
         Whether the analyses measure the noise that the map holds, or take it as stated.
+    subtracted : FittedTemplates or None
+        The fit that the checks have taken out of `data`, as in a finished run's observation.
     """
 
     data: Real
     check_power: bool = True
     check_noise: bool = True
+    subtracted: FittedTemplates | None = None
 
     def __repr__(self) -> str:
         return f"<Observation: Nside {self.nside}, {self.frame}, f_sky {self.f_sky:.3f}>"
@@ -102,7 +101,9 @@ class Observation(Instrument):
         noise_cl_uK2: float | None = None,
         noise_variance_uK2: ArrayLike | None = None,
         noise_spectrum_uK2: ArrayLike | None = None,
-        mask: ArrayLike | None = None,
+        smoothed_noise_cl_uK2: float | None = None,
+        native_fwhm_arcmin: float = 0.0,
+        mask: ArrayLike | Sequence[ArrayLike] | None = None,
         marginalise: Mapping[str, ArrayLike] | Sequence[ArrayLike] = (),
         spectrum: str | ArrayLike = "planck2018",
         pixel_window: bool = True,
@@ -110,8 +111,9 @@ class Observation(Instrument):
         check_power: bool = True,
         check_noise: bool = True,
     ) -> Self:
-        """Check and copy your arrays. Give one form of the beam and one of the noise.
+        """Check and copy your arrays. Give one form of the beam and one of the white noise.
 
+        With correlated noise the white may be left out, and a noise floor is chosen.
         Pixels that hold NaN, UNSEEN or a fill value, or whose noise is zero, are masked too.
 
         Parameters
@@ -131,8 +133,13 @@ class Observation(Instrument):
         noise_spectrum_uK2 : array_like, optional
             Correlated noise, which adds to the white: N_ℓ in µK² from ℓ = 0, as the map holds it.
             It is zero past its end.
-        mask : array_like, optional
-            A RING map at any Nside, in the map's frame. Values over 0.5 keep a pixel.
+        smoothed_noise_cl_uK2 : float, optional
+            Noise that was white until the map was smoothed to its beam: its N_ℓ before, in µK².
+        native_fwhm_arcmin : float, default 0
+            The width of the map's Gaussian beam before that smoothing, in arcminutes.
+        mask : array_like or list of them, optional
+            A RING map at any Nside, in the map's frame. Values over 0.5 keep a pixel. A list keeps
+            the pixels that all of its masks keep.
         marginalise : dict or list of array_like, optional
             Foreground templates of unknown amplitude, with or without names. Each is a RING map at
             the same Nside, as the map holds it, in any unit.
@@ -159,44 +166,55 @@ class Observation(Instrument):
         if frame not in list(FRAME_CODES):
             raise InputError(f"the frame is {frame!r}, not one of {', '.join(FRAME_CODES)}")
         data = as_map(data_uK, "the map")
-        variance = noise_forms.pixel_variance(
-            data.size, rms=noise_rms_uK, cl=noise_cl_uK2, variance=noise_variance_uK2
+        cl = checked_spectrum(spectrum)
+        bl = checked_beam(fwhm_arcmin, beam, cl.size - 1)
+        correlated = noise_forms.summed(
+            noise_forms.checked_noise_spectrum(noise_spectrum_uK2),
+            noise_forms.smoothed_spectrum(
+                smoothed_noise_cl_uK2, native_fwhm_arcmin, bl, data.size, pixel_window
+            ),
         )
+
+        white = {"rms": noise_rms_uK, "cl": noise_cl_uK2, "variance": noise_variance_uK2}
+        is_floor = bool(correlated.size) and all(form is None for form in white.values())
+        if is_floor:
+            white["variance"] = noise_forms.chosen_floor(cl[: bl.size] * bl**2, correlated)
+        variance = noise_forms.pixel_variance(data.size, **white)
         if not variance.ndim:
             variance = np.full(data.size, variance)
 
-        flags = None if mask is None else as_flags(mask)
-        if check_power and flags is not None:
-            require_ring_order(flags, np.ones_like(flags), "the mask", CORRECT_THE_CARD)
-            require_not_inverted(flags, frame)
+        unmasked = kept_by_masks(mask, data.size, frame, check=check_power)
         names, templates = checked_templates(marginalise, data.size)
-        for template in templates:
-            data[np.isnan(template)] = np.nan
-        keep = _kept_pixels(data, variance, flags)
+        keep = kept_pixels(data, variance, unmasked, dict(zip(names, templates, strict=True)))
         if check_power:
             require_ring_order(data, keep, "the map", SET_THE_ORDERING)
             require_ring_order(variance, keep, "the noise map", CORRECT_THE_CARD)
+            for name, template in zip(names, templates, strict=True):
+                require_ring_order(template, keep, f"the template {name!r}", CORRECT_THE_CARD)
         data[~keep] = 0.0
         variance[~keep] = np.inf
+        floor = np.where(keep, variance, 0.0) if is_floor else None
 
-        cl = checked_spectrum(spectrum)
         # Arrays that are read-only already are spared a second copy.
         observation = cls(
             data=read_only(data),
             mask=read_only(keep),
-            noise=WhiteNoise(read_only(variance)),
-            beam=checked_beam(fwhm_arcmin, beam, cl.size - 1),
+            noise=WhiteNoise(read_only(variance), floor),
+            beam=bl,
             spectrum=cl,
             pixel_window=pixel_window,
             frame=frame,
             check_power=check_power,
             check_noise=check_noise,
-            noise_spectrum=noise_forms.checked_noise_spectrum(noise_spectrum_uK2),
+            noise_spectrum=correlated,
             templates=kept_templates(templates, names, keep),
             template_names=names,
         )
         require_long_tables(observation)
-        return observation._with_tables_as_long_as_noise()
+        observation = observation._with_tables_as_long_as_noise()
+        # At once: in a loop, the sky that holds the work so far is about to be dropped.
+        vars(observation)["workspace"] = workspace_of(observation)
+        return observation
 
     def _with_tables_as_long_as_noise(self) -> Self:
         """The beam ends the modelled multipoles, and correlated noise may go on past the CMB."""
@@ -207,8 +225,6 @@ class Observation(Instrument):
 
     def with_data(self, data_uK: ArrayLike) -> Self:
         """Another sky, seen in the same way. It shares the work that depends on the instrument.
-
-        A sky whose noise or mask the checks correct has an instrument of its own, and shares none.
 
         Parameters
         ----------
@@ -241,7 +257,9 @@ class Observation(Instrument):
             )
         return self.seen_by(self.workspace, read_only(data))
 
-    def seen_by(self, workspace: Workspace, data_uK: Real) -> Self:
+    def seen_by(
+        self, workspace: Workspace, data_uK: Real, subtracted: FittedTemplates | None = None
+    ) -> Self:
         """A map of a workspace's instrument, taken on trust. Scripts need only `with_data`.
 
         Parameters
@@ -250,13 +268,16 @@ class Observation(Instrument):
             Such as ``self.workspace.coarser(nside)``.
         data_uK : ndarray
             A map in µK at that instrument's Nside, and zero under its mask.
+        subtracted : FittedTemplates, optional
+            The fit that has been taken out of it.
 
         Returns
         -------
         Observation
             With this one's `check_power` and `check_noise`.
         """
-        other = replace(self, **instrument_fields(workspace.instrument), data=data_uK)
+        fields = instrument_fields(workspace.instrument)
+        other = replace(self, **fields, data=data_uK, subtracted=subtracted)
         vars(other)["workspace"] = workspace
         share_derived(workspace.instrument, other)
         return other
@@ -264,30 +285,9 @@ class Observation(Instrument):
     @cached_property
     def workspace(self) -> Workspace:
         """The work that depends on the instrument alone, such as the inverse covariance C⁻¹."""
-        # It gets an instrument without the map, which it would otherwise keep alive.
-        instrument = Instrument(**instrument_fields(self))
-        share_derived(self, instrument)
-        return Workspace(instrument)
+        return workspace_of(self)
 
     @cached_property
     def data_sha256(self) -> str:
         """The SHA-256 hash of `data`, in hexadecimal."""
         return hashlib.sha256(self.data.data).hexdigest()
-
-
-def _kept_pixels(data: Real, variance: Real, flags: Flags | None) -> Flags:
-    """Each step looks only at what is still kept, so what lies under the mask changes nothing."""
-    keep = np.isfinite(data)
-    if flags is not None:
-        keep &= resample_mask(flags, healpy.npix2nside(data.size))
-    keep = noise_forms.observed(variance, keep)
-
-    if keep.sum() >= MIN_KEPT_PIXELS:
-        for value in fill_values(data[keep]):
-            keep &= data != value
-    if keep.sum() < MIN_KEPT_PIXELS:
-        raise InputError(
-            f"the mask and missing values leave only {keep.sum()} pixels "
-            "(in a mask, 1 keeps a pixel)"
-        )
-    return keep

@@ -11,6 +11,7 @@ MAX_NSIDE = 4096
 # No map, variance or weight reaches this in any unit. UNSEEN does, even when scaled by 10⁻¹².
 MARKER_SIZE = 1e17
 OVERRIDE = "If the map is as intended, set sky.check_power: false"
+CORRECT_THE_CARD = "correct its file's ORDERING card, or give an array in RING order"
 
 # The ordering is judged on so many pixels,
 SAMPLED_PIXELS = 20_000

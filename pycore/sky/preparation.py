@@ -2,10 +2,13 @@
 
 import weakref
 
+import numpy as np
+
 from pycore.sky.checks.screening import screen, screened
 from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.floor import with_low_floor
 from pycore.sky.observation import Observation
+from pycore.sky.templates import FittedTemplates
 
 # By (nside, lmax). None stands for the key itself, which a value must not keep alive.
 _Versions = dict[tuple[int, int], Observation | None]
@@ -23,7 +26,10 @@ def prepared(observation: Observation, nside: int, lmax: int) -> Observation:
     checked = screened(observation)
     versions = _PREPARED.setdefault(checked, {})
     if (nside, lmax) not in versions:
-        seen = with_low_floor(degrade(checked, nside), lmax)
+        averaged = degrade(checked, nside)
+        seen = with_low_floor(averaged, lmax)
+        if seen is not averaged:
+            checked.workspace.keep(("prepared", nside, lmax), seen.workspace)
         versions[nside, lmax] = None if seen is checked else seen
     return versions[nside, lmax] or checked
 
@@ -32,3 +38,33 @@ def as_stored(observation: Observation) -> Observation:
     """With any corrections that the analyses made, at the finest Nside that they use."""
     corrected = screen(observation).corrected or observation
     return degrade(corrected, FINEST_NSIDE)
+
+
+def fitted_templates(observation: Observation) -> FittedTemplates:
+    """The amplitude of each marginalised template in the map, with its error.
+
+    They are fitted together by generalised least squares, under the noise and the mask that the
+    analyses use. A map finer than Nside 128 is averaged to that, if its templates allow.
+
+    Parameters
+    ----------
+    observation : Observation
+        As it was read, or a finished run's ``run.observation``.
+
+    Returns
+    -------
+    FittedTemplates
+        It is empty if the observation has no templates.
+
+    Raises
+    ------
+    InputError
+        If the checks refuse the map.
+
+    Examples
+    --------
+    >>> fit = pycore.fitted_templates(sky)
+    >>> dict(zip(fit.names, fit.amplitudes / fit.errors))
+    """
+    fit = observation.subtracted or screened(observation).subtracted
+    return fit or FittedTemplates((), np.zeros(0), np.zeros((0, 0)), observation.nside)

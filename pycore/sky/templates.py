@@ -1,15 +1,67 @@
-"""A user's foreground templates, as checked maps with names."""
+"""A user's foreground templates, as checked maps with names, and their fitted amplitudes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import healpy
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pycore.arrays import Flags, Real, read_only
+from pycore.arrays import Flags, Real, freeze_fields, read_only
 from pycore.errors import InputError
+from pycore.runtime.storage import stored
 from pycore.sky.marginalised import MOST_TEMPLATES, require_independent
 from pycore.sky.pixels import as_map
+
+# An amplitude that needs more is written with an exponent.
+MOST_DECIMALS = 6
+
+
+@stored
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedTemplates:
+    """The amplitudes of a map's marginalised templates. `print` shows them with their errors.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The templates'.
+    amplitudes : ndarray
+        For each template, in µK for one of its own units.
+    covariance : ndarray
+        [template, template]: of the amplitudes, from the CMB and the noise. Any floor counts too.
+    nside : int
+        That at which the map was fitted.
+    """
+
+    names: tuple[str, ...]
+    amplitudes: Real
+    covariance: Real
+    nside: int
+
+    def __post_init__(self) -> None:
+        freeze_fields(self)
+
+    def __repr__(self) -> str:
+        lines = [
+            f"Template {name}: {with_error(amplitude, error)} uK per unit of the template"
+            for name, amplitude, error in zip(self.names, self.amplitudes, self.errors, strict=True)
+        ]
+        return "\n".join(lines) or "No template is marginalised."
+
+    @property
+    def errors(self) -> Real:
+        """Each amplitude's standard deviation, with the others marginalised."""
+        return np.sqrt(self.covariance.diagonal())
+
+
+def with_error(value: float, error: float) -> str:
+    """Such as "12.30 +- 0.45": the error has two digits, and the value ends where it does."""
+    decimals = 1 - int(np.floor(np.log10(error)))
+    if 0 <= decimals <= MOST_DECIMALS:
+        return f"{value:.{decimals}f} +- {error:.{decimals}f}"
+    digits = int(np.floor(np.log10(max(abs(value), error)))) + decimals
+    return f"{value:.{digits}e} +- {error:.1e}"
 
 
 def checked_templates(

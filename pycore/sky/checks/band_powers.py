@@ -20,7 +20,9 @@ EDGES = np.array([2, 4, 8, 16, 32, 64, 96, 128, 176, 256, 352, 512, 704, 1024])
 LAST_START = 0.8
 # The anomalies that are looked for can multiply the power below this.
 FIRST_JUDGED = 16
-# A band is judged only if the CMB has this many times the noise's power in it.
+# There a band is judged only if most of it is correlated noise, and may have so much more power.
+ANOMALY_FACTOR = 100.0
+# A band is judged only if the rest has this many times the white noise's power in it.
 SIGNAL_OVER_NOISE = 3.0
 # A band may be off by this factor,
 POWER_FACTOR = 1.25
@@ -30,6 +32,8 @@ SIGMAS = 5.0
 LEAK_FACTOR = 3.0
 # This fraction of the CMB's variance above the last band may be aliased into the bands.
 ALIASED_FRACTION = 0.5
+# Correlated noise leads a band if it has more than this share of the model's power.
+MOSTLY = 0.5
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,15 @@ class Band:
         The map's power over the model's, both seen through the mask.
     allowed : tuple of float, or None
         The lowest and highest plausible ratio. None if the band is not judged.
+    correlated_share : float
+        The fraction of the model's power that is correlated noise.
     """
 
     first: int
     last: int
     ratio: float
     allowed: tuple[float, float] | None
+    correlated_share: float = 0.0
 
     def allows(self, ratio: float) -> bool:
         """Whether this ratio would be plausible."""
@@ -68,20 +75,66 @@ class PowerRatios(NamedTuple):
 
 def power_ratios(observation: Observation) -> PowerRatios:
     """Those of the map at its own Nside, less its monopole and dipole."""
-    signal_variance = observation.signal_variance
-    # Noisy pixels count for less, so that a few of them cannot hide the rest.
-    typical = signal_variance + observation.typical_white_variance
-    squared_weights = np.minimum(typical / (signal_variance + observation.white_variance), 1.0)
-    weights = np.sqrt(squared_weights)
-    pixels = weights * DipoleFit(observation.nside, squared_weights).removed(observation.data)
+    return PowerGauge(observation).ratios(observation.data)
 
-    white_variance = np.where(observation.mask, observation.white_variance, 0.0)
-    noise_variance = np.mean(white_variance * squared_weights)
-    model_variance = np.mean(squared_weights) * signal_variance + noise_variance
-    return PowerRatios(
-        rms=float(np.sqrt(np.mean(pixels**2) / model_variance)),
-        bands=_bands(observation, pixels, weights, noise_variance * observation.pixel_area),
-    )
+
+class PowerGauge:
+    """An instrument's model of the power. Each map that is held against it takes one transform."""
+
+    def __init__(self, instrument: Instrument) -> None:
+        smooth_variance = instrument.smooth_variance
+        # Noisy pixels count for less, so that a few of them cannot hide the rest.
+        typical = smooth_variance + instrument.typical_white_variance
+        squared_weights = np.minimum(typical / (smooth_variance + instrument.white_variance), 1.0)
+        self._weights = np.sqrt(squared_weights)
+        self._dipole = DipoleFit(instrument.nside, squared_weights)
+
+        coverage = np.mean(squared_weights)
+        white_variance = np.where(instrument.mask, instrument.white_variance, 0.0)
+        noise_variance = np.mean(white_variance * squared_weights)
+        self._variance = coverage * smooth_variance + noise_variance
+
+        banding = self._banding = _Banding(instrument)
+        self._coupled = _through_mask(instrument, self._weights, banding)
+        self._white = banding.sum(noise_variance * instrument.pixel_area)
+        self._model = self._coupled.sum(axis=0) + self._white
+        self._shares = _correlated_fractions(instrument, banding) @ self._coupled / self._model
+
+        variances = harmonics.mode_density(instrument.lmax) * instrument.smooth_spectrum
+        finer_variance = variances[banding.lmax + 1 :].sum()
+        area = coverage * instrument.pixel_area
+        self._aliased = banding.sum(area * finer_variance * ALIASED_FRACTION)
+        self._noise = self._white - banding.sum(area * instrument.unresolved_variance)
+
+        modes = banding.sum(1.0) * coverage**2 / np.mean(squared_weights**2)
+        self._slack = POWER_FACTOR * np.exp(SIGMAS * np.sqrt(2 / modes))
+
+    def ratios(self, data_uK: Real) -> PowerRatios:
+        """Those of a map that is zero where masked. No template is subtracted from it."""
+        pixels = self._weights * self._dipole.removed(data_uK)
+        ratios = self._banding.sum(_pseudo_spectrum(pixels, self._banding.lmax)) / self._model
+        rms = float(np.sqrt(np.mean(pixels**2) / self._variance))
+        return PowerRatios(rms, self._bands(ratios))
+
+    def _bands(self, ratios: Real) -> list[Band]:
+        own = self._coupled.diagonal()
+        # A band with too much power leaks that much more into the others.
+        leaking = np.append(np.maximum(ratios, 1.0), 1.0)
+        leaks = leaking @ (self._coupled * (1 - np.eye(*self._coupled.shape)))
+
+        low = own / self._slack / self._model  # a map that was smoothed after masking leaks nothing
+        most = (own + self._white + self._aliased) * self._slack + leaks * LEAK_FACTOR
+        is_large_scale = np.array(self._banding.edges[:-1]) < FIRST_JUDGED
+        high = most / self._model * np.where(is_large_scale, ANOMALY_FACTOR, 1.0)
+
+        is_judged = own > SIGNAL_OVER_NOISE * self._noise
+        is_judged &= ~is_large_scale | (self._shares > MOSTLY)
+        bands = []
+        for index, (first, end) in enumerate(pairwise(self._banding.edges)):
+            allowed = (float(low[index]), float(high[index])) if is_judged[index] else None
+            share = float(self._shares[index])
+            bands.append(Band(int(first), int(end - 1), float(ratios[index]), allowed, share))
+        return bands
 
 
 class _Banding:
@@ -97,42 +150,22 @@ class _Banding:
         return np.add.reduceat(counts * spectrum, self.edges[:-1])
 
 
-def _bands(instrument: Instrument, pixels: Real, weights: Real, noise_power: float) -> list[Band]:
-    banding = _Banding(instrument)
-    coupled = _through_mask(instrument, weights, banding)
-    own = coupled.diagonal()
-    white = banding.sum(noise_power)
-    model = coupled.sum(axis=0) + white
-    ratios = banding.sum(_pseudo_spectrum(pixels, banding.lmax)) / model
+def _correlated_fractions(instrument: Instrument, banding: _Banding) -> Real:
+    """Of the power in each row of `_through_mask`."""
 
-    # A band with too much power leaks that much more into the others.
-    leaking = np.append(np.maximum(ratios, 1.0), 1.0)
-    leaks = leaking @ (coupled * (1 - np.eye(*coupled.shape)))
+    def sums(spectrum: Real) -> Real:
+        variances = harmonics.mode_density(instrument.lmax) * spectrum
+        return np.add.reduceat(np.append(variances, 0.0), banding.edges)
 
-    squared_weights = weights**2
-    coverage = np.mean(squared_weights)
-    variances = harmonics.mode_density(instrument.lmax) * instrument.signal_spectrum
-    finer_variance = variances[banding.lmax + 1 :].sum()
-    aliased = banding.sum(coverage * instrument.pixel_area * finer_variance * ALIASED_FRACTION)
-
-    modes = banding.sum(1.0) * coverage**2 / np.mean(squared_weights**2)
-    slack = POWER_FACTOR * np.exp(SIGMAS * np.sqrt(2 / modes))
-    low = own / slack / model  # a map that was smoothed after masking leaks nothing
-    high = ((own + white + aliased) * slack + leaks * LEAK_FACTOR) / model
-
-    noise = white - banding.sum(coverage * instrument.unresolved_variance * instrument.pixel_area)
-    bands = []
-    for index, (first, end) in enumerate(pairwise(banding.edges)):
-        is_judged = first >= FIRST_JUDGED and own[index] > SIGNAL_OVER_NOISE * noise[index]
-        allowed = (float(low[index]), float(high[index])) if is_judged else None
-        bands.append(Band(int(first), int(end - 1), float(ratios[index]), allowed))
-    return bands
+    whole = sums(instrument.smooth_spectrum)
+    return sums(instrument.correlated_spectrum) / np.where(whole > 0, whole, 1.0)
 
 
 def _through_mask(instrument: Instrument, weights: Real, banding: _Banding) -> Real:
-    """[true band, seen band]: the CMB's mean pseudo-spectrum. The last row is from above the bands.
+    """[true band, seen band]: the mean pseudo-spectrum of the CMB and the correlated noise.
 
-    It is the transform of the CMB's correlation function times the mask's.
+    It is the transform of their correlation function times the mask's. The last row is from above
+    the bands.
     """
     mask_spectrum = _pseudo_spectrum(weights, 3 * instrument.nside - 1)
     # So many that the product of the three Legendre series is integrated exactly.
@@ -140,7 +173,7 @@ def _through_mask(instrument: Instrument, weights: Real, banding: _Banding) -> R
     theta = ducc0.misc.GL_thetas(nodes)
     kernel = ducc0.misc.GL_weights(nodes, 1) * harmonics.legendre_series(mask_spectrum, theta)
 
-    signal = instrument.signal_spectrum
+    signal = instrument.smooth_spectrum
     ell = np.arange(signal.size)
     rows = []
     for first, end in pairwise([*banding.edges, signal.size]):

@@ -17,8 +17,9 @@ from pycore.sky.checks.discs import disc_within, radial_matrix, spread_centres
 from pycore.sky.degrade import degrade
 from pycore.sky.geometry import pixel_directions, to_galactic
 from pycore.sky.instrument import Instrument
+from pycore.sky.kept_pixels import MIN_KEPT_PIXELS
 from pycore.sky.marginalised import marginalised_modes
-from pycore.sky.observation import MIN_KEPT_PIXELS, Observation
+from pycore.sky.observation import Observation
 from pycore.sky.pixels import OVERRIDE
 from pycore.sky.radial_table import radial_table
 
@@ -79,11 +80,13 @@ def clear_of_faded_edges(observation: Observation) -> Observation:
             "parts from their surroundings before smoothing, or give the map unsmoothed. "
             f"{OVERRIDE}"
         )
+    templates = observation.templates
     return replace(
         observation,
         mask=keep,
         data=np.where(keep, observation.data, 0.0),
         noise=observation.noise.masked(keep),
+        templates=templates * keep if templates.size else templates,
     )
 
 
@@ -161,7 +164,8 @@ class _DiscModels:
 
         spectrum = observation.spectrum[: observation.lmax + 1]
         pixel_window = windows.pixel_window(observation.nside, observation.lmax)
-        self._smoothed = radial_table(observation.signal_spectrum)
+        self._smoothed = radial_table(observation.smooth_spectrum)
+        self._correlated = radial_table(observation.correlated_spectrum)
         self._unsmoothed = radial_table(spectrum * pixel_window**2)
         self._beam = radial_table(observation.pixel_area * observation.transfer / pixel_window)
 
@@ -175,7 +179,7 @@ class _DiscModels:
         noise = seen.white_variance[pixels] + MODEL_ERROR**2 * seen.signal_variance
         absent = noise - seen.held_variance[pixels]
         modes = marginalised_modes(directions)
-        free_modes = FREE_MODE_VARIANCE * seen.signal_variance * (modes.T @ modes)
+        free_modes = FREE_MODE_VARIANCE * seen.smooth_variance * (modes.T @ modes)
 
         def ln_likelihood(signal: Real) -> float:
             """Averaged over the noise that the models have and the map lacks."""
@@ -193,4 +197,5 @@ class _DiscModels:
             return beam @ radial_matrix(self._unsmoothed, sky, sky) @ beam.T
 
         plain = ln_likelihood(radial_matrix(self._smoothed, directions, directions))
-        return [ln_likelihood(masked_first(mask)) - plain for mask in earlier_masks]
+        correlated = radial_matrix(self._correlated, directions, directions)
+        return [ln_likelihood(masked_first(mask) + correlated) - plain for mask in earlier_masks]

@@ -1,7 +1,7 @@
 """How much white noise a map really holds, as a multiple of what its description says.
 
 In a small disc, the modes that diagonalise both the CMB's covariance and the noise's are
-independent. Those in which the CMB is faint show the noise.
+independent. Those in which the CMB is faint show the noise. Correlated noise counts with the CMB.
 """
 
 from typing import NamedTuple
@@ -96,14 +96,14 @@ def measure_noise(observation: Observation) -> NoiseLevel:
 
 
 def _faint_modes(observation: Observation) -> _Modes:
-    table = radial_table(observation.signal_spectrum)
+    table = radial_table(observation.smooth_spectrum)
     radius = np.sqrt(PIXELS_PER_DISC * observation.pixel_area / np.pi)
     centres = spread_centres(observation.mask, DISC_SPACING * radius, DISCS)
 
     by_disc = [_Modes(np.empty(0), np.empty(0), np.empty(0, int))]
     for number, centre in enumerate(centres):
         pixels = disc_within(observation.mask, centre, radius)
-        if pixels.size >= FEWEST_PIXELS:
+        if pixels.size >= FEWEST_PIXELS + len(observation.template_names):
             by_disc.append(_disc_modes(observation, table, pixels, number))
 
     modes = _Modes(*map(np.concatenate, zip(*by_disc, strict=True)))
@@ -115,13 +115,20 @@ def _disc_modes(observation: Observation, table: Real, pixels: Indices, number: 
     covariance = radial_matrix(table, directions, directions)
     covariance += observation.unresolved_variance * np.eye(pixels.size)
 
-    # Orthonormal for the noise, and blind to the monopole and dipole.
+    # Orthonormal for the noise, and blind to the marginalised modes.
+    modes = np.vstack([marginalised_modes(directions), *_unit_templates(observation, pixels)])
     weights = observation.noise.variance[pixels] ** -0.5
-    basis = weights[:, None] * null_space(marginalised_modes(directions) * weights)
+    basis = weights[:, None] * null_space(modes * weights)
 
     signal, vectors = eigh(basis.T @ covariance @ basis, driver="evd")
     values = observation.data[pixels] @ basis @ vectors
     return _Modes(np.maximum(signal, 0.0), values**2, np.full(signal.size, number))
+
+
+def _unit_templates(observation: Observation, pixels: Indices) -> list[Real]:
+    """Those that the disc holds, scaled so that none is lost in the rounding of another."""
+    parts = [template[pixels] for template in observation.templates]
+    return [part / np.abs(part).max() for part in parts if part.any()]
 
 
 def _without_outliers(modes: _Modes) -> _Modes:

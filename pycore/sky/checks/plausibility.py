@@ -4,15 +4,15 @@ import weakref
 
 import numpy as np
 
-from pycore.arrays import Real
 from pycore.errors import InputError
-from pycore.sky.checks.band_powers import Band, PowerRatios, power_ratios
+from pycore.sky.checks.band_powers import MOSTLY, Band, PowerRatios, power_ratios
+from pycore.sky.cleaning import cleaned
 from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.observation import T_CMB_UK, Observation
 from pycore.sky.pixels import OVERRIDE
 from pycore.sky.spectrum import JUDGED_MULTIPOLES, USUAL_SPECTRUM, builtin_spectrum
 
-__all__ = ["Band", "compare_power", "require_plausible_power"]
+__all__ = ["Band", "compare_power", "require_plausible_power", "require_plausible_rms"]
 
 # A map whose rms is off by this factor is refused, even with the other checks off.
 RMS_FACTOR = 10.0
@@ -36,29 +36,39 @@ FAINT_RMS = 0.5
 ALL_SCALES_BANDS = 3
 # and the logarithms of their ratios span less than this.
 ALL_SCALES_SPREAD = 0.3
+NOISE_SPECTRUM_TOO_HIGH = (
+    "the correlated noise is too high; sky.noise.spectrum must be N_l in uK^2 as the map holds it, "
+    "after any smoothing, and not D_l"
+)
 
 _MEASURED: weakref.WeakKeyDictionary[Observation, PowerRatios] = weakref.WeakKeyDictionary()
 
 
 def compare_power(observation: Observation) -> list[Band]:
-    """The map's power over the model's, in bands of multipoles."""
+    """The map's power over the model's, in bands of multipoles, less any fitted templates."""
     return _measured(observation).bands
 
 
-def require_plausible_power(observation: Observation) -> None:
-    """Refuse a map whose power is far from the model's, and name the likely cause."""
+def require_plausible_rms(observation: Observation) -> None:
+    """Refuse a map whose rms is far from the model's, as it is in a wrong unit."""
     ratios = _measured(observation)
     if not 1 / RMS_FACTOR < ratios.rms < RMS_FACTOR:
         raise InputError(
             f"outside the mask the map's rms is {ratios.rms:.2g} times what the spectrum, beam "
-            f"and noise predict: {_cause_of_wrong_rms(observation.spectrum, ratios.rms)}"
+            f"and noise predict: {_cause_of_wrong_rms(observation, ratios.rms)}"
         )
+
+
+def require_plausible_power(observation: Observation) -> None:
+    """Refuse a map whose power is far from the model's, and name the likely cause."""
+    require_plausible_rms(observation)
     if not observation.check_power:
         return
 
+    ratios = _measured(observation)
     seen = degrade(observation, FINEST_NSIDE)
     noise_variance = seen.typical_white_variance - seen.unresolved_variance
-    if noise_variance > DROWNING_NOISE * seen.signal_variance and ratios.rms < FAINT_RMS:
+    if noise_variance > DROWNING_NOISE * seen.smooth_variance and ratios.rms < FAINT_RMS:
         raise InputError(
             f"the map's rms is {ratios.rms:.2g} times the model's: sky.noise is too high. "
             f"{OVERRIDE}"
@@ -75,12 +85,17 @@ def require_plausible_power(observation: Observation) -> None:
 
 def _measured(observation: Observation) -> PowerRatios:
     if observation not in _MEASURED:
-        _MEASURED[observation] = power_ratios(degrade(observation, FINEST_NSIDE))
+        _MEASURED[observation] = power_ratios(cleaned(degrade(observation, FINEST_NSIDE)))
     return _MEASURED[observation]
 
 
-def _cause_of_wrong_rms(spectrum: Real, rms_ratio: float) -> str:
-    given = spectrum[JUDGED_MULTIPOLES]
+def _cause_of_wrong_rms(observation: Observation, rms_ratio: float) -> str:
+    if observation.noise_spectrum.size and rms_ratio < 1:
+        cmb_share = observation.signal_variance / observation.smooth_variance
+        if rms_ratio > np.sqrt(cmb_share) / RMS_FACTOR:
+            return NOISE_SPECTRUM_TOO_HIGH
+
+    given = observation.spectrum[JUDGED_MULTIPOLES]
     if given.size:
         usual = builtin_spectrum(USUAL_SPECTRUM)[JUDGED_MULTIPOLES][: given.size]
         level = given.sum() / usual.sum()
@@ -98,6 +113,8 @@ def _cause_of_wrong_rms(spectrum: Real, rms_ratio: float) -> str:
 
 
 def _cause_of_wrong_bands(ratios: PowerRatios, worst: Band) -> str:
+    if worst.ratio < 1 and worst.correlated_share > MOSTLY:
+        return NOISE_SPECTRUM_TOO_HIGH
     judged = [band for band in ratios.bands if band.allowed]
 
     t_cmb_kelvin = T_CMB_UK / 1e6
@@ -115,4 +132,7 @@ def _cause_of_wrong_bands(ratios: PowerRatios, worst: Band) -> str:
             "the map may be smoother than sky.beam (whose FWHM is in arcminutes) and "
             "sky.pixel_window say"
         )
-    return "a foreground may be left unmasked, sky.beam too wide, or sky.noise too low"
+    return (
+        "a foreground may be left unmasked, sky.beam too wide, or sky.noise too low (correlated "
+        "noise needs sky.noise.spectrum, as N_l in uK^2)"
+    )

@@ -1,6 +1,6 @@
 """What every analysis does first: hold the map against its description.
 
-The description is corrected where the map shows how.
+The description is corrected where the map shows how, and the fitted templates are subtracted.
 """
 
 import weakref
@@ -11,9 +11,15 @@ import numpy as np
 from pycore.errors import InputError
 from pycore.sky.checks.foregrounds import find_foreground, require_faint
 from pycore.sky.checks.mask_edge import clear_of_faded_edges, require_no_blank_region
-from pycore.sky.checks.plausibility import require_plausible_power
+from pycore.sky.checks.plausibility import (
+    Band,
+    compare_power,
+    require_plausible_power,
+    require_plausible_rms,
+)
+from pycore.sky.cleaning import cleaned, refitted
 from pycore.sky.degrade import FINEST_NSIDE, degrade
-from pycore.sky.floor import with_measured_noise
+from pycore.sky.floor import is_all_floor, with_measured_noise
 from pycore.sky.instrument import Instrument
 from pycore.sky.observation import Observation
 
@@ -25,7 +31,9 @@ class Screening:
     Attributes
     ----------
     corrected : Observation or None
-        None if the observation stands as it was given.
+        None if the observation stands as it was given. Its map lacks any fitted templates.
+    bands : tuple of Band
+        The map's power over that of the model as it was given.
     noise_level : float
         The variance of the white noise that the map holds, over the stated one.
     corrections : tuple of str
@@ -37,6 +45,7 @@ class Screening:
     """
 
     corrected: Observation | None = None
+    bands: tuple[Band, ...] = ()
     noise_level: float = 1.0
     corrections: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
@@ -64,37 +73,37 @@ def screen(observation: Observation) -> Screening:
         _SCREENINGS[observation] = found
         if found.corrected is not None:
             _SCREENINGS[found.corrected] = replace(found, corrected=None)
+            observation.workspace.keep("screened", found.corrected.workspace)
     return _SCREENINGS[observation]
 
 
 def _screen(observation: Observation) -> Screening:
-    require_plausible_power(observation)
     given = degrade(observation, FINEST_NSIDE)
-    if given.check_power:
-        require_no_blank_region(given)
+    # The noise is measured blind to the templates, so that they are fitted once, under its level.
+    measured = with_measured_noise(given) if given.check_noise else given
+    seen = cleaned(measured)
+    stated = observation
+    if seen is not measured:
+        stated = given.seen_by(given.workspace, seen.data, seen.subtracted)
 
-    corrections = []
-    seen = with_measured_noise(given) if given.check_noise else given
+    require_plausible_rms(stated)
+    caveats = []
+    require_plausible_power(stated)
+    if given.check_power:
+        require_no_blank_region(given if stated is observation else stated)
+
     noise_level = _noise_level(given, seen)
-    if seen.noise.floor is not None:
-        corrections.append(
-            f"The map holds {noise_level:.0%} of the stated noise variance. The rest is taken as a "
-            "floor, which the null skies lack too."
-        )
-    elif seen is not given:
-        corrections.append(
-            f"The map holds {noise_level:.3g} times the stated noise variance, and that is used."
-        )
+    corrections = _noise_sentences(given, measured, noise_level)
 
     if given.check_power:
-        seen = clear_of_faded_edges(seen)
+        widened = clear_of_faded_edges(seen)
+        seen = seen if widened is seen else refitted(widened)
     if seen.f_sky < given.f_sky:
         corrections.append(
             "The map fades towards the mask, as one does that was masked and then smoothed. So the "
             f"mask is widened, and keeps {seen.f_sky:.1%} of the sky in place of {given.f_sky:.1%}."
         )
 
-    caveats = []
     foreground = find_foreground(seen)
     if given.check_power:
         require_faint(foreground)
@@ -103,16 +112,40 @@ def _screen(observation: Observation) -> Screening:
             f"A foreground may be left unmasked, and may pass for an anomaly: {foreground.text}."
         )
 
-    if seen is given:
-        return Screening(caveats=tuple(caveats))
     return Screening(
-        corrected=seen,
+        corrected=None if seen is given else seen,
+        bands=tuple(compare_power(stated)),
         noise_level=noise_level,
         corrections=tuple(corrections),
         caveats=tuple(caveats),
     )
 
 
+def _noise_sentences(given: Instrument, measured: Instrument, level: float) -> list[str]:
+    if is_all_floor(given):
+        rms = np.sqrt(given.noise.variance.min())
+        if measured.noise.floor is not None:
+            return [
+                f"No white noise was stated, so a floor of {rms:.2g} uK a pixel keeps the "
+                "covariance regular. The null skies lack it, as the map does."
+            ]
+        return [
+            f"No white noise was stated, but the map holds {rms * np.sqrt(level):.2g} uK a pixel, "
+            "and that is used. If the noise spectrum includes it, it counts twice: take it out."
+        ]
+
+    if measured.noise.floor is not None:
+        return [
+            f"The map holds {level:.0%} of the stated noise variance. The rest is taken as a "
+            "floor, which the null skies lack too."
+        ]
+    if measured is not given:
+        return [f"The map holds {level:.3g} times the stated noise variance, and that is used."]
+    return []
+
+
 def _noise_level(stated: Instrument, measured: Instrument) -> float:
+    if measured.noise is stated.noise and stated.noise.floor is None:
+        return 1.0
     held = (measured.held_variance - measured.unresolved_variance)[stated.mask]
     return float(np.median(held / stated.noise.variance[stated.mask]))

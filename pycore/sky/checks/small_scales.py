@@ -14,7 +14,7 @@ from pycore.sky.instrument import Instrument, once_per_instrument, with_noise
 from pycore.sky.noise import WhiteNoise
 from pycore.sky.null_skies import best_weights
 from pycore.sky.observation import Observation
-from pycore.sky.workspace import Workspace
+from pycore.sky.workspace import Workspace, workspace_of
 
 # The analyses draw next to nothing from finer scales.
 CHECKED_NSIDE = 128
@@ -94,12 +94,12 @@ class SmallScales:
 
 
 def _high_passed(seen: Observation) -> tuple[Real, Real]:
-    """The map less its smoothed self, and the spectrum of the CMB in that."""
+    """The map less its smoothed self, and the spectrum of all but its white noise in that."""
     window = windows.gaussian_beam(60 * SMOOTHING_DEG, seen.lmax)
     pixels = appearance.without_dipole(seen)
     coverage = harmonics.smooth(seen.mask.astype(float), window)
     detail = pixels - harmonics.smooth(pixels, window) / np.maximum(coverage, LEAST_COVERAGE)
-    return detail, seen.signal_spectrum * (1 - window) ** 2
+    return detail, seen.smooth_spectrum * (1 - window) ** 2
 
 
 def _whitened(seen: Observation) -> tuple[Real, Real]:
@@ -125,4 +125,4 @@ def _with_whitening_floor(instrument: Instrument) -> Workspace | None:
     if instrument.noise.variance.min() >= floor:
         return None
     noise = WhiteNoise(np.maximum(instrument.noise.variance, floor))
-    return Workspace(with_noise(instrument, noise))
+    return workspace_of(with_noise(instrument, noise))
