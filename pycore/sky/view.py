@@ -68,6 +68,22 @@ class SkyView(ABC):
         """
         return harmonics.scale(self.filtered(inverse), inverse.instrument.spectrum)
 
+    def pixels_for(self, inverse: InverseCovariance) -> Real:
+        """`pixels`, averaged to the Nside of an inverse covariance.
+
+        Parameters
+        ----------
+        inverse : InverseCovariance
+            As for `filtered`.
+        """
+        nside = inverse.instrument.nside
+        if nside >= self.instrument.nside:
+            return self.pixels
+        averagers = _averagers(self.instrument)
+        if nside not in averagers:
+            averagers[nside] = Averager(self.instrument, nside)
+        return averagers[nside](self.pixels)
+
     def _filter(self, inverse: InverseCovariance) -> None:
         filter_together(self._companions(), inverse)
 
@@ -77,15 +93,6 @@ class SkyView(ABC):
 
     def _accuracy(self, inverse: InverseCovariance) -> float:
         return _sky_accuracy(inverse)
-
-    def _pixels_for(self, inverse: InverseCovariance) -> Real:
-        nside = inverse.instrument.nside
-        if nside >= self.instrument.nside:
-            return self.pixels
-        averagers = _averagers(self.instrument)
-        if nside not in averagers:
-            averagers[nside] = Averager(self.instrument, nside)
-        return averagers[nside](self.pixels)
 
 
 def as_block(views: list[View]) -> list[View]:
@@ -101,7 +108,7 @@ def filter_together(views: Sequence[SkyView], inverse: InverseCovariance) -> Non
     waiting = [view for view in views if inverse not in view._filtered]
     if not waiting:
         return
-    pixels = np.array([view._pixels_for(inverse) for view in waiting])
+    pixels = np.array([view.pixels_for(inverse) for view in waiting])
     accuracies = np.array([view._accuracy(inverse) for view in waiting])
     for view, alm in zip(waiting, inverse.filter(pixels, accuracy=accuracies), strict=True):
         view._filtered[inverse] = read_only(alm)

@@ -71,7 +71,8 @@ def test_maps_that_are_seen_alike_share_the_null_values_of_a_fixed_statistic(mon
         statistic.fixed_by = statistic.instrument if is_fixed else None
         return [statistic]
 
-    toy = replace(analyses.ANALYSES["dipole"], calibration=Calibration(statistics=statistics))
+    part = Calibration(statistics=statistics, injection_limits=lambda request: ((0, 1), (0, 1)))
+    toy = replace(analyses.ANALYSES["dipole"], calibration=part)
     monkeypatch.setitem(analyses.ANALYSES, "dipole", toy)
     skies = [make_sky(8, seed=seed) for seed in (1, 2)]
 
