@@ -6,11 +6,15 @@ from pycore.dipole.pipeline import infer
 from pycore.dipole.quadratic.estimator import QuadraticEstimate
 from pycore.dipole.results import DipoleResult
 from pycore.dipole.sampling.bridge import BayesFactors
+from pycore.dipole.scan.bands import measure_bands
+from pycore.dipole.scan.results import Bands
+from pycore.dipole.scan.settings import ScanSettings
 from pycore.dipole.settings import DipoleSettings
 from pycore.dipole.simulate import simulate
 from pycore.inference.convergence import Convergence
 
 __all__ = [
+    "Bands",
     "BayesFactors",
     "Convergence",
     "DipoleResult",
@@ -18,6 +22,8 @@ __all__ = [
     "Estimate",
     "NotConverged",
     "QuadraticEstimate",
+    "ScanSettings",
     "infer",
+    "measure_bands",
     "simulate",
 ]

@@ -1,13 +1,15 @@
 """Dipole modulation, as the table of analyses holds it."""
 
-from pycore.contract import Analysis, Calibration, Cost, Planting, Statistic, StatisticCost
+from pycore.contract import Analysis, Calibration, Cost, Planting, StatisticCost
 from pycore.contract.cost import iteration_seconds, solve_seconds, solver_gigabytes
 from pycore.dipole.model.mode_counts import ModeCounts
 from pycore.dipole.pipeline import infer
-from pycore.dipole.quadratic.statistic import DipoleStatistic
 from pycore.dipole.report.presentation import PRESENTATION
-from pycore.dipole.resolution import analysed_observation, analysis_nside
+from pycore.dipole.resolution import analysis_nside
 from pycore.dipole.sampling import marginal
+from pycore.dipole.scan.cost import with_bands, with_scan
+from pycore.dipole.scan.extent import check
+from pycore.dipole.scan.statistic import statistics
 from pycore.dipole.settings import DipoleSettings, PlantedModulation
 from pycore.dipole.simulate import simulate
 from pycore.sky.degrade import degrade
@@ -47,12 +49,12 @@ def _cost(sky: Observation, settings: DipoleSettings) -> Cost:
         f"Dipole: model {settings.model} {band}, spectrum {settings.spectrum}; "
         f"{settings.chains} chains at Nside {nside}"
     )
-    return Cost(text, core_seconds=sweeps * sweep_seconds, gigabytes=solver_gigabytes(nside))
+    chains = Cost(text, core_seconds=sweeps * sweep_seconds, gigabytes=solver_gigabytes(nside))
+    return with_bands(chains, sky, settings)
 
 
-def _statistics(observation: Observation, settings: DipoleSettings, seed: int) -> list[Statistic]:
-    inverse = analysed_observation(observation, settings).workspace.inverse
-    return [DipoleStatistic(inverse, settings, seed)]
+def _statistic_cost(sky: Observation, settings: DipoleSettings) -> StatisticCost:
+    return with_scan(StatisticCost(STATISTIC_SOLVES * solve_seconds(sky.nside)), sky, settings)
 
 
 def _plant(observation: Observation, wanted: PlantedModulation, seed: int) -> Observation:
@@ -63,15 +65,16 @@ ANALYSIS: Analysis[DipoleSettings] = Analysis(
     name="dipole",
     title="Dipole modulation",
     section=DipoleSettings,
-    check=analysed_observation,
+    check=check,
     run=lambda observation, settings, seed: infer(observation, settings, seed=seed),
     cost=_cost,
     presentation=PRESENTATION,
     calibration=Calibration(
-        applies=lambda settings: settings.model != "none",
-        check=analysed_observation,
-        statistics=_statistics,
-        cost=lambda sky, settings: StatisticCost(STATISTIC_SOLVES * solve_seconds(sky.nside)),
+        applies=lambda settings: settings.model != "none" or settings.scan is not None,
+        has_scan=lambda settings: settings.scan is not None,
+        check=check,
+        statistics=statistics,
+        cost=_statistic_cost,
         injection_limits=lambda settings: ((0, 1), (settings.lmin, settings.lmax)),
     ),
     planting=Planting(key="modulation", annotation=PlantedModulation | None, plant=_plant, stage=0),

@@ -11,6 +11,8 @@ from pycore.dipole.resolution import analysed_observation
 from pycore.dipole.results import DipoleResult
 from pycore.dipole.sampling.chain import Problem, Record
 from pycore.dipole.sampling.schedule import Schedule
+from pycore.dipole.scan.bands import estimate_bands
+from pycore.dipole.scan.extent import check
 from pycore.dipole.settings import DipoleSettings
 from pycore.sky.geometry import frame_rotation
 from pycore.sky.observation import Observation
@@ -53,6 +55,7 @@ def infer(
 
 
 def _infer(observation: Observation, settings: DipoleSettings, seed: int) -> DipoleResult:
+    check(observation, settings)
     analysed = motion.at_rest(analysed_observation(observation, settings), settings)
     problem = Problem(analysed, settings)
     record, assessment, rung_draws = Schedule(problem, seed).run()
@@ -92,6 +95,7 @@ def _infer(observation: Observation, settings: DipoleSettings, seed: int) -> Dip
         quadratic=quadratic,
         shortfalls=assessment.shortfalls,
         motion_shift=motion_shift,
+        bands=estimate_bands(observation, settings, seed) if settings.scan else None,
     )
 
 

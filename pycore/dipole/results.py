@@ -11,6 +11,7 @@ from pycore.dipole import constraints
 from pycore.dipole.constraints import Estimate
 from pycore.dipole.quadratic.estimator import QuadraticEstimate
 from pycore.dipole.sampling.bridge import BayesFactors
+from pycore.dipole.scan.results import Bands
 from pycore.dipole.settings import DipoleSettings
 from pycore.inference.convergence import Convergence
 from pycore.runtime.storage import stored
@@ -63,6 +64,8 @@ class DipoleResult(Result):
     motion_shift : ndarray or None
         What our own motion adds on average to v, unless the settings include that motion. None if
         the model is "none".
+    bands : Bands or None
+        The vector in bands of ℓ, if the settings have a scan.
     """
 
     remedy = "A higher max_draws lets the chains go on."
@@ -84,6 +87,7 @@ class DipoleResult(Result):
     quadratic: QuadraticEstimate | None = field(repr=False)
     shortfalls: tuple[str, ...]
     motion_shift: Real | None = None
+    bands: Bands | None = None
 
     @property
     def ln_bayes_factor(self) -> float | None:

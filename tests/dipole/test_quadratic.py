@@ -10,7 +10,6 @@ import pycore
 from pycore import dipole
 from pycore.dipole import DipoleSettings
 from pycore.dipole.model import derived
-from pycore.dipole.model.modulation import shape
 from pycore.dipole.quadratic.correlations import Correlator, paired_training, plain_training
 from pycore.dipole.quadratic.estimator import QuadraticEstimator, quadratic_estimate
 from pycore.dipole.quadratic.statistic import DipoleStatistic
@@ -22,7 +21,7 @@ from tests.skies import make_sky
 
 LMAX = 9
 ALPHAS = np.array([0.0, -0.7])
-SHAPES = shape(LMAX, 16, ALPHAS)
+SHAPES = DipoleSettings(lmax=LMAX).shape(ALPHAS)
 
 
 def capped_sky(f_sky):
@@ -101,7 +100,7 @@ def test_quadratic_estimate_recovers_a_modulation_with_the_forecast_error():
     blank = make_sky(32, masked=False, fwhm_arcmin=120, rms=1)
     sky = dipole.simulate(blank, amplitude=0.12, lon_deg=200, lat_deg=-30, lmax=60, seed=0)
     estimate = quadratic_estimate(sky, DipoleSettings(lmax=60), 0.0, seed=0)
-    sd = derived.forecast_sd(sky, shape(60, 16, 0.0))
+    sd = derived.forecast_sd(sky, DipoleSettings(lmax=60).shape(0.0))
     assert estimate.null_vectors.std() == pytest.approx(sd, rel=0.1)
     np.testing.assert_allclose(estimate.vector, 0.12 * from_galactic(200, -30), atol=3.5 * sd)
 

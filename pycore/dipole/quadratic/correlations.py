@@ -35,12 +35,32 @@ class Correlations(NamedTuple):
     power: Real
     pairs: Real
 
+    def up_to(self, lmax: int) -> "Correlations":
+        """Those that a modulation to a lower `lmax` needs."""
+        return Correlations(self.power[..., : lmax + 2], self.pairs[..., : lmax + 1])
+
+    def weighted(self, couplings: Real, expected_power: Real | None) -> Real:
+        """[index, axis] after any axis of skies: the pairs' sums with `couplings` [index, ℓ].
+
+        With `expected_power`, each multipole up to lmax is first scaled to that.
+        """
+        pairs = self.pairs
+        if expected_power is not None:
+            scales = np.ones(self.power.shape)
+            scales[..., 2:-1] = np.sqrt(expected_power[2:-1] / self.power[..., 2:-1])
+            pairs = pairs * (scales[..., :-1] * scales[..., 1:])[..., None, :]
+        return np.einsum("al,...il->...ai", couplings, pairs)
+
 
 class Training(NamedTuple):
     """Null skies as we see them, and as the better experiment of `NullSky.paired` does, if any."""
 
     ours: Correlations
     better: Correlations | None
+
+    def up_to(self, lmax: int) -> "Training":
+        """What a modulation to a lower `lmax` needs."""
+        return Training(self.ours.up_to(lmax), self.better and self.better.up_to(lmax))
 
 
 class Correlator:
@@ -68,20 +88,27 @@ class Correlator:
         return Correlations(power=modes * healpy.alm2cl(filtered), pairs=pairs)
 
 
+def training_like_map(inverse: InverseCovariance, lmax: int, count: int, seed: int) -> Training:
+    """From `count` skies that have the map's own mean field and scatter. Every rank calls it."""
+    # Paired skies would hold a noise floor that the map lacks.
+    train = paired_training if inverse.instrument.noise.floor is None else plain_training
+    return train(inverse, lmax, count, seed)
+
+
 def paired_training(inverse: InverseCovariance, lmax: int, count: int, seed: int) -> Training:
     """From `count` paired skies, which hold any noise floor as real noise. Every rank calls it."""
     correlate = Correlator(lmax)
 
     def measure(skies: Iterator[NullSky]) -> dict[str, dict[str, Real]]:
         ours, better = zip(*(sky.paired(inverse, lmax + 1) for sky in skies), strict=True)
-        return {"ours": _piece(map(correlate, ours)), "better": _piece(map(correlate, better))}
+        return {"ours": as_piece(map(correlate, ours)), "better": as_piece(map(correlate, better))}
 
     pieces = NullSkies(inverse.instrument, seed, "dipole training").shared(
         measure, count, per_task=SKIES_PER_TASK, depends_on={"pairs_to": lmax}, label=LABEL
     )
     return Training(
-        ours=_joined([piece["ours"] for piece in pieces]),
-        better=_joined([piece["better"] for piece in pieces]),
+        ours=joined([piece["ours"] for piece in pieces]),
+        better=joined([piece["better"] for piece in pieces]),
     )
 
 
@@ -90,21 +117,22 @@ def plain_training(inverse: InverseCovariance, lmax: int, count: int, seed: int)
     correlate = Correlator(lmax)
 
     def measure(skies: Iterator[NullSky]) -> dict[str, Real]:
-        return _piece(correlate(sky.filtered(inverse)) for sky in skies)
+        return as_piece(correlate(sky.filtered(inverse)) for sky in skies)
 
     pieces = NullSkies(inverse.instrument, seed, "dipole null").shared(
         measure, count, per_task=SKIES_PER_TASK, depends_on={"pairs_to": lmax}, label=LABEL
     )
-    return Training(ours=_joined(pieces), better=None)
+    return Training(ours=joined(pieces), better=None)
 
 
-def _piece(skies: Iterable[Correlations]) -> dict[str, Real]:
+def as_piece(skies: Iterable[Correlations]) -> dict[str, Real]:
     """In the form that a workspace keeps."""
     power, pairs = zip(*skies, strict=True)
     return {"power": np.array(power), "pairs": np.array(pairs)}
 
 
-def _joined(pieces: list[dict[str, Real]]) -> Correlations:
+def joined(pieces: list[dict[str, Real]]) -> Correlations:
+    """The skies of several of those pieces."""
     return Correlations(
         power=np.concatenate([piece["power"] for piece in pieces]),
         pairs=np.concatenate([piece["pairs"] for piece in pieces]),

@@ -13,13 +13,11 @@ from scipy.linalg import fractional_matrix_power
 
 from pycore.arrays import Flags, Real
 from pycore.dipole.model.derived import coupling, full_sky_fisher
-from pycore.dipole.model.modulation import shape
 from pycore.dipole.quadratic.correlations import (
     Correlations,
     Correlator,
     Training,
-    paired_training,
-    plain_training,
+    training_like_map,
 )
 from pycore.dipole.settings import DipoleSettings
 from pycore.runtime.storage import stored
@@ -87,35 +85,37 @@ class QuadraticEstimator:
         self, instrument: Instrument, shapes: Real, training: Training, *, free_spectrum: bool
     ) -> None:
         self._couplings = coupling(instrument.spectrum[: shapes.shape[1]], shapes)
-        self._free_spectrum = free_spectrum
-        self._expected_power = training.ours.power.mean(axis=0)
+        self._expected_power = expected_power(training.ours, free_spectrum=free_spectrum)
 
-        ours = self._sums(training.ours, self._expected_power).swapaxes(0, 1)
+        ours = self.sums(training.ours).swapaxes(0, 1)
         if training.better is None:
             found = [_from_plain(instrument, *each) for each in zip(shapes, ours, strict=True)]
         else:
-            better = self._sums(training.better, training.better.power.mean(axis=0)).swapaxes(0, 1)
-            rows = zip(shapes, ours, better, strict=True)
-            found = [_from_paired(instrument, *each) for each in rows]
+            power = expected_power(training.better, free_spectrum=free_spectrum)
+            better = training.better.weighted(self._couplings, power).swapaxes(0, 1)
+            weights = best_weights(instrument)
+            known = [full_sky_fisher(instrument.spectrum, weights, each) for each in shapes]
+            found = [_from_paired(*each) for each in zip(known, ours, better, strict=True)]
         self.mean_field = np.array([each.mean_field for each in found])
         self.fisher = np.array([each.fisher for each in found])
         self.inverse_fisher = np.array([each.inverse_fisher for each in found])
 
+    def sums(self, skies: Correlations) -> Real:
+        """The score with its mean field still in it."""
+        return skies.weighted(self._couplings, self._expected_power)
+
     def score(self, skies: Correlations) -> Real:
         """The gradient of ln L by v at v = 0, indexed [index, axis] after any axis of skies."""
-        return self._sums(skies, self._expected_power) - self.mean_field
+        return self.sums(skies) - self.mean_field
 
     def estimate(self, skies: Correlations) -> Real:
         """F⁻¹s, indexed as the score is."""
         return np.einsum("aij,...aj->...ai", self.inverse_fisher, self.score(skies))
 
-    def _sums(self, skies: Correlations, expected_power: Real) -> Real:
-        pairs = skies.pairs
-        if self._free_spectrum:
-            scales = np.ones(skies.power.shape)
-            scales[..., 2:-1] = np.sqrt(expected_power[2:-1] / skies.power[..., 2:-1])
-            pairs = pairs * (scales[..., :-1] * scales[..., 1:])[..., None, :]
-        return np.einsum("al,...il->...ai", self._couplings, pairs)
+
+def expected_power(skies: Correlations, *, free_spectrum: bool) -> Real | None:
+    """What each multipole is scaled to, from null skies. None if the spectrum is fixed."""
+    return skies.power.mean(axis=0) if free_spectrum else None
 
 
 def quadratic_estimate(
@@ -123,10 +123,8 @@ def quadratic_estimate(
 ) -> QuadraticEstimate:
     """The cross-check at this index, but in the map's frame. Every MPI rank calls it."""
     inverse = observation.workspace.inverse
-    # Paired skies hold a noise floor, so they would not have this map's mean field or scatter.
-    train = paired_training if observation.noise.floor is None else plain_training
-    training = train(inverse, settings.lmax, settings.null_skies, seed)
-    shapes = shape(settings.lmax, settings.pivot, np.array([alpha]))
+    training = training_like_map(inverse, settings.lmax, settings.null_skies, seed)
+    shapes = settings.shape(np.array([alpha]))
     estimator = QuadraticEstimator(observation, shapes, training, free_spectrum=False)
 
     filtered = MapView(inverse.instrument, observation.data).filtered(inverse)
@@ -155,11 +153,11 @@ def _chosen(skies: Correlations, chosen: Flags) -> Correlations:
     return Correlations(skies.power[chosen], skies.pairs[chosen])
 
 
-def _from_paired(instrument: Instrument, weights: Real, ours: Real, better: Real) -> _Normalisation:
-    """From the sums [sky, axis] of both experiments, for a modulation with f(ℓ) = weights.
+def _from_paired(known: float, ours: Real, better: Real) -> _Normalisation:
+    """From the sums [sky, axis] of both experiments.
 
-    The better experiment's mean field is zero, and its F is known. What these skies happen to miss
-    those by is partly in our own sums too, and is taken off them.
+    The better experiment's mean field is zero, and its F is `known`. What these skies happen to
+    miss those by is partly in our own sums too, and is taken off them.
     """
     remainder = better - ours
     kept = np.cov(ours.T)
@@ -170,14 +168,13 @@ def _from_paired(instrument: Instrument, weights: Real, ours: Real, better: Real
     # Where we keep little, the total's error is mostly the remainder's, and correcting for all of
     # it would add noise. Below a half, this power gives F the least variance.
     power = min(share / (share**2 + (1 - share) ** 2), 1.0)
-    known = full_sky_fisher(instrument.spectrum, best_weights(instrument), weights)
     correction = fractional_matrix_power(total / known, -power / 2).real
     fisher = correction @ kept @ correction
     return _normalisation(mean_field, fisher, len(ours), noisy_fraction=1 - power * share)
 
 
 def _from_plain(instrument: Instrument, weights: Real, ours: Real) -> _Normalisation:
-    """The same with no better experiment. Skies that lack a noise floor scatter by less than F."""
+    """The same for f(ℓ) = weights, from ours alone. Without their floor they scatter under F."""
     assumed = full_sky_fisher(instrument.spectrum, instrument.isotropic_weights(), weights)
     held = full_sky_fisher(instrument.spectrum, instrument.isotropic_scatter(), weights)
     fisher = np.cov(ours.T) * assumed / held

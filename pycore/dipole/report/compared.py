@@ -7,12 +7,15 @@ from pycore.dipole import constraints
 from pycore.dipole.constraints import Estimate
 from pycore.dipole.report.tables import direction_radius_deg
 from pycore.dipole.results import DipoleResult
+from pycore.dipole.scan import report as bands_report
 from pycore.sky.geometry import to_galactic
 
 
 def compared(result: DipoleResult) -> Iterator[Quantity | Curve]:
     """The amplitude and any index, and the direction if the amplitude is measured or bounded."""
     settings = result.settings
+    if result.bands:
+        yield from bands_report.compared(result.bands)
     if not settings.dimensions:
         return
     amplitude = result.amplitude_estimate

@@ -12,6 +12,7 @@ from pycore.dipole.report import chains, modulation_figures, screen, tables, wor
 from pycore.dipole.report.compared import compared
 from pycore.dipole.report.spectrum_figure import spectrum_figure
 from pycore.dipole.results import DipoleResult
+from pycore.dipole.scan import report as bands_report
 from pycore.dipole.settings import DipoleSettings
 from pycore.output.table_files import GETDIST_ENDINGS, write_table
 from pycore.runtime.storage import FORMAT_VERSION
@@ -49,6 +50,8 @@ def _figures(result: DipoleResult, observation: Observation) -> Iterator[tuple[s
         makers |= SPECTRUM_FIGURES
     for name, make in makers.items():
         yield name, partial(_with_any_warning, make, result)
+    if result.bands:
+        yield bands_report.FIGURE, result.bands.figure
 
 
 def _with_any_warning(make: Callable[[DipoleResult], Figure], result: DipoleResult) -> Figure:
@@ -60,6 +63,8 @@ def _with_any_warning(make: Callable[[DipoleResult], Figure], result: DipoleResu
 
 def _write_files(result: DipoleResult, observation: Observation, folder: Path) -> None:
     write_table(folder / TABLE, tables.by_multipole(result))
+    if result.bands:
+        write_table(folder / bands_report.TABLE, result.bands.table())
     chains.write_chains(folder, result, format_version=FORMAT_VERSION)
 
 
@@ -68,6 +73,8 @@ def _file_names(settings: DipoleSettings) -> Iterator[str]:
     yield from (f"dipole{ending}" for ending in GETDIST_ENDINGS)
     yield from (f"dipole_{chain + 1}.txt" for chain in range(settings.chains))
     yield from (f"{name}.png" for name in MODULATION_FIGURES | SPECTRUM_FIGURES)
+    if settings.scan:
+        yield from (bands_report.TABLE, f"{bands_report.FIGURE}.png")
 
 
 PRESENTATION = Presentation(

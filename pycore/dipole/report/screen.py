@@ -27,7 +27,8 @@ def describe(result: DipoleResult) -> str:
         lines += _bayes_lines(result.bayes_factors, result.settings)
     lines += words.caveats(result)
     lines.append(_convergence_line(result))
-    return "\n".join([_heading(result.settings), *map(wrapped, lines)])
+    bands = [repr(result.bands)] if result.bands else []
+    return "\n".join([_heading(result.settings), *map(wrapped, lines), *bands])
 
 
 def _heading(settings: DipoleSettings) -> str:

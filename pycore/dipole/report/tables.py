@@ -45,6 +45,8 @@ def summarise(result: DipoleResult) -> dict[str, Any]:
         summary["pivot"] = result.settings.pivot
         summary["alpha_estimate"] = {**index._asdict(), "text": words.index_statement(index)}
         summary["alpha"] = _moments(result.alpha)
+    if result.bands:
+        summary["bands"] = result.bands.summary()
     return summary
 
 

@@ -1,0 +1,44 @@
+"""What the scan and the bands add to a run's plan."""
+
+from pycore.contract import Cost, StatisticCost
+from pycore.contract.cost import ITERATIONS_PER_SOLVE, iteration_seconds, solver_gigabytes
+from pycore.dipole.quadratic.score_statistic import TRAINING_SKIES
+from pycore.dipole.resolution import analysis_nside
+from pycore.dipole.scan.bands import null_sky_count
+from pycore.dipole.scan.extent import bands_to, described_end, reaching
+from pycore.dipole.scan.response import response_skies
+from pycore.dipole.settings import DipoleSettings
+from pycore.sky.observation import Observation
+
+
+def with_bands(chains: Cost, sky: Observation, settings: DipoleSettings) -> Cost:
+    """The cost of the chains, and of any bands."""
+    if settings.scan is None:
+        return chains
+    end = described_end(sky, settings)
+    limits = bands_to(settings, end)
+    nside = analysis_nside(sky, reaching(settings, limits[-1][1]))
+    solves = null_sky_count(settings, len(limits)) + 2 * response_skies(sky, limits)
+    return Cost(
+        f"{chains.text}; a scan to l = {end.lmax} ({end.reason}), and bands at Nside {nside}",
+        core_seconds=chains.core_seconds + solves * _solve_seconds(nside),
+        gigabytes=max(chains.gigabytes, solver_gigabytes(nside)),
+    )
+
+
+def with_scan(model: StatisticCost, sky: Observation, settings: DipoleSettings) -> StatisticCost:
+    """The cost of the model's statistic, and of any scan's."""
+    if settings.scan is None:
+        return model
+    nside = analysis_nside(sky, reaching(settings, described_end(sky, settings).lmax))
+    if nside == analysis_nside(sky, settings):
+        return model
+    solve = _solve_seconds(nside)
+    return StatisticCost(
+        set_up_seconds=model.set_up_seconds + TRAINING_SKIES * solve,
+        seconds_per_sky=(*model.seconds_per_sky, solve),
+    )
+
+
+def _solve_seconds(nside: int) -> float:
+    return ITERATIONS_PER_SOLVE * iteration_seconds(nside)
