@@ -1,89 +1,122 @@
-"""A lowest modulated multipole and a smaller ball, against dense algebra."""
+"""The vector in bands of ℓ."""
 
+import json
+from dataclasses import replace
+
+import healpy
 import numpy as np
 import pytest
+from astropy.table import Table
+from scipy.stats import kstest
 
 import pycore
-from pycore import InputError, dipole
-from pycore.dipole import DipoleSettings, infer
-from pycore.dipole.model.vector_prior import radius_at_pivot
-from pycore.dipole.report import tables, words
-from pycore.dipole.settings import PlantedModulation
-from pycore.sky import harmonics
-from tests import reference
+from pycore import dipole
+from pycore.dipole import Bands, DipoleSettings
+from pycore.dipole.scan.response import band_response
+from pycore.sky.geometry import from_galactic
 from tests.dipole import dense
-from tests.dipole.test_kernels import DEGREES, DIRECTIONS, LMAX, SPECTRUM, differences, loaded
-from tests.dipole.test_samplers import QUICK, assert_matches, modulated_sky
-from tests.skies import make_sky
+from tests.skies import dirty_sky, make_sky
 
 
-@pytest.mark.parametrize("prior", [{"prior_radius": 0.08}, {"prior": "flat"}])
-def test_a_bands_energy_and_gradient_are_exact(prior):
-    modulation, alm = loaded(lmin=6, model="power_law", **prior)
-    position = np.array([0.7, -1.1, 0.4, 0.3])
-    parameters, ln_prior = modulation.locate(position)
-    matrix = dense.operator(DIRECTIONS, LMAX, 4, *parameters, lmin=6)
-    unmodulated = np.linalg.solve(matrix, dense.to_real(alm))
-    energy = np.sum(unmodulated**2 / SPECTRUM[DEGREES]) / 2 + np.linalg.slogdet(matrix)[1]
-
-    state = modulation.state(position)
-    assert state.energy == pytest.approx(energy - ln_prior, rel=1e-9)
-    expected = differences(lambda point: modulation.state(point).energy, position)
-    np.testing.assert_allclose(state.gradient, expected, atol=1e-5)
-
-
-def test_the_ball_bounds_the_amplitude_at_lmin():
-    modulation, _ = loaded(lmin=6, model="power_law", prior_radius=0.08)
-    (vector, alpha), _ = modulation.locate(np.array([300.0, 0, 400, -0.5]))
-    assert np.linalg.norm(vector) * (6 / 4) ** alpha == pytest.approx(0.08)
+def exact_fisher(sky, limits):
+    """½ tr(C⁻¹ ∂C C⁻¹ ∂C) between all components of all bands."""
+    exact = dense.Likelihood(sky, limits[-1][1])
+    variances = exact.spectrum[exact.degrees]
+    inverse = np.linalg.solve(np.eye(variances.size) + exact.precision * variances, exact.precision)
+    products = []
+    for lowest, highest in limits:
+        in_band = (exact.degrees >= lowest) & (exact.degrees <= highest)
+        for direction in exact.directions:
+            half = direction * in_band * variances
+            products.append(inverse @ (half + half.T))
+    return np.einsum("iab,jba->ij", products, products, optimize=True) / 2
 
 
-def test_a_bands_flat_prior_ends_where_the_modulation_is_singular():
-    radius = radius_at_pivot(DipoleSettings(lmin=8, lmax=LMAX, pivot=4, prior="flat"), -1.0)
-    matrix = dense.operator(DIRECTIONS, LMAX, 4, np.array([0, radius, 0]), -1.0, lmin=8)
-    assert np.linalg.eigvals(matrix).real.min() == pytest.approx(0, abs=1e-9)
+def gaussian_bands(vectors, rng, sd=0.05):
+    """Bands about these true vectors, with independent errors."""
+    noise = sd * rng.standard_normal((61, *np.shape(vectors)))
+    noise -= noise[1:].mean(axis=0)
+    limits = 2 + np.arange(2 * len(vectors)).reshape(-1, 2)
+    return Bands(limits, vectors + noise[0], noise[1:], np.zeros(np.shape(vectors)), nside=16)
 
 
-def test_a_narrow_band_that_the_ball_cuts_is_exact():
-    sky = modulated_sky()
-    settings = DipoleSettings(**QUICK, spectrum="fixed", lmin=6, prior_radius=0.1)
-    result = infer(sky, settings)
+def test_the_response_equals_dense_algebra_with_its_leakage():
+    sky = dirty_sky(8, fwhm_arcmin=500)
+    limits = [(2, 5), (6, 7), (8, 11)]
+    exact = exact_fisher(sky, limits)
+    sd = np.sqrt(exact.diagonal())
+    assert np.all(np.diagonal(exact / np.outer(sd, sd), offset=3) > 0.07)
 
-    exact = dense.Likelihood(sky, 7, 4, lmin=6)
-    assert_matches(result, *exact.posterior([0.0], [1.0], radial=4, polar=4, prior_radius=0.1))
-    assert result.amplitude_estimate.kind == "unconstrained"
-    assert "from ℓ = 6 to 7, of amplitude up to 0.1," in words.scope(settings)
-    table = tables.by_multipole(result)
-    assert table["l"][table["amplitude_median"] > 0].tolist() == [6, 7]
+    response = band_response(sky.workspace.inverse, limits, None, seed=0)
+    np.testing.assert_allclose((response - exact) / np.outer(sd, sd), 0, atol=0.06)
 
 
-def test_a_power_law_in_a_band_is_exact():
-    sky = modulated_sky()
-    band = {"lmin": 5, "prior_radius": 0.3, "target_ess": 400}
-    result = infer(sky, DipoleSettings(**QUICK | band, spectrum="fixed", model="power_law"))
-    alphas, weights = reference.gauss(-2, 0, 4)
-    exact = dense.Likelihood(sky, 7, 4, lmin=5)
-    assert_matches(result, *exact.posterior(alphas, weights / 2, 5, 4, prior_radius=0.3))
+@pytest.mark.parametrize("spectrum", ["fixed", "sampled"])
+def test_a_planted_band_is_recovered_in_galactic_axes_and_stays_out_of_the_others(spectrum):
+    heights = healpy.pix2vec(8, np.arange(768))[2]
+    blank = pycore.Observation.from_arrays(
+        np.zeros(768), mask=heights > -0.5, fwhm_arcmin=500, noise_rms_uK=5, frame="equatorial"
+    )
+    settings = DipoleSettings(lmax=14, spectrum=spectrum, scan={"bands": [2, 8, 10, 14]})
+    planted = {"amplitude": 0.1, "lmin": 9, "lmax": 10}
+
+    # Opposite modulations of one sky share its scatter.
+    changes = []
+    for seed in range(24):
+        skies = [
+            dipole.simulate(blank, lon_deg=lon, lat_deg=lat, seed=seed, **planted)
+            for lon, lat in ((200, -30), (20, 30))
+        ]
+        ahead, behind = (dipole.measure_bands(sky, settings).vectors for sky in skies)
+        changes.append((ahead - behind) / 2)
+
+    truth = np.outer([0, 0.1, 0], from_galactic(200, -30))
+    # The response has an error of its own, of about 2% of what is planted.
+    errors = np.hypot(np.std(changes, axis=0) / np.sqrt(len(changes)), 0.002)
+    assert errors.max() < 0.012
+    np.testing.assert_array_less(np.abs(np.mean(changes, axis=0) - truth), 3 * errors)
 
 
-def test_a_planted_band_changes_only_its_multipoles_and_their_neighbours():
-    blank = make_sky(8, masked=False)
-    planted = dipole.simulate(blank, amplitude=0.3, lon_deg=0, lat_deg=20, lmin=6, lmax=9, seed=2)
-    change = harmonics.analyse(planted.data - pycore.simulate(blank, seed=2).data, 16)
-    degrees = harmonics.degrees_and_orders(16)[0]
-    assert np.unique(degrees[np.abs(change) > 1e-4]).tolist() == [5, 6, 7, 8, 9, 10]
+def test_the_bands_statistics_are_fair_about_a_common_vector():
+    rng = np.random.default_rng(0)
+    found = [gaussian_bands(np.tile([0.06, 0, 0.08], (4, 1)), rng) for _ in range(400)]
+    p_values = np.array([bands.agreement_p_value for bands in found])
+    assert kstest(p_values - 0.5 / 61, "uniform").pvalue > 0.01
+    assert np.mean([bands.agreement_chi_squared for bands in found]) == pytest.approx(9, abs=0.75)
+
+    assert np.mean([np.sum(bands.vectors**2, axis=1) for bands in found]) > 1.6 * 0.1**2
+    assert np.mean([bands.amplitudes**2 for bands in found]) == pytest.approx(0.1**2, rel=0.12)
+    pulls = [(bands.common_vector - [0.06, 0, 0.08]) / bands.common_sd for bands in found]
+    assert np.std(pulls) == pytest.approx(1, abs=0.12)
 
 
-def test_settings_that_contradict_each_other_are_refused():
-    with pytest.raises(InputError, match="lmin is 64, but must be under lmax"):
-        DipoleSettings(lmin=64)
-    with pytest.raises(InputError, match="lmin is 9, but must be under lmax"):
-        PlantedModulation(amplitude=0.1, lon_deg=0, lat_deg=0, lmin=9, lmax=8)
-    with pytest.raises(InputError, match="prior_radius belongs to prior: ball"):
-        DipoleSettings(prior="flat", prior_radius=0.1)
+def test_the_words_say_what_the_bands_show():
+    rng = np.random.default_rng(0)
+    apart = gaussian_bands(np.array([[0.5, 0, 0], [0, 0, 0]]), rng)
+    assert "do not agree" in repr(apart)
+    assert "motion" not in repr(apart)
+    moved = replace(apart, motion_shifts=np.array([[0, 0, 0.002], [0, 0, 0.02]]))
+    sigmas = 0.02 * np.sqrt(np.linalg.inv(moved.covariances[1])[2, 2])
+    assert f"vector by 0.0200 ({sigmas:.1f}σ) at ℓ = 4–5." in moved.summary()["caveats"][0]
+
+    for blind in (gaussian_bands(np.zeros((count, 3)), rng, sd=3) for count in (1, 2)):
+        assert "not measured" in repr(blind)
+        assert "agree" not in repr(blind)
+        assert blind.figure().axes
 
 
-@pytest.mark.parametrize("change", [{"lmin": 3}, {"prior_radius": 0.1}, {"include_motion": True}])
-def test_each_of_these_settings_asks_another_question(change):
-    assert DipoleSettings(**change).question != DipoleSettings().question
-    assert words.scope(DipoleSettings(**change)) != words.scope(DipoleSettings())
+def test_a_run_writes_the_bands_that_a_script_gets(tmp_path):
+    sky = make_sky(8, fwhm_arcmin=500)
+    settings = DipoleSettings(lmax=6, spectrum="fixed", target_ess=50, scan={"bands": [2, 8, 16]})
+    result = dipole.infer(sky, settings)
+    bands = dipole.measure_bands(sky, settings)
+    np.testing.assert_array_equal(result.bands.vectors, bands.vectors)
+    assert "9–16" in str(result)
+
+    pycore.write_results(tmp_path / "out", sky, dipole=result)
+    summary = json.loads((tmp_path / "out" / "summary.json").read_text())
+    assert summary["dipole"]["bands"] == bands.summary()
+    table = Table.read(tmp_path / "out" / "dipole_bands.ecsv")
+    np.testing.assert_allclose(table["vector_z"], bands.vectors[:, 2])
+    assert "The vector in bands" in (tmp_path / "out" / "report.html").read_text()
+    assert pycore.open_run(tmp_path / "out").dipole.bands.summary() == bands.summary()

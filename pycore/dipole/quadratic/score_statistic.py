@@ -49,6 +49,7 @@ class ScoreStatistic(Statistic):
     ) -> None:
         self.inverse = inverse
         self.instrument = inverse.instrument
+        self.fixed_by = inverse.instrument
         self._settings = settings
 
         lmax = shapes.shape[1] - 2
