@@ -23,12 +23,17 @@ with _collector.paused():
     from pycore.runtime.ranks import each_rank_alone
     from pycore.scripting import keep_checkpoints
     from pycore.sky.observation import Observation
+    from pycore.sky.preparation import fitted_templates
     from pycore.sky.simulate import galactic_mask, scan_variance, simulate
+    from pycore.sky.templates import FittedTemplates
+    from pycore.study.comparison import Comparison, compare
 
 __version__ = _metadata.version(_DISTRIBUTION)
 
 __all__ = [
+    "Comparison",
     "ConvergenceError",
+    "FittedTemplates",
     "InputError",
     "Observation",
     "PycoreError",
@@ -36,9 +41,11 @@ __all__ = [
     "SkySettings",
     "bianchi",
     "calibration",
+    "compare",
     "dipole",
     "draw_figures",
     "each_rank_alone",
+    "fitted_templates",
     "galactic_mask",
     "keep_checkpoints",
     "open_run",

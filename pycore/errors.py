@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 class PycoreError(Exception):
-    """The base of all errors that are not a fault in pycore."""
+    """The base of all errors that need no traceback."""
 
 
 class InputError(PycoreError, ValueError):
@@ -16,6 +16,10 @@ class InputError(PycoreError, ValueError):
 
 class ConvergenceError(PycoreError):
     """A calculation did not reach its accuracy, so no number is given."""
+
+
+class Crash(PycoreError):
+    """A study went on past a fault in one of its runs, whose traceback has been printed."""
 
 
 @contextmanager

@@ -55,9 +55,7 @@ class Job:
     @property
     def steps(self) -> list[str]:
         """The names of the results to come, in order."""
-        if self.config.calibrate is None:
-            return list(self.requests)
-        return [*self.requests, CALIBRATION]
+        return self.config.results
 
     @cached_property
     def costs(self) -> list[Cost]:

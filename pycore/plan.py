@@ -1,6 +1,8 @@
 """What a run has read, what it will do, and roughly what that costs."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import healpy
 import numpy as np
@@ -11,6 +13,7 @@ from pycore.runtime.progress import duration
 from pycore.runtime.threads import thread_count
 from pycore.sky.checks.plausibility import Band, compare_power
 from pycore.sky.checks.screening import screen
+from pycore.sky.preparation import fitted_templates
 
 # To start, and to read and check the map, which every rank does.
 START_SECONDS = 2.0
@@ -22,40 +25,60 @@ USEFUL_CORES_PER_STEP = 4
 LONG_SECONDS = 3600
 
 
+class Estimate(NamedTuple):
+    """What a job is expected to take, on the ranks at hand."""
+
+    seconds: float
+    gigabytes: float
+    """For each rank."""
+    core_seconds: dict[str, float]
+    """By step."""
+
+
 def describe(job: Job) -> str:
     """The plan, as `--check` prints it."""
-    seconds = _seconds(job)
-    lines = [
-        *_sky_lines(job),
-        *(cost.text for cost in job.costs),
-        f"Ranks: {ranks.size()}, threads each: {thread_count()}",
-        f"Expect about {duration(seconds)}, within a factor 3 on a recent processor, "
-        f"and {job.gigabytes:.1f} GB for each rank",
-        *_warnings(job, seconds),
-    ]
-    return "\n".join(lines)
+    steps = [cost.text for cost in job.costs]
+    return "\n".join([*sky_lines(job), *steps, *cost_lines([estimate(job)])])
 
 
-def _seconds(job: Job) -> float:
+def estimate(job: Job) -> Estimate:
+    """From its steps' own costs."""
     cores = min(ranks.size() * thread_count(), USEFUL_CORES_PER_STEP * len(job.costs))
     work_seconds = sum(cost.core_seconds + OUTPUT_SECONDS for cost in job.costs) / cores
-    return START_SECONDS + job.observation.data.size * SECONDS_PER_MAP_PIXEL + work_seconds
+    seconds = START_SECONDS + job.observation.data.size * SECONDS_PER_MAP_PIXEL + work_seconds
+    by_step = {step: cost.core_seconds for step, cost in zip(job.steps, job.costs, strict=True)}
+    return Estimate(seconds, job.gigabytes, by_step)
 
 
-def _warnings(job: Job, seconds: float) -> Iterator[str]:
-    if seconds > LONG_SECONDS:
-        core_seconds = [cost.core_seconds for cost in job.costs]
-        slowest = job.steps[np.argmax(core_seconds)]
-        fraction = max(core_seconds) / sum(core_seconds)
+def cost_lines(estimates: Sequence[Estimate]) -> list[str]:
+    """The end of the plan, for jobs that run one after another."""
+    by_step: dict[str, float] = defaultdict(float)
+    for each in estimates:
+        for step, core_seconds in each.core_seconds.items():
+            by_step[step] += core_seconds
+    seconds = sum(each.seconds for each in estimates)
+    gigabytes = max(each.gigabytes for each in estimates)
+    return [
+        f"Ranks: {ranks.size()}, threads each: {thread_count()}",
+        f"Expect about {duration(seconds)}, within a factor 3 on a recent processor, "
+        f"and {gigabytes:.1f} GB for each rank",
+        *_warnings(Estimate(seconds, gigabytes, by_step)),
+    ]
+
+
+def _warnings(whole: Estimate) -> Iterator[str]:
+    if whole.seconds > LONG_SECONDS:
+        slowest = max(whole.core_seconds, key=whole.core_seconds.__getitem__)
+        fraction = whole.core_seconds[slowest] / sum(whole.core_seconds.values())
         yield (
             f"Warning: this run may take hours, {fraction:.0%} of them for {slowest}. "
             "If it is stopped, --resume continues it."
         )
 
     available = memory.node_gigabytes()
-    needed = job.gigabytes * ranks.size_on_node()
+    needed = whole.gigabytes * ranks.size_on_node()
     if needed > available:
-        fitting = int(available / job.gigabytes)
+        fitting = int(available / whole.gigabytes)
         remedy = f"run at most {fitting} on a node" if fitting else "even one rank is too many"
         yield (
             f"Warning: the ranks on this node may need {needed:.1f} GB, and it has "
@@ -63,17 +86,20 @@ def _warnings(job: Job, seconds: float) -> Iterator[str]:
         )
 
 
-def _sky_lines(job: Job) -> list[str]:
+def sky_lines(job: Job) -> list[str]:
+    """What was read, and what the checks made of it."""
     sky = job.observation
     screening = screen(sky)
     pixel_arcmin = healpy.nside2resol(sky.nside, arcmin=True)
     half_power = np.flatnonzero(sky.transfer**2 < 0.5).min(initial=sky.lmax)
-    bands = ", ".join(map(_band_text, compare_power(sky)))
+    bands = ", ".join(map(_band_text, screening.bands or compare_power(sky)))
+    has_fit = sky.template_names and not screening.refusal
     return [
         f"Map: {job.origin}",
         f"Sky: Nside {sky.nside} ({pixel_arcmin:.1f}' pixels), {sky.frame}, f_sky {sky.f_sky:.3f}; "
         f"beam at half power at l = {half_power}; multipoles to {sky.lmax}",
         f"Power over the model's, by l (bracketed: not judged): {bands}",
+        *(repr(fitted_templates(sky)).splitlines() if has_fit else ()),
         *screening.corrections,
         *screening.caveats,
     ]

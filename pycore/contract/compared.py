@@ -21,7 +21,7 @@ class Quantity:
     note : str
         A few words that stand beside it, or in its place, such as "not measured".
     form : str
-        The format of its numbers.
+        The format of its numbers, with a precision, such as "+.2f".
     is_probability : bool
         Whether it is drawn on a logarithmic axis that ends at 1.
     """

@@ -1,13 +1,14 @@
 """A whole config, from YAML."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import create_model, field_validator, model_validator
 from ruamel.yaml import YAML, YAMLError, events
 from ruamel.yaml.error import MarkedYAMLError
 
 from pycore.analyses import ANALYSES
+from pycore.calibration.results import CALIBRATION
 from pycore.calibration.settings import CalibrationSettings
 from pycore.errors import InputError, read_at_most, reading
 from pycore.inputs.observe import SkySection
@@ -16,6 +17,9 @@ from pycore.inputs.settings import ConfigPath, Count, Settings
 MAX_MEGABYTES = 0.25
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
+# The keys that make a config a study. Each variation is a Config without them.
+VARIATIONS = "variations"
+LEAVE_OUT = "leave_out"
 
 
 class _Start(Settings):
@@ -45,7 +49,14 @@ class Config(_WithSections):
         Runs the analyses' statistics on isotropic skies too. A scan adds it, with its defaults.
     """
 
+    READ_ELSEWHERE: ClassVar[tuple[str, ...]] = (VARIATIONS, LEAVE_OUT)
+
     calibrate: CalibrationSettings | None = None
+
+    @property
+    def results(self) -> list[str]:
+        """The names of the results that it asks for, in order."""
+        return [*self.sections, *([] if self.calibrate is None else [CALIBRATION])]
 
     @property
     def sections(self) -> dict[str, Settings]:
@@ -76,13 +87,24 @@ class Config(_WithSections):
 
 
 def load_config(path: Path) -> Config:
-    """Read and check a config. Paths in it are relative to its folder.
+    """Read and check the config of a single run. Paths in it are relative to its folder.
 
     Raises
     ------
     InputError
         With one line, which names the file and the key or line at fault.
     """
+    return config_of(read_tree(path), path)
+
+
+def config_of(tree: dict[str, Any], path: Path) -> Config:
+    """Check the keys that were read from `path`."""
+    with reading(path, "the config"):
+        return Config.model_validate(tree, context={"folder": path.parent})
+
+
+def read_tree(path: Path) -> dict[str, Any]:
+    """A config's keys as YAML gives them, before any is checked."""
     with reading(path, "the config"):
         try:
             text = read_at_most(path, MAX_MEGABYTES)
@@ -94,7 +116,7 @@ def load_config(path: Path) -> Config:
             raise InputError(f"not YAML: {error}") from None
         if not isinstance(tree, dict):
             raise InputError("it must hold keys such as sky and output")
-        return Config.model_validate(tree, context={"folder": path.parent})
+    return tree
 
 
 def _require_small(text: bytes) -> None:

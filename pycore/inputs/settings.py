@@ -85,6 +85,8 @@ class Settings(BaseModel, metaclass=_RaisesInputError):
 
     A variation that gives another form drops the base config's, with those keys.
     """
+    READ_ELSEWHERE: ClassVar[tuple[str, ...]] = ()
+    """Keys that are taken out before these are checked. A misspelt key may be one of them."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -110,12 +112,13 @@ class Settings(BaseModel, metaclass=_RaisesInputError):
         if isinstance(given, cls):
             return given
 
-        known = f"the keys are {', '.join(cls.model_fields)}"
+        keys = [*cls.model_fields, *cls.READ_ELSEWHERE]
+        known = f"the keys are {', '.join(keys)}"
         if not isinstance(given, dict):
             raise ValueError(f"keys with values are needed, not {given!r:.60}; {known}")
         for key in given:
             if key not in cls.model_fields:
-                nearest = difflib.get_close_matches(str(key), cls.model_fields, n=1)
+                nearest = difflib.get_close_matches(str(key), keys, n=1)
                 hint = f"did you mean {nearest[0]!r}?" if nearest else known
                 raise ValueError(f"unknown key {key!r}; {hint}")
 
@@ -160,8 +163,12 @@ def _is_left_out(value: Any, field: FieldInfo) -> bool:
     """A key with no value takes its default, and so does `none` where that default is nothing."""
     if value is None:
         return NoneType not in get_args(field.annotation) and not field.is_required()
-    says_nothing = isinstance(value, str) and value.strip().lower() in WORDS_FOR_NOTHING
-    return says_nothing and field.default in (None, ())
+    return says_nothing(value) and field.default in (None, ())
+
+
+def says_nothing(value: Any) -> bool:
+    """Whether a config's value is missing, or a word such as `none`."""
+    return value is None or (isinstance(value, str) and value.strip().lower() in WORDS_FOR_NOTHING)
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:

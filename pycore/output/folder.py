@@ -19,6 +19,8 @@ from pycore.runtime.storage import UNFINISHED, replacing
 
 Mode = Literal["new", "force", "resume"]
 SUMMARY = "summary.json"
+# The key of a comparison's summary that gives its format, which is not that of a run's.
+COMPARISON_FORMAT = "comparison_format_version"
 # Names the files that are being moved in, while no summary does.
 LEDGER = ".pycore-files"
 
@@ -108,6 +110,16 @@ class OutputFolder:
                 raise InputError(f"another run has taken over the output folder {self.path}")
             self._place(staging)
 
+    def withdraw(self) -> None:
+        """Remove the results."""
+        with writing(self.path):
+            self._remove_results(self.path)
+
+    def _remove_results(self, folder: Path) -> None:
+        """The summary goes last, since it lists the others."""
+        for name in sorted(self._removable(folder), key=lambda name: name == SUMMARY):
+            (folder / name).unlink()
+
     def _place(self, staging: Path) -> None:
         self._move(staging, self.path)
 
@@ -142,6 +154,11 @@ def read_summary(folder: Path) -> dict[str, Any]:
     """Empty unless pycore wrote one."""
     tree = _read_listing(folder / SUMMARY)
     return tree if "pycore_version" in tree else {}
+
+
+def is_comparison(summary: dict[str, Any]) -> bool:
+    """Whether it is the summary of a comparison of runs, and not of one run."""
+    return COMPARISON_FORMAT in summary
 
 
 def own_files(folder: Path) -> set[str]:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 
 from pycore.contract.result import Drawing, figure_of
 from pycore.output.run import Run, owned_drawings
@@ -32,9 +33,13 @@ def draw_images(run: Run, first_on_root: Callable[[], None] = lambda: None) -> l
 
 
 def _image(owner: str, name: str, drawing: Drawing) -> Image:
-    figure = figure_of(drawing)
+    return Image(owner, name, as_png(figure_of(drawing)))
+
+
+def as_png(figure: Figure) -> bytes:
+    """The content of its file."""
     figure.set_dpi(DPI)
     buffer = io.BytesIO()
     # `savefig` would go through the figure twice.
     FigureCanvasAgg(figure).print_png(buffer, pil_kwargs={"compress_level": COMPRESSION_LEVEL})
-    return Image(owner, name, buffer.getvalue())
+    return buffer.getvalue()

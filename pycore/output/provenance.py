@@ -62,12 +62,25 @@ class InputFiles:
         self.paths = {key: value.absolute() for key, value in settings if isinstance(value, Path)}
         self._states = {key: _state(path) for key, path in self.paths.items()}
 
-    def hashes(self) -> dict[str, str]:
-        """By the key that names each. Ask just after reading them: a change since is refused."""
+    def require_present(self) -> None:
+        """Raise InputError if one is missing, without reading any."""
+        for key, path in self.paths.items():
+            with reading(path, f"{key},"):
+                path.stat()
+
+    def hashes(self, known: dict[Any, str]) -> dict[str, str]:
+        """By the key that names each. Ask just after reading them: a change since is refused.
+
+        `known` keeps the hashes, for other configs that name the same files.
+        """
         hashes = {}
         for key, path in self.paths.items():
-            with reading(path, "the input"):
-                hashes[key] = _joint_sha256(_files_of(path)) if path.is_dir() else _sha256(path)
+            version = (path, *self._states[key])
+            if version not in known:
+                with reading(path, "the input"):
+                    is_folder = path.is_dir()
+                    known[version] = _joint_sha256(_files_of(path)) if is_folder else _sha256(path)
+            hashes[key] = known[version]
         self.require_unchanged()
         return hashes
 

@@ -54,7 +54,7 @@ def render(run: Run, summary: Mapping[str, Any], images: Sequence[Image]) -> str
     plain = json.loads(json.dumps(summary))
     sections = _sections(run, images)
     citations = [each for part in sections for each in PRESENTATIONS[part.name].citations]
-    page = _environment().get_template("report.html")
+    page = environment().get_template("report.html")
     return page.render(
         summary=plain,
         answer=verdict.answer(plain),
@@ -87,23 +87,24 @@ def _template_name(name: str) -> str:
     return f"{name}/section.html"
 
 
-def _environment() -> jinja2.Environment:
+def environment() -> jinja2.Environment:
+    """Jinja's, with the templates of the report's frame and of every analysis."""
     own_templates = {
         _template_name(name): presentation.section.read_text(encoding="utf-8")
         for name, presentation in PRESENTATIONS.items()
         if presentation.section is not None
     }
     loaders = [jinja2.PackageLoader("pycore.output"), jinja2.DictLoader(own_templates)]
-    environment = jinja2.Environment(
+    made = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"signed": signed, "verdict": jeffreys_verdict, "yaml": _as_yaml}
-    environment.globals["calibration_template"] = _template_name(CALIBRATION)
-    return environment
+    made.filters |= {"signed": signed, "verdict": jeffreys_verdict, "yaml": _as_yaml}
+    made.globals["calibration_template"] = _template_name(CALIBRATION)
+    return made
 
 
 def _as_yaml(tree: Any) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -40,11 +41,14 @@ class Run:
         What each analysis and the calibration returned, by name.
     summary : dict
         The content of summary.json.
+    folder : Path or None
+        Where it was opened from.
     """
 
     observation: Observation
     results: Mapping[str, Result] = field(default_factory=dict)
     summary: dict[str, Any] = field(default_factory=dict)
+    folder: Path | None = None
 
     def __getattr__(self, name: str) -> Any:
         if name not in PRESENTATIONS:
@@ -57,7 +61,8 @@ class Run:
         return [*super().__dir__(), *PRESENTATIONS]
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(repr, [self.observation, *self.results.values()]))
+        parts = [self.observation, self.observation.subtracted, *self.results.values()]
+        return "\n\n".join(repr(part) for part in parts if part is not None)
 
     @property
     def findings(self) -> list[Finding]:

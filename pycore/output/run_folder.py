@@ -14,7 +14,6 @@ from pathlib import Path
 from pycore.analyses import ANALYSES
 from pycore.errors import InputError, writing
 from pycore.output.folder import (
-    SUMMARY,
     Mode,
     OutputFolder,
     check_folder,
@@ -155,9 +154,7 @@ class RunFolder(OutputFolder):
 
         aside = self.path / SET_ASIDE
         if aside.is_dir() and _analyses(aside) <= _analyses(self.path):
-            # The summary goes last, since it lists the others.
-            for name in sorted(self._removable(aside), key=lambda name: name == SUMMARY):
-                (aside / name).unlink()
+            self._remove_results(aside)
             with suppress(OSError):  # it holds files of the user's
                 aside.rmdir()
 

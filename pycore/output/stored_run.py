@@ -15,7 +15,7 @@ from pydantic_core import to_json
 from pycore.contract import Result
 from pycore.errors import InputError, reading, writing
 from pycore.output import provenance, report, sky_tables
-from pycore.output.folder import SUMMARY, Mode, OutputFolder, check_folder
+from pycore.output.folder import SUMMARY, Mode, OutputFolder, check_folder, is_comparison
 from pycore.output.images import DPI, draw_images
 from pycore.output.run import PRESENTATIONS, REPORT, RESULTS, Run
 from pycore.output.summary import summarise_results
@@ -157,6 +157,8 @@ def open_run(folder: str | Path, models: Sequence[Any] = ()) -> Run:
         summary = json.loads(summary_path.read_bytes())
         if not isinstance(summary, dict):
             raise InputError("it is not pycore's")
+        if is_comparison(summary):
+            raise InputError("it compares several runs: open the folder of one of them")
         storage.require_known_format(summary.get("format_version"))
     results_path = Path(folder) / RESULTS
     with reading(results_path, "the results"):
@@ -164,7 +166,7 @@ def open_run(folder: str | Path, models: Sequence[Any] = ()) -> Run:
         observation = parts.pop("observation")
         parts.pop(STAMPS, None)
         results = _as_results(parts, models)
-    return Run(observation, results, summary)
+    return Run(observation, results, summary, Path(folder).absolute())
 
 
 def draw_figures(

@@ -9,11 +9,12 @@ from pycore import InputError
 from pycore.bianchi.settings import BianchiSection, BianchiSettings, Priors
 from pycore.calibration.settings import CalibrationSettings
 from pycore.dipole.settings import DipoleSettings
-from pycore.inputs.config import load_config
+from pycore.inputs.config import load_config, read_tree
 from pycore.inputs.sky_section import NoiseSettings, SkySettings
 from pycore.sources import Limits
 from pycore.sources.candidate_list import read_candidates
 from pycore.sources.settings import SearchSettings, SourcesSection
+from pycore.study.variations import is_study, variations_of
 
 SKY = "sky: {map: m.fits, beam: {fwhm_arcmin: 60}, noise: {cl_uK2: 2e-2}}\n"
 HEADER = "model,lon_deg,lat_deg,radius_deg,size_min_deg,size_max_deg"
@@ -127,7 +128,9 @@ def test_other_spellings_of_a_choice(tmp_path):
     "path", sorted((Path(__file__).parents[2] / "examples").glob("*.yaml")), ids=lambda p: p.name
 )
 def test_examples_are_valid(path):
-    assert load_config(path).output.parent == path.parent
+    tree = read_tree(path)
+    config = variations_of(tree, path)[0].config if is_study(tree) else load_config(path)
+    assert config.output.parent == path.parent
 
 
 @pytest.mark.parametrize(

@@ -16,11 +16,12 @@ from pycore.sky.checks.screening import screened
 from pycore.sky.degrade import degrade
 from pycore.sky.floor import without_floor
 from pycore.sky.low_multipoles import LowMultipoles
+from pycore.sky.noise import WhiteNoise
 from pycore.sky.null_skies import NullSkies
 from pycore.sky.preparation import as_stored, prepared
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.view import MapView
-from pycore.sky.workspace import shared_pieces
+from pycore.sky.workspace import floor_as_noise, forget_workspaces, shared_pieces
 from tests.skies import make_sky
 from tests.sky.smoothed import cap, smoothed_sky
 
@@ -94,6 +95,55 @@ def test_another_mask_or_noise_has_its_own_work(changed):
     assert not np.array_equal(other.white_variance, sky.white_variance)
     counted.pieces(other)
     assert counted.computed == 2 * BATCHES
+
+
+def test_skies_that_were_made_apart_share_their_work():
+    sky = make_sky(8)
+    counted = Counted()
+    counted.pieces(sky)
+    inverse = weakref.ref(sky.workspace.inverse)
+    sky = make_sky(8)  # as in a loop, the first is dropped once the second is made
+    counted.pieces(sky)
+    assert counted.computed == BATCHES
+    assert sky.workspace.inverse is inverse()
+
+
+def test_instruments_that_differ_in_any_one_pixel_share_nothing():
+    sky = make_sky(32)
+    for pixel in np.flatnonzero(sky.mask)[:3]:
+        variance = sky.noise.variance.copy()
+        variance[pixel] *= 1 + 1e-15
+        assert replace(sky, noise=WhiteNoise(variance)).workspace is not sky.workspace
+
+
+def test_instruments_that_differ_in_their_floor_share_only_what_depends_on_c(monkeypatch):
+    sky = make_sky(8)
+    expected = sky.workspace.inverse.solve(sky.data)
+    monkeypatch.setattr(InverseCovariance, "__init__", None)
+    counted = Counted()
+    counted.pieces(sky)
+
+    floor = np.where(sky.mask, 0.9 * sky.noise.variance, 0.0)
+    floored = replace(sky, noise=WhiteNoise(sky.noise.variance, floor))
+    inverse = floored.workspace.inverse
+    np.testing.assert_array_equal(inverse.solve(sky.data), expected)
+    np.testing.assert_array_equal(inverse.instrument.noise.floor, floor)
+    assert sky.workspace.inverse.instrument.noise.floor is None
+    counted.pieces(floor_as_noise(floored))
+    assert counted.computed == BATCHES
+    counted.pieces(floored)
+    assert counted.computed == 2 * BATCHES
+
+
+def test_pieces_from_memory_are_saved_in_a_new_checkpoint(tmp_path):
+    sky = make_sky(8)
+    counted = Counted()
+    counted.pieces(sky)
+    with pycore.keep_checkpoints(tmp_path):
+        counted.pieces(sky)
+        forget_workspaces()
+        counted.pieces(make_sky(8))
+    assert counted.computed == BATCHES
 
 
 def test_derived_values_are_not_worked_out_for_each_sky(monkeypatch):
@@ -213,7 +263,6 @@ def test_copy_leaves_the_workspace_behind(duplicate):
     assert len(pickle.dumps(sky)) == size_before
 
     twin = duplicate(sky)
-    assert twin.workspace is not sky.workspace
     np.testing.assert_array_equal(twin.workspace.inverse.solve(twin.data), solution)
     for array in twin.data, twin.mask, twin.noise.variance, twin.beam, twin.spectrum:
         assert not array.flags.writeable

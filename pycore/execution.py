@@ -1,0 +1,225 @@
+"""One config's way from its files to its output folder. Every MPI rank goes it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from pycore.contract import NotConverged, Result
+from pycore.contract.result import shortfalls_of
+from pycore.errors import PycoreError
+from pycore.inputs.config import Config
+from pycore.job import Job
+from pycore.output.folder import Mode, OutputFolder
+from pycore.output.manifest import Manifest
+from pycore.output.provenance import InputFiles, dotted, is_section
+from pycore.output.run import RESULTS, Run, planned_files
+from pycore.output.run_folder import Request, RunFolder
+from pycore.output.stored_run import finished_results, publish
+from pycore.runtime import checkpoint, memory, ranks, screen
+
+Folder = TypeVar("Folder", bound=OutputFolder)
+
+
+class Invocation(NamedTuple):
+    """How the command was called.
+
+    Attributes
+    ----------
+    config_path : Path
+        As the user gave it.
+    mode : {"new", "force", "resume"}
+        What becomes of an earlier run in the output folder.
+    check : bool
+        Whether it stops after the plan.
+    code : dict
+        From `provenance.code_identity`.
+    """
+
+    config_path: Path
+    mode: Mode
+    check: bool
+    code: dict[str, str]
+
+
+class Order:
+    """A config and the folder that it is to be run in. Making it checks that folder."""
+
+    def __init__(self, config: Config, folder: Path, invocation: Invocation) -> None:
+        ranks.require_alike(
+            config=_without_paths(config),
+            output=folder,
+            mode=invocation.mode,
+            check=invocation.check,
+        )
+        self.config = config
+        self.inputs = InputFiles(config)
+        self.request = Request(
+            folder=folder.absolute(),
+            mode=invocation.mode,
+            planned_files=planned_files(config),
+            inputs=[invocation.config_path.absolute(), *self.inputs.paths.values()],
+        )
+        self.hashes: dict[str, str] = {}
+        self._code = invocation.code
+        ranks.on_root(self.request.check)
+
+    def load(self, known_hashes: dict[Any, str]) -> Job:
+        """Read the inputs. Orders that share `known_hashes` hash each file once."""
+        job = Job.load(self.config)
+        self.hashes = ranks.on_root(lambda: self.inputs.hashes(known_hashes))
+        self.inputs.require_unchanged()  # each rank has read them for itself
+        job.require_alike()
+        return job
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        """For a new run of it, once it is loaded."""
+        return Manifest.of(self.config, self.hashes, self._code)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What its summary says of where the results came from."""
+        return {
+            "seed": self.config.seed,
+            "settings": self.config.model_dump(mode="json"),
+            "input_sha256": self.hashes,
+        }
+
+    def resumption_notes(self) -> list[str]:
+        """What the user must know of resuming it. InputError if it cannot resume."""
+        return ranks.on_root(lambda: self.request.resumption(self.manifest).notes)
+
+
+class Outcome(NamedTuple):
+    """What became of an order.
+
+    Attributes
+    ----------
+    results_path : Path or None
+        Where its new results are, if it gave any.
+    error : PycoreError or None
+        Of the first step that failed or did not converge.
+    """
+
+    results_path: Path | None
+    error: PycoreError | None
+
+
+class Executor:
+    """Does the work of checked orders. Only rank 0 prints, writes, and holds folders."""
+
+    def __init__(self, on_lost: Callable[[Path], object], *, owns_process: bool) -> None:
+        self._on_lost = on_lost
+        self._owns_process = owns_process
+        self._held: list[OutputFolder] = []
+        self._log_lines = screen.LogLines()
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether it holds a folder."""
+        return bool(self._held)
+
+    def release(self) -> None:
+        """Let other runs use all its folders."""
+        for output in self._held:
+            output.release()
+
+    @contextmanager
+    def holding(
+        self, path: Path, claim: Callable[[Callable[[], object]], Folder]
+    ) -> Iterator[Folder | None]:
+        """The locked folder on rank 0, and None on the others. `claim` takes its `on_lost`."""
+        claimed: list[Folder] = []
+
+        def lock() -> None:
+            claimed.append(claim(lambda: self._on_lost(path)))
+            self._held += claimed
+
+        try:
+            ranks.on_root(lock)
+            yield claimed[0] if claimed else None
+        finally:
+            for output in claimed:
+                output.release()
+                self._held.remove(output)
+
+    @contextmanager
+    def opened(self, order: Order) -> Iterator[tuple[RunFolder | None, Path]]:
+        """The order's folder as `holding` gives it, and the start of its pieces' paths."""
+        request = order.request
+
+        def open_checkpoint() -> Path:
+            assert output is not None
+            return output.open_checkpoint(order.manifest)
+
+        with self.holding(request.folder, lambda on_lost: RunFolder(request, on_lost)) as output:
+            yield output, ranks.on_root(open_checkpoint)
+
+    def execute(self, order: Order, job: Job) -> Outcome:
+        """Run each step, and publish the results. One that fails does not stop the others."""
+        if self._owns_process:
+            memory.reuse_freed_memory()  # only here, once a fine map's copies have been given back
+        log_shown = self._log_lines.shown() if ranks.is_root() else nullcontext()
+        with self.opened(order) as (output, root), checkpoint.kept_at(root), log_shown:
+            stamps = order.manifest.stamps(order.config, root.name)
+            results, failures = self._analyse(job, output, stamps)
+            results_path = None
+            if results:
+                reasons = {name: str(error) for name, error in failures.items()}
+                run = Run(job.observation, results, {"failures": reasons, **order.record})
+                publish(output, run, {name: stamps[name] for name in stamps if name in results})
+                results_path = ranks.on_root(lambda: self._published(output))
+
+        short = [NotConverged(name, each) for name, each in results.items() if shortfalls_of(each)]
+        return Outcome(results_path, next(iter([*failures.values(), *short]), None))
+
+    def _analyse(
+        self, job: Job, output: RunFolder | None, stamps: dict[str, str]
+    ) -> tuple[dict[str, Result], dict[str, PycoreError]]:
+        tell("")
+        finished = ranks.on_root(lambda: _finished_results(output, stamps))
+        results: dict[str, Result] = {}
+        failures: dict[str, PycoreError] = {}
+        for step in job.steps:
+            try:
+                results[step] = finished[step] if step in finished else job.run(step)
+            except PycoreError as error:  # the other analyses' results are still worth having
+                failures[step] = error
+                continue
+            if ranks.is_root():
+                self._log_lines.end_paragraph()
+                if step in finished:
+                    tell(f"The {step} result is taken over from this run's {RESULTS}.")
+                tell(str(results[step]).strip("\n") + "\n")
+        return results, failures
+
+    def _published(self, output: RunFolder | None) -> Path:
+        assert output is not None
+        self._log_lines.end_paragraph()
+        tell(*output.notes)
+        return output.results_path
+
+
+def tell(*paragraphs: str) -> None:
+    """Print them, on rank 0 alone."""
+    if ranks.is_root():
+        for paragraph in paragraphs:
+            screen.say(paragraph)
+
+
+def _finished_results(output: RunFolder | None, stamps: dict[str, str]) -> dict[str, Result]:
+    """A resumed run takes over those that it would only repeat. Their pieces may be gone."""
+    assert output is not None
+    return finished_results(output.path, stamps) if output.is_continued else {}
+
+
+def _without_paths(config: Config) -> dict[str, Any]:
+    """A rank may read its own copy of a file. What the files hold is compared once read."""
+    settings = dotted(config.model_dump(exclude={"output"}))
+    return {
+        key: "a file" if isinstance(value, Path) else value
+        for key, value in settings
+        if not is_section(value)
+    }

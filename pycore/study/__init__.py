@@ -1,0 +1,1 @@
+"""Several runs from one config, and the comparison of finished runs. It names no analysis."""
