@@ -9,11 +9,12 @@ from pycore.sources.model.limits import Limits
 from pycore.sources.model.models import SourceModel, bubble, texture
 from pycore.sources.model.templates import Source, plant
 from pycore.sources.pipeline import search
-from pycore.sources.results import Candidate, ModelResult, Population, SearchResult
+from pycore.sources.results import Candidate, CandidateErrors, ModelResult, Population, SearchResult
 from pycore.sources.settings import SearchSettings, ThresholdSettings
 
 __all__ = [
     "Candidate",
+    "CandidateErrors",
     "Limits",
     "ModelResult",
     "Population",

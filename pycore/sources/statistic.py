@@ -31,6 +31,7 @@ class SourceStatistic(InjectableStatistic):
 
     def __init__(self, inverse: InverseCovariance, grid: EvidenceGrid) -> None:
         self.instrument = inverse.instrument
+        self.fixed_by = inverse.instrument
         self._inverse = inverse
         self._grid = grid
 

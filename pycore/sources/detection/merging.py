@@ -12,6 +12,8 @@ from pycore.sources.results import Candidate, Dropped
 
 # A candidate with more than this of its posterior in a better one's limits is the same feature.
 SAME_FEATURE_OVERLAP = 0.5
+# A candidate's errors come from its own limits, so they are cut if it gains this much from others'.
+NOTABLE_GAIN = 0.05
 
 
 def best_first(candidates: Iterable[Candidate]) -> list[Candidate]:
@@ -102,8 +104,17 @@ def _merged(better: Candidate, rest: Candidate) -> Candidate:
         curve = np.logaddexp(
             ln_better + better.ln_magnitude_ratio, ln_rest + rest.ln_magnitude_ratio
         )
+
+    errors = better.errors
+    if errors is not None and np.exp(ln_rest) > NOTABLE_GAIN:
+        errors = replace(
+            errors,
+            position_cut_by=errors.position_cut_by or "limits",
+            size_cut_by=errors.size_cut_by or "limits",
+        )
     return replace(
         better,
+        errors=errors,
         ln_evidence_ratio=ln_total,
         ln_evidence_ratio_error=float(error),
         ln_magnitude_ratio=curve,

@@ -3,6 +3,6 @@
 q comes from the whole sky, and F from an estimate of its share near the candidate (`local_share`).
 They make a likelihood about its centre (`likelihood`), over limits that may first grow (`growth`).
 That is integrated (`quadrature` or `nested_sampling`), and then corrected to the exact F
-(`correction`). `candidate` takes one candidate through these steps, and `measurer` spreads many
-over the ranks.
+(`correction`). The posterior gives the `errors`. `candidate` takes one candidate through these
+steps, and `measurer` spreads many over the ranks.
 """

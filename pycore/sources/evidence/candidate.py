@@ -11,11 +11,12 @@ from pycore.sky.instrument import Instrument
 from pycore.sky.spellings import Frame
 from pycore.sources.evidence.band_likelihood import at_point
 from pycore.sources.evidence.correction import Correction, correct
+from pycore.sources.evidence.errors import posterior_errors
 from pycore.sources.evidence.growth import grow, share_effects
 from pycore.sources.evidence.likelihood import CandidateLikelihood, CentredSky
 from pycore.sources.evidence.local_share import MappedShares, PatchShares, ShareSource
 from pycore.sources.evidence.nested_sampling import sample
-from pycore.sources.evidence.posterior import CandidatePosterior, find_peak
+from pycore.sources.evidence.posterior import CandidatePosterior, Drawn, find_peak
 from pycore.sources.evidence.quadrature import integrate
 from pycore.sources.grid.shares import ShareMaps
 from pycore.sources.model import amplitude, floor
@@ -32,6 +33,8 @@ KEPT_DRAWS = 256
 QUADRATURE_MARGIN = 5
 # A band keeps its rough patch if its share of F moves ln ρ by under this fraction of the tolerance.
 SLIGHT_EFFECT = 0.5
+# If the amplitude lies so many σ outside the prior, the centre and the size move to make up for it.
+BEYOND_PRIOR_SIGMAS = 2.0
 
 
 class EvidenceTask(NamedTuple):
@@ -107,6 +110,10 @@ def measure(
         )
 
     has_edge = model.edge_profile is not None
+    drawn = _drawn(posterior, correction)
+    errors = posterior_errors(
+        likelihood, posterior, drawn, correction, peak, is_beyond_prior=fit.is_beyond_prior
+    )
     lon_deg, lat_deg = to_galactic(offset(likelihood.centre, peak.radius, peak.azimuth), frame)
     return Candidate(
         lon_deg=lon_deg,
@@ -120,12 +127,13 @@ def measure(
         ln_evidence_ratio_error=float(error),
         limits=likelihood.limits,
         patches=likelihood.patches,
-        draws=_draws(likelihood, posterior, correction, frame),
+        draws=_draws(likelihood, drawn, frame),
         ln_magnitude_ratio=ln_magnitude_ratio,
         fitted_amplitude=fit.free[0],
         fitted_amplitude_error=fit.free_errors[0],
         fitted_edge_amplitude=fit.free[1] if has_edge else None,
         fitted_edge_amplitude_error=fit.free_errors[1] if has_edge else None,
+        errors=errors,
     )
 
 
@@ -153,6 +161,11 @@ class _PeakFit(NamedTuple):
     unmasked_share: float
     band_limit_error: float
     """In ln ρ, from the multipoles that the templates lack."""
+
+    @property
+    def is_beyond_prior(self) -> bool:
+        excess = np.abs(np.subtract(self.free, self.within_prior))
+        return bool(np.any(excess > BEYOND_PRIOR_SIGMAS * np.array(self.free_errors)))
 
 
 def _fit_peak(
@@ -185,15 +198,18 @@ def _full_sky_information(
     return floor.raised_information(floor.gain_matrices(instrument, windows), information)
 
 
-def _draws(
-    likelihood: CandidateLikelihood,
-    posterior: CandidatePosterior,
-    correction: Correction,
-    frame: Frame,
-) -> Draws:
+def _drawn(posterior: CandidatePosterior, correction: Correction) -> Drawn:
+    """With q and F scaled to the exact ones."""
     chosen = posterior.draws(KEPT_DRAWS)
-    sizes, radii, azimuths = posterior.points[chosen].T
+    return Drawn(
+        posterior.points[chosen],
+        correction.q_scale * posterior.q[chosen],
+        correction.information_scale * posterior.information[chosen],
+    )
+
+
+def _draws(likelihood: CandidateLikelihood, drawn: Drawn, frame: Frame) -> Draws:
+    sizes, radii, azimuths = drawn.points.T
     directions = offset(likelihood.centre, radii, azimuths) @ frame_rotation(frame, "galactic").T
-    q = correction.q_scale * posterior.q[chosen]
-    information = correction.information_scale * posterior.information[chosen]
-    return Draws(directions, sizes, amplitude.draw_amplitudes(likelihood.model, q, information))
+    amplitudes = amplitude.draw_amplitudes(likelihood.model, drawn.q, drawn.information)
+    return Draws(directions, sizes, amplitudes)

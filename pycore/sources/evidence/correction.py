@@ -18,6 +18,7 @@ from pycore.sources.model import amplitude
 # Points are solved for in multiples of this, and the first is the peak.
 POINTS_AT_ONCE = 4
 MOST_DRAWS = 64
+FEWEST_FOR_TREND = 11
 # F is solved for as if the peak's ln likelihood ratio were at least this, which is 2σ.
 SMALLEST_LN_RATIO = 2.0
 
@@ -34,6 +35,9 @@ class Correction:
         The exact F and q over the approximate ones, on average.
     peak_q, peak_information : ndarray
         The exact q [profile] and F [profile, profile] at the peak.
+    points, ln_weights : ndarray
+        The draws that were solved for, with rows as in `PolarPoint`, and ln of each one's exact
+        likelihood over its approximate one.
     """
 
     shift: float
@@ -42,6 +46,19 @@ class Correction:
     q_scale: float
     peak_q: Real
     peak_information: Real
+    points: Real
+    ln_weights: Real
+
+    def trend(self, at_points: Real, elsewhere: Real) -> Real:
+        """The linear fit of `ln_weights`, from coordinates [point, axis] to others [row, axis].
+
+        It is zero if there are few points, since these then agreed.
+        """
+        if self.ln_weights.size < FEWEST_FOR_TREND:
+            return np.zeros(len(elsewhere))
+        middle = at_points.mean(axis=0)
+        slopes = np.linalg.lstsq(at_points - middle, self.ln_weights, rcond=None)[0]
+        return (elsewhere - middle) @ slopes
 
 
 class _Values(NamedTuple):
@@ -97,6 +114,7 @@ def correct(
 
     first_q_sum = np.abs(first.q[: len(latest.q), 0]).sum()
     q_scale = np.abs(latest.q[:, 0]).sum() / first_q_sum if first_q_sum else 1.0
+    solved = slice(1, len(sampled.values.q))
     return Correction(
         shift=float(sum(step.shift for step in steps)),
         error=float(np.linalg.norm([target_error, *(step.error for step in steps)])),
@@ -104,6 +122,8 @@ def correct(
         q_scale=float(q_scale),
         peak_q=latest.q[0],
         peak_information=latest.information[0],
+        points=points[solved],
+        ln_weights=sampled.values.ln_ratio[solved] - first.ln_ratio[solved],
     )
 
 

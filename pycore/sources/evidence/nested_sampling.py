@@ -7,7 +7,7 @@ import numpy as np
 from pycore.arrays import Real
 from pycore.inference.multinest import run_multinest
 from pycore.sources.evidence.band_likelihood import PolarPoint
-from pycore.sources.evidence.posterior import CandidatePosterior
+from pycore.sources.evidence.posterior import CandidatePosterior, Marginal
 from pycore.sources.model import amplitude
 from pycore.sources.model.limits import Limits
 from pycore.sources.model.models import Interval, SourceModel
@@ -53,12 +53,15 @@ def sample(
     points, q, information = np.split(run.derived[by_size], [PLACE, PLACE + profiles], axis=1)
     information = information.reshape(-1, profiles, profiles)
     cube_volume = ln_range * 4 * np.pi * np.sin(half_radius) ** 2
+    weights = run.weights[by_size]
     return CandidatePosterior(
         points=points,
         q=q,
         information=information,
         ln_ratio=amplitude.ln_mean_ratio(model, q, information),
-        weights=run.weights[by_size],
+        weights=weights,
+        sizes=Marginal(points[:, 0], weights),
+        centres=Marginal(points[:, 1:], weights),
         ln_evidence=run.ln_evidence + float(np.log(cube_volume)),
         error=run.error,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -22,6 +23,21 @@ LAST_STEP = 1e-3
 LN_DENSITY_TOLERANCE = 1e-3
 
 
+class Marginal(NamedTuple):
+    """Some of a posterior's parameters, with the rest integrated out. The weights sum to 1."""
+
+    values: Real
+    weights: Real
+
+
+class Drawn(NamedTuple):
+    """Points of equal weight, with their q and F. The arrays are as in `CandidatePosterior`."""
+
+    points: Real
+    q: Real
+    information: Real
+
+
 @dataclass(frozen=True, kw_only=True)
 class CandidatePosterior:
     """The posterior on the size and the centre.
@@ -36,6 +52,8 @@ class CandidatePosterior:
         [point]: ln of the likelihood ratio, averaged over the amplitude.
     weights : ndarray
         [point]. They sum to 1.
+    sizes, centres : Marginal
+        On points that are close enough for quantiles. A centre is a row of radius and azimuth.
     ln_evidence, error : float
         The integral, with a density of 1 per steradian for the centre, and its error.
     """
@@ -45,6 +63,8 @@ class CandidatePosterior:
     information: Real
     ln_ratio: Real
     weights: Real
+    sizes: Marginal
+    centres: Marginal
     ln_evidence: float
     error: float
 

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from pycore.arrays import Real
 from pycore.errors import ConvergenceError, InputError
 from pycore.sources.evidence.band_likelihood import BandLikelihood, PolarGrid
-from pycore.sources.evidence.posterior import CandidatePosterior
+from pycore.sources.evidence.posterior import CandidatePosterior, Marginal
 from pycore.sources.model.amplitude import ln_mean_ratio
 from pycore.sources.model.limits import Limits
 
@@ -30,6 +30,14 @@ NODES_ALONG_SKY = 6
 FEWEST_AZIMUTH_PANELS = 3
 # A panel is halved if its error is within this factor of the worst.
 REFINED_ERROR_RATIO = 8
+# The nodes lie too far apart for quantiles, so a panel's mass is shared among so many equal cells,
+CELLS_PER_PANEL = 24
+# by the polynomial through its nodes: [cell, node], for each node's own mass.
+_CELL_MIDDLES = (2 * np.arange(CELLS_PER_PANEL) + 1) / CELLS_PER_PANEL - 1
+_LAGRANGE = np.vander(_CELL_MIDDLES, NODES.size) @ np.linalg.inv(np.vander(NODES))
+_TO_CELLS = _LAGRANGE * (2 / CELLS_PER_PANEL) / WEIGHTS
+# A cell with less of the posterior is left out.
+NEGLIGIBLE_MASS = 1e-9
 
 
 def first_edges(band: Limits) -> list[Real]:
@@ -69,10 +77,7 @@ class _Mesh:
         self._band = band
         self._edges = edges
         half_widths = [np.diff(axis)[:, None] / 2 for axis in edges]
-        nodes = [
-            (axis[:-1, None] + half * (NODES + 1)).ravel()
-            for axis, half in zip(edges, half_widths, strict=True)
-        ]
+        nodes = [_within_panels(axis, NODES) for axis in edges]
         if np.prod([axis.size for axis in nodes]) > MAX_NODES:
             raise _TooManyNodes
         self._grid = PolarGrid(*nodes)
@@ -108,6 +113,32 @@ class _Mesh:
     def points(self) -> Real:
         return np.stack(np.meshgrid(*self._grid, indexing="ij"), axis=-1)
 
+    def marginals(self, ln_evidence: float) -> tuple[Marginal, Marginal]:
+        """This band's part of the posterior of the size, and of the centre, on cells."""
+        mass = np.exp(self.ln_mass - ln_evidence)
+        sizes, radii, azimuths = (_within_panels(axis, _CELL_MIDDLES) for axis in self._edges)
+        by_size = _in_cells(mass.sum(axis=(1, 2)))
+        by_centre = _in_cells(_in_cells(mass.sum(axis=0).T).T)
+        rings, spokes = np.nonzero(by_centre > NEGLIGIBLE_MASS)
+        centres = np.column_stack([radii[rings], azimuths[spokes]])
+        return Marginal(sizes, np.maximum(by_size, 0)), Marginal(centres, by_centre[rings, spokes])
+
+
+def _within_panels(edges: Real, places: Real) -> Real:
+    """The same places, from −1 to 1, in each panel in turn."""
+    return (edges[:-1, None] + np.diff(edges)[:, None] / 2 * (places + 1)).ravel()
+
+
+def _in_cells(masses: Real) -> Real:
+    """[..., cell] from [..., node]."""
+    by_panel = masses.reshape(-1, NODES.size)
+    return np.einsum("pn,cn->pc", by_panel, _TO_CELLS).reshape(*masses.shape[:-1], -1)
+
+
+def _whole(parts: Sequence[Marginal]) -> Marginal:
+    values, weights = map(np.concatenate, zip(*parts, strict=True))
+    return Marginal(values, weights / weights.sum())
+
 
 def integrate(bands: Sequence[BandLikelihood], *, tolerance: float) -> CandidatePosterior:
     """The posterior, with an error in ln evidence under the tolerance while there are nodes left.
@@ -136,12 +167,15 @@ def integrate(bands: Sequence[BandLikelihood], *, tolerance: float) -> Candidate
     def joined(arrays: list[Real]) -> Real:
         return np.concatenate([array.reshape(-1, *array.shape[3:]) for array in arrays])
 
+    sizes, centres = zip(*(mesh.marginals(ln_evidence) for mesh in meshes), strict=True)
     return CandidatePosterior(
         points=joined([mesh.points() for mesh in meshes]),
         q=joined([mesh.q for mesh in meshes]),
         information=joined([mesh.information for mesh in meshes]),
         ln_ratio=joined([mesh.ln_ratio for mesh in meshes]),
         weights=np.exp(joined([mesh.ln_mass for mesh in meshes]) - ln_evidence),
+        sizes=_whole(sizes),
+        centres=_whole(centres),
         ln_evidence=ln_evidence,
         error=float(every_error.sum()),
     )

@@ -6,7 +6,7 @@ integral over each.
 """
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from pycore.arrays import Real
 from pycore.inference import amplitude as uniform_prior
@@ -17,6 +17,10 @@ from pycore.sources.model.models import Interval, SourceModel
 _EDGE_NODES, _EDGE_WEIGHTS = np.polynomial.legendre.leggauss(32)
 EDGE_SIGMAS = 6.0
 TRIES_PER_DRAW = 200
+# The amplitude's posterior is tabulated in so many cells of each interval, down to the density that
+# a Gaussian has at so many σ.
+POSTERIOR_CELLS = 200
+POSTERIOR_SIGMAS = 5.0
 
 
 def ln_ratio(amplitudes: Real, q: Real, information: Real) -> Real:
@@ -58,6 +62,38 @@ def probability_below(model: SourceModel, q: Real, information: Real, amplitude:
             ln_mean = uniform_prior.ln_mean_ratio(q, information, (low, top))
             probability += (top - low) / (high - low) * np.exp(ln_mean - ln_whole)
     return probability
+
+
+def tabulated_posterior(
+    model: SourceModel, q: Real, information: Real, ln_weights: Real
+) -> tuple[Real, Real]:
+    """The middles of cells of the amplitude, and their probabilities, which sum to 1.
+
+    It is a mixture over the rows of q and F, with these weights. Any edge's step is integrated out.
+    """
+    bound = model.largest_amplitude
+    covariance = np.linalg.inv(information)
+    free = np.einsum("rj,rj->r", covariance[:, 0], q)
+    errors = np.sqrt(covariance[:, 0, 0])
+    ln_whole = ln_mean_ratio(model, q, information)
+
+    middles = []
+    masses = []
+    for interval in model.amplitude_intervals:
+        peaks = _peak_within(q, information, interval, bound)[:, 0]
+        outside = np.abs(free - np.clip(free, *interval))
+        reach = np.hypot(outside, POSTERIOR_SIGMAS * errors) - outside
+        low, high = np.clip([np.min(peaks - reach), np.max(peaks + reach)], *interval)
+        width = (high - low) / POSTERIOR_CELLS
+        cells = low + width * (np.arange(POSTERIOR_CELLS)[:, None] + 0.5)
+
+        ln_ratios = cells * (q[:, 0] - cells * information[:, 0, 0] / 2)
+        if model.edge_profile is not None:
+            step_q = q[:, 1] - cells * information[:, 0, 1]
+            ln_ratios += uniform_prior.ln_mean_ratio(step_q, information[:, 1, 1], (-bound, bound))
+        middles.append(cells[:, 0])
+        masses.append(np.log(width) + logsumexp(ln_ratios - ln_whole + ln_weights, axis=1))
+    return np.concatenate(middles), softmax(np.concatenate(masses))
 
 
 def best_amplitudes(model: SourceModel, q: Real, information: Real) -> Real:

@@ -17,8 +17,8 @@ from pycore.sky.appearance import without_dipole
 from pycore.sky.degrade import degrade
 from pycore.sky.observation import T_CMB_UK, Observation
 from pycore.sources.detection.sensitivity import Sensitivity, sensitivity
-from pycore.sources.model.models import SourceModel
-from pycore.sources.model.templates import Source, source_map
+from pycore.sources.model.templates import source_map
+from pycore.sources.report.cutouts import cutouts_figure
 from pycore.sources.report.labels import draw_numbers
 from pycore.sources.report.words import is_favoured, numbered
 from pycore.sources.results import Candidate, ModelResult, Population
@@ -51,6 +51,8 @@ def figures(
         if result.thresholds:
             yield f"{name}_filters", partial(filters_figure, observation, result)
         yield f"{name}_candidates", partial(candidates_figure, observation, result)
+        if result.candidates:
+            yield f"{name}_cutouts", partial(cutouts_figure, observation, result)
         yield f"{name}_posterior", partial(posterior_figure, result)
 
 
@@ -118,7 +120,7 @@ def candidates_figure(observation: Observation, result: ModelResult) -> Figure:
     coarse = degrade(observation, MAP_NSIDE)
     _draw_candidates(panels[0], coarse, candidates)
     if favoured:
-        _draw_fits(panels[1], coarse, result.model, favoured)
+        _draw_fits(panels[1], coarse, result, favoured)
     return figure
 
 
@@ -142,9 +144,9 @@ def _draw_candidates(
 
 
 def _draw_fits(
-    axes: Axes, observation: Observation, model: SourceModel, candidates: Mapping[int, Candidate]
+    axes: Axes, observation: Observation, result: ModelResult, candidates: Mapping[int, Candidate]
 ) -> None:
-    fits = [_fit(model, candidate) for candidate in candidates.values()]
+    fits = [result.best_fit(number) for number in candidates]
     draw_map(axes, source_map(observation, fits), observation.frame)
     draw_numbers(axes, candidates)
 
@@ -155,18 +157,6 @@ def _draw_fits(
         axes.set_title(f"the best fits of candidates {numbers}")
     else:
         axes.set_title("the best fits of the favoured candidates")
-
-
-def _fit(model: SourceModel, candidate: Candidate) -> Source:
-    """Free of the amplitude's prior, if the result has that fit."""
-    return Source(
-        model,
-        candidate.lon_deg,
-        candidate.lat_deg,
-        candidate.size_deg,
-        amplitude=candidate.fitted_amplitude or candidate.amplitude,
-        edge_amplitude=candidate.fitted_edge_amplitude or candidate.edge_amplitude,
-    )
 
 
 def posterior_figure(result: ModelResult) -> Figure:

@@ -10,11 +10,12 @@ from pycore.output.table_files import write_table
 from pycore.sky.observation import Observation
 from pycore.sources.model.models import SourceModel
 from pycore.sources.report import figures, screen, tables, words
+from pycore.sources.report.compared import compared
 from pycore.sources.results import ModelResult, SearchResult
 from pycore.sources.settings import SourcesSection
 
 CATALOGUE = "sources.ecsv"
-FIGURES = ("filters", "candidates", "posterior")
+FIGURES = ("filters", "candidates", "cutouts", "posterior")
 CITATIONS = (
     Citation("Feeney et al. 2013", "1210.2725", "the source search and its priors"),
     Citation(
@@ -72,4 +73,5 @@ PRESENTATION = Presentation(
     section=Path(__file__).with_name("section.html"),
     citations=CITATIONS,
     restore=_restore,
+    compared=compared,
 )

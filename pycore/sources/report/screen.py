@@ -16,6 +16,10 @@ KEY = (
     "ratio, of a source there over none. "
     "P(source) is the probability of a source there, if the population exists."
 )
+ERRORS_KEY = (
+    "Errors hold 68% of the posterior, if the candidate is a source. One that is marked (limits) "
+    "or (prior) is cut by the candidate's limits or by the prior, and is no measurement."
+)
 
 
 def describe(results: Mapping[str, ModelResult]) -> str:
@@ -23,6 +27,8 @@ def describe(results: Mapping[str, ModelResult]) -> str:
     blocks = [_describe_model(name, result) for name, result in results.items()]
     if any(result.candidates for result in results.values()):
         blocks.append(wrapped(KEY, indent=""))
+    if any(each.errors for result in results.values() for each in result.candidates):
+        blocks.append(wrapped(ERRORS_KEY, indent=""))
     return "\n\n".join(blocks) or "no source model"
 
 
@@ -35,6 +41,8 @@ def _describe_model(name: str, result: ModelResult) -> str:
         if any(row["at_prior_end"] for row in rows):
             lines.append(wrapped(STAR))
         lines.append("")
+    if errors := [_error_cells(row) for row in rows if row["errors"]]:
+        lines += [*aligned(errors), ""]
 
     sentences = words.statements(result) + words.caveats(result) + words.dropped_statements(result)
     lines += [wrapped(sentence) for sentence in sentences]
@@ -54,6 +62,16 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
         "unmasked": f"{row['unmasked_share']:.2f}",
         "ln ρ": signed(row["ln_evidence_ratio"], row["ln_evidence_ratio_error"]),
         "P(source)": f"{row['probability']:.3f}",
+    }
+
+
+def _error_cells(row: dict[str, Any]) -> dict[str, str]:
+    text = row["errors_text"]
+    return {
+        "no.": str(row["number"]),
+        "centre within (°)": text["position"],
+        "size at 68% (°)": text["size"],
+        "ΔT/T at 68% (1e-5)": text["amplitude"],
     }
 
 

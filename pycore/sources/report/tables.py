@@ -8,8 +8,12 @@ import numpy as np
 from astropy.table import Table
 
 from pycore.sources.report import words
-from pycore.sources.results import Candidate, ModelResult
+from pycore.sources.results import Candidate, CandidateErrors, ModelResult
 
+# The ΔT/T in which an amplitude's interval is shown.
+AMPLITUDE_UNIT = 1e-5
+# A smaller error gets no more digits.
+SMALLEST_SHOWN = 1e-3
 # The attributes of a `Candidate`, its `Limits` and a `Population` that go by their own names.
 PEAK_KEYS = (
     "lon_deg",
@@ -43,6 +47,14 @@ POPULATION_KEYS = (
     "total_number_limit_is_priors",
     "expected_number_limit_is_priors",
 )
+ERROR_COLUMNS = (
+    "position_radius68_deg",
+    "size_lower68_deg",
+    "size_upper68_deg",
+    "amplitude_lower68",
+    "amplitude_upper68",
+)
+CUT_COLUMNS = ("position_cut_by", "size_cut_by", "amplitude_cut_by")
 CATALOGUE_COLUMNS: dict[str, type] = {
     "number": int,
     "model": str,
@@ -51,6 +63,8 @@ CATALOGUE_COLUMNS: dict[str, type] = {
     **{f"limits_{key}": float for key in LIMITS_KEYS},
     **dict.fromkeys(FIT_KEYS, float),
     "at_prior_end": str,
+    **dict.fromkeys(ERROR_COLUMNS, float),
+    **dict.fromkeys(CUT_COLUMNS, str),
 }
 
 
@@ -71,6 +85,8 @@ def candidate_rows(result: ModelResult) -> list[dict[str, Any]]:
             **{key: getattr(candidate, key) for key in (*PEAK_KEYS, *FIT_KEYS)},
             "at_prior_end": unmeasured,
             "amplitude_text": _amplitude_text(candidate, is_outside="amplitude" in unmeasured),
+            "errors": None if candidate.errors is None else asdict(candidate.errors),
+            "errors_text": None if candidate.errors is None else _errors_text(candidate.errors),
             "probability": probability,
             "limits": asdict(candidate.limits),
             "merged_limits": [asdict(limits) for limits in candidate.merged_limits],
@@ -127,11 +143,51 @@ def _amplitude_text(candidate: Candidate, *, is_outside: bool) -> str:
     return f"{candidate.fitted_amplitude:+.1e} ± {candidate.fitted_amplitude_error:.0e}{star}"
 
 
+def _errors_text(errors: CandidateErrors) -> dict[str, str]:
+    """For the screen and the report. An error that is no measurement says what cuts it."""
+
+    def marked(text: str, cut_by: str | None) -> str:
+        return text if cut_by is None else f"{text} ({cut_by})"
+
+    radius_deg = errors.position_radius68_deg
+    smallest, largest = errors.size_interval68_deg
+    lowest, highest = errors.amplitude_interval68
+    decimals = _decimals((largest - smallest) / 2)
+    sizes = f"{smallest:.{decimals}f} to {largest:.{decimals}f}"
+    decimals = _decimals((highest - lowest) / 2 / AMPLITUDE_UNIT)
+    amplitudes = (
+        f"{lowest / AMPLITUDE_UNIT:+.{decimals}f} to {highest / AMPLITUDE_UNIT:+.{decimals}f}"
+    )
+    return {
+        "position": marked(f"{radius_deg:.{_decimals(radius_deg)}f}", errors.position_cut_by),
+        "size": marked(sizes, errors.size_cut_by),
+        "amplitude": marked(amplitudes, errors.amplitude_cut_by),
+    }
+
+
+def _decimals(error: float) -> int:
+    """Enough to show two digits of an error, and at least one."""
+    return max(1 - int(np.floor(np.log10(max(error, SMALLEST_SHOWN)))), 1)
+
+
+def _flat_errors(errors: dict[str, Any] | None) -> dict[str, Any]:
+    if errors is None:
+        return dict.fromkeys(ERROR_COLUMNS) | dict.fromkeys(CUT_COLUMNS, "unknown")
+    numbers = [
+        errors["position_radius68_deg"],
+        *errors["size_interval68_deg"],
+        *errors["amplitude_interval68"],
+    ]
+    cuts = {name: errors[name] or "none" for name in CUT_COLUMNS}
+    return dict(zip(ERROR_COLUMNS, numbers, strict=True)) | cuts
+
+
 def _catalogue_row(model: str, row: dict[str, Any]) -> list[Any]:
     flat = {
         **row,
         "model": model,
         **{f"limits_{key}": value for key, value in row["limits"].items()},
         "at_prior_end": " ".join(row["at_prior_end"]) or "none",
+        **_flat_errors(row["errors"]),
     }
     return [np.nan if flat[name] is None else flat[name] for name in CATALOGUE_COLUMNS]

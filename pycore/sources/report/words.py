@@ -10,8 +10,9 @@ from pycore.sources.results import Candidate, Dropped, ModelResult, Population
 
 # A peak within this fraction of the end of its range of sizes lies on it.
 SIZE_RESOLUTION = 0.003
+MOST_NOTABLE = 4
 WHY_DROPPED = {
-    "masked": "the mask hides too much of it",
+    "masked": "the mask hides too much of it, or a marginalised template does",
     "outside the prior": "its size is outside the prior",
     "unconfirmed": "the second map does not confirm it",
 }
@@ -57,6 +58,13 @@ def is_strong(peak: Dropped) -> bool:
 def numbered(result: ModelResult) -> dict[int, Candidate]:
     """The candidates, by the numbers that every table, sentence and figure gives them."""
     return dict(enumerate(result.candidates, start=1))
+
+
+def notable(result: ModelResult) -> dict[int, Candidate]:
+    """The best few that are favoured, best first, or else the best one."""
+    ranked = sorted(numbered(result).items(), key=lambda item: -item[1].ln_evidence_ratio)
+    favoured = [(number, each) for number, each in ranked if is_favoured(each)]
+    return dict(favoured[:MOST_NOTABLE] or ranked[:1])
 
 
 def at_prior_end(model: SourceModel, candidate: Candidate) -> list[str]:
