@@ -6,7 +6,7 @@
 #include "modulation_determinant.h"
 #include "modulation_rows.h"
 
-enum { FIELD, UNMODULATED, ADJOINT, INPUT, IMAGE, PLANES };
+enum { FIELD, MEAN, UNMODULATED, ADJOINT, INPUT, IMAGE, PLANES };
 /* A solve ends at one of these. Only a modulation that is all but singular reaches the limits on
  * sweeps and on the coefficients relaxed. */
 static const double RELATIVE_RESIDUAL = 1e-11;
@@ -14,6 +14,8 @@ enum { MAX_SWEEPS = 100000, MAX_COEFFICIENTS = 200000000 };
 /* Over-relaxation is tuned to A(l) up to this, or up to M's largest eigenvalue if that is higher.
  * Under a flat prior, a few A(l) may pass 1. */
 static const double STRONG_AMPLITUDE = 0.99;
+/* A gain can hide that I + M is singular, so M itself is held to this, at which a solve ends. */
+static const double LARGEST_EIGENVALUE = 0.9999;
 enum { BISECTIONS = 24 };
 /* The norm of the part of n_z that joins two multipoles: l / sqrt(4 l^2 - 1), at most. */
 static const double COUPLING_NORM = 0.51;
@@ -21,10 +23,13 @@ static const double COUPLING_NORM = 0.51;
 struct modulation_space {
     row_layout *rows;
     double *plane[PLANES];
+    int has_mean;
     /* These run over l = 0 ... top + 1. */
     double *ones;
     double *relaxation;
     double *residual_bound;
+    double *gain;
+    double *gained_shape;
     double *scratch;
     double *memory;
 };
@@ -43,7 +48,7 @@ modulation_space *modulation_space_new(int lmax)
         return NULL;
     const size_t table = (size_t)lmax + 3;
     space->rows = rows_new(lmax + 1);
-    space->memory = calloc(3 * table + determinant_scratch_size(lmax), sizeof *space->memory);
+    space->memory = calloc(5 * table + determinant_scratch_size(lmax), sizeof *space->memory);
     int is_whole = space->rows && space->memory;
     for (int i = 0; i < PLANES && is_whole; i++) {
         space->plane[i] = rows_new_plane(space->rows);
@@ -57,7 +62,9 @@ modulation_space *modulation_space_new(int lmax)
     space->ones = space->memory;
     space->relaxation = space->memory + table;
     space->residual_bound = space->memory + 2 * table;
-    space->scratch = space->memory + 3 * table;
+    space->gain = space->memory + 3 * table;
+    space->gained_shape = space->memory + 4 * table;
+    space->scratch = space->memory + 5 * table;
     for (size_t l = 0; l < table; l++)
         space->ones[l] = 1.0;
     return space;
@@ -200,6 +207,16 @@ void modulation_covariance(modulation_space *space, const double v[3], const dou
 void modulation_load(modulation_space *space, const double *field)
 {
     rows_unpack(space->rows, space->ones, field, space->plane[FIELD]);
+    space->has_mean = 0;
+}
+
+void modulation_load_with_mean(modulation_space *space, const double *field, const double *gain,
+                               const double *mean)
+{
+    modulation_load(space, field);
+    rows_unpack(space->rows, space->ones, mean, space->plane[MEAN]);
+    memcpy(space->gain, gain, (size_t)(space->rows->top + 1) * sizeof *gain);
+    space->has_mean = 1;
 }
 
 int modulation_evaluate(modulation_space *space, const double v[3], const double *shape,
@@ -210,22 +227,37 @@ int modulation_evaluate(modulation_space *space, const double v[3], const double
     double *unmodulated = space->plane[UNMODULATED];
     double *adjoint = space->plane[ADJOINT];
 
+    const double squared_length = v[0] * v[0] + v[1] * v[1] + v[2] * v[2];
+    if (space->has_mean) {
+        if (!has_eigenvalues_under(LARGEST_EIGENVALUE, sqrt(squared_length), shape, rows->top))
+            return -1;
+        for (int l = 0; l <= rows->top; l++)
+            space->gained_shape[l] = shape[l] * space->gain[l];
+        shape = space->gained_shape;
+    }
+
     double determinant[3];
-    if (modulation_ln_determinant(rows->top - 1, v[0] * v[0] + v[1] * v[1] + v[2] * v[2], shape,
-                                  ln_multipole, space->scratch, determinant))
+    if (modulation_ln_determinant(rows->top - 1, squared_length, shape, ln_multipole,
+                                  space->scratch, determinant))
         return -1;
     if (solve(space, &(modulator){v, shape, 0}, space->ones, space->plane[FIELD], unmodulated))
         return -1;
 
+    const double *deviation = unmodulated;
+    if (space->has_mean) {
+        rows_subtract(rows, unmodulated, space->plane[MEAN], space->plane[INPUT]);
+        deviation = space->plane[INPUT];
+    }
+
     *energy = (modulation_energy){.value = determinant[0]};
     for (int l = 2; l <= rows->top; l++) {
-        power[l] = row_power(rows, l, unmodulated);
+        power[l] = row_power(rows, l, deviation);
         energy->value += power[l] * inverse_spectrum[l] / 2;
     }
     if (!ln_multipole)
         return 0;
 
-    if (solve(space, &(modulator){v, shape, 1}, inverse_spectrum, unmodulated, adjoint))
+    if (solve(space, &(modulator){v, shape, 1}, inverse_spectrum, deviation, adjoint))
         return -1;
     for (int i = 0; i < 3; i++)
         energy->by_vector[i] = 2 * v[i] * determinant[1];
@@ -239,6 +271,11 @@ int modulation_evaluate(modulation_space *space, const double v[3], const double
         }
     }
     return 0;
+}
+
+void modulation_unmodulated(const modulation_space *space, double *result)
+{
+    rows_pack(space->rows, space->plane[UNMODULATED], result);
 }
 
 void modulation_field_gradient(const modulation_space *space, double *result)

@@ -27,6 +27,10 @@ void modulation_covariance(modulation_space *space, const double v[3], const dou
 /* Makes `field` the a of the calls below. */
 void modulation_load(modulation_space *space, const double *field);
 
+/* The same, but the calls below then take f(l) gain[l] for f(l), and s has the mean `mean`. */
+void modulation_load_with_mean(modulation_space *space, const double *field, const double *gain,
+                               const double *mean);
+
 typedef struct {
     double value;
     double by_vector[3];
@@ -34,12 +38,15 @@ typedef struct {
 } modulation_energy;
 
 /* -ln p(a | C, v, f) less its term in ln C:
- *     ln det(I + M) + the sum of |s|^2 / 2 C_l over all l and m.
- * `power` gets the sum of |s|^2 at each l. The gradient is skipped if `ln_multipole` is NULL.
+ *     ln det(I + M) + the sum of |s - mean|^2 / 2 C_l over all l and m.
+ * `power` gets the sum of |s - mean|^2 at each l. The gradient is skipped if `ln_multipole` is NULL.
  * Returns 0, or -1 if I + M is not positive definite or too near to singular to solve. */
 int modulation_evaluate(modulation_space *space, const double v[3], const double *shape,
                         const double *ln_multipole, const double *inverse_spectrum, double *power,
                         modulation_energy *energy);
+
+/* s, as modulation_evaluate last found it. */
+void modulation_unmodulated(const modulation_space *space, double *result);
 
 /* The gradient by a, (I + M)^-T C^-1 s, once modulation_evaluate has taken its own gradient. */
 void modulation_field_gradient(const modulation_space *space, double *result);

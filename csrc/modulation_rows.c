@@ -104,6 +104,13 @@ void rows_unpack(const row_layout *rows, const double *factor, const double *fie
         }
 }
 
+void rows_subtract(const row_layout *rows, const double *plane, const double *other, double *result)
+{
+    const size_t size = rows->start[rows->top + 2];
+    for (size_t i = 0; i < size; i++)
+        result[i] = plane[i] - other[i];
+}
+
 void rows_pack(const row_layout *rows, const double *plane, double *field)
 {
     const int top = rows->top;

@@ -43,6 +43,10 @@ void rows_free(row_layout *rows);
 void rows_unpack(const row_layout *rows, const double *factor, const double *field, double *plane);
 void rows_pack(const row_layout *rows, const double *plane, double *field);
 
+/* result = plane - other. */
+void rows_subtract(const row_layout *rows, const double *plane, const double *other,
+                   double *result);
+
 /* The rest act on row l alone. */
 
 /* The sum of squares. */

@@ -39,11 +39,15 @@ cdef extern from "trajectory.h" nogil:
         const double *before, const double *after, const double *field, double *result,
     )
     void modulation_load(modulation_space *space, const double *field)
+    void modulation_load_with_mean(
+        modulation_space *space, const double *field, const double *gain, const double *mean
+    )
     int modulation_evaluate(
         modulation_space *space, const double *vector, const double *shape,
         const double *ln_multipole, const double *inverse_spectrum, double *power,
         modulation_energy *energy,
     )
+    void modulation_unmodulated(const modulation_space *space, double *result)
     void modulation_field_gradient(const modulation_space *space, double *result)
     void trajectory_locate(
         const modulation_target *target, const double *position, modulation_point *point
@@ -155,6 +159,19 @@ cdef class Kernel:
         require(field.shape[0] == self.coefficients)
         modulation_load(self.target.space, <const double *> &field[0])
 
+    def load_with_mean(
+        self,
+        const double complex[::1] field,
+        const double[::1] gain,
+        const double complex[::1] mean,
+    ):
+        """The same, with a factor on each shape, and a mean of the unmodulated field."""
+        require(field.shape[0] == mean.shape[0] == self.coefficients)
+        require(gain.shape[0] == self.degrees)
+        modulation_load_with_mean(
+            self.target.space, <const double *> &field[0], &gain[0], <const double *> &mean[0]
+        )
+
     def energy(self, const double[::1] vector, const double[::1] shape, bint with_gradient):
         """The value, and its gradient by the vector and the index."""
         cdef modulation_energy energy
@@ -171,6 +188,11 @@ cdef class Kernel:
             return INFINITY, [0.0] * 4
         gradient = [energy.by_vector[0], energy.by_vector[1], energy.by_vector[2], energy.by_index]
         return energy.value, gradient
+
+    def unmodulated(self, double complex[::1] result):
+        """Fill the result with the unmodulated field that `energy` last found."""
+        require(result.shape[0] == self.coefficients)
+        modulation_unmodulated(self.target.space, <double *> &result[0])
 
     def field_gradient(self, double complex[::1] result):
         """Fill the result with the gradient by the field. `energy` must first take its own."""

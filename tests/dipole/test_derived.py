@@ -5,8 +5,8 @@ from scipy.special import exprel
 
 import pycore
 from pycore import dipole
+from pycore.dipole import DipoleSettings
 from pycore.dipole.model import derived
-from pycore.dipole.model.modulation import shape
 from pycore.sky import harmonics
 from pycore.sky.geometry import from_galactic
 from pycore.sky.spectrum import builtin_spectrum
@@ -31,7 +31,9 @@ def test_harmonic_dipole_is_the_transform_of_the_field():
 def test_second_order_correction_is_the_extra_power():
     variances = covariance(np.array([0.1, 0.2, -0.2])).diagonal()
     power = np.bincount(DEGREES, variances)[2:7] / (2 * np.arange(2, 7) + 1)
-    correction = derived.second_order_correction(SPECTRUM, 0.3 * shape(6, 4, -0.7))
+    correction = derived.second_order_correction(
+        SPECTRUM, 0.3 * DipoleSettings(lmax=6, pivot=4).shape(-0.7)
+    )
     np.testing.assert_allclose(correction[2:], power / SPECTRUM[2:7] - 1)
 
 
@@ -50,7 +52,7 @@ def test_biposh_coefficients_are_the_clebsch_gordan_sums():
     squares = 3 * ((ell + 1) ** 2 - m**2) / ((ell + 1) * (2 * ell + 1) * (2 * ell + 3))
     clebsch = (-1.0) ** (ell - m) * np.sqrt(squares)
     expected = np.sum(np.where(m, 2, 1) * (-1.0) ** m * clebsch * pairs)
-    factor = derived.biposh_shape_factor(SPECTRUM, shape(6, 4, -0.7))[ell]
+    factor = derived.biposh_shape_factor(SPECTRUM, DipoleSettings(lmax=6, pivot=4).shape(-0.7))[ell]
     assert factor * derived.harmonic_dipole(vector)[0].real == pytest.approx(expected)
     assert derived.biposh_isotropic(SPECTRUM)[3] == pytest.approx(-np.sqrt(7) * SPECTRUM[3])
 
@@ -58,7 +60,9 @@ def test_biposh_coefficients_are_the_clebsch_gordan_sums():
 def test_forecast_is_that_of_shaikh_et_al():
     sky = pycore.Observation.from_arrays(np.zeros(12 * 128**2), fwhm_arcmin=10, noise_rms_uK=2)
     for lmax, pivot, alpha, sd in (64, 16, 0, 0.039), (256, 32, -0.7, 0.023):
-        forecast = derived.forecast_sd(sky, shape(lmax, pivot, alpha)) * np.sqrt(4 * np.pi / 3)
+        forecast = derived.forecast_sd(
+            sky, DipoleSettings(lmax=lmax, pivot=pivot).shape(alpha)
+        ) * np.sqrt(4 * np.pi / 3)
         assert forecast == pytest.approx(sd, abs=0.001)
 
 

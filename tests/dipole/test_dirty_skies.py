@@ -74,7 +74,8 @@ def test_a_sampled_spectrum_equals_importance_sampling_from_the_prior(sky):
     assert result.ln_bayes_factor == pytest.approx(expected, abs=0.2)
 
 
-def test_rescaling_follows_the_density_of_both_fields(sky, monkeypatch):
+def test_rescaling_follows_the_likelihood_with_the_noise_held(monkeypatch):
+    sky = loud_sky(rms=150)
     problem = Problem(sky, DipoleSettings(lmax=4))
     model = problem.model
     rng = np.random.default_rng(0)
@@ -86,21 +87,16 @@ def test_rescaling_follows_the_density_of_both_fields(sky, monkeypatch):
     white = np.diag(sky.white_variance[sky.mask])
     precision = reference.marginalised_inverse(white, vectors, reference.kept_templates(sky))
     basis = dense.basis(sky.lmax, vectors)
-    noise_power = sky.correlated_spectrum[dense.labels(sky.lmax)[0]]
-    has_noise = noise_power > 0
 
     def ln_density():
         smooth = dense.to_real(model.transfer * fields.cmb + fields.noise)
         residual = sky.data[sky.mask] - basis @ smooth
-        whitened = dense.to_real(fields.noise)[has_noise] / np.sqrt(noise_power[has_noise])
-        return -(residual @ precision @ residual + whitened @ whitened) / 2
+        return -residual @ precision @ residual / 2
 
     changes = []
-    fishers = []
 
     def halve(self, ell, power, q, fisher, rng):
         changes.append(-q / 2 - fisher / 8)
-        fishers.append(fisher)
         return 0.5
 
     monkeypatch.setattr(Rescaling, "_draw_scale", halve)
@@ -108,8 +104,6 @@ def test_rescaling_follows_the_density_of_both_fields(sky, monkeypatch):
     Rescaling(problem).move(fields, model.fiducial.copy(), parameters, rng)
     assert len(changes) == 3
     assert ln_density() - before == pytest.approx(sum(changes), rel=1e-6)
-    # The white noise alone would pin each scale to about a percent.
-    assert max(fishers) < 50
 
 
 @KINDS

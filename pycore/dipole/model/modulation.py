@@ -41,13 +41,6 @@ class State(NamedTuple):
 ISOTROPIC = Parameters(np.zeros(3), 0.0)
 
 
-def shape(lmax: int, pivot: float, alpha: float | Real) -> Real:
-    """f(ℓ) from ℓ = 0 to lmax + 1, along a last axis that is added to those of `alpha`."""
-    ell = np.arange(lmax + 2)
-    power_law = (np.maximum(ell, 1) / pivot) ** np.asarray(alpha)[..., None]
-    return np.where((ell >= 2) & (ell <= lmax), power_law, 0.0)
-
-
 class Modulation:
     """I + M, on coefficients in µK with the band limit lmax + 1.
 
@@ -111,6 +104,11 @@ class Modulation:
         self._inverse_spectrum[2:] = 1 / spectrum[2 : self.lmax + 2]
         self._kernel.load(field)
 
+    def condition_on_noisy(self, total: Complex, summed: Real, gain: Real, offset: Complex) -> None:
+        """The same for a field with noise in it: y, C_ℓ + N_ℓ, W and m of sampling/noisy_field."""
+        self._inverse_spectrum[2:] = 1 / summed[2:]
+        self._kernel.load_with_mean(total + offset, gain, offset)
+
     def energy(self, parameters: Parameters) -> float:
         """−ln p(field | spectrum, parameters), less its term in the spectrum alone.
 
@@ -132,6 +130,16 @@ class Modulation:
                 "the modulation could not be undone: its amplitude is too near to 1"
             )
         return self._power.copy()
+
+    def last_power(self) -> Real:
+        """`power`, where an energy was last taken."""
+        return self._power.copy()
+
+    def last_unmodulated(self) -> Complex:
+        """The unmodulated field in µK, where an energy was last taken."""
+        field = np.empty(self.size, complex)
+        self._kernel.unmodulated(field)
+        return field
 
     def field_gradient_and_power(self) -> tuple[Complex, Real]:
         """The energy's gradient by the field, and `power`, where a gradient was last taken."""

@@ -10,11 +10,6 @@ ALPHA_GRID_SIZE = 101
 PRIORS = 3
 
 
-def ball_radius(pivot: float, alpha: float | Real) -> Real:
-    """The largest amplitude at the pivot under `prior: ball`. A(ℓ) is highest at ℓ = 2."""
-    return 0.5 * (pivot / 2) ** np.asarray(alpha)
-
-
 def radius_at_pivot(settings: DipoleSettings, alpha: float) -> float:
     """The largest amplitude at the pivot under either prior."""
     if settings.prior == "ball":

@@ -64,7 +64,7 @@ def _bayes_lines(bayes: BayesFactors, settings: DipoleSettings) -> Iterator[str]
     verdict = jeffreys_verdict(first, "modulation")
     yield f"ln B = {signed(first, bayes.errors[0])}: {verdict}"
     yield (
-        f"That is for a vector uniform in a ball, to an amplitude of {settings.prior_radius:g} "
+        f"That is for a vector uniform in a ball, out to A(ℓ) = {settings.prior_radius:g} "
         "(Prior 1 of Shaikh et al. 2019). It is "
         f"{second:+.2f} with a density of 1/A (Prior 2), and {third:+.2f} with A uniform (Prior 3)."
     )

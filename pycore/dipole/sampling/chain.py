@@ -168,7 +168,8 @@ class Problem:
             scatter = np.exp(START_LN_SPECTRUM_SD * rng.standard_normal(self.settings.lmax - 1))
             scattered = spectrum[self.sampled] * scatter
             spectrum[self.sampled] = np.clip(scattered, prior.low, prior.high)
-        return Chain(position, spectrum, Tuning(step))
+        least_mass = Tuning.least_mass * self.mode_counts.field_share()
+        return Chain(position, spectrum, Tuning(step, least_mass=least_mass))
 
     def strongest_amplitude(self, parameters: Parameters) -> float:
         """The highest A(ℓ)."""
@@ -184,8 +185,10 @@ class Problem:
     def record(
         self, chain: Chain, alm: Complex, power: Real, acceptance: float, others: list[Parameters]
     ) -> Record:
-        """The chain as it stands, with its field `alm` and that field's unmodulated power."""
-        self.modulation.condition_on(alm[self.model.low], chain.spectrum)
+        """The chain as it stands, with its field `alm` and that field's unmodulated power.
+
+        The energies are those that the modulation is conditioned on.
+        """
         parameters, ln_prior = self.modulation.locate(chain.position)
         energies = [self.modulation.energy(each) for each in (parameters, *others)]
         energies[0] -= ln_prior

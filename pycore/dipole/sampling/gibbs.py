@@ -1,7 +1,8 @@
 """The default sampler. A sweep draws the field, moves the modulation by HMC, and draws each C_ℓ.
 
 Where that would creep, each sweep starts with the marginal move, which has the field integrated
-out.
+out. Under correlated noise the spectrum is drawn before the modulation, and both move with that
+noise and the CMB held as one field.
 """
 
 from typing import NamedTuple
@@ -9,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pycore.arrays import Complex, Real
+from pycore.dipole.model.field import Fields
 from pycore.dipole.model.lockstep import Solving
 from pycore.dipole.model.modulation import POSITION_SIZE, Parameters, State
 from pycore.dipole.sampling.chain import Chain, Problem, Record, Show, unshown
 from pycore.dipole.sampling.marginal import MarginalMove
+from pycore.dipole.sampling.noisy_field import NoisySteps
 from pycore.dipole.sampling.rescaling import Rescaling, faint_multipoles
 from pycore.dipole.sampling.tuning import Tuning, acceptance_probability
 
@@ -58,6 +61,7 @@ class GibbsSampler:
         self._rescaling = None
         if self._is_spectrum_sampled and faint_multipoles(problem).size:
             self._rescaling = Rescaling(problem)
+        self._noisy = NoisySteps(problem) if problem.mode_counts.shared_noise.any() else None
 
     def warm_up(
         self, rng: np.random.Generator, show: Show = unshown
@@ -143,37 +147,41 @@ class GibbsSampler:
     ) -> Solving[_Sweep]:
         if self._marginal and self._is_spectrum_sampled:
             yield from self._marginal_at(rung).move(chain, rng)
-        field = yield from self._draw_field(chain, rung, rng)
-        power = self._draw_spectrum(chain, rung, rng)
-        return _Sweep(field, power, acceptance=1.0)
+        fields = yield from self._draw_fields(chain, rung, rng)
+        power = self._draw_spectrum(chain, fields, rung, rng)
+        return _Sweep(fields.cmb, power, acceptance=1.0)
 
     def _sweep(
         self, chain: Chain, rng: np.random.Generator, gradients: list[Real] | None
     ) -> Solving[_Sweep]:
         """In warm-up, there is a list to gather gradients in."""
         problem = self.problem
-        field = yield from self._draw_field(chain, problem.parameters(chain.position), rng)
-        acceptance = 1.0
-        if problem.settings.dimensions:
+        fields = yield from self._draw_fields(chain, problem.parameters(chain.position), rng)
+        if self._noisy:
+            power = self._draw_spectrum(chain, fields, problem.parameters(chain.position), rng)
             acceptance = self._move_modulation(chain, rng, gradients)
-        power = self._draw_spectrum(chain, problem.parameters(chain.position), rng)
-        return _Sweep(field, power, acceptance)
+        else:
+            acceptance = self._move_modulation(chain, rng, gradients)
+            power = self._draw_spectrum(chain, fields, problem.parameters(chain.position), rng)
+        return _Sweep(fields.cmb, power, acceptance)
 
-    def _draw_field(
+    def _draw_fields(
         self, chain: Chain, parameters: Parameters, rng: np.random.Generator
-    ) -> Solving[Complex]:
-        """The other two steps are then conditioned on it."""
+    ) -> Solving[Fields]:
+        """The modulation is then conditioned on the CMB's."""
         problem = self.problem
         fields = yield from problem.draw_fields(chain, parameters, rng)
         if self._rescaling:
             self._rescaling.move(fields, chain.spectrum, parameters, rng)
         problem.modulation.condition_on(fields.cmb[problem.model.low], chain.spectrum)
-        return fields.cmb
+        return fields
 
     def _move_modulation(
         self, chain: Chain, rng: np.random.Generator, gradients: list[Real] | None
     ) -> float:
         """Returns the trajectories' mean probability of acceptance."""
+        if not self.problem.settings.dimensions:
+            return 1.0
         trajectories = 1 if gradients is None else WARMUP_TRAJECTORIES
         if self._is_power_law:
             trajectories = POWER_LAW_TRAJECTORIES
@@ -220,14 +228,25 @@ class GibbsSampler:
         return state
 
     def _draw_spectrum(
-        self, chain: Chain, parameters: Parameters, rng: np.random.Generator
+        self, chain: Chain, fields: Fields, parameters: Parameters, rng: np.random.Generator
     ) -> Real:
-        """Returns the field's unmodulated power."""
+        """Returns the CMB's unmodulated power, and conditions the modulation on what is held."""
         problem = self.problem
         power = problem.modulation.power(parameters)
         if self._is_spectrum_sampled:
             sampled = problem.sampled
             chain.spectrum[sampled] = problem.spectrum_prior.draw(power[sampled], rng)
+
+        cmb = fields.cmb[problem.model.low]
+        if self._noisy is None or fields.noise is None:
+            problem.modulation.condition_on(cmb, chain.spectrum)
+            return power
+        unmodulated = problem.modulation.last_unmodulated()
+        noise = fields.noise[problem.model.low]
+        held = self._noisy.join(unmodulated, cmb, noise, chain.spectrum, rng)
+        if self._is_spectrum_sampled:
+            self._noisy.move_spectrum(held, chain.spectrum, parameters, rng)
+        self._noisy.condition_on(held, chain.spectrum)
         return power
 
 

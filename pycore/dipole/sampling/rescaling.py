@@ -2,10 +2,7 @@
 
 A multipole near the noise may have next to no power. A drawn field then pins its C_ℓ to within
 cosmic variance, and Gibbs steps creep down that tail. At a fixed s_ℓm/√C_ℓ the data alone hold it,
-and ln L is quadratic in the scale.
-
-Correlated noise is a second field, which the data tie to the CMB's. So it takes up its share of
-each change, N_ℓ over the power of all the noise, and its own prior then enters ln L.
+and ln L is quadratic in the scale. Any correlated noise is held as it was drawn.
 """
 
 import numpy as np
@@ -15,7 +12,6 @@ from pycore.dipole.model.field import Fields
 from pycore.dipole.model.modulation import Parameters
 from pycore.dipole.model.white_fit import WhiteFit
 from pycore.dipole.sampling.chain import Problem
-from pycore.sky import harmonics
 from pycore.sky.transform import transform
 
 # A multipole is faint if it is expected to raise ln L by less than this.
@@ -32,7 +28,9 @@ UNDOING_TOLERANCE = 1e-6
 def faint_multipoles(problem: Problem) -> Indices:
     """The multipoles ℓ that need the move."""
     counts = problem.mode_counts
-    signal_to_noise = problem.model.fiducial[problem.sampled] / counts.noise
+    # Correlated noise that is held with the CMB needs no such move, and counts as signal.
+    field_power = problem.model.fiducial[problem.sampled] / counts.field_fraction
+    signal_to_noise = field_power / counts.unshared_noise
     ln_ratios = counts.f_sky * counts.modes * (signal_to_noise - np.log1p(signal_to_noise)) / 2
     return 2 + np.flatnonzero(ln_ratios < FAINT_LN_RATIO)
 
@@ -43,32 +41,21 @@ class Rescaling:
     def __init__(self, problem: Problem) -> None:
         self.multipoles = faint_multipoles(problem)
         self._problem = problem
-        observation = problem.observation
-        self._fit = WhiteFit(observation)
-
-        # By multipole, up to lmax + 1.
-        top = problem.settings.lmax + 1
-        correlated = observation.correlated_spectrum[: top + 1]
-        transfer = observation.transfer[: top + 1]
-        noise_power = correlated + observation.typical_white_variance * observation.pixel_area
-        self._to_noise = -transfer * correlated / noise_power
-        self._to_map = transfer + self._to_noise
-        # The noise's change, weighted by its prior, is this times the CMB's.
-        self._to_weighted_noise = np.where(correlated > 0, -transfer / noise_power, 0.0)
-        self._multiplicities = harmonics.multiplicities(top)
+        self._fit = WhiteFit(problem.observation)
 
     def move(
         self, fields: Fields, spectrum: Real, parameters: Parameters, rng: np.random.Generator
     ) -> None:
-        """Change the fields, and the spectrum in µK², in place."""
+        """Change the modulated CMB, and the spectrum in µK², in place."""
         problem = self._problem
         if problem.strongest_amplitude(parameters) > STRONGEST_AMPLITUDE:
             return
         model = problem.model
         observation = problem.observation
+        transfer = observation.transfer[None]
+        to_map = transform(observation.nside, observation.lmax)
         alm, noise = fields
         smooth = model.transfer * alm if noise is None else model.transfer * alm + noise
-        to_map = transform(observation.nside, observation.lmax)
         residual = observation.data - to_map.synthesise(smooth[None])[0]
 
         chosen = rng.permutation(self.multipoles)[:MOST_MULTIPOLES]
@@ -76,25 +63,18 @@ class Rescaling:
         alone = np.where(model.degrees[model.low] == chosen[:, None], unmodulated, 0)
         parts = np.array([problem.modulation.apply(each, parameters) for each in alone])
         top = problem.settings.lmax + 1
-        part_maps = transform(observation.nside, top).synthesise(parts, self._to_map[None])
+        part_maps = transform(observation.nside, top).synthesise(parts, transfer[:, : top + 1])
 
         for ell, part, part_map in zip(chosen, parts, part_maps, strict=True):
             template = self._fit.removed(part_map)
             weighted = self._fit.weights * template
             q = np.sum(weighted * residual)
             fisher = np.sum(weighted * template)
-            noise_part = harmonics.scale(part, self._to_noise)
-            if noise is not None:
-                pull = self._multiplicities * harmonics.scale(part, self._to_weighted_noise).conj()
-                q -= np.sum(pull * noise[model.low]).real
-                fisher += np.sum(pull * noise_part).real
 
             scale = self._draw_scale(ell, float(spectrum[ell]), q, fisher, rng)
             spectrum[ell] *= scale**2
             alm[model.low] += (scale - 1) * part
             residual -= (scale - 1) * template
-            if noise is not None:
-                noise[model.low] += (scale - 1) * noise_part
 
     def _undo(self, modulated: Complex, parameters: Parameters) -> Complex:
         """(I + M)⁻¹ modulated. Each iteration shrinks the error by the highest A(ℓ)."""
