@@ -108,7 +108,7 @@ def smica_report(smica: Real, mask: Real) -> str:
     )
 
 
-def _fresh_sky(blank: pycore.Observation, index: int) -> Real:
+def fresh_sky(blank: pycore.Observation, index: int) -> Real:
     """Not by pycore's simulator: healpy makes it in finer pixels, which are averaged."""
     rng = stream(1, "fresh sky", index)
     fine_nside = FINER * blank.nside
@@ -124,7 +124,7 @@ def _fresh_sky(blank: pycore.Observation, index: int) -> Real:
 
 def _uniformity_table(battery: Battery, nulls: Real) -> str:
     def measure(index: int) -> Real:
-        return battery.measure(_fresh_sky(battery.observation, index))
+        return battery.measure(fresh_sky(battery.observation, index))
 
     fresh = ranks.map_tasks(measure, range(FRESH_SKIES), label="Fresh skies")
     by_title = {
