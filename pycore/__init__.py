@@ -13,7 +13,7 @@ from importlib import metadata as _metadata
 from pycore.runtime import collector as _collector
 
 with _collector.paused():
-    from pycore import bianchi, calibration, dipole, sources
+    from pycore import algebra, bianchi, calibration, dipole, sources
     from pycore.errors import ConvergenceError, InputError, PycoreError
     from pycore.inputs.observe import read_sky
     from pycore.inputs.sky_section import SkySettings
@@ -39,6 +39,7 @@ __all__ = [
     "PycoreError",
     "Run",
     "SkySettings",
+    "algebra",
     "bianchi",
     "calibration",
     "compare",

@@ -10,6 +10,7 @@ MODULES = (
     "pycore.sources.analysis",
     "pycore.dipole.analysis",
     "pycore.bianchi.analysis",
+    "pycore.algebra.analysis",
 )
 
 _RECORDS = [import_module(module).ANALYSIS for module in MODULES]

@@ -2,6 +2,7 @@
 
 from pycore.bianchi.cosmology.high_l import FunctionLikelihood
 from pycore.bianchi.cosmology.high_l_files import read_plik_lite, read_wmap
+from pycore.bianchi.likelihood_ratio import PatternLikelihood, likelihood
 from pycore.bianchi.pattern.maps import pattern_alm, pattern_map, plant
 from pycore.bianchi.pipeline import infer
 from pycore.bianchi.results import BianchiResult, FamilyResult, PatternResult, Posterior, Widened
@@ -13,11 +14,13 @@ __all__ = [
     "FamilyResult",
     "FunctionLikelihood",
     "Pattern",
+    "PatternLikelihood",
     "PatternResult",
     "Posterior",
     "Priors",
     "Widened",
     "infer",
+    "likelihood",
     "pattern_alm",
     "pattern_map",
     "plant",

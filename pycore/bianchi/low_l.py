@@ -80,17 +80,13 @@ def pattern_error(observation: Observation, low_l: LowL, pattern: Pattern) -> fl
 
     It can be many times that of the test patterns. Every MPI rank calls it.
     """
-    curvature = max(1 - pattern.omega_m - pattern.omega_lambda, 0.0)
-    shape = np.array([[pattern.omega_m, curvature, pattern.x]])
-    values = template.coefficients(shape, pattern.handedness, low_l.lmax, pattern.emission_redshift)
-    alpha, beta, gamma = np.radians([[pattern.alpha_deg], [pattern.beta_deg], [pattern.gamma_deg]])
-    shares = np.r_[np.cos(gamma), np.sin(gamma)]
-    information = shares @ matched_filter(low_l, values, alpha, beta, None).information[0] @ shares
+    values, alpha, beta = template.of_pattern(pattern, low_l.lmax)
+    information = matched_filter(low_l, values, alpha, beta, None).information[0, 0, 0]
     if information <= 0:
         return 0.0
 
     # Scaled so that the likelihood gives it an F of 1.
-    unit = shares @ template.rotate(whitened(low_l, values), alpha, beta)[0] / np.sqrt(information)
+    unit = template.rotate(whitened(low_l, values), alpha, beta)[0, 0] / np.sqrt(information)
     pixels = LowMultipoles(observation.workspace.instrument, low_l.lmax).map(unit)
     direct = observation.workspace.inverse.norm(pixels, accuracy=TEST_ACCURACY)
     return ranks.from_root(abs(float(direct) - 1))

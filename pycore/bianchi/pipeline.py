@@ -90,13 +90,18 @@ def check_map(observation: Observation, settings: BianchiSettings) -> None:
         raise InputError(f"the spectrum must be positive up to l = {settings.lmax}")
 
 
+def check_mask_method(observation: Observation, settings: BianchiSettings) -> None:
+    """Raises InputError if it cannot serve this map."""
+    if settings.mask_method == "noisy":
+        noisy_mask.check_resolution(seen_by_likelihood(observation, settings).nside, settings.lmax)
+
+
 def check_request(
     observation: Observation, settings: BianchiSettings, high_l: HighL | None
 ) -> None:
     """Raises an error for whatever can be known to be wrong before the work."""
     check_map(observation, settings)
-    if settings.mask_method == "noisy":
-        noisy_mask.check_resolution(seen_by_likelihood(observation, settings).nside, settings.lmax)
+    check_mask_method(observation, settings)
     if "fixed_decoupled" in settings.model and settings.vary_amplitude:
         families.spectrum_amplitude(observation.spectrum, settings)
     if high_l is not None:

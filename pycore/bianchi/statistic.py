@@ -58,6 +58,7 @@ class BianchiStatistic(InjectableStatistic):
     ) -> None:
         priors = settings.priors
         self.instrument = inverse.instrument
+        self.fixed_by = inverse.instrument
         self.amplitudes = Axis("vorticity", between(priors.vorticity, PLANTED_VORTICITIES))
         self.sizes = Axis("x", between(priors.x, PLANTED_SPIRALS).round(SPIRAL_DECIMALS))
         self._inverse = inverse

@@ -2,6 +2,7 @@
 
 from pycore.contract import NotConverged
 from pycore.dipole.constraints import Estimate
+from pycore.dipole.likelihood_ratio.function import ModulationLikelihood, likelihood
 from pycore.dipole.pipeline import infer
 from pycore.dipole.quadratic.estimator import QuadraticEstimate
 from pycore.dipole.results import DipoleResult
@@ -20,10 +21,12 @@ __all__ = [
     "DipoleResult",
     "DipoleSettings",
     "Estimate",
+    "ModulationLikelihood",
     "NotConverged",
     "QuadraticEstimate",
     "ScanSettings",
     "infer",
+    "likelihood",
     "measure_bands",
     "simulate",
 ]

@@ -35,12 +35,8 @@ def pattern_alm(pattern: Pattern, lmax: int, frame: str = "galactic") -> Complex
     """
     if not 1 <= lmax <= template.MAX_L:
         raise InputError(f"a pattern's lmax must be 1 to {template.MAX_L}, not {lmax}")
-    curvature = max(1 - pattern.omega_m - pattern.omega_lambda, 0.0)
-    shape = np.array([[pattern.omega_m, curvature, pattern.x]])
-    unit = template.coefficients(shape, pattern.handedness, lmax, pattern.emission_redshift)
-
-    alpha, beta, gamma = np.radians([[pattern.alpha_deg], [pattern.beta_deg], [pattern.gamma_deg]])
-    turned = pattern.vorticity * unit * np.exp(-1j * gamma)
+    unit, alpha, beta = template.of_pattern(pattern, lmax)
+    turned = pattern.vorticity * unit
     return modes.to_alm(template.rotate(turned, alpha, beta)[0, 0], frame)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from pycore.arrays import Complex, Real
-from pycore.bianchi.settings import Hand
+from pycore.bianchi.settings import Hand, Pattern
 from pycore.runtime.threads import thread_count
 from pycore_kernels import bianchi as kernel
 
@@ -29,6 +29,15 @@ def coefficients(shapes: Real, hand: Hand, lmax: int, redshift: float) -> Comple
     kernel.fill_coefficients(_panel_rule(), shapes, redshift, values, thread_count())
     values *= MEAN_TEMPERATURE_UK
     return values if hand == "right" else -values.conj()
+
+
+def of_pattern(pattern: Pattern, lmax: int) -> tuple[Complex, Real, Real]:
+    """The arguments of `rotate` for one pattern at unit vorticity. Its γ is in the coefficients."""
+    curvature = max(1 - pattern.omega_m - pattern.omega_lambda, 0.0)
+    shape = np.array([[pattern.omega_m, curvature, pattern.x]])
+    unit = coefficients(shape, pattern.handedness, lmax, pattern.emission_redshift)
+    alpha, beta, gamma = np.radians([[pattern.alpha_deg], [pattern.beta_deg], [pattern.gamma_deg]])
+    return unit * np.exp(-1j * gamma), alpha, beta
 
 
 def rotate(values: Complex, alpha: Real, beta: Real) -> Real:

@@ -12,8 +12,8 @@ from pycore.bianchi.report.labels import LABELS
 from pycore.bianchi.report.tables import model_table
 from pycore.bianchi.results import PERIODIC, BianchiResult, Posterior
 from pycore.bianchi.settings import BianchiSettings, Pattern, Priors
+from pycore.output.map_files import write_map
 from pycore.output.table_files import GETDIST_ENDINGS, Parameter, write_getdist, write_table
-from pycore.sky.geometry import FRAME_CODES
 from pycore.sky.observation import Observation
 
 TABLE = "bianchi.ecsv"
@@ -79,11 +79,4 @@ def _write_maps(root: Path, observation: Observation, best_fit: Pattern, lmax: i
     pattern = pattern_map(observation, best_fit, lmax)
     subtracted = np.where(observation.mask, observation.data - pattern, healpy.UNSEEN)
     for ending, pixels in {PATTERN_ENDING: pattern, SUBTRACTED_ENDING: subtracted}.items():
-        healpy.write_map(
-            f"{root}{ending}",
-            pixels,
-            dtype=np.float32,
-            coord=FRAME_CODES[observation.frame],
-            column_names=["TEMPERATURE"],
-            column_units="uK",
-        )
+        write_map(Path(f"{root}{ending}"), pixels, observation.frame)
