@@ -15,6 +15,7 @@ from pycore.sky.marginalised import require_independent
 from pycore.sky.observation import Observation
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.transform import transform
+from pycore.sky.workspace import floor_as_noise
 
 # How far an amplitude may lie from the best estimate, in σ.
 ACCURACY = 0.003
@@ -31,11 +32,14 @@ class TemplateFit(NamedTuple):
         [template, template]: of the amplitudes, from the CMB and the noise. Any floor counts too.
     cleaned : ndarray
         The map less its fitted templates, in µK and zero where masked.
+    weights : ndarray
+        [template, pixel]: g, whose products with the map are the amplitudes.
     """
 
     amplitudes: Real
     covariance: Real
     cleaned: Real
+    weights: Real
 
 
 class _Estimator(NamedTuple):
@@ -53,17 +57,28 @@ def fit_templates(observation: Observation) -> TemplateFit:
         If the kept pixels cannot tell a template from the other marginalised modes.
     """
     if not observation.template_names:
-        return TemplateFit(np.zeros(0), np.zeros((0, 0)), observation.data)
-    held = _estimators(observation)
-    if not held:
-        require_independent(observation.templates, observation.template_names, observation.mask)
-        held.append(_best_estimator(observation.workspace.inverse))
-    [estimator] = held
+        return TemplateFit(np.zeros(0), np.zeros((0, 0)), observation.data, observation.templates)
+    estimator = _estimator(observation.workspace.inverse)
 
     amplitudes = np.einsum("tp,p", estimator.weights, observation.data)
     foreground = np.einsum("t,tp", amplitudes, observation.templates)
     cleaned = np.where(observation.mask, observation.data - foreground, 0.0)
-    return TemplateFit(amplitudes, estimator.covariance, cleaned)
+    return TemplateFit(amplitudes, estimator.covariance, cleaned, estimator.weights)
+
+
+def whitened_fit_weights(inverse: InverseCovariance) -> Real:
+    """W [template, pixel] in 1/µK, such that C⁻¹ + WᵀW is C⁻¹ with no template marginalised."""
+    estimator = _estimator(inverse)
+    return np.linalg.solve(np.linalg.cholesky(estimator.covariance), estimator.weights)
+
+
+def _estimator(inverse: InverseCovariance) -> _Estimator:
+    instrument = inverse.instrument
+    held = _estimators(floor_as_noise(instrument))
+    if not held:
+        require_independent(instrument.templates, instrument.template_names, instrument.mask)
+        held.append(_best_estimator(inverse))
+    return held[0]
 
 
 @once_per_instrument
