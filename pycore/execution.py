@@ -67,9 +67,9 @@ class Order:
 
     def load(self, known_hashes: dict[Any, str]) -> Job:
         """Read the inputs. Orders that share `known_hashes` hash each file once."""
-        job = Job.load(self.config)
+        job = ranks.on_each(lambda: Job.load(self.config))
         self.hashes = ranks.on_root(lambda: self.inputs.hashes(known_hashes))
-        self.inputs.require_unchanged()  # each rank has read them for itself
+        ranks.on_each(self.inputs.require_unchanged)  # each rank has read them for itself
         job.require_alike()
         return job
 

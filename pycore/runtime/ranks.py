@@ -90,6 +90,14 @@ def on_root(function: Callable[[], Result]) -> Result:
     return _unless_failed(world.work.bcast(outcome))
 
 
+def on_each(function: Callable[[], Result]) -> Result:
+    """Run on every rank, for a result of its own. Any rank's PycoreError is raised on them all."""
+    outcome = _attempt(function)
+    for error in from_each(outcome if isinstance(outcome, PycoreError) else None):
+        _unless_failed(error)
+    return _unless_failed(outcome)
+
+
 def from_root(value: Result) -> Result:
     """Rank 0's value, for a choice that unlike processors' rounding must not split the ranks on."""
     return on_root(lambda: value)

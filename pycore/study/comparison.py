@@ -186,9 +186,16 @@ def compare(runs: Mapping[str, Source] | Iterable[Source] | str | Path) -> Compa
     """
     if isinstance(runs, str | Path):
         return Comparison(list(_entries_of_study(Path(runs))))
-    named = runs if isinstance(runs, Mapping) else _by_folder(list(runs))
-    if not named:
+    if not isinstance(runs, Iterable):
+        runs = [runs]
+    sources = list(runs.values() if isinstance(runs, Mapping) else runs)
+    if not sources:
         raise InputError("there is no run to compare")
+    for source in sources:
+        if not isinstance(source, Source):
+            raise InputError(f"compare takes folders or Runs, not a {type(source).__name__}")
+
+    named = runs if isinstance(runs, Mapping) else _by_folder(sources)
     if len(set(map(str, named))) < len(named):
         raise InputError("two of the runs have the same name")
     return Comparison([read_entry(str(name), source) for name, source in named.items()])

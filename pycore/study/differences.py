@@ -88,7 +88,7 @@ def _texts(values: Mapping[str, Value]) -> dict[str, str]:
 
 def _values(tree: dict[str, Any], hashes: Mapping[str, str], prefix: str = "") -> dict[str, Value]:
     """Each section and setting by dotted key. A list is one setting."""
-    values = {}
+    values: dict[str, Value] = {}
     for name, value in tree.items():
         key = prefix + name
         if isinstance(value, dict):

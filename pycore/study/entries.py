@@ -23,7 +23,7 @@ from pycore.study.differences import Origin, origin_of
 # Enough to tell whether a feature's centre is masked.
 MASK_NSIDE = 128
 # Of the section "sky" of a run's summary.
-SKY_KEYS = ("nside", "f_sky", "data_sha256")
+SKY_KEYS = ("nside", "f_sky", "analysed_f_sky", "data_sha256")
 # Stands among the names of the results, for what the checks of the map have fitted.
 SKY = "sky"
 NOT_CONVERGED = "not converged"
@@ -92,6 +92,7 @@ def read_entry(name: str, source: Run | str | Path) -> Entry:
     """That of a run, or of the one in a folder."""
     run = source if isinstance(source, Run) else open_run(source)
     sky = run.summary.get("sky") or sky_tables.summarise(run.observation)
+    sky = {"analysed_f_sky": sky["f_sky"], **sky}  # format 1 never widened a mask
     failures = run.summary.get("failures", {})
     parts = {step: _part(result) for step, result in run.results.items()}
     parts |= {step: Part([], FAILED) for step in failures}

@@ -64,6 +64,7 @@ def test_runs_take_the_names_of_their_folders(run):
         ([SECOND, run], "given twice"),
         ([], "no run"),
         ([pycore.Run(run.observation)], "needs a name"),
+        ({"a": run.dipole}, "not a DipoleResult"),
         (SECOND, "no finished study"),
     ):
         with pytest.raises(pycore.InputError, match=message):
