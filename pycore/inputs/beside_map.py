@@ -1,6 +1,5 @@
 """The maps that describe the sky's map: its masks, its noise and its templates."""
 
-from collections import Counter
 from pathlib import Path
 
 import healpy
@@ -124,13 +123,11 @@ def _at_nside(template: Real, nside: int, pixel_window: bool) -> Real:
 
 
 def _template_names(templates: tuple[TemplateSettings, ...]) -> list[str]:
-    """Those that would be alike are told apart by their places in the list."""
+    """If any would be alike, their places in the list tell them apart."""
     names = [template.name or _default_name(template) for template in templates]
-    counts = Counter(names)
-    return [
-        f"{name} ({place})" if counts[name] > 1 else name
-        for place, name in enumerate(names, start=1)
-    ]
+    if len(set(names)) == len(names):
+        return names
+    return [f"{name} ({place})" for place, name in enumerate(names, start=1)]
 
 
 def _default_name(template: TemplateSettings) -> str:

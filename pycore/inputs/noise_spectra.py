@@ -19,16 +19,19 @@ NOISE = Wanted(
     key="sky.noise.spectrum_field",
     alternative="give the white noise alone",
 )
-# These three are looked for in capitals, and stand apart from other letters.
-AS_NL = re.compile(r"(?<![A-Z])[NC][_(]?\{?\\?(ELL|L)(TT)?(?![A-Z])")
-AS_DL = re.compile(r"(?<![A-Z])D[_(]?\{?\\?(ELL|L)(TT)?(?![A-Z])")
+# These four are looked for in capitals.
+AS_NL = re.compile(r"(?<![A-Z])[NC][_(]?\\?(ELL|L)(TT)?(?![A-Z])")
+AS_DL = re.compile(r"(?<![A-Z])D[_( ]?\\?(ELL|L)(TT)?(?![A-Z])")
 DL_FACTOR = re.compile(r"L\s*\*?\s*\(\s*\\?(EL)?L\s*\+\s*1\s*\)")
 TWO_PI = re.compile(r"2\s*\*?\s*\\?(PI|Π)")
+# K2 is one only in brackets, since it may be a detector's name.
 SQUARED_UNIT = re.compile(
-    r"(?<![a-z])(?:[umnμ]|(?:mu|micro|milli)[ -]?)?k(?:elvin)?(?:_?\{?cmb\}?)?\)?"
-    r"(?:\^|\*\*)?\{?2(?![\d.]\d)",
+    r"(?<![a-z])(?!(?<![\[(])k2)"
+    r"(?:n|(?:[umμ]|mu|micro|milli)[ -]?)?k(?:elvin)?(?:_?cmb)?"
+    r"\)?(?:\^|\*\*)?2(?![\d.]\d)",
     re.IGNORECASE,
 )
+TEX = re.compile(r"[${}]|\\(mathrm|text|rm|,)\s*")
 # Within brackets, once the squared units are taken out.
 OTHER_UNIT = re.compile(
     r"[\[(][^\])]*?(?P<word>(?<![a-z])([umnμ]|mu)?k(cmb|rj)?(?![a-z])|jy|arcmin)", re.IGNORECASE
@@ -50,8 +53,8 @@ def read_noise_spectrum(path: Path, field: int | str | None = None) -> Real:
 
 
 def _plain(text: str) -> str:
-    """With ℓ, µ and ² as their plain forms, and without TeX's dollars."""
-    return unicodedata.normalize("NFKC", text).replace("$", "")
+    """With ℓ, µ and ² as their plain forms, and without TeX's markup."""
+    return TEX.sub("", unicodedata.normalize("NFKC", text.replace("²", "^2")))
 
 
 def _holds_dl(series: Series) -> bool:

@@ -6,12 +6,11 @@ C⁻¹ marginalises them whatever the map holds. Cleaning is for all that looks 
 import numpy as np
 from scipy.linalg import eigvalsh
 
-from pycore.arrays import Real, read_only
+from pycore.arrays import read_only
 from pycore.sky.degrade import degrade
-from pycore.sky.instrument import Instrument
 from pycore.sky.observation import Observation
 from pycore.sky.template_fit import fit_templates
-from pycore.sky.templates import FittedTemplates
+from pycore.sky.templates import FittedTemplates, template_covariance
 
 # A finer map is fitted at this Nside, since its own C⁻¹ is costly and no analysis may need it,
 FITTED_NSIDE = 128
@@ -44,12 +43,8 @@ def as_fitted(observation: Observation) -> Observation:
     coarse = degrade(observation, FITTED_NSIDE)
     if coarse is observation:
         return observation
-    kept = eigvalsh(_template_covariance(coarse), _template_covariance(observation))
+    kept = eigvalsh(
+        template_covariance(coarse.templates, coarse.mask),
+        template_covariance(observation.templates, observation.mask),
+    )
     return coarse if kept.min() >= LEAST_KEPT_VARIANCE else observation
-
-
-def _template_covariance(instrument: Instrument) -> Real:
-    """[template, template], over the kept pixels."""
-    count = np.count_nonzero(instrument.mask)
-    means = instrument.templates.sum(axis=1) / count
-    return instrument.templates @ instrument.templates.T / count - np.outer(means, means)

@@ -90,7 +90,7 @@ def with_low_floor(observation: Observation, lmax: int) -> Observation:
 
     lowered = replace(observation, noise=observation.noise.with_floor_scaled(wanted / floor))
     # What lay far below the first floor, such as the errors of averaging pixels, may show now.
-    return with_measured_noise(lowered)
+    return with_measured_noise(lowered) if observation.check_noise else lowered
 
 
 def highest_safe_lmax(instrument: Instrument) -> int:

@@ -1,6 +1,6 @@
 """The pixels that count: those that every mask keeps, and in which every map has a value."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import healpy
@@ -39,7 +39,7 @@ def kept_by_masks(given: Any, npix: int, frame: str, *, check: bool) -> Flags:
 
 
 def kept_pixels(
-    data: Real, variance: Real, unmasked: Flags, templates: Mapping[str, Real]
+    data: Real, variance: Real, unmasked: Flags, templates: Real, names: Sequence[str]
 ) -> Flags:
     """Each step looks only at what is still kept, so what lies under the mask changes nothing."""
     keep = noise_forms.observed(variance, unmasked & np.isfinite(data))
@@ -47,7 +47,7 @@ def kept_pixels(
         for value in fill_values(data[keep]):
             keep &= data != value
 
-    for name, template in templates.items():
+    for name, template in zip(names, templates, strict=True):
         missing = keep & np.isnan(template)
         if missing.sum() > MOST_MISSING * keep.sum():
             raise InputError(

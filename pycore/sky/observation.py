@@ -28,7 +28,13 @@ from pycore.sky.noise import WhiteNoise
 from pycore.sky.pixels import CORRECT_THE_CARD, MARKER_SIZE, as_map, as_numbers, require_ring_order
 from pycore.sky.spectrum import checked_spectrum
 from pycore.sky.spellings import Frame
-from pycore.sky.templates import FittedTemplates, checked_templates, kept_templates
+from pycore.sky.templates import (
+    FittedTemplates,
+    checked_templates,
+    kept_templates,
+    require_ring_templates,
+    roughly_cleaned,
+)
 from pycore.sky.workspace import Workspace, workspace_of
 
 T_CMB_UK = 2.7255e6
@@ -185,13 +191,14 @@ class Observation(Instrument):
 
         unmasked = kept_by_masks(mask, data.size, frame, check=check_power)
         names, templates = checked_templates(marginalise, data.size)
-        keep = kept_pixels(data, variance, unmasked, dict(zip(names, templates, strict=True)))
-        if check_power:
-            require_ring_order(data, keep, "the map", SET_THE_ORDERING)
-            require_ring_order(variance, keep, "the noise map", CORRECT_THE_CARD)
-            for name, template in zip(names, templates, strict=True):
-                require_ring_order(template, keep, f"the template {name!r}", CORRECT_THE_CARD)
+        keep = kept_pixels(data, variance, unmasked, templates, names)
+        templates = kept_templates(templates, names, keep)
         data[~keep] = 0.0
+        if check_power:
+            sky = roughly_cleaned(data, templates, keep)
+            require_ring_order(sky, keep, "the map", SET_THE_ORDERING)
+            require_ring_order(variance, keep, "the noise map", CORRECT_THE_CARD)
+            require_ring_templates(templates, names, keep)
         variance[~keep] = np.inf
         floor = np.where(keep, variance, 0.0) if is_floor else None
 
@@ -207,7 +214,7 @@ class Observation(Instrument):
             check_power=check_power,
             check_noise=check_noise,
             noise_spectrum=correlated,
-            templates=kept_templates(templates, names, keep),
+            templates=templates,
             template_names=names,
         )
         require_long_tables(observation)

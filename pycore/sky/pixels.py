@@ -54,7 +54,9 @@ def require_healpix_shape(pixels: np.ndarray, name: str) -> None:
         raise InputError(f"{name} is past the limit of Nside {MAX_NSIDE}")
 
 
-def require_ring_order(values: np.ndarray, usable: Flags, name: str, advice: str) -> None:
+def require_ring_order(
+    values: np.ndarray, usable: Flags, name: str, advice: str, smoother: float = SMOOTHER
+) -> None:
     """Refuse a map whose `usable` pixels are far smoother in the other ordering.
 
     Skies, masks and noise levels all change little from one pixel to the next.
@@ -68,7 +70,7 @@ def require_ring_order(values: np.ndarray, usable: Flags, name: str, advice: str
 
     for reorder in healpy.ring2nest, healpy.nest2ring:
         other_roughness, other_steps = _roughness(values, usable, reorder(_nside(values), pairs))
-        if other_steps and other_roughness < SMOOTHER * roughness:
+        if other_steps and other_roughness < smoother * roughness:
             raise InputError(
                 f"{name} looks scrambled, and is far smoother in the other ordering: {advice}. "
                 f"{OVERRIDE}"

@@ -11,10 +11,12 @@ from pycore.arrays import Flags, Real, freeze_fields, read_only
 from pycore.errors import InputError
 from pycore.runtime.storage import stored
 from pycore.sky.marginalised import MOST_TEMPLATES, require_independent
-from pycore.sky.pixels import as_map
+from pycore.sky.pixels import CORRECT_THE_CARD, as_map, require_ring_order
 
-# An amplitude that needs more is written with an exponent.
-MOST_DECIMALS = 6
+# An amplitude that needs more, or as many zeros, is written with an exponent.
+MOST_DECIMALS = 5
+# As `pixels.SMOOTHER`. A template that follows the latitude is nearly as smooth in either ordering.
+SMOOTHER = 0.45
 
 
 @stored
@@ -58,8 +60,9 @@ class FittedTemplates:
 def with_error(value: float, error: float) -> str:
     """Such as "12.30 +- 0.45": the error has two digits, and the value ends where it does."""
     decimals = 1 - int(np.floor(np.log10(error)))
-    if 0 <= decimals <= MOST_DECIMALS:
-        return f"{value:.{decimals}f} +- {error:.{decimals}f}"
+    if abs(decimals) <= MOST_DECIMALS:
+        shown = [f"{round(each, decimals):.{max(decimals, 0)}f}" for each in (value, error)]
+        return " +- ".join(shown)
     digits = int(np.floor(np.log10(max(abs(value), error)))) + decimals
     return f"{value:.{digits}e} +- {error:.1e}"
 
@@ -97,3 +100,25 @@ def kept_templates(templates: Real, names: Sequence[str], keep: Flags) -> Real:
         template[~keep] = 0.0
     require_independent(templates, names, keep)
     return read_only(templates)
+
+
+def require_ring_templates(templates: Real, names: Sequence[str], keep: Flags) -> None:
+    """Refuse a template that looks scrambled."""
+    for name, template in zip(names, templates, strict=True):
+        require_ring_order(template, keep, f"the template {name!r}", CORRECT_THE_CARD, SMOOTHER)
+
+
+def template_covariance(templates: Real, keep: Flags) -> Real:
+    """[template, template] over the kept pixels, of templates that are zero in the others."""
+    count = np.count_nonzero(keep)
+    means = templates.sum(axis=1) / count
+    return templates @ templates.T / count - np.outer(means, means)
+
+
+def roughly_cleaned(data: Real, templates: Real, keep: Flags) -> Real:
+    """The map less an unweighted fit of the templates. All are zero where masked."""
+    if not templates.size:
+        return data
+    count = np.count_nonzero(keep)
+    overlaps = (templates @ data - templates.sum(axis=1) * data.sum() / count) / count
+    return data - np.linalg.solve(template_covariance(templates, keep), overlaps) @ templates

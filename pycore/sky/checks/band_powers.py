@@ -22,6 +22,8 @@ LAST_START = 0.8
 FIRST_JUDGED = 16
 # There a band is judged only if most of it is correlated noise, and may have so much more power.
 ANOMALY_FACTOR = 100.0
+# Below this none is, since on part of the sky the fitted dipole takes much of the power.
+FIRST_JUDGED_IN_NOISE = 8
 # A band is judged only if the rest has this many times the white noise's power in it.
 SIGNAL_OVER_NOISE = 3.0
 # A band may be off by this factor,
@@ -124,11 +126,12 @@ class PowerGauge:
 
         low = own / self._slack / self._model  # a map that was smoothed after masking leaks nothing
         most = (own + self._white + self._aliased) * self._slack + leaks * LEAK_FACTOR
-        is_large_scale = np.array(self._banding.edges[:-1]) < FIRST_JUDGED
+        firsts = np.array(self._banding.edges[:-1])
+        is_large_scale = firsts < FIRST_JUDGED
         high = most / self._model * np.where(is_large_scale, ANOMALY_FACTOR, 1.0)
 
         is_judged = own > SIGNAL_OVER_NOISE * self._noise
-        is_judged &= ~is_large_scale | (self._shares > MOSTLY)
+        is_judged &= firsts >= np.where(self._shares > MOSTLY, FIRST_JUDGED_IN_NOISE, FIRST_JUDGED)
         bands = []
         for index, (first, end) in enumerate(pairwise(self._banding.edges)):
             allowed = (float(low[index]), float(high[index])) if is_judged[index] else None

@@ -81,7 +81,8 @@ class _Fit(NamedTuple):
 
 def measure_noise(observation: Observation) -> NoiseLevel:
     """By maximum likelihood. Where the CMB hides the noise, it is the stated level, at 0σ."""
-    modes = _faint_modes(observation)
+    modes = _modes(observation)
+    modes = modes.of(modes.signal < HIGHEST_SIGNAL_TO_NOISE)
     if np.sum((1 + modes.signal) ** -2.0) < FEWEST_MODES:
         return NoiseLevel(level=1.0, significance=0.0, doubt=np.inf)
 
@@ -95,7 +96,13 @@ def measure_noise(observation: Observation) -> NoiseLevel:
     )
 
 
-def _faint_modes(observation: Observation) -> _Modes:
+def misfit(observation: Observation) -> float:
+    """The discs' least −ln L, for comparing spectra under one mask and one stated white noise."""
+    modes = _modes(observation)
+    return _fit(modes, allowed_levels=(LEAST_LEVEL, np.inf)).cost if modes.signal.size else 0.0
+
+
+def _modes(observation: Observation) -> _Modes:
     table = radial_table(observation.smooth_spectrum)
     radius = np.sqrt(PIXELS_PER_DISC * observation.pixel_area / np.pi)
     centres = spread_centres(observation.mask, DISC_SPACING * radius, DISCS)
@@ -106,8 +113,7 @@ def _faint_modes(observation: Observation) -> _Modes:
         if pixels.size >= FEWEST_PIXELS + len(observation.template_names):
             by_disc.append(_disc_modes(observation, table, pixels, number))
 
-    modes = _Modes(*map(np.concatenate, zip(*by_disc, strict=True)))
-    return modes.of(modes.signal < HIGHEST_SIGNAL_TO_NOISE)
+    return _Modes(*map(np.concatenate, zip(*by_disc, strict=True)))
 
 
 def _disc_modes(observation: Observation, table: Real, pixels: Indices, number: int) -> _Modes:

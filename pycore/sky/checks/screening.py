@@ -11,12 +11,14 @@ import numpy as np
 from pycore.errors import InputError
 from pycore.sky.checks.foregrounds import find_foreground, require_faint
 from pycore.sky.checks.mask_edge import clear_of_faded_edges, require_no_blank_region
+from pycore.sky.checks.noise_spectrum import doubts_of_noise_spectrum, without_plateau
 from pycore.sky.checks.plausibility import (
     Band,
     compare_power,
     require_plausible_power,
     require_plausible_rms,
 )
+from pycore.sky.checks.sharp_templates import doubts_of_sharp_templates
 from pycore.sky.cleaning import cleaned, refitted
 from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.floor import is_all_floor, with_measured_noise
@@ -80,20 +82,25 @@ def screen(observation: Observation) -> Screening:
 def _screen(observation: Observation) -> Screening:
     given = degrade(observation, FINEST_NSIDE)
     # The noise is measured blind to the templates, so that they are fitted once, under its level.
-    measured = with_measured_noise(given) if given.check_noise else given
+    measured = _with_held_noise(given) if given.check_noise else given
     seen = cleaned(measured)
     stated = observation
     if seen is not measured:
         stated = given.seen_by(given.workspace, seen.data, seen.subtracted)
 
     require_plausible_rms(stated)
-    caveats = []
+    # Early, since a foreground that such a template leaves behind would fail the other checks.
+    caveats = doubts_of_sharp_templates(seen) + doubts_of_noise_spectrum(seen)
     require_plausible_power(stated)
     if given.check_power:
         require_no_blank_region(given if stated is observation else stated)
 
     noise_level = _noise_level(given, seen)
     corrections = _noise_sentences(given, measured, noise_level)
+    if measured.noise_spectrum is not given.noise_spectrum:
+        corrections.append(
+            "The noise spectrum includes the white noise. That is taken out of it, to count once."
+        )
 
     if given.check_power:
         widened = clear_of_faded_edges(seen)
@@ -121,6 +128,12 @@ def _screen(observation: Observation) -> Screening:
     )
 
 
+def _with_held_noise(given: Observation) -> Observation:
+    measured = with_measured_noise(given)
+    counted_once = without_plateau(given, measured)
+    return measured if counted_once is given else with_measured_noise(counted_once)
+
+
 def _noise_sentences(given: Instrument, measured: Instrument, level: float) -> list[str]:
     if is_all_floor(given):
         rms = np.sqrt(given.noise.variance.min())
@@ -131,7 +144,7 @@ def _noise_sentences(given: Instrument, measured: Instrument, level: float) -> l
             ]
         return [
             f"No white noise was stated, but the map holds {rms * np.sqrt(level):.2g} uK a pixel, "
-            "and that is used. If the noise spectrum includes it, it counts twice: take it out."
+            "and that is used."
         ]
 
     if measured.noise.floor is not None:
@@ -139,7 +152,7 @@ def _noise_sentences(given: Instrument, measured: Instrument, level: float) -> l
             f"The map holds {level:.0%} of the stated noise variance. The rest is taken as a "
             "floor, which the null skies lack too."
         ]
-    if measured is not given:
+    if measured.noise is not given.noise:
         return [f"The map holds {level:.3g} times the stated noise variance, and that is used."]
     return []
 
