@@ -1,7 +1,7 @@
 """The `sky` section."""
 
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -161,10 +161,11 @@ class SkySettings(Settings):
         """Each mask, with the section's `mask_field` and `mask_frame` where it has none."""
         if self.mask is None:
             return ()
+        # Validation would expand the variables in a path a second time.
         listed = self.mask
         if not isinstance(listed, tuple):
             listed = (MaskSettings.model_construct(file=listed),)
-        shared = {"field": self.mask_field, "frame": self.mask_frame}
+        shared: dict[str, Any] = {"field": self.mask_field, "frame": self.mask_frame}
         return tuple(
             MaskSettings.model_construct(**shared | each.model_dump(exclude_none=True))
             for each in listed
