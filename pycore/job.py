@@ -8,6 +8,7 @@ from pycore.analyses import ANALYSES
 from pycore.calibration import pipeline as calibration
 from pycore.calibration.cost import calibration_cost
 from pycore.calibration.results import CALIBRATION
+from pycore.calibration.simulations.library import Simulations, simulations_of
 from pycore.contract import Cost, NotConverged, Result
 from pycore.contract.cost import peak_gigabytes
 from pycore.inputs.config import Config
@@ -38,19 +39,23 @@ class Job:
         Where its map came from, in words.
     requests : dict
         For each analysis that the config has a section for, by name.
+    simulations : Simulations or None
+        The user's own null skies, which are listed and not yet read.
     """
 
     config: Config
     observation: Observation
     origin: str
     requests: dict[str, Any]
+    simulations: Simulations | None = None
 
     @classmethod
     def load(cls, config: Config) -> Self:
         """The analyses' small files come first, so that a mistake in one shows at once."""
         requests = {name: ANALYSES[name].load(section) for name, section in config.sections.items()}
+        simulations = simulations_of(config.calibrate, config.sky)
         observation, origin = observe(config.sky, config.seed)
-        return cls(config, observation, origin, requests)
+        return cls(config, observation, origin, requests, simulations)
 
     @property
     def steps(self) -> list[str]:
@@ -68,7 +73,10 @@ class Job:
             else:
                 costs.append(analysis.cost(self.observation, request))
         if self.config.calibrate is not None:
-            costs.append(calibration_cost(self.observation, self.config.calibrate, self.requests))
+            settings = self.config.calibrate
+            costs.append(
+                calibration_cost(self.observation, settings, self.requests, self.simulations)
+            )
         return costs
 
     @property
@@ -90,7 +98,9 @@ class Job:
         for name, request in self.requests.items():
             ANALYSES[name].check(self.observation, request)
         if self.config.calibrate is not None:
-            calibration.check_request(self.observation, self.config.calibrate, self.requests)
+            calibration.check_request(
+                self.observation, self.config.calibrate, self.requests, self.simulations
+            )
 
     def run(self, step: str) -> Result:
         """One of the `steps`. A result that has not converged is returned too, to be saved."""
@@ -103,7 +113,7 @@ class Job:
                 assert self.config.calibrate is not None
                 settings = self.config.calibrate
                 return calibration.calibrate_requests(
-                    self.observation, settings, self.requests, seed
+                    self.observation, settings, self.requests, seed, self.simulations
                 )
             try:
                 return ANALYSES[step].run(screened(self.observation), self.requests[step], seed)

@@ -89,5 +89,5 @@ def test_help_explains_it(name):
 def test_help_shows_the_keys_of_settings_plainly():
     assert (
         str(inspect.signature(pycore.calibration.CalibrationSettings))
-        == "(*, skies=200, inject=None)"
+        == "(*, skies=200, inject=None, simulations=None)"
     )

@@ -8,8 +8,14 @@ from pycore.calibration.results import (
     Recovery,
     ScanResult,
     StatisticResult,
+    UsedSimulations,
 )
-from pycore.calibration.settings import CalibrationSettings, InjectionSettings, PlantedRange
+from pycore.calibration.settings import (
+    CalibrationSettings,
+    InjectionSettings,
+    PlantedRange,
+    SimulationFiles,
+)
 
 __all__ = [
     "CalibrationResult",
@@ -19,6 +25,8 @@ __all__ = [
     "PlantedRange",
     "Recovery",
     "ScanResult",
+    "SimulationFiles",
     "StatisticResult",
+    "UsedSimulations",
     "calibrate",
 ]

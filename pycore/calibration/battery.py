@@ -1,21 +1,24 @@
 """All the statistics of a calibration, which the map and every null sky go through alike."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pycore.analyses import ANALYSES
-from pycore.arrays import Real, read_only
+from pycore.arrays import Complex, Real, read_only
 from pycore.calibration.ranking import require_distinct
 from pycore.contract import Calibration, InjectableStatistic, SkyView, Statistic
 from pycore.errors import ConvergenceError
 from pycore.runtime import checkpoint, ranks
 from pycore.runtime.identity import fingerprint
+from pycore.sky.cleaning import cleaned
 from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.instrument import Instrument, instrument_fields, once_per_instrument
 from pycore.sky.null_skies import NullSkies
 from pycore.sky.observation import Observation
+from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.view import MapView
 
 
@@ -61,11 +64,25 @@ class Battery:
             each for statistic in self.statistics for each in statistic.descriptions
         ]
         require_distinct(self.descriptions)
+        self.key = fingerprint({"names": [each.name for each in self.descriptions]})
+
+    def view(self, pixels: Real) -> MapView:
+        """A map in µK as the statistics see it: masked, and less any fitted templates."""
+        sky = cleaned(self.observation.with_data(pixels))
+        return MapView(sky.workspace.instrument, sky.data)
 
     def measure(self, pixels: Real) -> Real:
         """A value for each description, on a map in µK."""
-        sky = self.observation.with_data(pixels)
-        return self._measure([MapView(sky.workspace.instrument, sky.data)])[0]
+        return self._measure([self.view(pixels)])[0]
+
+    def reduce(self, skies: Sequence[SkyView]) -> list[Real]:
+        """For each statistic, what `values_among` needs of these skies, as [sky, number]."""
+        return [np.asarray(statistic.reduce_block(skies)) for statistic in self.statistics]
+
+    def values_among(self, reduced: Sequence[Real], mean_of_others: Callable[[Real], Real]) -> Real:
+        """[sky, description], with any mean field taken from the skies themselves."""
+        pairs = zip(self.statistics, reduced, strict=True)
+        return _side_by_side([each.values_among(own, mean_of_others) for each, own in pairs])
 
     def null_values(self, skies: int, seed: int) -> Real:
         """[sky, description]. A longer list of skies starts with the shorter one."""
@@ -83,19 +100,43 @@ class Battery:
         return latest[key][:skies]
 
     def _drawn_values(self, skies: int, seed: int) -> Real:
-        names = fingerprint({"names": [each.name for each in self.descriptions]})
         library = NullSkies(self.observation.workspace.instrument, seed, "calibration")
         values = library.each_block(
-            lambda block: self._measure(block).tolist(),
+            lambda block: self._measure(self._as_the_map(block)).tolist(),
             skies,
-            key=f"null-{names}",
+            key=f"null-{self.key}",
             label="Calibration: batches of null skies",
         )
         return np.array(values)
 
+    def _as_the_map(self, skies: Sequence[SkyView]) -> Sequence[SkyView]:
+        if not self.observation.template_names:
+            return skies
+        return [_CleanedView(sky, self.view) for sky in skies]
+
     def _measure(self, skies: Sequence[SkyView]) -> Real:
         """[sky, description]. Statistics that use the same C⁻¹ share a solve, through the views."""
-        values = np.hstack([statistic.measure_block(skies) for statistic in self.statistics])
-        if not np.all(np.isfinite(values)):
-            raise ConvergenceError("a statistic of the calibration is not finite")
-        return values
+        return _side_by_side([statistic.measure_block(skies) for statistic in self.statistics])
+
+
+def _side_by_side(values_by_statistic: Sequence[Real]) -> Real:
+    values = np.hstack(values_by_statistic)
+    if not np.all(np.isfinite(values)):
+        raise ConvergenceError("a statistic of the calibration is not finite")
+    return values
+
+
+class _CleanedView(SkyView):
+    """A null sky holds no template, but the fit takes some of the CMB, as it does from the map."""
+
+    def __init__(self, sky: SkyView, clean: Callable[[Real], SkyView]) -> None:
+        super().__init__(sky.instrument)
+        self._sky = sky
+        self._clean = clean
+
+    @cached_property
+    def pixels(self) -> Real:
+        return self._clean(self._sky.pixels).pixels
+
+    def filtered(self, inverse: InverseCovariance) -> Complex:
+        return self._sky.filtered(inverse)

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from pycore.calibration.battery import calibrated_parts
+from pycore.calibration.injection import threshold_skies
 from pycore.calibration.settings import CalibrationSettings
+from pycore.calibration.simulations.library import Simulations
 from pycore.contract.cost import USUAL_NSIDE, Cost, solve_seconds
 from pycore.sky.degrade import FINEST_NSIDE
 from pycore.sky.observation import Observation
@@ -14,10 +16,16 @@ SOLVES_PER_GRID = 4
 VALUES_PER_GRID = 12
 # Of drawing a null sky and averaging it, which is mostly its random numbers.
 DRAW_SECONDS_PER_PIXEL = 3e-8
+# Of reading, hashing and averaging one of the user's files, and what is held meanwhile.
+READ_SECONDS_PER_PIXEL = 4e-8
+READ_BYTES_PER_PIXEL = 30
 
 
 def calibration_cost(
-    sky: Observation, settings: CalibrationSettings, requests: Mapping[str, Any]
+    sky: Observation,
+    settings: CalibrationSettings,
+    requests: Mapping[str, Any],
+    simulations: Simulations | None = None,
 ) -> Cost:
     """Roughly, for these analyses' statistics."""
     costs = [part.cost(sky, request) for _, part, request in calibrated_parts(requests)]
@@ -25,13 +33,26 @@ def calibration_cost(
     solve = solve_seconds(sky.nside)
     simulation = DRAW_SECONDS_PER_PIXEL * 12 * min(sky.nside, FINEST_NSIDE) ** 2
     seconds = sum(cost.set_up_seconds for cost in costs)
-    seconds += settings.skies * (simulation + solve + sum(measuring))
+    gigabytes = 0.25 + 0.5 * min(sky.nside / USUAL_NSIDE, 1) ** 2
+    sky_seconds = simulation + solve + sum(measuring)
 
-    text = f"Calibration: {settings.skies} isotropic skies"
+    if simulations is None:
+        seconds += settings.drawn_skies * sky_seconds
+        text = f"Calibration: {settings.drawn_skies} isotropic skies"
+    else:
+        pixels = 12 * (simulations.listed_nside() or sky.nside) ** 2
+        files = simulations.count + simulations.noise_count
+        seconds += simulations.count * sky_seconds + files * pixels * READ_SECONDS_PER_PIXEL
+        gigabytes += pixels * READ_BYTES_PER_PIXEL / 1e9
+        text = f"Calibration: {simulations.count} simulations of your own"
+        if simulations.noise_count:
+            text += f", with {simulations.noise_count} of noise"
+
     if inject := settings.inject:
+        if simulations is not None:
+            seconds += threshold_skies(inject) * sky_seconds
         for measure in measuring:
             seconds += inject.skies * (SOLVES_PER_GRID * solve + VALUES_PER_GRID * measure)
             seconds += inject.coverage_skies * 2 * (solve + measure)
         text += f"; signals planted in {inject.skies}, and in {inject.coverage_skies} for coverage"
-    gigabytes = 0.25 + 0.5 * min(sky.nside / USUAL_NSIDE, 1) ** 2
     return Cost(text, seconds, gigabytes)

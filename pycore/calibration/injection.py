@@ -1,5 +1,6 @@
 """Signals planted in isotropic skies: the fraction detected, and the intervals' coverage."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from pycore.arrays import Real
 from pycore.calibration.p_values import detection_threshold
 from pycore.calibration.results import Recovery
-from pycore.calibration.settings import InjectionSettings, PlantedRange
+from pycore.calibration.settings import DEFAULT_SKIES, MOST_SKIES, InjectionSettings, PlantedRange
 from pycore.contract import InjectableStatistic
 from pycore.runtime.identity import fingerprint
 from pycore.sky.null_skies import NullSkies, NullSky
@@ -15,6 +16,11 @@ from pycore.sky.view import PlantedView, SignalView, as_block
 
 # Each has a signal of every size, so few fill a block of solves.
 GRID_SKIES_PER_TASK = 2
+
+
+def threshold_skies(settings: InjectionSettings) -> int:
+    """How many null skies are drawn for the threshold alone, when the p-values have the user's."""
+    return min(max(DEFAULT_SKIES, math.ceil(1 / settings.false_alarm)), MOST_SKIES)
 
 
 def recover(

@@ -48,7 +48,7 @@ class Scanned(NamedTuple):
     local : list of PValue
         At each cut, as if no other had been tried.
     best : int
-        The index of the cut where that is least.
+        The index of the cut where the map stands out most.
     p : PValue
         Allowing for the scan.
     least_p_values : ndarray
@@ -65,15 +65,28 @@ class Scanned(NamedTuple):
     scores: Real
 
 
-def scanned(values: Real, null_values: Real) -> Scanned:
-    """From the map's values [cut] and the null skies' [sky, cut]."""
+def scanned(values: Real, null_values: Real, *, is_standardised: bool = False) -> Scanned:
+    """From the map's values [cut] and the null skies' [sky, cut].
+
+    A sky is ranked by its least local p-value, or by its highest value if all cuts share a scale.
+    """
     standing = _Standing.of(values, null_values)
-    # The kth sky gets the kth largest excess, so a score is on the scale of a single statistic.
-    scores = np.sort(standing.excesses)[-standing.places()]
+    if is_standardised:
+        best = int(np.argmax(values))
+        scores = np.r_[values[best], null_values.max(axis=1)]
+    else:
+        best = standing.best_of_map
+        # The kth sky gets the kth largest excess, so a score is on the scale of one statistic.
+        scores = np.sort(standing.excesses)[-standing.places()]
+
+    p = p_value(scores[0], scores[1:])
+    # Where the map beats every sky, its excess shows how far it stands out. Else its rank must.
+    if p.exceeding and not is_standardised:
+        p = standing.p_of_map()
     return Scanned(
         local=[p_value(value, nulls) for value, nulls in zip(values, null_values.T, strict=True)],
-        best=standing.best_of_map,
-        p=standing.p_of_map(),
+        best=best,
+        p=p,
         least_p_values=standing.ranks / standing.ranks.size,
         scores=scores,
     )

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from pycore.analyses import ANALYSES
+from pycore.arrays import Real
 from pycore.calibration.battery import Battery, calibrated_parts
-from pycore.calibration.injection import recover
+from pycore.calibration.injection import recover, threshold_skies
 from pycore.calibration.p_values import allowed_exceeding
 from pycore.calibration.ranking import rank_map
-from pycore.calibration.results import CALIBRATION, CalibrationResult
+from pycore.calibration.results import CALIBRATION, CalibrationResult, Recovery
 from pycore.calibration.settings import CalibrationSettings, InjectionSettings, PlantedRange
+from pycore.calibration.simulations.library import Simulations, script_simulations, simulations_of
+from pycore.calibration.simulations.measuring import check_simulations, measure_simulations
 from pycore.contract import InjectableStatistic, public_call
 from pycore.errors import InputError
 from pycore.runtime import ranks
@@ -24,6 +27,7 @@ def calibrate(
     settings: CalibrationSettings | None = None,
     *,
     seed: int = 0,
+    simulations: Any = None,
     **searches: Any,
 ) -> CalibrationResult:
     """How often an isotropic sky stands out as much as this map, in each search and in any.
@@ -38,6 +42,11 @@ def calibrate(
         The number of null skies, and any planting of signals.
     seed : int
         Of all random numbers.
+    simulations : sequence, str or dict, optional
+        Your own null skies, each with its noise: any sequence of maps in µK and RING order, of
+        Observations or of paths, or one pattern of files. A sequence need only have a length and
+        give an item by its index, so it may make each when asked. A dict takes the keys of
+        `SimulationFiles`, with any of those forms for `cmb` and `noise`.
     **searches
         Each analysis to calibrate, under its name, as in ``dipole=DipoleSettings(lmax=32)``. The
         value is its settings, or for `sources` its list of models. Pass `source_settings` and
@@ -51,10 +60,15 @@ def calibrate(
     Raises
     ------
     InputError
-        If no search is named, or one does not suit the map.
+        If no search is named, or one does not suit the map, or the simulations do not.
     """
     settings = settings or CalibrationSettings()
-    return calibrate_requests(observation, settings, requests_of(**searches), seed)
+    requests = requests_of(**searches)
+    if simulations is None:
+        own = simulations_of(settings, sky=None)
+    else:
+        own = script_simulations(simulations, settings)
+    return calibrate_requests(observation, settings, requests, seed, own)
 
 
 def requests_of(**searches: Any) -> dict[str, Any]:
@@ -74,25 +88,36 @@ def requests_of(**searches: Any) -> dict[str, Any]:
 
 
 def calibrate_requests(
-    observation: Observation, settings: CalibrationSettings, requests: Mapping[str, Any], seed: int
+    observation: Observation,
+    settings: CalibrationSettings,
+    requests: Mapping[str, Any],
+    seed: int,
+    simulations: Simulations | None = None,
 ) -> CalibrationResult:
-    """`calibrate`, for requests by their analyses' names."""
+    """`calibrate`, for requests by their analyses' names. The observation is not screened yet."""
+    if simulations is not None:
+        # The result says what they were, and it can hold no path.
+        skies = None if simulations.is_whole else simulations.count
+        settings = settings.model_copy(update={"skies": skies, "simulations": None})
     with public_call(
         CALIBRATION, observation=observation, settings=settings, seed=seed, **requests
     ):
-        check_request(observation, settings, requests)
+        check_request(observation, settings, requests, simulations)
         log.info("Calibration: the work that all skies share")
         battery = Battery(screened(observation), requests, seed)
-        values = ranks.on_root(lambda: battery.measure(battery.observation.data))
-        nulls = battery.null_values(settings.skies, seed)
+        if simulations is None:
+            used = None
+            values = ranks.on_root(lambda: battery.measure(battery.observation.data))
+            nulls = battery.null_values(settings.drawn_skies, seed)
+        else:
+            values, nulls, used = measure_simulations(battery, observation, simulations)
         ranking = rank_map(battery.descriptions, values, nulls)
 
         recoveries = {}
-        for statistic in battery.statistics:
-            if settings.inject is not None and isinstance(statistic, InjectableStatistic):
-                about = statistic.descriptions[0]
-                null = nulls[:, battery.descriptions.index(about)]
-                recoveries[about.name] = recover(statistic, null, settings.inject, seed)
+        if (inject := settings.inject) is not None:
+            # Signals are planted in pycore's own skies, so the threshold must come from those.
+            drawn = nulls if used is None else battery.null_values(threshold_skies(inject), seed)
+            recoveries = _recoveries(battery, drawn, inject, seed)
     return CalibrationResult(
         settings=settings,
         statistics=ranking.statistics,
@@ -100,13 +125,29 @@ def calibrate_requests(
         recoveries=recoveries,
         data_sha256=as_stored(observation).data_sha256,
         scans=ranking.scans,
+        simulations=used,
     )
 
 
+def _recoveries(
+    battery: Battery, null_values: Real, settings: InjectionSettings, seed: int
+) -> dict[str, Recovery]:
+    recoveries = {}
+    for statistic in battery.statistics:
+        if isinstance(statistic, InjectableStatistic):
+            about = statistic.descriptions[0]
+            own = null_values[:, battery.descriptions.index(about)]
+            recoveries[about.name] = recover(statistic, own, settings, seed)
+    return recoveries
+
+
 def check_request(
-    observation: Observation, settings: CalibrationSettings, requests: Mapping[str, Any]
+    observation: Observation,
+    settings: CalibrationSettings,
+    requests: Mapping[str, Any],
+    simulations: Simulations | None = None,
 ) -> None:
-    """Raise at once whatever can be known to be wrong before the work."""
+    """Raise at once whatever can be known to be wrong before the work. Every MPI rank calls it."""
     parts = list(calibrated_parts(requests))
     if not parts:
         raise InputError("there is nothing to calibrate: ask for a search for an anomaly")
@@ -114,15 +155,17 @@ def check_request(
     for _, part, request in parts:
         part.check(observation, request)
 
-    if (inject := settings.inject) is None:
-        return
-    if allowed_exceeding(settings.skies, inject.false_alarm) < 0:
-        raise InputError(
-            f"a false_alarm of {inject.false_alarm:g} needs more null skies than {settings.skies}"
-        )
-    for name, part, request in parts:
-        if part.injection_limits is not None:
-            _check_planted(inject, name, part.injection_limits(request))
+    if (inject := settings.inject) is not None:
+        skies = settings.drawn_skies if simulations is None else threshold_skies(inject)
+        if allowed_exceeding(skies, inject.false_alarm) < 0:
+            raise InputError(
+                f"a false_alarm of {inject.false_alarm:g} needs more null skies than {skies}"
+            )
+        for name, part, request in parts:
+            if part.injection_limits is not None:
+                _check_planted(inject, name, part.injection_limits(request))
+    if simulations is not None:
+        check_simulations(observation, simulations)
 
 
 def _check_planted(

@@ -33,11 +33,13 @@ def rank_map(descriptions: Sequence[Description], values: Real, null_values: Rea
     for name, columns_by_cut in _scan_columns(descriptions).items():
         cuts = sorted(columns_by_cut)
         columns = [columns_by_cut[cut] for cut in cuts]
-        signs = np.array([descriptions[column].sign for column in columns])
+        points = [descriptions[column] for column in columns]
+        signs = np.array([about.sign for about in points])
+        is_standardised = all(about.scan and about.scan.is_standardised for about in points)
         nulls = null_values[:, columns]
-        found = scanned(signs * values[columns], signs * nulls)
+        found = scanned(signs * values[columns], signs * nulls, is_standardised=is_standardised)
         scans[name] = ScanResult(
-            description=descriptions[columns[found.best]],
+            description=points[found.best],
             cuts=np.array(cuts),
             values=values[columns],
             null_values=nulls,

@@ -1,6 +1,7 @@
 """What a calibration returns."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -64,7 +65,7 @@ class ScanResult:
     Attributes
     ----------
     description : Description
-        That of the point where the map's local p-value is least.
+        That of the point where the map stands out most.
     cuts : ndarray
         The cut's values, in rising order.
     values : ndarray
@@ -89,7 +90,7 @@ class ScanResult:
 
     @property
     def point(self) -> ScanPoint:
-        """The scan's name and title, and the cut where the map's local p-value is least."""
+        """The scan's name and title, and the cut where the map stands out most."""
         assert self.description.scan is not None
         return self.description.scan
 
@@ -151,6 +152,65 @@ class Recovery:
 
 
 @stored
+class UsedMap(NamedTuple):
+    """One of your own simulations, or its noise.
+
+    Attributes
+    ----------
+    name : str
+        Its file, or its place in a script's sequence.
+    sha256 : str
+        Of that file, or of that array.
+    """
+
+    name: str
+    sha256: str
+
+
+@stored
+class MeanPower(NamedTuple):
+    """Your own simulations' power in a band of multipoles.
+
+    Attributes
+    ----------
+    first, last : int
+        Its lowest and highest multipole.
+    ratio : float
+        Their mean, over that of skies drawn from the map's spectrum, beam and noise.
+    """
+
+    first: int
+    last: int
+    ratio: float
+
+
+@stored
+@dataclass(frozen=True)
+class UsedSimulations:
+    """The null skies that you supplied.
+
+    Attributes
+    ----------
+    cmb : list of UsedMap
+        One for each null sky, in order.
+    noise : list of UsedMap
+        Those that were added, in turn. It is empty if `cmb` holds both.
+    mean_power : list of MeanPower
+        For each band.
+    notes : list of str
+        Sentences on what was done to them.
+    caveats : list of str
+        A sentence for each doubt that was too slight to refuse them.
+    """
+
+    cmb: list[UsedMap] = field(repr=False)
+    noise: list[UsedMap] = field(repr=False)
+    mean_power: list[MeanPower]
+    notes: list[str]
+    caveats: list[str]
+
+
+@stored
 @dataclass(frozen=True, repr=False)
 class CalibrationResult(Result):
     """The map among isotropic skies.
@@ -158,7 +218,7 @@ class CalibrationResult(Result):
     Attributes
     ----------
     settings : CalibrationSettings
-        Those that it ran with.
+        Those that it ran with, but for `simulations`.
     statistics : dict of StatisticResult
         By name. The points of a scan are not among them.
     joint : PValue
@@ -169,6 +229,8 @@ class CalibrationResult(Result):
         Of the analysed map that the p-values belong to. None in results of format 1.
     scans : dict of ScanResult
         By name.
+    simulations : UsedSimulations or None
+        None if pycore drew the null skies.
     """
 
     settings: CalibrationSettings
@@ -177,6 +239,7 @@ class CalibrationResult(Result):
     recoveries: dict[str, Recovery]
     data_sha256: str | None = None
     scans: dict[str, ScanResult] = field(default_factory=dict)
+    simulations: UsedSimulations | None = None
 
     @property
     def descriptions(self) -> list[Description]:

@@ -27,12 +27,17 @@ class ScanPoint(NamedTuple):
         The symbol of what is scanned, such as "lmax".
     value : float
         That of the cut, at this point.
+    is_standardised : bool
+        Whether its values have about the same null distribution at every cut, as a significance
+        in σ has. Skies are then ranked by their most extreme value, which a few hundred skies
+        measure far better than a least local p-value.
     """
 
     name: str
     title: str
     cut: str
     value: float
+    is_standardised: bool = False
 
 
 @stored

@@ -28,13 +28,13 @@ PIXEL_NUMBERS = ("PIXEL", "PIXELS", "PIX", "IPIX", "HPIX")
 
 
 @dataclass(frozen=True)
-class MapColumn:
-    """A map, and what the headers say of it.
+class MapHeader:
+    """What the headers say of a map.
 
     Attributes
     ----------
-    values : ndarray
-        In RING order and the file's unit, with NaN where missing.
+    nside : int
+        Its HEALPix resolution.
     name : str
         The column's, in capitals.
     unit : str
@@ -47,7 +47,7 @@ class MapColumn:
         Whether the column or its table is named as Stokes Q or U.
     """
 
-    values: Real
+    nside: int
     name: str
     unit: str
     frame_cards: str
@@ -65,6 +65,19 @@ class MapColumn:
         return frame
 
 
+@dataclass(frozen=True)
+class MapColumn(MapHeader):
+    """A map, and what the headers say of it.
+
+    Attributes
+    ----------
+    values : ndarray
+        In RING order and the file's unit, with NaN where missing.
+    """
+
+    values: Real
+
+
 class _Choice(NamedTuple):
     table: Table
     name: str
@@ -78,6 +91,7 @@ def read_column(
     usual_names: tuple[str, ...] = (),
     ordering: Ordering | None = None,
     fallback_ordering: Ordering | None = None,
+    ordering_key: str = "sky.ordering",
 ) -> MapColumn:
     """Read one map from a file.
 
@@ -95,26 +109,71 @@ def read_column(
         Overrides the header.
     fallback_ordering : {"ring", "nested"}, optional
         Stands in for a silent header.
+    ordering_key : str
+        The setting that gives those, for messages.
     """
     with open_tables(path) as tables:
-        maps = [table for table in tables if _is_map(table)] or tables[:1]
-        table, name = _choose(maps, field, usual_names, key)
+        table, name = _choose(_maps_among(tables), field, usual_names, key)
         values = _whole_sky(table, name)
 
-        order = ordering or ordering_named(table.card("ORDERING")) or fallback_ordering
-        if order is None:
-            raise InputError("its header gives no ORDERING; set sky.ordering to ring or nested")
+        order = ordering or _own_ordering(table, fallback_ordering, ordering_key)
         # The file's own numbers are the shortest, and so the quickest to reorder.
         pixels = as_map(nested_to_ring(values) if order == "nested" else values, f"column {name}")
         table.blank_missing(name, pixels)
-        return MapColumn(
-            values=pixels,
-            name=name,
-            unit=_unit(table, name),
-            frame_cards=" and ".join(dict.fromkeys(table.cards(*FRAME_CARDS))),
-            ordering=order,
-            is_polarisation=any(POLARISATION.fullmatch(each) for each in (name, table.name)),
-        )
+        header = _header(table, name, healpy.npix2nside(pixels.size), order)
+        return MapColumn(values=pixels, **vars(header))
+
+
+def read_header(
+    path: Path,
+    field: int | str | None,
+    *,
+    key: str,
+    ordering: Ordering | None,
+    fallback_ordering: Ordering | None,
+    ordering_key: str,
+) -> MapHeader:
+    """As `read_column`, without the pixels. Of a file that is not packed, it reads next to none."""
+    with open_tables(path) as tables:
+        table, name = _choose(_maps_among(tables), field, (), key)
+        size = table.size(name)
+        nside = int(float(table.card("NSIDE") or np.sqrt(size / 12)))
+        is_whole = size == 12 * nside**2 and healpy.isnsideok(nside, nest=True)
+        if _is_partial(table) or not is_whole or nside > MAX_NSIDE:
+            nside = healpy.npix2nside(_whole_sky(table, name).size)
+        elif _is_cut_short(path, table):
+            raise InputError("the file is cut short")
+        order = ordering or _own_ordering(table, fallback_ordering, ordering_key)
+        return _header(table, name, nside, order)
+
+
+def _is_cut_short(path: Path, table: Table) -> bool:
+    """The size of a packed file does not tell."""
+    place = table.hdu.fileinfo()
+    end = place["datLoc"] + table.hdu.size
+    return place["file"].compression is None and path.stat().st_size < end
+
+
+def _maps_among(tables: list[Table]) -> list[Table]:
+    return [table for table in tables if _is_map(table)] or tables[:1]
+
+
+def _own_ordering(table: Table, fallback: Ordering | None, key: str) -> Ordering:
+    ordering = ordering_named(table.card("ORDERING")) or fallback
+    if ordering is None:
+        raise InputError(f"its header gives no ORDERING; set {key} to ring or nested")
+    return ordering
+
+
+def _header(table: Table, name: str, nside: int, ordering: Ordering) -> MapHeader:
+    return MapHeader(
+        nside=nside,
+        name=name,
+        unit=_unit(table, name),
+        frame_cards=" and ".join(dict.fromkeys(table.cards(*FRAME_CARDS))),
+        ordering=ordering,
+        is_polarisation=any(POLARISATION.fullmatch(each) for each in (name, table.name)),
+    )
 
 
 def _is_map(table: Table) -> bool:

@@ -3,7 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pycore.calibration.report.words import SMALL_P, TINY_P, p_text, scan_text, small_p_note
+from pycore.calibration.report.words import (
+    SMALL_P,
+    TINY_P,
+    p_text,
+    scan_text,
+    skies_text,
+    small_p_note,
+)
 from pycore.calibration.results import CALIBRATION
 from pycore.inference.jeffreys import WEAK, jeffreys_verdict
 
@@ -87,15 +94,23 @@ def answer(summary: Tree) -> Answer:
 def _headline(calibration: Tree | None, favoured: Sequence[str], table: Sequence[Row]) -> str:
     if calibration:
         joint = calibration["joint"]
+        skies = skies_text(calibration)
+        every = f"{calibration['skies']} simulated isotropic skies"
+        beside = "for an isotropic Gaussian sky"
+        others = "isotropic skies"
+        if calibration.get("simulations"):
+            every = skies
+            beside = f"among the {skies}"
+            others = f"the {skies}"
+
         if not joint["exceeding"]:
-            skies = calibration["skies"]
-            return f"This map is more unusual than all {skies} simulated isotropic skies."
+            return f"This map is more unusual than all {every}."
         if joint["p_value"] <= TINY_P:
-            return "This map is unusual for an isotropic Gaussian sky."
+            return f"This map is unusual {beside}."
         if joint["p_value"] <= SMALL_P:
-            return "This map is somewhat unusual for an isotropic Gaussian sky."
+            return f"This map is somewhat unusual {beside}."
         if favoured:
-            return f"This map gives {favoured[0]}, but isotropic skies often stand out as much."
+            return f"This map gives {favoured[0]}, but {others} often stand out as much."
     if favoured:
         return f"This map gives {favoured[0]}."
     if not table:
@@ -111,8 +126,11 @@ def _by_null_skies(calibration: Tree) -> list[str]:
     fewest = min(each["exceeding"] for each in statistics)
     *others, last = (each["title"] for each in statistics if each["exceeding"] == fewest)
     tests = f"tests for {', '.join(others)} and {last}" if others else f"test for {last}"
+    alike = "under the same mask"
+    if not calibration.get("simulations"):
+        alike = "with the same mask, beam and noise"
     sentences = [
-        f"Of {calibration['skies']} isotropic skies with the same mask, beam and noise, "
+        f"Of {skies_text(calibration)} {alike}, "
         f"{joint['exceeding'] or 'none'} stood out as much in any of the ways tried. "
         f"That gives a joint {p_text(joint)}.",
         f"The map stands out most in the {tests}, where {fewest or 'none'} did as well.",
@@ -135,7 +153,9 @@ def _warnings(summary: Tree) -> list[str]:
         for name, why in summary["shortfalls"].items()
     ]
     # A summary of format 1 has no caveats of the map.
-    return [*failures, *shortfalls, *summary["sky"].get("caveats", ())]
+    of_map = summary["sky"].get("caveats", ())
+    supplied = summary.get(CALIBRATION, {}).get("simulations")
+    return [*failures, *shortfalls, *of_map, *(supplied["caveats"] if supplied else ())]
 
 
 def _caveats(summary: Tree) -> Iterator[str]:

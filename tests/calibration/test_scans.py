@@ -54,6 +54,16 @@ def test_a_far_sky_gets_the_least_p_value_though_many_top_some_cut():
     found = scanned(30.0 * (np.arange(200) == 17), nulls)
     assert np.mean(found.least_p_values == 0.01) > 0.5
     assert (found.p.value, found.best) == (0.01, 17)
+    assert found.p.interval95 == pytest.approx((0, 1 - 0.025 ** (1 / 99)))
+
+
+def test_a_standardised_scan_ranks_the_skies_by_their_highest_value():
+    pool = walks(np.random.default_rng(2), 30, 40)
+    highest = pool.max(axis=1)
+    for sky, values in enumerate(pool):
+        found = scanned(values, np.delete(pool, sky, axis=0), is_standardised=True)
+        assert found.p.value == pytest.approx(np.mean(highest >= highest[sky]))
+        assert values[found.best] == found.scores[0] == highest[sky]
 
 
 def test_a_scan_with_no_information_gives_1():
@@ -118,5 +128,5 @@ def test_a_scan_has_its_own_place_in_the_output(monkeypatch, tmp_path):
     assert table["local_p_value"].tolist() == written["local_p_values"]
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "calibration_dipole_scan.png" in page
-    assert f"least at n = {written['best_cut']}" in page
+    assert f"stands out most at n = {written['best_cut']}" in page
     assert str(pycore.open_run(tmp_path).calibration) == str(result)

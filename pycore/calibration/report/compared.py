@@ -31,6 +31,5 @@ def _quantity(key: str, name: str, p: PValue) -> Quantity:
         p.value,
         lower95=low,
         upper95=high,
-        note="" if p.exceeding else "the least that its skies can give",
         is_probability=True,
     )

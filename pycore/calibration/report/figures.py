@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pycore.calibration.report.words import SMALL_P
+from pycore.calibration.report.words import SMALL_P, skies_name
 from pycore.calibration.results import (
     CalibrationResult,
     PValue,
@@ -38,12 +38,13 @@ WIDE_SPAN = 10
 
 def figures(result: CalibrationResult) -> Iterator[tuple[str, Drawing]]:
     """For each analysis, its null distributions, its scans and any recovery of planted signals."""
+    name = skies_name(result.simulations is not None)
     by_analysis: dict[str, list[StatisticResult]] = {}
     for statistic in result.statistics.values():
         by_analysis.setdefault(statistic.description.analysis, []).append(statistic)
 
     for analysis, statistics in by_analysis.items():
-        yield f"calibration_{analysis}_null", partial(null_figure, statistics)
+        yield f"calibration_{analysis}_null", partial(null_figure, statistics, name=name)
         descriptions = [statistic.description for statistic in statistics]
         recoveries = {
             about.title: result.recoveries[about.name]
@@ -56,16 +57,18 @@ def figures(result: CalibrationResult) -> Iterator[tuple[str, Drawing]]:
     scans = result.scans.values()
     for analysis in dict.fromkeys(scan.description.analysis for scan in scans):
         own = [scan for scan in scans if scan.description.analysis == analysis]
-        yield f"calibration_{analysis}_scan", partial(scan_figure, own)
+        yield f"calibration_{analysis}_scan", partial(scan_figure, own, name)
 
 
-def null_figure(statistics: Sequence[StatisticResult], columns: int = COLUMNS) -> Figure:
-    """A histogram of each statistic on the null skies, with the map's value marked."""
+def null_figure(
+    statistics: Sequence[StatisticResult], columns: int = COLUMNS, name: str = "isotropic skies"
+) -> Figure:
+    """A histogram of each statistic on the null skies, called `name`, with the map's marked."""
     figure, panels = _panels(len(statistics), columns)
     for axes, statistic in zip(panels, statistics, strict=True):
         nulls = statistic.null_values
         bins = int(np.clip(np.sqrt(2 * nulls.size), *BIN_COUNTS))
-        axes.hist(nulls, bins=bins, color=FILLS[0], label=f"{nulls.size} isotropic skies")
+        axes.hist(nulls, bins=bins, color=FILLS[0], label=f"{nulls.size} {name}")
         axes.set_ylim(0, HEADROOM * axes.get_ylim()[1])
         _mark_the_map(axes, statistic)
 
@@ -92,29 +95,29 @@ def _mark_the_map(axes: Axes, statistic: StatisticResult) -> None:
     )
 
 
-def scan_figure(scans: Sequence[ScanResult]) -> Figure:
-    """The local p-value against the cut, with a panel for each scan."""
+def scan_figure(scans: Sequence[ScanResult], name: str) -> Figure:
+    """The local p-value against the cut, with a panel for each. `name` is the null skies'."""
     figure, panels = _panels(len(scans), 1)
     figure.set_size_inches(SCAN_SCALE * figure.get_size_inches())
     for axes, scan in zip(panels, scans, strict=True):
-        _draw_scan(axes, scan)
+        _draw_scan(axes, scan, name)
     return figure
 
 
-def _draw_scan(axes: Axes, scan: ScanResult) -> None:
+def _draw_scan(axes: Axes, scan: ScanResult, name: str) -> None:
     point = scan.point
     skies = len(scan.null_values)
     least = 1 / (skies + 1)
     low, high = np.transpose([each.interval95 for each in scan.local])
     axes.fill_between(scan.cuts, np.maximum(low, least), high, color=FILLS[0], linewidth=0)
     axes.plot(scan.cuts, scan.local_p_values, color=FILLS[1], label="this map, and 95% interval")
-    best_label = f"least at {point.cut} = {point.value:g}"
+    best_label = f"stands out most at {point.cut} = {point.value:g}"
     axes.plot(point.value, scan.local[scan.best].value, "o", color=MAP_COLOUR, label=best_label)
 
     # With few skies, more than the wanted fraction reach the least p-value that they can give.
     level = np.quantile(scan.null_least_p_values, SMALL_P, method="inverted_cdf")
     reached = np.mean(scan.null_least_p_values <= level)
-    level_label = f"{reached:.0%} of {skies} isotropic skies dip this low at some {point.cut}"
+    level_label = f"{reached:.0%} of {skies} {name} dip this low at some {point.cut}"
     axes.axhline(level, color="0.4", linestyle="--", linewidth=1, label=level_label)
 
     axes.set(xlabel=point.cut, ylabel="local p-value", yscale="log", ylim=(least / 1.5, 1.1))

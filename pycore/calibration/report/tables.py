@@ -5,8 +5,14 @@ from typing import Any
 from astropy.table import Table, vstack
 
 from pycore.calibration.p_values import binomial_interval
-from pycore.calibration.report.words import p_text, scan_text, small_p_note
-from pycore.calibration.results import CalibrationResult, PValue, Recovery, ScanResult
+from pycore.calibration.report.words import p_text, scan_text, skies_name, small_p_note
+from pycore.calibration.results import (
+    CalibrationResult,
+    PValue,
+    Recovery,
+    ScanResult,
+    UsedSimulations,
+)
 from pycore.output.text import INDENT, wrapped
 
 COVERAGE_LEVELS = (0.68, 0.95)
@@ -31,12 +37,23 @@ def summarise(result: CalibrationResult) -> dict[str, Any]:
         "joint": _p(result.joint),
         "statistics": statistics,
         "scans": {name: _scan(scan) for name, scan in result.scans.items()},
+        "simulations": result.simulations and _simulations(result.simulations),
         "inject": inject and inject.model_dump(include=INJECTION_KEYS),
     }
 
 
 def _p(p: PValue) -> dict[str, Any]:
     return {"p_value": p.value, "p_interval95": p.interval95, "exceeding": p.exceeding}
+
+
+def _simulations(used: UsedSimulations) -> dict[str, Any]:
+    return {
+        "notes": used.notes,
+        "caveats": used.caveats,
+        "mean_power": [band._asdict() for band in used.mean_power],
+        "cmb": [each._asdict() for each in used.cmb],
+        "noise": [each._asdict() for each in used.noise],
+    }
 
 
 def _scan(scan: ScanResult) -> dict[str, Any]:
@@ -86,7 +103,7 @@ def null_table(result: CalibrationResult) -> Table:
     map_values = {name: each.value for name, each in result.statistics.items()}
     for name, scan in result.scans.items():
         columns[f"{name}_least_p"] = scan.null_least_p_values
-        map_values[f"{name}_least_p"] = scan.local[scan.best].value
+        map_values[f"{name}_least_p"] = float(scan.local_p_values.min())
     return Table(columns, meta={"data": map_values})
 
 
@@ -109,8 +126,9 @@ def scan_table(result: CalibrationResult) -> Table:
 
 def describe(result: CalibrationResult) -> str:
     """The short table on the screen."""
-    skies = result.skies
-    lines = [f"calibration: {skies} isotropic skies, through fast stand-ins for the analyses"]
+    used = result.simulations
+    skies = f"{result.skies} {skies_name(used is not None)}"
+    lines = [f"calibration: {skies}, through fast stand-ins for the analyses"]
     for each in result.statistics.values():
         about = each.description
         p = _p(each.p)
@@ -120,4 +138,6 @@ def describe(result: CalibrationResult) -> str:
     for scan in map(_scan, result.scans.values()):
         lines.append(wrapped(f"{scan['title']}: {scan_text(scan)}"))
     lines.append(wrapped(f"all together: {p_text(_p(result.joint))}"))
+    if used is not None:
+        lines += map(wrapped, [*used.notes, *used.caveats])
     return "\n".join(lines)

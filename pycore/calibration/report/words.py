@@ -7,6 +7,16 @@ SMALL_P = 0.05
 TINY_P = 0.01
 
 
+def skies_text(calibration: Mapping[str, Any]) -> str:
+    """The null skies: how many, and whose."""
+    return f"{calibration['skies']} {skies_name(bool(calibration.get('simulations')))}"
+
+
+def skies_name(are_supplied: bool) -> str:
+    """What the null skies are called, if they are the user's or pycore's."""
+    return "supplied simulations" if are_supplied else "isotropic skies"
+
+
 def p_text(p: Mapping[str, Any]) -> str:
     """A p-value with its interval."""
     value = p["p_value"]
@@ -17,15 +27,15 @@ def p_text(p: Mapping[str, Any]) -> str:
 
 
 def scan_text(scan: Mapping[str, Any]) -> str:
-    """Where a scan's local p-value is least, and what is left of that after the scan."""
+    """Where the map stands out most, and what is left of that after the scan."""
     cut = scan["cut"]
     cuts = scan["cuts"]
     local = scan["local"]
     relation = "=" if local["exceeding"] else "≲"
     return (
-        f"the local p is least at {cut} = {scan['best_cut']:g}, where {scan['quantity']} = "
-        f"{scan['value']:.3g} and p {relation} {local['p_value']:.2g}; allowing for every {cut} "
-        f"tried, from {cuts[0]:g} to {cuts[-1]:g}, {p_text(scan)}"
+        f"the map stands out most at {cut} = {scan['best_cut']:g}, where {scan['quantity']} = "
+        f"{scan['value']:.3g} and the local p {relation} {local['p_value']:.2g}; "
+        f"allowing for every {cut} tried, from {cuts[0]:g} to {cuts[-1]:g}, {p_text(scan)}"
     )
 
 

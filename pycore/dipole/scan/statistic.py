@@ -81,5 +81,7 @@ def _description(settings: DipoleSettings, cuts: range, cut: int, method: str) -
             f"dipole modulation as a step from ℓ = {settings.lmin} "
             f"to any lmax from {cuts[0]} to {cuts[-1]}"
         ),
-        scan=ScanPoint(NAME, "dipole modulation to any lmax", "lmax", float(cut)),
+        scan=ScanPoint(
+            NAME, "dipole modulation to any lmax", "lmax", float(cut), is_standardised=True
+        ),
     )
