@@ -16,8 +16,9 @@ from pycore.dipole.quadratic.statistic import DipoleStatistic
 from pycore.sky.geometry import from_galactic
 from pycore.sky.noise import WhiteNoise
 from pycore.sky.null_skies import NullSky
+from pycore.sky.view import MapView
 from tests.dipole import dense
-from tests.skies import make_sky
+from tests.skies import dirty_sky, make_sky
 
 LMAX = 9
 ALPHAS = np.array([0.0, -0.7])
@@ -61,6 +62,28 @@ def test_fisher_matrix_and_score_equal_dense_algebra(f_sky, train, tolerance):
         changes = [exact(step, alpha) - exact(-step, alpha) for step in 1e-5 * np.eye(3)]
         misses = whiten @ (scores[index] - np.array(changes) / 2e-5)
         np.testing.assert_allclose(misses, 0, atol=3.5 / np.sqrt(800))
+
+
+@pytest.mark.parametrize("train", [paired_training, plain_training])
+def test_red_noise_is_not_modulated_and_templates_are_marginalised(train):
+    sky = dirty_sky(8, fwhm_arcmin=500)
+    shapes = DipoleSettings(lmin=4, lmax=LMAX).shape(ALPHAS)
+    training = train(sky.workspace.inverse, LMAX, 800, seed=0)
+    fisher = QuadraticEstimator(sky, shapes, training, free_spectrum=False).fisher[1]
+    exact = dense.Likelihood(sky, LMAX, lmin=4).fisher(ALPHAS[1])
+    np.testing.assert_allclose(np.linalg.solve(exact, fisher), np.eye(3), atol=0.15)
+
+
+def test_the_stand_in_for_ln_b_follows_the_priors_radius():
+    sky = make_sky(8, fwhm_arcmin=400)
+    view = MapView(sky.workspace.instrument, sky.data)
+
+    def ln_b(radius):
+        settings = DipoleSettings(lmax=20, prior_radius=radius)
+        return DipoleStatistic(sky.workspace.inverse, settings, seed=0).measure(view)[0]
+
+    assert ln_b(0.001) == pytest.approx(0, abs=0.02)
+    assert ln_b(0.6) - ln_b(0.9) == pytest.approx(3 * np.log(1.5), abs=0.02)
 
 
 def test_on_a_full_sky_a_few_paired_skies_give_the_exact_fisher_matrix():

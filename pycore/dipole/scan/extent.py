@@ -44,11 +44,12 @@ def described_end(instrument: Instrument, settings: DipoleSettings) -> End:
     weights = instrument.isotropic_weights()
     shares = instrument.spectrum[: weights.size] * weights
     last_seen = np.flatnonzero(shares >= LEAST_SHARE * shares.max())[-1]
+    # A modulation reaches one multipole further than its lmax.
+    last_possible = np.flatnonzero(shares)[-1] - 1
     ends = [
         End(DEFAULT_LMAX, "which is the default"),
         End(LMAX_PER_NSIDE * instrument.nside, "which is twice the map's Nside"),
-        # A modulation reaches one multipole further than its lmax.
-        End(min(int(last_seen), instrument.lmax - 1), "where the CMB sinks into the noise"),
+        End(int(min(last_seen, last_possible)), "where the CMB sinks into the noise"),
     ]
     return _at_least_the_model(min(ends, key=lambda end: end.lmax), settings)
 
