@@ -1,7 +1,12 @@
 """What the scan and the bands add to a run's plan."""
 
 from pycore.contract import Cost, StatisticCost
-from pycore.contract.cost import ITERATIONS_PER_SOLVE, iteration_seconds, solver_gigabytes
+from pycore.contract.cost import (
+    ITERATIONS_PER_SOLVE,
+    iteration_seconds,
+    solve_seconds,
+    solver_gigabytes,
+)
 from pycore.dipole.quadratic.score_statistic import TRAINING_SKIES
 from pycore.dipole.resolution import analysis_nside
 from pycore.dipole.scan.bands import null_sky_count
@@ -27,17 +32,14 @@ def with_bands(chains: Cost, sky: Observation, settings: DipoleSettings) -> Cost
 
 
 def with_scan(model: StatisticCost, sky: Observation, settings: DipoleSettings) -> StatisticCost:
-    """The cost of the model's statistic, and of any scan's."""
+    """The cost of the model's statistic, or that of a scan, whose work it then shares."""
     if settings.scan is None:
         return model
     nside = analysis_nside(sky, reaching(settings, described_end(sky, settings).lmax))
-    if nside == analysis_nside(sky, settings):
-        return model
     solve = _solve_seconds(nside)
-    return StatisticCost(
-        set_up_seconds=model.set_up_seconds + TRAINING_SKIES * solve,
-        seconds_per_sky=(*model.seconds_per_sky, solve),
-    )
+    # The calibration counts a usual solve for each sky.
+    beyond_usual = max(solve - solve_seconds(sky.nside), 0.0)
+    return StatisticCost(set_up_seconds=TRAINING_SKIES * solve, seconds_per_sky=(beyond_usual,))
 
 
 def _solve_seconds(nside: int) -> float:

@@ -54,8 +54,8 @@ class ScanStatistic(ScoreStatistic):
 
 def statistics(observation: Observation, settings: DipoleSettings, seed: int) -> list[Statistic]:
     """Those of the model, and of any scan. Every MPI rank calls it."""
-    analysed = analysed_observation(observation, settings)
     if settings.scan is None:
+        analysed = analysed_observation(observation, settings)
         return [DipoleStatistic(analysed.workspace.inverse, settings, seed)]
 
     end = scan_end(observation, settings)
@@ -63,9 +63,7 @@ def statistics(observation: Observation, settings: DipoleSettings, seed: int) ->
     scan = ScanStatistic(scanned.workspace.inverse, settings, end, seed)
     if settings.model == "none":
         return [scan]
-    if scanned.nside > analysed.nside:
-        return [DipoleStatistic(analysed.workspace.inverse, settings, seed), scan]
-    # At one Nside they differ at most in their noise floors, and the lower one serves both.
+    # The scan's pixels are as fine and its noise floor as low, so its solves serve the model too.
     return [DipoleStatistic(scan.inverse, settings, seed, trained_to=end.lmax), scan]
 
 
