@@ -19,7 +19,7 @@ from pycore.dipole.sampling.schedule import samplers
 from pycore.runtime import ranks
 from pycore.runtime.streams import stream
 from pycore.sky.degrade import degrade
-from tests.skies import make_sky
+from tests.skies import dirty_sky, make_sky
 from validation.page import section, table
 from validation.skies import blank_sky
 
@@ -50,6 +50,8 @@ POWER_LAW = DipoleSettings(
 POWER_LAW_SKIES = 200
 STEP = DipoleSettings(lmax=16, spectrum_prior="uniform", spectrum_bounds=BOUNDS, warmup=40)
 STEP_SKIES = 304
+BAND = DipoleSettings(lmin=5, lmax=12, prior_radius=0.3, spectrum_bounds=(0.1, 10.0), warmup=40)
+BAND_SKIES = 160
 
 ONE_SIDED = DipoleSettings(lmax=8, warmup=30)
 ONE_SIDED_SKIES = 64
@@ -61,6 +63,7 @@ def report() -> str:
     """The section `dipole-ranks`."""
     power_law = _Trial(make_sky(8, fwhm_arcmin=600), POWER_LAW, [2, 3, 7, 12], LONG)
     step = _Trial(make_sky(64, fwhm_arcmin=60), STEP, [2, 8, 16], LONG)
+    band = _Trial(dirty_sky(8, fwhm_arcmin=600), BAND, [2, 5, 12], LONG)
     return section(
         "Modulation: calibration",
         "Each sky's modulation and spectrum are drawn from the prior, with C_ℓ uniform from "
@@ -73,6 +76,10 @@ def report() -> str:
         f"{STEP_SKIES} skies with a step to ℓ = {STEP.lmax}, made at Nside 64 with a 60′ beam and "
         "analysed at Nside 16:",
         step.table(STEP_SKIES),
+        f"{BAND_SKIES} skies at Nside 8 with red noise and two marginalised templates. The step "
+        f"runs from ℓ = {BAND.lmin} to {BAND.lmax} in a ball of radius {BAND.prior_radius}, and "
+        "ln C_ℓ is uniform from 0.1 to 10 times the fiducial one:",
+        band.table(BAND_SKIES),
     )
 
 
