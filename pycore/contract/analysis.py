@@ -24,7 +24,7 @@ RESERVED_NAMES = frozenset(
     | {"calibration", "failures", "files", "findings", "settings", "shortfalls", "tested"}
     | {"format_version", "input_sha256", "pycore_version", "versions"}
     | {"figures", "observation", "results", "summary"}
-    | {"folder", "force"}
+    | {"folder", "force", "simulations"}
 )
 
 

@@ -24,6 +24,8 @@ class Quantity:
         The format of its numbers, with a precision, such as "+.2f".
     is_probability : bool
         Whether it is drawn on a logarithmic axis that ends at 1.
+    is_least : bool
+        Whether it is the least value that the method can give, and is marked ≲.
     """
 
     key: str
@@ -35,6 +37,7 @@ class Quantity:
     note: str = ""
     form: str = ".2g"
     is_probability: bool = False
+    is_least: bool = False
 
 
 @dataclass(frozen=True)

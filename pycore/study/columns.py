@@ -77,8 +77,7 @@ def cell_text(quantity: Quantity) -> str:
     words = []
     if value is not None:
         error = "" if quantity.error is None else f" ± {_error_text(quantity.error, form)}"
-        # No null sky did as well, so it is the least p-value that they can give.
-        sign = "≲ " if quantity.is_probability and lower == 0 else ""
+        sign = "≲ " if quantity.is_least else ""
         words.append(f"{sign}{value:{form}}{error}")
 
     if lower is not None and upper is not None:

@@ -12,6 +12,7 @@ from pycore.study.columns import Column, Section, cell_text
 
 NUMBERS = ("value", "error", "lower95", "upper95")
 PLACE = ("lon_deg", "lat_deg", "size_deg")
+LEAST = "the least possible"
 GAP = "  "
 
 
@@ -90,7 +91,8 @@ def _column(column: Column) -> dict[str, Any]:
     runs = {}
     for run, cell in column.cells.items():
         numbers = {name: _number(getattr(cell, name)) for name in NUMBERS}
-        runs[run] = {**numbers, "note": cell.note, **_place((column.features or {}).get(run))}
+        note = cell.note or (LEAST if cell.is_least else "")
+        runs[run] = {**numbers, "note": note, **_place((column.features or {}).get(run))}
     return {"name": column.name, "runs": runs}
 
 

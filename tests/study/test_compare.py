@@ -157,7 +157,7 @@ def test_candidates_are_matched_by_place_size_and_sign(run):
         ({"value": 0.03, "error": 0.02, "upper95": 0.07, "form": ".3f"}, "0.030 ± 0.020 (< 0.070)"),
         ({"lower95": 2e-10, "form": ".1e"}, "> 2.0e-10"),
         (
-            {"value": 0.01, "lower95": 0, "upper95": 0.04, "is_probability": True},
+            {"value": 0.01, "lower95": 0, "upper95": 0.04, "is_least": True},
             "≲ 0.01 (0 to 0.04)",
         ),
         ({"note": "not measured"}, "not measured"),
