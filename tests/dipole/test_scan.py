@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.stats import kstest
 
+import pycore
 from pycore import dipole
 from pycore.calibration import CalibrationSettings, calibrate
 from pycore.dipole import DipoleSettings
@@ -103,6 +104,13 @@ def test_simulations_remove_the_mean_field_of_noise_that_the_description_lacks()
             values = statistic.values_among(group, mean_of_others)[:, -1]
             p_values.append(np.mean(values >= values[0]) - 0.05)
         assert kstest(p_values, "uniform").pvalue > 0.01
+
+
+def test_a_simulation_that_equals_the_map_gets_its_scan(sky):
+    others = [pycore.simulate(sky, seed=seed) for seed in range(10, 14)]
+    settings = DipoleSettings(lmax=6, scan=True, include_motion=True)
+    scan = calibrate(sky, dipole=settings, simulations=[sky, *others]).scans["dipole_scan"]
+    np.testing.assert_allclose(scan.null_values[0], scan.values, atol=0.01)
 
 
 def test_our_motion_is_taken_from_the_map_alone(sky):
