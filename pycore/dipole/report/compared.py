@@ -12,10 +12,15 @@ from pycore.sky.geometry import to_galactic
 
 
 def compared(result: DipoleResult) -> Iterator[Quantity | Curve]:
-    """The amplitude and any index, and the direction if the amplitude is measured or bounded."""
-    settings = result.settings
+    """The model's numbers, and then those of any bands."""
+    yield from _of_model(result)
     if result.bands:
         yield from bands_report.compared(result.bands)
+
+
+def _of_model(result: DipoleResult) -> Iterator[Quantity]:
+    """The amplitude and any index, and the direction if the amplitude is measured or bounded."""
+    settings = result.settings
     if not settings.dimensions:
         return
     amplitude = result.amplitude_estimate

@@ -64,7 +64,7 @@ def compared(bands: Bands) -> Iterator[Quantity]:
     """What a comparison of runs shows: each band's amplitude."""
     for name, row in zip(band_names(bands), _rows(bands), strict=True):
         key = f"dipole.amplitude_{row['lmin']}_to_{row['lmax']}"
-        heading = f"A at ℓ = {name}"
+        heading = f"A in the band ℓ = {name}"
         if row["measured"]:
             yield Quantity(key, heading, row["amplitude"], row["amplitude_error"], form=".3f")
         else:
