@@ -21,6 +21,8 @@ LOWER_QUANTILE = 0.05
 UPPER_QUANTILE = 0.95
 # The χ² of v from zero that an isotropic sky passes 1 time in 40.
 DETECTION_CHI_SQUARED = chdtri(3, 0.025)
+# The surface narrows a posterior that it cuts, which can raise that χ² as far as this.
+PRESSED_DETECTION_CHI_SQUARED = 13.0
 # The ball's surface is this outer fraction of its volume.
 SURFACE_VOLUME = 0.1
 # A posterior is piled on the surface if it has twice the prior's probability there.
@@ -90,7 +92,7 @@ def amplitude(result: DipoleResult) -> Estimate:
     prior = VectorPrior(result.settings)
     is_long = lengths >= np.quantile(lengths, PRESSED_QUANTILE)
     is_pressed = _on_surface(result, prior)[is_long].mean() > PRESSED_FRACTION
-    if chi_squared > DETECTION_CHI_SQUARED:
+    if chi_squared > (PRESSED_DETECTION_CHI_SQUARED if is_pressed else DETECTION_CHI_SQUARED):
         if is_pressed:
             return Estimate("lower_limit", lower95=lower)
         return Estimate("measured", value, error, lower95=lower, upper95=upper)
