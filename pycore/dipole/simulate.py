@@ -8,6 +8,7 @@ from pycore.dipole.model.modulation import Parameters
 from pycore.dipole.settings import DEFAULT_PIVOT, DipoleSettings
 from pycore.runtime.streams import stream
 from pycore.sky import harmonics
+from pycore.sky.floor import without_floor
 from pycore.sky.geometry import from_galactic
 from pycore.sky.observation import Observation
 
@@ -27,7 +28,8 @@ def simulate(
 ) -> Observation:
     """The sky that `pycore.simulate` draws from this seed, with a dipole modulation.
 
-    From ℓ = `lmin` to `lmax`, the amplitude at multipole ℓ is amplitude × (ℓ/pivot)^alpha.
+    From ℓ = `lmin` to `lmax`, the amplitude at multipole ℓ is amplitude × (ℓ/pivot)^alpha. The
+    noise is not modulated.
 
     Parameters
     ----------
@@ -60,10 +62,11 @@ def simulate(
     InputError
         If the observation does not hold the CMB to lmax + 1.
     """
-    model = SkyModel(observation, DipoleSettings(lmin=lmin, lmax=lmax, pivot=pivot))
+    held = without_floor(observation)
+    model = SkyModel(held, DipoleSettings(lmin=lmin, lmax=lmax, pivot=pivot))
     vector = np.asarray(amplitude * from_galactic(lon_deg, lat_deg, observation.frame))
     pixels, alm = model.draw_sky(model.fiducial, Parameters(vector, alpha), stream(seed, "sky"))
     if boost_factor is not None:
-        added = motion.change(observation, alm, boost_factor)
+        added = motion.change(held, alm, boost_factor)
         pixels += harmonics.synthesise(model.transfer * added, observation.nside)
     return observation.with_data(pixels)
