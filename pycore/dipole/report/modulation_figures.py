@@ -28,6 +28,8 @@ CONTOUR_POINTS = 70
 # More of them would touch, on a panel of the corner plot.
 MOST_TICKS = 4
 TITLE_SIZE = 10
+# A band whose ends are in a lower ratio would have too few ticks on a logarithmic axis.
+LOGARITHMIC_SPAN = 10
 
 
 def corner_figure(result: DipoleResult) -> Figure:
@@ -193,7 +195,11 @@ def _draw_length_by_multipole(axes: Axes, result: DipoleResult) -> None:
         axes.set_title("These bands depend on the prior", fontsize=TITLE_SIZE)
     elif not result.amplitude_estimate.is_detection:
         axes.set_title("Noise alone keeps a length above zero", fontsize=TITLE_SIZE)
-    logarithmic_x(axes, "multipole ℓ")
+    if ell[0] == 2 or ell[-1] >= LOGARITHMIC_SPAN * ell[0]:
+        logarithmic_x(axes, "multipole ℓ")
+    else:
+        axes.set_xlabel("multipole ℓ")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlim=ell[[0, -1]], ylim=(0, 1.25 * axes.get_ylim()[1]))
     axes.set_ylabel("amplitude |v| f(ℓ) (dimensionless)")
     axes.legend(ncols=3, loc="upper right")

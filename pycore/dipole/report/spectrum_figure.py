@@ -74,7 +74,10 @@ def _draw_added_power(axes: Axes, result: DipoleResult) -> None:
     ell = np.arange(2, result.settings.lmax + 1)
     correction = derived.second_order_correction(result.spectrum, result.amplitudes_by_multipole)
     median = np.median(correction, axis=(0, 1))[ell]
-    axes.plot(ell, median, color="C0", label="Δ$_ℓ$, added by the modulation")
+    is_changed = ell >= result.settings.lmin - 1
+    axes.plot(
+        ell[is_changed], median[is_changed], color="C0", label="Δ$_ℓ$, added by the modulation"
+    )
     axes.plot(ell, np.sqrt(2 / (2 * ell + 1)), "--", color="k", label="cosmic variance")
     axes.set(yscale="log", ylabel="fraction of C$_ℓ$")
     # Over less than two decades, matplotlib would label so many ticks that they touch.
