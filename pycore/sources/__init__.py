@@ -2,6 +2,7 @@
 
 `model` says what a source is. `pipeline` takes a map through the stages: `grid`, `detection`,
 `evidence`, and then `population` and `census`. `paper` holds the recipe of ``method: paper``.
+Every stage allows for the marginalised `foregrounds`.
 """
 
 from pycore.sources.candidate_list import read_candidates

@@ -3,6 +3,9 @@
 A coarse solve costs a twentieth of a fine one, and errs in two ways. It lacks the highest
 multipoles, and its pixels stop short of the mask's edge. Both errors are small, and the solve
 itself shows how large they can be. That is its doubt.
+
+All of this is for F₀, with no foreground marginalised. Fine pixels may tell a foreground from a
+source far better than coarse ones, so its loss is taken at the fine resolution.
 """
 
 from collections.abc import Callable
@@ -54,8 +57,8 @@ class CoarseLoss:
         self._excess_variance[kept] = coarse.noise.variance[kept] - 1 / precisions[kept]
 
         # At the mask's edge they see the sky up to a pixel further out: half of that is expected.
-        seen_whole = coarse.signal_variance + coarse.unresolved_variance
-        within = max(fine.signal_variance - seen_whole, 0.0) + coarse.white_variance
+        seen_whole = coarse.smooth_variance + coarse.unresolved_variance
+        within = max(fine.smooth_variance - seen_whole, 0.0) + coarse.white_variance
         noisiest = np.where(neighbours < 0, 0.0, coarse.white_variance[neighbours]).max(axis=0)
         on_edge = noisiest > BLINDING_NOISE * within
         self._excess_variance[on_edge] += within[on_edge] / 2

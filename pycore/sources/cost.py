@@ -9,13 +9,15 @@ from pycore.contract.cost import (
     solver_gigabytes,
 )
 from pycore.sky.degrade import FINEST_NSIDE
-from pycore.sky.instrument import Instrument
+from pycore.sky.instrument import Instrument, without_templates
 from pycore.sources.grid.shares import ISOTROPIC_SKIES
 from pycore.sources.request import SearchRequest
 from pycore.sources.settings import SearchSettings
 
 # Iterations of C⁻¹ that make it and filter the map.
 SET_UP_ITERATIONS = 120
+# And those that weigh each marginalised template.
+FOREGROUND_ITERATIONS = 30
 CANDIDATES_PER_MODEL = 15
 # For each candidate, beside its solves for F. It takes so many, and about one more if the map is
 # finer than they are.
@@ -53,6 +55,7 @@ def search_cost(instrument: Instrument, request: SearchRequest) -> Cost:
         + census_seconds
         + _null_skies(instrument, request) * SOLVES_PER_NULL_SKY * solve_seconds(nside)
         + SET_UP_ITERATIONS * iteration_seconds(nside)
+        + len(instrument.template_names) * FOREGROUND_ITERATIONS * iteration_seconds(nside)
     )
     gigabytes = solver_gigabytes(nside) + PATCHES_IN_MEMORY * settings.patch_bytes / 1e9
     names = " and ".join(model.name for model in request.models)
@@ -68,7 +71,7 @@ def statistic_cost(instrument: Instrument, request: SearchRequest) -> StatisticC
 
 def _candidate_seconds(instrument: Instrument, settings: SearchSettings, nside: int) -> float:
     seconds = CANDIDATE_SECONDS + CANDIDATE_SOLVES * solve_seconds(nside)
-    if nside > USUAL_NSIDE and not instrument.is_full_and_even:
+    if nside > USUAL_NSIDE and not without_templates(instrument).is_full_and_even:
         seconds += ITERATIONS_PER_SOLVE * iteration_seconds(nside)
     if settings.method == "paper":
         seconds += PAPER_SECONDS
@@ -83,4 +86,5 @@ def _null_skies(instrument: Instrument, request: SearchRequest) -> int:
         return 0
     if settings.recalibrate is not None:
         return settings.share_skies + settings.recalibrate.skies
-    return ISOTROPIC_SKIES if instrument.is_full_and_even else settings.share_skies
+    is_even = without_templates(instrument).is_full_and_even
+    return ISOTROPIC_SKIES if is_even else settings.share_skies

@@ -145,9 +145,9 @@ class _Stages:
         ]
 
     def search_blind(self) -> list[ModelResult]:
-        # The filters, at the coarse resolution.
+        # The filters, at the coarse resolution unless the foregrounds would hide more there.
         coarse = self.filtered
-        if self.sky.has_two:
+        if self.sky.has_two and not self.grids.suit_fine_sky(self.sky):
             coarse = FilteredSky.of(self.sky.coarse, self.sky.coarse_inverse)
         rules = self._peak_rules()
 

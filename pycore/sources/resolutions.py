@@ -10,6 +10,7 @@ from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.observation import Observation
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sources.coarse_loss import CoarseLoss
+from pycore.sources.foregrounds import Foregrounds, foregrounds_of
 
 DETECTION_NSIDE = 128
 
@@ -103,6 +104,23 @@ class Resolutions:
             `inverse` or `coarse_inverse`.
         """
         return self.inverse if fine else self.coarse_inverse
+
+    def foregrounds_at(self, *, fine: bool) -> Foregrounds | None:
+        """What the marginalised templates take from a source, at one of the two resolutions.
+
+        Parameters
+        ----------
+        fine : bool
+            Which.
+
+        Returns
+        -------
+        Foregrounds or None
+            None if there are no such templates.
+        """
+        return (
+            foregrounds_of(self.inverse_at(fine=fine)) if self.observation.template_names else None
+        )
 
 
 @dataclass(frozen=True)

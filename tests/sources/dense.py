@@ -10,7 +10,8 @@ from tests import reference
 def whitened_templates(sky, profile, sizes_deg, centres):
     """Rows [size × centre] whose products are G, and the data in the same basis."""
     values, vectors = np.linalg.eigh(reference.precision(sky))
-    root = vectors[:, 4:] * np.sqrt(values[4:])  # the first four are the monopole and dipole
+    marginalised = 4 + len(sky.templates)  # these come first, with no precision
+    root = vectors[:, marginalised:] * np.sqrt(values[marginalised:])
     steps = np.linspace(0, np.pi, 6000)
     angles = np.arccos(np.clip(centres @ reference.directions(sky).T, -1, 1))
     places = np.rint(angles / steps[1]).astype(int)

@@ -113,7 +113,9 @@ def _corrections(
         centre = from_galactic(candidate.lon_deg, candidate.lat_deg, frame)[None]
         mapped_share = (shares.at(size, centre) * shares.mask_gains(size, centre) ** 2)[0, 0]
         inside = candidate.limits.contains(galactic, sizes_deg)
-        factors[inside] = candidate.unmasked_share / mapped_share
+        # A foreground may take nearly all of F at the peak, which says nothing of the other nodes.
+        lost = shares.lost(size, centre)[0, 0]
+        factors[inside] = (candidate.unmasked_share + lost) / (mapped_share + lost)
     return factors
 
 

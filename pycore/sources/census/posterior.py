@@ -28,7 +28,8 @@ from pycore.sources.census.reweighting import Reweighting
 from pycore.sources.census.seen_templates import Place, SeenTemplates
 from pycore.sources.census.strong import StrongSources, fit_strong_sources
 from pycore.sources.census.weighted_draws import WeightedDraws
-from pycore.sources.grid.evidence_grid import EvidenceGrid
+from pycore.sources.grid.evidence_grid import EvidenceGrid, lay_out
+from pycore.sources.grid.shares import for_fine_sky
 from pycore.sources.model.models import SourceModel
 from pycore.sources.resolutions import Resolutions
 from pycore.sources.results import Candidate, Census
@@ -84,8 +85,11 @@ def take_census(
     ConvergenceError
         If the map's strong features need too many sources, or the chain does not mix.
     """
-    taker = CensusTaker(sky, grid, filtered, settings, candidates)
     with ranks.each_rank_alone():
+        shares = for_fine_sky(sky, grid.model, grid.shares)
+        if shares is not grid.shares:
+            grid = lay_out(grid.instrument, grid.model, shares)
+        taker = CensusTaker(sky, grid, filtered, settings, candidates)
         return taker.count(taker.lay_ground(rng))
 
 

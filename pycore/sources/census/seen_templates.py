@@ -15,12 +15,10 @@ from pycore.sky import harmonics
 from pycore.sky.observation import Observation
 from pycore.sources.grid.evidence_grid import EvidenceGrid
 from pycore.sources.model import floor
+from pycore.sources.model.metric import Metric, profile_metrics
 from pycore.sources.model.models import SourceModel
 from pycore.sources.model.templates import isotropic_information, summed_alm, template_windows
 from pycore.sources.resolutions import Resolutions
-
-# Of the finite difference that gives the metric along the sizes.
-LN_SIZE_STEP = 0.002
 
 
 class Place(NamedTuple):
@@ -28,13 +26,6 @@ class Place(NamedTuple):
 
     direction: Real
     size_deg: float
-
-
-class Metric(NamedTuple):
-    """The distance between templates with F = 1. A peak of significance ν is 1/ν wide in it."""
-
-    per_radian: float
-    per_ln_size: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,15 +86,8 @@ class SeenTemplates:
 
     def metric(self, size_deg: float) -> Metric:
         """On the full sky, about a template of this size."""
-        lmax = self.grid.lmax
-        units = self.whitened(size_deg * np.exp([0, -LN_SIZE_STEP]), lmax)
-        units /= np.linalg.norm(units, axis=1, keepdims=True)
-        own, smaller = units
-
-        ell = np.arange(lmax + 1)
-        per_radian = np.sqrt(own**2 @ (ell * (ell + 1) / 2))
-        per_ln_size = np.linalg.norm(smaller - own) / LN_SIZE_STEP
-        return Metric(float(per_radian), float(per_ln_size))
+        weights = self.observation.isotropic_weights()[: self.grid.lmax + 1]
+        return profile_metrics(self.model, size_deg, weights)[0]
 
     def _window(self, size_deg: float) -> Real:
         if size_deg not in self._windows:

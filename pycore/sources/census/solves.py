@@ -10,6 +10,7 @@ import numpy as np
 from pycore.arrays import Complex, Real
 from pycore.sky import harmonics
 from pycore.sky.solver.inverse_covariance import Solution
+from pycore.sources.foregrounds import Foregrounds
 from pycore.sources.model.templates import seen_maps, with_band_limit
 from pycore.sources.resolutions import Resolutions
 
@@ -45,7 +46,17 @@ def filtered(
 
     (_, doubt), shares = _from_coarse(sky, alms, maps, solution)
     lost = harmonics.scale(alms, sky.coarse_loss.lost_weights)
-    return found + shares[:, None] * lost, doubt
+    found = found + shares[:, None] * lost
+    for foregrounds, sign in _exchanged_foregrounds(sky):
+        rows = with_band_limit(foregrounds.filtered, lmax)
+        found += sign * np.einsum("sf,fn->sn", foregrounds.overlaps(alms), rows)
+    return found, doubt
+
+
+def _exchanged_foregrounds(sky: Resolutions) -> list[tuple[Foregrounds, int]]:
+    """Any coarse ones, whose loss is given back, and the fine ones, whose loss is taken."""
+    signed = (sky.foregrounds_at(fine=False), 1), (sky.foregrounds_at(fine=True), -1)
+    return [(foregrounds, sign) for foregrounds, sign in signed if foregrounds is not None]
 
 
 def _from_coarse(
@@ -61,8 +72,18 @@ def _from_coarse(
     def isotropic(weights: Real) -> Real:
         return np.einsum("sl,l", powers, weights[: lmax + 1])
 
+    # The coarse solve gives F₀, from which the foregrounds take what they do on fine pixels.
+    norm = solution.norm
+    weighted = solution.weighted
+    if coarse_foregrounds := sky.foregrounds_at(fine=False):
+        overlaps = coarse_foregrounds.overlaps(alms)
+        norm = norm + np.sum(overlaps**2, axis=1)
+        weighted = weighted + np.einsum("sf,fp->sp", overlaps, coarse_foregrounds.weights)
+
     whole = isotropic(sky.observation.isotropic_weights())
-    shares = solution.norm / (whole - isotropic(loss.lost_weights))
-    gain = loss.expected_gain(maps[:, None], solution.weighted[:, None], whole[:, None, None])
-    gain = gain[:, 0, 0]
-    return Information(shares * whole + gain, gain + isotropic(loss.doubtful_weights)), shares
+    shares = norm / (whole - isotropic(loss.lost_weights))
+    gain = loss.expected_gain(maps[:, None], weighted[:, None], whole[:, None, None])[:, 0, 0]
+    value = shares * whole + gain
+    if fine_foregrounds := sky.foregrounds_at(fine=True):
+        value = np.maximum(value - np.sum(fine_foregrounds.overlaps(alms) ** 2, axis=1), 0)
+    return Information(value, gain + isotropic(loss.doubtful_weights)), shares

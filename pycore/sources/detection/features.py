@@ -43,6 +43,8 @@ class Peak:
         q/√F, with its sign.
     score : float
         What its rule ranks it by.
+    foreground_overlaps : ndarray
+        From `Filters.foreground_overlaps`.
     """
 
     filter: int
@@ -51,6 +53,7 @@ class Peak:
     significance: float
     unmasked_share: float
     score: float
+    foreground_overlaps: Real
 
 
 @dataclass(eq=False)
@@ -90,8 +93,22 @@ class Feature:
             return True
 
         angle = float(separation(self.peak.direction, other.peak.direction))
-        correlation = float(self.filters.correlation(self.peak.filter, other.peak.filter, angle))
+        isotropic = self.filters.correlation(self.peak.filter, other.peak.filter, angle)
+        correlation = float(_through_foregrounds(isotropic, [self.peak], other.peak).item())
         return abs(correlation * self.peak.significance) > NOTABLE_LIFT
+
+
+def _through_foregrounds(isotropic: Real, peaks: Sequence[Peak], other: Peak) -> Real:
+    """Each peak's correlation with the other, from that with no foreground marginalised.
+
+    A source pulls a foreground's fit, which then leaves false peaks wherever else that is bright.
+    """
+    theirs = other.foreground_overlaps
+    if not theirs.size or not peaks:
+        return isotropic
+    own = np.array([peak.foreground_overlaps for peak in peaks])
+    plain_roots = np.sqrt((1 + np.sum(own**2, axis=1)) * (1 + theirs @ theirs))
+    return np.clip(isotropic * plain_roots - own @ theirs, -1, 1)
 
 
 def local_maxima(filters: Filters, index: int, significance: Real, threshold: float) -> Indices:
@@ -115,6 +132,7 @@ def make_peaks(
     """The peaks at these pixels of one filter's map. The arrays have a value for each."""
     directions = pixel_directions(filters.nside_of(index), pixels)
     shares = filters.unmasked_shares(index, pixels)
+    overlaps = filters.foreground_overlaps(index, pixels)
     return [
         Peak(
             filter=index,
@@ -123,6 +141,7 @@ def make_peaks(
             significance=float(significances[row]),
             unmasked_share=float(shares[row]),
             score=float(scores[row]),
+            foreground_overlaps=overlaps[row],
         )
         for row, pixel in enumerate(pixels)
     ]
@@ -145,7 +164,8 @@ def group_peaks(
         correlations = filters.correlation(indices, peak.filter, angles)
         aligned = significances * np.sign(peak.significance)
         resemblance = correlations * np.sign(aligned)
-        lift = float(correlations @ aligned)
+        stronger = [feature.peak for feature in features]
+        lift = float(_through_foregrounds(correlations, stronger, peak) @ aligned)
 
         if features and resemblance.max() > SAME_FEATURE_CORRELATION:
             features[np.argmax(resemblance)].members.append(peak)

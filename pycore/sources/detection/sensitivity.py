@@ -69,5 +69,5 @@ def _unfiltered(instrument: Instrument, windows: Real, sizes_deg: Real) -> Real:
     for window, size in zip(seen, sizes_deg, strict=True):
         angles = np.linspace(0, np.radians(size), EXTREME_ANGLES)
         extremes.append(np.abs(legendre_series(window, angles)).max())
-    pixel_rms = np.sqrt(instrument.signal_variance + instrument.typical_white_variance)
+    pixel_rms = np.sqrt(instrument.smooth_variance + instrument.typical_white_variance)
     return np.array(extremes) / pixel_rms

@@ -7,7 +7,7 @@ tᵀC⁻¹t′ between the posteriors' draws.
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import legendre_p_all, logsumexp, softmax
@@ -18,6 +18,7 @@ from pycore.sky import harmonics
 from pycore.sky.geometry import frame_rotation
 from pycore.sky.instrument import Instrument
 from pycore.sky.solver.inverse_covariance import InverseCovariance
+from pycore.sources.foregrounds import Foregrounds
 from pycore.sources.grid.filters import DETECTION_LMAX
 from pycore.sources.model import floor
 from pycore.sources.model.models import SourceModel
@@ -64,21 +65,26 @@ def allow_for_spread(
         return list(candidates)
     others = [source.draws for source in subtracted]
     other_windows = [_raised_windows(sky.observation, model, each) for each in others]
+    fine_losses = _ForegroundLosses(sky, sky.foregrounds_at(fine=True), others, other_windows)
+    coarse_losses = _ForegroundLosses(sky, sky.foregrounds_at(fine=False), others, other_windows)
 
     def put_right(candidate: Candidate) -> Candidate:
         own = Draws(*(column[:OWN_DRAWS] for column in candidate.draws))
         own_windows = _raised_windows(sky.observation, model, own)
-        shift, variance = _shift(
-            [
-                _isotropic_overlaps(sky.observation, own_windows, windows, own, other)
-                for windows, other in zip(other_windows, others, strict=True)
-            ]
-        )
+        losses = fine_losses.with_draws(own, own_windows)
+        isotropic = [
+            _isotropic_overlaps(sky.observation, own_windows, windows, own, other)
+            for windows, other in zip(other_windows, others, strict=True)
+        ]
+        shift, variance = _shift(np.subtract(isotropic, losses))
 
         ln_ratio = candidate.ln_evidence_ratio
         if not sky.observation.is_full_and_even:
             if shift > SMALL_SHIFT and ln_ratio + shift > HOPELESS_LN_RATIO:
-                shift, variance = _shift(_exact_overlaps(sky.coarse_inverse, model, own, others))
+                exact = np.array(_exact_overlaps(sky.coarse_inverse, model, own, others))
+                if sky.has_two:
+                    exact += coarse_losses.with_draws(own, own_windows) - losses
+                shift, variance = _shift(exact)
             else:
                 variance += (shift / 2) ** 2
 
@@ -88,8 +94,33 @@ def allow_for_spread(
     return ranks.map_tasks(put_right, candidates, label=None)
 
 
-def _shift(overlaps: Sequence[Real]) -> tuple[float, float]:
-    """The shift in ln ρ and its sampling variance, from each source's [own draw, its draw]."""
+@dataclass
+class _ForegroundLosses:
+    """What marginalised foregrounds take from overlaps with the subtracted sources' draws."""
+
+    sky: Resolutions
+    foregrounds: Foregrounds | None
+    others: Sequence[Draws]
+    other_windows: Sequence[Real]
+
+    def with_draws(self, own: Draws, windows: Real) -> Real | float:
+        """u·u′ [source, own draw, its draw]."""
+        if self.foregrounds is None:
+            return 0.0
+        return np.einsum("if,skf->sik", self._overlaps(own, windows), self._other_overlaps)
+
+    @functools.cached_property
+    def _other_overlaps(self) -> Real:
+        return np.array(list(map(self._overlaps, self.others, self.other_windows)))
+
+    def _overlaps(self, draws: Draws, windows: Real) -> Real:
+        assert self.foregrounds is not None
+        rotation = frame_rotation("galactic", self.sky.observation.frame)
+        return self.foregrounds.overlaps_at(windows, draws.directions @ rotation.T)
+
+
+def _shift(overlaps: Real) -> tuple[float, float]:
+    """The shift in ln ρ and its sampling variance, from [source, own draw, its draw]."""
     ln_terms = [each.mean(axis=1, keepdims=True) - each for each in overlaps]
     ln_means = [logsumexp(each, axis=1, b=1 / each.shape[1]) for each in ln_terms]
     ln_factors = np.sum(ln_means, axis=0)

@@ -1,11 +1,12 @@
 """q and F over one band of a candidate's sizes, in polar coordinates about its centre.
 
 q is a convolution, and is exact at every point. F is an isotropic F times a share that varies
-slowly, so the share is computed at a few hundred nodes and interpolated.
+slowly, so the share is computed at a few hundred nodes and interpolated. What marginalised
+foregrounds take from F is a convolution too.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from pycore.sky import harmonics
 from pycore.sky.convolution import convolve_to_cap
 from pycore.sky.geometry import offset
 from pycore.sky.instrument import Instrument
+from pycore.sources.foregrounds import less_loss
 from pycore.sources.model import floor
 from pycore.sources.model.limits import Limits
 from pycore.sources.model.matrices import products
@@ -53,6 +55,10 @@ class PolarGrid(NamedTuple):
     def centres(self, pole: Real) -> Real:
         """Unit vectors [radius × azimuth, axis] about the pole."""
         return offset(pole, self.radii[:, None], self.azimuths).reshape(-1, 3)
+
+    def points(self) -> Real:
+        """[size, radius, azimuth, 3], as in `PolarPoint`."""
+        return np.stack(np.meshgrid(*self, indexing="ij"), axis=-1)
 
 
 def share_nodes(band: Limits) -> PolarGrid:
@@ -125,37 +131,47 @@ class BandLikelihood:
         transfer × Yᵀ C⁻¹d, with the limits' centre at the pole.
     isotropic_weights : ndarray
         [ℓ]: they give the isotropic F.
-    share : ShareSpline or None
-        None if F is the isotropic one.
+    share : callable or None
+        As `ShareSpline`, before the foregrounds' loss. None if that F is the isotropic one.
     instrument : Instrument
         For its noise floor.
+    centred_foregrounds : sequence of ndarray
+        `Foregrounds.filtered`, turned likewise. There are none if their loss is slight.
     """
 
     model: SourceModel
     limits: Limits
     centred_alm: Complex
     isotropic_weights: Real
-    share: ShareSpline | None
+    share: Callable[[PolarGrid], Real] | None
     instrument: Instrument
+    centred_foregrounds: Sequence[Complex] = ()
 
     def __call__(self, grid: PolarGrid) -> tuple[Real, Real]:
         """q [size, radius, azimuth, profile] and F [size, radius, azimuth, profile, profile]."""
-        lmax = harmonics.band_limit(self.centred_alm)
-        windows = template_windows(self.model, grid.sizes_deg, lmax)
-        q = self._q(grid, windows)
-        information = self._information(grid, windows)
+        windows = self.windows(grid.sizes_deg)
+        q = _convolved(self.centred_alm, grid, windows)
+        information = self.plain_information(grid, windows)
+        if self.centred_foregrounds:
+            least = SMALLEST_SHARE * isotropic_information(windows, self.isotropic_weights)
+            information = less_loss(information, self.loss(grid, windows)) + least[:, None, None]
         if self.instrument.noise.floor is None:
             return q, information
 
         gain = floor.gain_matrices(self.instrument, windows)[:, None, None]
         return floor.raised_q(gain, q), floor.raised_information(gain, information)
 
-    def _q(self, grid: PolarGrid, windows: Real) -> Real:
-        rows = windows.reshape(-1, windows.shape[-1])
-        q = convolve_to_cap(self.centred_alm, rows, grid.radii, grid.azimuths)
-        return np.moveaxis(q.reshape(*windows.shape[:2], *q.shape[1:]), 1, -1)
+    def windows(self, sizes_deg: Real) -> Real:
+        """The model's [size, profile, ℓ], to the sky's band limit."""
+        return template_windows(self.model, sizes_deg, harmonics.band_limit(self.centred_alm))
 
-    def _information(self, grid: PolarGrid, windows: Real) -> Real:
+    def loss(self, grid: PolarGrid, windows: Real) -> Real:
+        """What the foregrounds take from F, in its shape."""
+        overlaps = (_convolved(alm, grid, windows) for alm in self.centred_foregrounds)
+        return functools.reduce(np.add, (u[..., :, None] * u[..., None, :] for u in overlaps))
+
+    def plain_information(self, grid: PolarGrid, windows: Real) -> Real:
+        """F₀, which allows for neither the foregrounds nor a noise floor."""
         isotropic = isotropic_information(windows, self.isotropic_weights)
         if self.share is None:
             shape = (*(axis.size for axis in grid), *isotropic.shape[1:])
@@ -164,6 +180,14 @@ class BandLikelihood:
         isotropic_root = np.linalg.cholesky(isotropic).astype(float)
         root = products(isotropic_root[:, None, None], self.share(grid))
         return products(root, root.mT) + SMALLEST_SHARE * isotropic[:, None, None]
+
+
+def _convolved(centred_alm: Complex, grid: PolarGrid, windows: Real) -> Real:
+    """[size, radius, azimuth, profile]."""
+    lmax = harmonics.band_limit(centred_alm)
+    rows = np.ascontiguousarray(windows[..., : lmax + 1]).reshape(-1, lmax + 1)
+    values = convolve_to_cap(centred_alm, rows, grid.radii, grid.azimuths)
+    return np.moveaxis(values.reshape(*windows.shape[:2], *values.shape[1:]), 1, -1)
 
 
 def at_point(bands: Sequence[BandLikelihood], point: PolarPoint) -> tuple[Real, Real]:

@@ -9,15 +9,13 @@ from pycore.arrays import Real
 from pycore.sky.geometry import frame_rotation, offset, to_galactic
 from pycore.sky.instrument import Instrument
 from pycore.sky.spellings import Frame
-from pycore.sources.evidence.band_likelihood import at_point
-from pycore.sources.evidence.correction import Correction, correct
+from pycore.sources.evidence.correction import Correction
 from pycore.sources.evidence.errors import posterior_errors
 from pycore.sources.evidence.growth import grow, share_effects
+from pycore.sources.evidence.integral import corrected_integral
 from pycore.sources.evidence.likelihood import CandidateLikelihood, CentredSky
 from pycore.sources.evidence.local_share import MappedShares, PatchShares, ShareSource
-from pycore.sources.evidence.nested_sampling import sample
-from pycore.sources.evidence.posterior import CandidatePosterior, Drawn, find_peak
-from pycore.sources.evidence.quadrature import integrate
+from pycore.sources.evidence.posterior import CandidatePosterior, Drawn
 from pycore.sources.grid.shares import ShareMaps
 from pycore.sources.model import amplitude, floor
 from pycore.sources.model.limits import SearchRegion
@@ -29,8 +27,6 @@ from pycore.sources.results import Candidate, Draws
 from pycore.sources.settings import SearchSettings
 
 KEPT_DRAWS = 256
-# Quadrature is cheap, so it aims at the tolerance over this.
-QUADRATURE_MARGIN = 5
 # A band keeps its rough patch if its share of F moves ln ρ by under this fraction of the tolerance.
 SLIGHT_EFFECT = 0.5
 # If the amplitude lies so many σ outside the prior, the centre and the size move to make up for it.
@@ -74,7 +70,7 @@ def task_likelihood(
     patches = PatchShares(sky, task.model, settings.patch_bytes)
     rough_patches = functools.cache(patches.rough())
     rough = grown(rough_patches)
-    if all(band.share is None for band in rough.bands) or patches.rough() == patches:
+    if not rough.patches or patches.rough() == patches:
         return rough
 
     effects = share_effects(rough.limits, rough.bands)
@@ -94,9 +90,7 @@ def measure(
     """Integrate the likelihood, correct it to the exact F, and describe its peak."""
     model = likelihood.model
     frame = sky.observation.frame
-    posterior = _posterior(likelihood, settings, rng)
-    peak = find_peak(posterior, likelihood.bands)
-    correction = correct(likelihood, posterior, peak, tolerance=settings.tolerance)
+    posterior, peak, correction = corrected_integral(likelihood, settings, rng)
     fit = _fit_peak(sky, model, peak.size_deg, correction)
 
     # In ρ, a centre has the density 1/(4π f_sky).
@@ -135,20 +129,6 @@ def measure(
         fitted_edge_amplitude_error=fit.free_errors[1] if has_edge else None,
         errors=errors,
     )
-
-
-def _posterior(
-    likelihood: CandidateLikelihood, settings: SearchSettings, rng: np.random.Generator
-) -> CandidatePosterior:
-    if settings.integrator == "multinest":
-        return sample(
-            likelihood.model,
-            likelihood.limits,
-            lambda point: at_point(likelihood.bands, point),
-            live_points=settings.live_points,
-            rng=rng,
-        )
-    return integrate(likelihood.bands, tolerance=settings.tolerance / QUADRATURE_MARGIN)
 
 
 class _PeakFit(NamedTuple):

@@ -10,6 +10,7 @@ from pycore.arrays import Real
 from pycore.runtime.ranks import batches
 from pycore.sky import harmonics
 from pycore.sky.solver.inverse_covariance import InverseCovariance
+from pycore.sources.foregrounds import less_loss
 from pycore.sources.model import floor
 from pycore.sources.model.models import SourceModel
 from pycore.sources.model.templates import isotropic_information, seen_maps, template_windows
@@ -120,14 +121,29 @@ def _solved_information(
     if instrument.nside == sky.observation.nside:
         return PointInformation(information, q_correction, doubt=np.zeros(root.shape))
 
+    # The coarse solve gives F₀, from which the foregrounds take what they do on fine pixels.
+    coarse_foregrounds = sky.foregrounds_at(fine=False)
+    if coarse_foregrounds is not None:
+        overlaps = np.einsum("tip,fp->tif", maps, coarse_foregrounds.weights)
+        weighted = weighted + np.einsum("tif,fp->tip", overlaps, coarse_foregrounds.weights)
+        information = information + _raised_loss(gain, root @ overlaps)
+
     loss = sky.coarse_loss
     expected = root @ loss.expected_gain(maps, weighted, identity) @ root.mT
     doubt = expected + isotropic_information(whole, loss.doubtful_weights)
-    return PointInformation(
-        information + floor.raised_information(gain, expected),
-        q_correction,
-        floor.raised_information(gain, doubt),
-    )
+    information = information + floor.raised_information(gain, expected)
+
+    if fine_foregrounds := sky.foregrounds_at(fine=True):
+        centres = np.repeat(directions, whole.shape[1], axis=0)
+        overlaps = fine_foregrounds.overlaps_at(whole.reshape(len(centres), -1), centres)
+        overlaps = overlaps.reshape(*whole.shape[:2], -1)
+        information = less_loss(information, _raised_loss(gain, overlaps))
+    return PointInformation(information, q_correction, floor.raised_information(gain, doubt))
+
+
+def _raised_loss(gain: Real, overlaps: Real) -> Real:
+    """u uᵀ from u [point, profile, foreground], with any noise floor allowed for."""
+    return floor.raised_information(gain, overlaps @ overlaps.mT)
 
 
 def _products(maps: Real, weighted: Real, residuals: Real, norms: Real) -> Real:

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 from pycore.arrays import Complex, Real
 from pycore.sky import harmonics
+from pycore.sky.instrument import without_templates
+from pycore.sources.evidence.anchors import has_anchors
 from pycore.sources.evidence.band_likelihood import BandLikelihood
 from pycore.sources.evidence.exact_information import InformationLevels, information_levels
+from pycore.sources.evidence.foreground_loss import CentredForegrounds
 from pycore.sources.evidence.local_share import LocalShare, ShareSource
 from pycore.sources.model.limits import Limits
 from pycore.sources.model.models import SourceModel
@@ -48,16 +51,23 @@ class CentredSky:
         self._model = model
         self._centre = centre
         self._alm = harmonics.centre_on(harmonics.truncate(filtered, sky.lmax), centre)
+        self._levels = information_levels(sky, model)
+        self._finest_level = self._levels.fine or self._levels.first
+
+        self._foregrounds = None
+        if foregrounds := sky.foregrounds_at(fine=True):
+            self._foregrounds = CentredForegrounds(foregrounds, centre, self._finest_level)
 
     def likelihood(self, limits: Limits, share_source: ShareSource) -> CandidateLikelihood:
         """Within these limits, with each band's share of F from that source."""
         fine = self._sky.observation
         isotropic = LocalShare(fine.typical_white_variance)
+        is_even = without_templates(fine).is_full_and_even
 
         bands = []
         patches = []
         for band in limits.bands():
-            local = isotropic if fine.is_full_and_even else share_source(band)
+            local = isotropic if is_even else share_source(band)
             bands.append(
                 BandLikelihood(
                     model=self._model,
@@ -71,11 +81,18 @@ class CentredSky:
             if local.patch is not None:
                 patches.append(local.patch)
 
+        levels = self._levels
+        if self._foregrounds is not None:
+            bands = [self._foregrounds.marginalised_in(band) for band in bands]
+            # What a foreground leaves of its twin is less than a coarse solve's doubt.
+            if has_anchors(bands):
+                levels = InformationLevels(self._finest_level)
+
         return CandidateLikelihood(
             model=self._model,
             limits=limits,
             centre=self._centre,
             bands=bands,
             patches=tuple(patches),
-            information_levels=information_levels(self._sky, self._model),
+            information_levels=levels,
         )

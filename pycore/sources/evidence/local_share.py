@@ -1,4 +1,7 @@
-"""Two ways to the share of F near a candidate: from a patch, and from the maps of null skies."""
+"""Two ways to the share of F near a candidate: from a patch, and from the maps of null skies.
+
+Neither allows for the foregrounds, which `foreground_loss` does.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -57,7 +60,8 @@ class MappedShares:
     def __call__(self, band: Limits) -> LocalShare:
         nodes = share_nodes(band)
         centres = nodes.centres(band.centre(self.instrument.frame))
-        shares = self.maps.at(nodes.sizes_deg, centres).astype(float)[..., None, None]
+        shares = self.maps.at(nodes.sizes_deg, centres) + self.maps.lost(nodes.sizes_deg, centres)
+        shares = shares.astype(float)[..., None, None]
         spline = ShareSpline(nodes, shares, np.ones_like(shares))
         return LocalShare(self.instrument.typical_white_variance, spline)
 
@@ -89,7 +93,7 @@ class PatchShares:
         variance = _median_variance(fine, pixel_directions(nside, pixels))
         even_variance = variance
         if nside < fine.nside:
-            # A coarse pixel also holds, as white noise, the CMB that it cannot resolve.
+            # A coarse pixel also holds, as white noise, the power that it cannot resolve.
             even_variance = coarse.unresolved_variance + variance * (nside / fine.nside) ** 2
         if np.allclose(coarse.white_variance[pixels], even_variance, rtol=EVEN_NOISE, atol=0):
             return LocalShare(variance)

@@ -1,5 +1,6 @@
 """A patch of pixels, with its covariance's Cholesky factor (Feeney et al. 2013, section V)."""
 
+import copy
 from typing import Self
 
 import numpy as np
@@ -49,7 +50,7 @@ class Patch:
     transfer, noise_spectrum : ndarray
         From ℓ = 0: all that smooths the sky, and the spectrum of N.
     signal_table : ndarray
-        The `radial_table` of the CMB's spectrum in µK², through the transfer.
+        The `radial_table` of S in µK²: the CMB through the transfer, and any isotropic noise.
     variance, noise_scale : ndarray
         [pixel], in µK² and µK.
     """
@@ -97,6 +98,17 @@ class Patch:
             variance=variance,
         )
 
+    def marginalising(self, maps: Real) -> tuple[Self, Real]:
+        """A twin that marginalises maps [map, pixel] too, and W, whose WᵀW it takes from C⁻¹."""
+        rows = np.array(maps, float, order="C")
+        kernels.solve(self._factor, rows)
+        twin = copy.copy(self)
+        twin._modes = qr(np.hstack([self._modes, rows.T]), mode="economic")[0]
+
+        weights = np.array(twin._modes[:, self._modes.shape[1] :].T, order="C")
+        kernels.solve(self._factor, weights, True)
+        return twin, weights
+
     def whiten(self, rows: Real) -> Real:
         """[row, pixel] in place, so that the product of two becomes their product through C⁻¹."""
         kernels.solve(self._factor, rows)
@@ -135,4 +147,4 @@ class Patch:
 
 @once_per_instrument
 def _signal_table(instrument: Instrument) -> Real:
-    return radial_table(instrument.signal_spectrum)
+    return radial_table(instrument.smooth_spectrum)

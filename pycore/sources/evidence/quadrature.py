@@ -111,7 +111,7 @@ class _Mesh:
         return _Mesh(self._band, edges)
 
     def points(self) -> Real:
-        return np.stack(np.meshgrid(*self._grid, indexing="ij"), axis=-1)
+        return self._grid.points()
 
     def marginals(self, ln_evidence: float) -> tuple[Marginal, Marginal]:
         """This band's part of the posterior of the size, and of the centre, on cells."""

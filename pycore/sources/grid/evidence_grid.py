@@ -17,9 +17,10 @@ from pycore.sky.instrument import Instrument
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sources.grid.filters import Filters
 from pycore.sources.grid.ratio_table import RatioTable
-from pycore.sources.grid.shares import GRID_LMAX, ShareMaps, measure_shares
+from pycore.sources.grid.shares import GRID_LMAX, ShareMaps, for_fine_sky, measure_shares
 from pycore.sources.grid.spacing import RESOLVED_SIGNIFICANCE, space_nodes
 from pycore.sources.model.models import SourceModel
+from pycore.sources.resolutions import Resolutions
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -196,6 +197,15 @@ class SearchGrids:
         maps = measure_shares(self.inverse, self.models, skies=self.skies, seed=self.seed)
         return {model.name: each for model, each in zip(self.models, maps, strict=True)}
 
+    def suit_fine_sky(self, sky: Resolutions) -> bool:
+        """Change the shares by `for_fine_sky`, and say if any did. Call it before `by_name`."""
+        is_changed = False
+        for model in self.models:
+            coarse = self.shares[model.name]
+            self.shares[model.name] = for_fine_sky(sky, model, coarse)
+            is_changed |= self.shares[model.name] is not coarse
+        return is_changed
+
     @cached_property
     def by_name(self) -> dict[str, EvidenceGrid]:
         """The grids of the models that have no edge."""
@@ -238,6 +248,7 @@ def lay_out(
         instrument=instrument,
         sizes_deg=spacing.sizes_deg,
         windows=spacing.windows,
+        foregrounds=shares.foregrounds,
         size_edges_deg=spacing.size_edges_deg,
         layers=[layers[number] for number in sorted(layers)],
         shares=shares,

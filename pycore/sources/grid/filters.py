@@ -13,6 +13,7 @@ from pycore.sky import harmonics
 from pycore.sky.convolution import convolve_to_maps
 from pycore.sky.geometry import pixel_directions
 from pycore.sky.instrument import Instrument
+from pycore.sources.foregrounds import Foregrounds
 from pycore.sources.grid.shares import COARSEST_NSIDE, ShareMaps, finest_nside
 from pycore.sources.model import floor
 from pycore.sources.model.models import SourceModel
@@ -31,12 +32,15 @@ class Filters(ABC):
     ----------
     windows : ndarray
         [size, ℓ], scaled to F = 1 with no mask and typical noise.
+    foregrounds : Foregrounds or None
+        Any that are marginalised.
     """
 
     model: SourceModel
     instrument: Instrument
     sizes_deg: Real
     windows: Real
+    foregrounds: Foregrounds | None = None
 
     @property
     def lmax(self) -> int:
@@ -59,6 +63,15 @@ class Filters(ABC):
     def unmasked_shares(self, index: int, pixels: Indices) -> Real:
         """The same, over the share that noisy sky has with no mask."""
         return self.shares_at(index, pixels) / self._noisy_shares[index]
+
+    def foreground_overlaps(self, index: int, pixels: Indices) -> Real:
+        """u/√F [pixel, foreground] in these pixels of one filter's map: see `Foregrounds`."""
+        if self.foregrounds is None or not pixels.size:
+            return np.empty((pixels.size, 0))
+        directions = pixel_directions(self.nside_of(index), pixels)
+        windows = np.tile(self.windows[index], (pixels.size, 1))
+        overlaps = self.foregrounds.overlaps_at(windows, directions)
+        return overlaps / np.sqrt(self.shares_at(index, pixels))[:, None]
 
     def correlation(self, first: int | Indices, second: int, angles: float | Real) -> Real:
         """Between two filters' significances at angles in radians, with no mask."""
@@ -134,6 +147,7 @@ def filter_bank(instrument: Instrument, model: SourceModel, shares: ShareMaps) -
         instrument=instrument,
         sizes_deg=sizes,
         windows=unit_windows(instrument, model, sizes, lmax).windows,
+        foregrounds=shares.foregrounds,
         nside=nside,
         variance=shares.at(sizes, centres),
         mask_gains=shares.mask_gains(sizes, centres),

@@ -2,26 +2,37 @@
 
 Each sky is seen by us and by a better experiment, whose q is ours plus an independent remainder r.
 We keep ⟨q²⟩/(⟨q²⟩ + ⟨r²⟩) of its F, and the error of that falls to nothing away from the mask.
+The skies also show what marginalised foregrounds take.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import healpy
 import numpy as np
 
 from pycore.arrays import Indices, Real, Single
+from pycore.runtime import ranks
+from pycore.sky import harmonics
+from pycore.sky.convolution import convolve_to_own_nsides
+from pycore.sky.instrument import Instrument, once_per_instrument, without_templates
 from pycore.sky.null_skies import NullSkies, NullSky, Pair, best_weights
 from pycore.sky.solver.inverse_covariance import InverseCovariance
+from pycore.sources.foregrounds import Foregrounds, foregrounds_of
 from pycore.sources.grid.mask_gains import measure_mask_gains
 from pycore.sources.grid.square_sums import sum_squares
 from pycore.sources.model.models import SourceModel
 from pycore.sources.model.templates import isotropic_information, template_windows
+from pycore.sources.resolutions import Resolutions
 
 GRID_LMAX = 384
 # With no mask and even noise the share is the same everywhere, so pixels stand in for skies.
 ISOTROPIC_SKIES = 8
+# The foregrounds' exact loss is then taken from that, unless it is more of F than this somewhere.
+LARGEST_SUBTRACTED_LOSS = 0.8
+# Fine pixels matter to the maps if they win back so much of F from the foregrounds.
+NOTABLE_RECOVERY = 0.02
 SMALLEST = np.float32(1e-12)
 # The share varies on the scale of the source, so large sources need few pixels.
 PIXELS_PER_SIZE = 4
@@ -49,6 +60,12 @@ class ShareMaps:
         The number of null skies that measured them.
     gain_maps : sequence of ndarray or None
         From `measure_mask_gains`, if there is a noise floor and the sky is not seen evenly.
+    foregrounds : Foregrounds or None
+        Any that are marginalised.
+    loss_maps : sequence of ndarray or None
+        The share that they have taken from each of `maps`.
+    is_loss_subtracted : bool
+        Whether that was done exactly, and not by the null skies.
     """
 
     sizes_deg: Real
@@ -56,10 +73,19 @@ class ShareMaps:
     ceilings: Real
     skies: int
     gain_maps: Sequence[Single] | None = None
+    foregrounds: Foregrounds | None = None
+    loss_maps: Sequence[Single] | None = None
+    is_loss_subtracted: bool = False
 
     def at(self, sizes_deg: Real, directions: Real) -> Single:
         """The share [size, direction], interpolated linearly."""
         return np.maximum(self._interpolated(self.maps, sizes_deg, directions), SMALLEST)
+
+    def lost(self, sizes_deg: Real, directions: Real) -> Single:
+        """[size, direction]: the share that the foregrounds have taken."""
+        if self.loss_maps is None:
+            return np.broadcast_to(np.float32(0), (len(sizes_deg), len(directions)))
+        return self._interpolated(self.loss_maps, sizes_deg, directions)
 
     def mask_gains(self, sizes_deg: Real, directions: Real) -> Single:
         """[size, direction]: the gain from a noise floor, over the full sky's."""
@@ -69,6 +95,8 @@ class ShareMaps:
 
     def relative_error(self, size_deg: float, shares: Real) -> Real:
         """The null skies' sampling error in these shares, over the shares."""
+        if self.is_loss_subtracted:
+            return np.zeros(shares.shape)
         ceiling = np.interp(size_deg, self.sizes_deg, self.ceilings)
         return 2 * np.maximum(1 - shares / ceiling, 0) / np.sqrt(self.skies)
 
@@ -105,24 +133,31 @@ def measure_shares(
 ) -> list[ShareMaps]:
     """Each model's maps, from one set of null skies. Every MPI rank calls it."""
     instrument = inverse.instrument
-    if instrument.is_full_and_even:
-        skies = ISOTROPIC_SKIES
     lmax = min(instrument.lmax, GRID_LMAX)
 
     # All the models' sizes are the rows of one table.
     sizes = [_mapped_sizes(model) for model in models]
     windows = np.concatenate(
-        [template_windows(*each, lmax)[:, :1] for each in zip(models, sizes, strict=True)]
+        [_unit_windows(instrument, *each, lmax) for each in zip(models, sizes, strict=True)]
     )
-    windows /= np.sqrt(isotropic_information(windows, instrument.isotropic_weights()))
     nsides = _map_nsides(np.concatenate(sizes), lmax)
+
+    foregrounds = foregrounds_of(inverse)
+    losses = [] if foregrounds is None else _loss_maps(foregrounds, windows[:, 0], nsides)
+    is_loss_subtracted = _can_subtract(instrument, losses)
+    if is_loss_subtracted:
+        inverse = _plain_inverse(instrument)
+    if inverse.instrument.is_full_and_even:
+        skies = ISOTROPIC_SKIES
 
     ceilings = isotropic_information(windows, best_weights(instrument))[:, 0, 0]
     kept = _kept_of_best(inverse, windows[:, 0], nsides, skies, seed)
     maps = [np.float32(ceiling) * each for ceiling, each in zip(ceilings, kept, strict=True)]
+    if is_loss_subtracted:
+        maps = [each - loss for each, loss in zip(maps, losses, strict=True)]
 
     gain_maps = None
-    if instrument.noise.floor is not None and not instrument.is_full_and_even:
+    if instrument.noise.floor is not None and not inverse.instrument.is_full_and_even:
         positive = [np.maximum(each, SMALLEST) for each in maps]
         gain_maps = measure_mask_gains(inverse, windows[:, 0], nsides, positive, seed)
 
@@ -134,9 +169,58 @@ def measure_shares(
             ceilings=ceilings[first:last],
             skies=skies,
             gain_maps=None if gain_maps is None else gain_maps[first:last],
+            foregrounds=foregrounds,
+            loss_maps=losses[first:last] or None,
+            is_loss_subtracted=is_loss_subtracted,
         )
         for own_sizes, (first, last) in zip(sizes, row_ranges, strict=True)
     ]
+
+
+def for_fine_sky(sky: Resolutions, model: SourceModel, shares: ShareMaps) -> ShareMaps:
+    """The maps for the fine C⁻¹d, whose pixels may tell a foreground from a source far better.
+
+    If they do not, these are the very maps that were given.
+    """
+    foregrounds = sky.foregrounds_at(fine=True)
+    if foregrounds is None or shares.loss_maps is None or not sky.has_two:
+        return shares
+
+    lmax = min(sky.coarse.lmax, GRID_LMAX)
+    windows = _unit_windows(sky.observation, model, shares.sizes_deg, lmax)[:, 0]
+    fine_losses = _loss_maps(foregrounds, windows, _map_nsides(shares.sizes_deg, lmax))
+    losses = list(map(np.minimum, shares.loss_maps, fine_losses))
+    recovered = list(map(np.subtract, shares.loss_maps, losses))
+    if ranks.from_root(max(each.max() for each in recovered) < NOTABLE_RECOVERY):
+        return shares
+    maps = list(map(np.add, shares.maps, recovered))
+    return replace(shares, maps=maps, foregrounds=foregrounds, loss_maps=losses)
+
+
+def _unit_windows(instrument: Instrument, model: SourceModel, sizes_deg: Real, lmax: int) -> Real:
+    """[size, 1, ℓ]: those of the first profile, with F = 1 on the full sky."""
+    windows = template_windows(model, sizes_deg, lmax)[:, :1]
+    return windows / np.sqrt(isotropic_information(windows, instrument.isotropic_weights()))
+
+
+def _loss_maps(foregrounds: Foregrounds, windows: Real, nsides: Indices) -> list[Single]:
+    """u·u for each of the windows [row, ℓ], at its own Nside."""
+    maps = [np.zeros(12 * nside**2, np.float32) for nside in nsides]
+    for alm in harmonics.truncate(foregrounds.filtered, windows.shape[1] - 1):
+        for row, overlaps in convolve_to_own_nsides(alm, windows, nsides):
+            maps[row] += np.square(overlaps, out=overlaps)
+    return maps
+
+
+def _can_subtract(instrument: Instrument, losses: Sequence[Single]) -> bool:
+    if not losses or not without_templates(instrument).is_full_and_even:
+        return False
+    return bool(ranks.from_root(max(each.max() for each in losses) < LARGEST_SUBTRACTED_LOSS))
+
+
+@once_per_instrument
+def _plain_inverse(instrument: Instrument) -> InverseCovariance:
+    return InverseCovariance(without_templates(instrument))
 
 
 def _mapped_sizes(model: SourceModel) -> Real:

@@ -21,6 +21,8 @@ REGULARISING_VARIANCE = 2.0
 LEAST_KEPT_FRACTION = 0.5
 # The smoothing leaves nothing past so many times Nside.
 LMAX_PER_NSIDE = 4
+# A filtered sky is divided by its transfer only above this, which is far from underflow.
+SMALLEST_TRANSFER = 1e-100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +31,15 @@ class DegradedPatch:
 
     Attributes
     ----------
+    foregrounds : ndarray
+        [foreground, pixel]: the marginalised templates that reach it, degraded as the data are.
     isotropic_weights : ndarray
         As `Instrument.isotropic_weights`, at this resolution.
     """
 
     patch: Patch
     data: Real
+    foregrounds: Real
     nside: int
     pixels: Indices
     isotropic_weights: Real
@@ -48,14 +53,26 @@ def smoothing_fwhm_arcmin(nside: int) -> float:
 
 
 def fill_mask(observation: Observation, filtered: Complex) -> Real:
-    """The map in µK less its monopole and dipole, with the CMB's expected value under the mask."""
-    spectrum = observation.spectrum[: observation.lmax + 1]
-    alm = harmonics.scale(filtered, spectrum * observation.transfer)
-    expected = harmonics.synthesise(alm, observation.nside)
+    """The map in µK less its monopole and dipole, with its expected value under the mask.
 
-    fit = DipoleFit(observation.nside, weights=1 / observation.white_variance)
-    residual = fit.removed(observation.data - expected)
-    return np.where(observation.mask, expected + residual, expected)
+    That is of the CMB and any correlated noise, as far in ℓ as `filtered` shows them.
+    """
+    transfer = observation.transfer
+    window = observation.spectrum[: observation.lmax + 1] * transfer
+    is_shown = np.abs(transfer) > SMALLEST_TRANSFER
+    window[is_shown] += observation.correlated_spectrum[is_shown] / transfer[is_shown]
+    expected = harmonics.synthesise(harmonics.scale(filtered, window), observation.nside)
+    return expected + _kept_without_dipole(observation, observation.data - expected)
+
+
+def _kept_without_dipole(instrument: Instrument, pixels: Real) -> Real:
+    fit = DipoleFit(instrument.nside, weights=1 / instrument.white_variance)
+    return np.where(instrument.mask, fit.removed(pixels), 0.0)
+
+
+def _reaching(foregrounds: list[Real], count: int) -> Real:
+    """[foreground, pixel], without those that are zero in all `count` pixels."""
+    return np.reshape([each for each in foregrounds if each.any()], (-1, count))
 
 
 def choose_pixels(
@@ -97,6 +114,7 @@ def make_patch(
     return DegradedPatch(
         patch=Patch.of(observation, pixels, variance),
         data=observation.data[pixels],
+        foregrounds=_reaching([each[pixels] for each in observation.templates], pixels.size),
         nside=nside,
         pixels=pixels,
         isotropic_weights=observation.isotropic_weights(float(np.median(variance))),
@@ -121,10 +139,12 @@ def _smoothed_patch(
     noise_scale = np.maximum(degraded(noise_rms), noise_rms.min())
     noise_spectrum = observation.pixel_area * smoothing**2
     transfer = observation.transfer[: lmax + 1] * smoothing
+    smooth_spectrum = observation.spectrum[: lmax + 1] * transfer**2
+    smooth_spectrum += observation.correlated_spectrum[: lmax + 1] * smoothing**2
     patch = Patch(
         pixel_directions(nside, pixels),
         transfer=transfer,
-        signal_table=radial_table(observation.spectrum[: lmax + 1] * transfer**2),
+        signal_table=radial_table(smooth_spectrum),
         variance=np.full(pixels.size, REGULARISING_VARIANCE),
         noise_spectrum=noise_spectrum,
         noise_scale=noise_scale,
@@ -132,11 +152,15 @@ def _smoothed_patch(
 
     regularising_power = REGULARISING_VARIANCE * np.pi / (3 * nside**2)
     noise_power = np.median(noise_scale) ** 2 * noise_spectrum + regularising_power
-    weights = transfer**2 / (observation.spectrum[: lmax + 1] * transfer**2 + noise_power)
+    weights = transfer**2 / (smooth_spectrum + noise_power)
     weights[:2] = 0.0
+    foregrounds = [
+        degraded(_kept_without_dipole(observation, template)) for template in observation.templates
+    ]
     return DegradedPatch(
         patch=patch,
         data=degraded(fill_mask(observation, filtered)),
+        foregrounds=_reaching(foregrounds, pixels.size),
         nside=nside,
         pixels=pixels,
         isotropic_weights=weights,

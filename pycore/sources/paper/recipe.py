@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from pycore.arrays import Complex, Real
+from pycore.arrays import Real
 from pycore.sky import harmonics
 from pycore.sources.evidence.band_likelihood import BandLikelihood, ShareSpline, share_nodes
 from pycore.sources.evidence.candidate import EvidenceTask, measure, task_likelihood
 from pycore.sources.evidence.exact_information import InformationLevels, PointInformation
+from pycore.sources.evidence.foreground_loss import CentredForegrounds
 from pycore.sources.evidence.likelihood import CandidateLikelihood
-from pycore.sources.evidence.patch import covering_radius_deg, smallest_radius_deg
+from pycore.sources.evidence.patch import Patch, covering_radius_deg, smallest_radius_deg
+from pycore.sources.foregrounds import Foregrounds
 from pycore.sources.model import floor
 from pycore.sources.model.limits import Limits
 from pycore.sources.model.templates import isotropic_information, template_windows
@@ -52,7 +54,10 @@ def patch_likelihood(
     nside, pixels = choose_pixels(observation, centre, radius_deg, settings.patch_bytes)
     degraded = make_patch(observation, task.filtered.alm, nside, pixels)
     lmax = min(degraded.patch.transfer.size - 1, sky.lmax)
-    centred_alm = harmonics.centre_on(_filtered(degraded, lmax), centre)
+    marginalised, foregrounds = _with_foregrounds(degraded, lmax)
+    weighted = _on_sphere(degraded, marginalised.solve(degraded.data))
+    filtered = harmonics.scale(harmonics.synthesise_adjoint(weighted, lmax), marginalised.transfer)
+    centred_alm = harmonics.centre_on(filtered, centre)
 
     def band_likelihood(band: Limits) -> BandLikelihood:
         nodes = share_nodes(band)
@@ -73,7 +78,7 @@ def patch_likelihood(
         windows = template_windows(model, sizes_deg, lmax)
         information = np.array(
             [
-                degraded.patch.information(own[None], direction[None])[0, 0]
+                marginalised.information(own[None], direction[None])[0, 0]
                 for own, direction in zip(windows, directions, strict=True)
             ]
         )
@@ -83,18 +88,31 @@ def patch_likelihood(
             doubt=np.zeros(information.shape),
         )
 
+    bands = [band_likelihood(band) for band in limits.bands()]
+    if foregrounds is not None:
+        centred = CentredForegrounds(foregrounds, centre, exact_on_patch)
+        bands = [centred.marginalised_in(band) for band in bands]
+
     return CandidateLikelihood(
         model=model,
         limits=limits,
         centre=centre,
-        bands=[band_likelihood(band) for band in limits.bands()],
+        bands=bands,
         patches=(PatchShape(nside, float(radius_deg), pixels.size),),
         information_levels=InformationLevels(exact_on_patch),
     )
 
 
-def _filtered(degraded: DegradedPatch, lmax: int) -> Complex:
-    """transfer × Yᵀ C⁻¹d of the patch alone."""
-    weighted = np.zeros(12 * degraded.nside**2)
-    weighted[degraded.pixels] = degraded.patch.solve(degraded.data)
-    return harmonics.scale(harmonics.synthesise_adjoint(weighted, lmax), degraded.patch.transfer)
+def _with_foregrounds(degraded: DegradedPatch, lmax: int) -> tuple[Patch, Foregrounds | None]:
+    """The patch with its foregrounds marginalised. It alone tells their amplitudes."""
+    if not degraded.foregrounds.size:
+        return degraded.patch, None
+    patch, weights = degraded.patch.marginalising(degraded.foregrounds)
+    return patch, Foregrounds.of(_on_sphere(degraded, weights), patch.transfer[: lmax + 1])
+
+
+def _on_sphere(degraded: DegradedPatch, values: Real) -> Real:
+    """Maps that hold the values [..., pixel] in the patch, and zero elsewhere."""
+    maps = np.zeros((*values.shape[:-1], 12 * degraded.nside**2))
+    maps[..., degraded.pixels] = values
+    return maps

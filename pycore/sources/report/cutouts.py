@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from pycore.arrays import Indices, Real
 from pycore.output.sky_plot import MASK_GREY, SMALLEST_REACH_UK
 from pycore.sky.appearance import without_dipole
+from pycore.sky.cleaning import as_fitted
 from pycore.sky.degrade import degrade
 from pycore.sky.geometry import frame_rotation, from_galactic, offset
 from pycore.sky.observation import Observation
@@ -44,7 +45,10 @@ def cutouts_figure(observation: Observation, result: ModelResult) -> Figure:
     """A row for each of the `notable` candidates, with one colour scale."""
     candidates = notable(result)
     smallest_deg = min(candidate.size_deg for candidate in candidates.values())
-    sky = degrade(observation, _nside_for(smallest_deg))
+    nside = _nside_for(smallest_deg)
+    if observation.template_names:
+        nside = max(nside, as_fitted(observation).nside)
+    sky = degrade(observation, nside)
 
     figure = Figure(figsize=(WIDTH, ROW_HEIGHT * len(candidates)))
     for row, number in enumerate(reversed(candidates)):
