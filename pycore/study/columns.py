@@ -22,9 +22,11 @@ TITLES = {
 MOST_FEATURES = 4
 # Two runs' features may be the same one if their sizes are within this factor.
 SIZE_FACTOR = 2.0
+# A run is blind to a feature if it keeps under this fraction of what the finder keeps of it.
+MASKED_BELOW = 0.5
 NOT_RUN = "not run"
 NO_VALUE = "no value"
-NOT_FOUND = "not found"
+NO_CANDIDATE = "no candidate"
 MASKED = "masked"
 
 
@@ -161,7 +163,8 @@ def _are_alike(one: Feature, other: Feature) -> bool:
 def _feature_column(
     result: str, matched: dict[str, Feature], number: int, entries: Sequence[Entry]
 ) -> Column:
-    strongest = next(iter(matched.values()))
+    finder = next(entry for entry in entries if entry.name == next(iter(matched)))
+    strongest = matched[finder.name]
     kind = strongest.strength
     key = f"{kind.key}.{number}"
     sign = "hot" if strongest.is_hot else "cold"
@@ -173,14 +176,16 @@ def _feature_column(
         if entry.name in matched:
             cells[entry.name] = replace(matched[entry.name].strength, key=key, name=name)
         else:
-            note = _fault(entry, result) or _absence(entry, strongest)
+            note = _fault(entry, result) or _absence(entry, strongest, finder)
             cells[entry.name] = Quantity(key, name, note=note)
     return Column(key, name, cells, matched)
 
 
-def _absence(entry: Entry, feature: Feature) -> str:
+def _absence(entry: Entry, feature: Feature, finder: Entry) -> str:
     """Why a run that has results lacks this feature. Its key lies within its finding's."""
-    assert entry.footprint is not None
     if not any(feature.strength.key.startswith(f"{key}.") for key in entry.scopes):
         return NOT_RUN
-    return NOT_FOUND if entry.footprint.keeps(feature.lon_deg, feature.lat_deg) else MASKED
+    assert entry.footprint is not None
+    assert finder.footprint is not None
+    needed = MASKED_BELOW * finder.footprint.kept_fraction(feature)
+    return MASKED if entry.footprint.kept_fraction(feature) < needed else NO_CANDIDATE

@@ -10,17 +10,17 @@ import healpy
 import numpy as np
 
 from pycore.arrays import Flags
-from pycore.contract import Finding, Quantity, Result
+from pycore.contract import Feature, Finding, Quantity, Result
 from pycore.contract.compared import Compared
 from pycore.contract.result import shortfalls_of
 from pycore.output import sky_tables
 from pycore.output.run import Run
 from pycore.output.stored_run import open_run
-from pycore.sky.geometry import from_galactic
+from pycore.sky.geometry import disc_pixels, from_galactic
 from pycore.sky.observation import Observation
 from pycore.study.differences import Origin, origin_of
 
-# Enough to tell whether a feature's centre is masked.
+# Enough to tell how much of a feature is masked.
 MASK_NSIDE = 128
 # Of the section "sky" of a run's summary.
 SKY_KEYS = ("nside", "f_sky", "analysed_f_sky", "data_sha256")
@@ -44,10 +44,13 @@ class Footprint(NamedTuple):
     mask: Flags
     frame: str
 
-    def keeps(self, lon_deg: float, lat_deg: float) -> bool:
-        """Whether this Galactic place was analysed."""
-        direction = from_galactic(lon_deg, lat_deg, self.frame)
-        return bool(self.mask[healpy.vec2pix(healpy.npix2nside(self.mask.size), *direction)])
+    def kept_fraction(self, feature: Feature) -> float:
+        """How much of the feature's disc was analysed."""
+        nside = healpy.npix2nside(self.mask.size)
+        centre = from_galactic(feature.lon_deg, feature.lat_deg, self.frame)
+        # The disc of a small one may hold no pixel's centre.
+        pixels = [healpy.vec2pix(nside, *centre), *disc_pixels(nside, centre, feature.size_deg)]
+        return float(self.mask[pixels].mean())
 
 
 @dataclass(frozen=True)

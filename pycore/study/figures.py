@@ -111,7 +111,7 @@ def _curves(scans: Sequence[Mapping[str, Curve]], runs: Sequence[str]) -> Figure
         for run, curve in curves.items():
             style, colour = divmod(runs.index(run), COLOURS)
             dashes = LINE_STYLES[style % len(LINE_STYLES)]
-            lines += axes.plot(curve.cuts, curve.values, dashes, color=f"C{colour}", marker=".")
+            lines += axes.plot(curve.cuts, curve.values, dashes, color=f"C{colour}", linewidth=1.0)
         first = next(iter(curves.values()))
         axes.set_title(_plain(first.name), fontsize="medium")
         axes.set_xlabel(_plain(first.cut))

@@ -108,6 +108,19 @@ def test_skies_that_were_made_apart_share_their_work():
     assert sky.workspace.inverse is inverse()
 
 
+def test_a_loop_keeps_the_work_of_an_instrument_that_the_checks_correct_alike():
+    sky = smoothed_sky(16, 640, seed=1)
+    assert screened(sky).noise.floor is not None
+    workspace = weakref.ref(screened(sky).workspace)
+    sky = pycore.Observation.from_arrays(
+        -sky.data,
+        beam=sky.beam,
+        noise_variance_uK2=sky.noise.variance,
+        pixel_window=sky.pixel_window,
+    )
+    assert screened(sky).workspace is workspace()
+
+
 def test_instruments_that_differ_in_any_one_pixel_share_nothing():
     sky = make_sky(32)
     for pixel in np.flatnonzero(sky.mask)[:3]:

@@ -141,13 +141,19 @@ def test_candidates_are_matched_by_place_size_and_sign(run):
     assert {name: cell["value"] or cell["note"] for name, cell in first.items()} == {
         "near": 1.0,
         "best": 9.0,
-        "far": "not found",
-        "large": "not found",
-        "opposite": "not found",
+        "far": "no candidate",
+        "large": "no candidate",
+        "opposite": "no candidate",
         "south": "masked",
         "other": "not run",
     }
     assert first["near"]["lon_deg"] == 356.0
+
+    # A mask that both runs have is not why one of them lacks it.
+    hidden = replace(sky, mask=south)
+    same_mask = {"a": with_candidate(hidden, 9.0), "b": with_candidate(hidden, lat_deg=-50.0)}
+    first = cells(pycore.compare(same_mask), "sources", "sources.bubble.candidates.1", "features")
+    assert first["b"]["note"] == "no candidate"
 
 
 @pytest.mark.parametrize(
