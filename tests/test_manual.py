@@ -2,9 +2,10 @@
 
 import pytest
 
+from pycore.algebra import MapsSettings
 from pycore.bianchi.settings import BianchiSection, Priors
 from pycore.calibration.settings import CalibrationSettings, InjectionSettings, PlantedRange
-from pycore.dipole.settings import DipoleSettings
+from pycore.dipole import DipoleSettings, ScanSettings
 from pycore.inputs.config import Config
 from pycore.inputs.sky_section import SimulationSettings, SkySettings
 from pycore.sources import read_candidates
@@ -19,6 +20,8 @@ SECTIONS = [
     SimulationSettings,
     SourcesSection,
     DipoleSettings,
+    ScanSettings,
+    MapsSettings,
     BianchiSection,
     Priors,
     CalibrationSettings,
@@ -81,7 +84,7 @@ def test_cluster_example_gives_each_rank_its_own_sky(python, tmp_path):
 def test_no_page_has_python_that_is_not_run():
     with_python = {page.name for page in DOCS.glob("*.md") if blocks(page, "python")}
     run_here = {"scripts.md", "clusters.md"}
-    run_by_their_own_tests = {"tutorial.md", "adding-an-analysis.md"}
+    run_by_their_own_tests = {"tutorial.md", "adding-an-analysis.md", "algebra.md"}
     assert with_python == run_here | run_by_their_own_tests
     assert blocks(ROOT / "README.md", "python") == []
     assert RELEASED

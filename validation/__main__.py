@@ -28,6 +28,7 @@ from validation import (
     population,
     real_sources,
     rotating_sky,
+    scan,
     solves,
     stand_ins,
 )
@@ -65,6 +66,7 @@ SECTIONS = {
     "step": Section(modulated_sky.step_report, ("smica", "mask")),
     "power-law": Section(modulated_sky.power_law_report, ("smica", "mask")),
     "injection": Section(modulated_sky.injection_report, ("mask",)),
+    "scan": Section(scan.report),
     "planted-patterns": Section(planted_patterns.planted_report, ("mask", "wmap-tt")),
     "hemispheres": Section(planted_patterns.hemisphere_report),
     "integrators": Section(integrators.report),
