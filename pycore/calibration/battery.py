@@ -48,7 +48,7 @@ def _latest_null_values(instrument: Instrument) -> dict[str, Real]:
 class Battery:
     """The statistics of the analyses' requests, for a screened observation.
 
-    Under MPI every rank makes one.
+    Under MPI every rank makes one. Its `key` tells its pieces from those of other statistics.
     """
 
     def __init__(self, observation: Observation, requests: Mapping[str, Any], seed: int) -> None:
@@ -64,7 +64,7 @@ class Battery:
             each for statistic in self.statistics for each in statistic.descriptions
         ]
         require_distinct(self.descriptions)
-        self.key = fingerprint({"names": [each.name for each in self.descriptions]})
+        self.key = fingerprint({each.name: each.method for each in self.descriptions})
 
     def view(self, pixels: Real) -> MapView:
         """A map in µK as the statistics see it: masked, and less any fitted templates."""

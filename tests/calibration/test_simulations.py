@@ -22,6 +22,7 @@ from pycore.inputs.config import load_config
 from pycore.job import Job
 from pycore.runtime import checkpoint
 from pycore.sky import harmonics
+from pycore.sky.checks.screening import screened
 from pycore.sky.spectrum import builtin_spectrum
 from pycore.sky.windows import gaussian_beam, pixel_window
 from tests.skies import dirty_sky, foregrounds
@@ -223,6 +224,19 @@ def test_a_map_finer_than_the_analyses_averages_its_simulations_under_its_own_ma
     sky = observed(fine[0], mask=mask, noise_rms_uK=2 * RMS, check_power=False)
     result = probe(sky, [np.where(mask, each, 1e5) for each in fine])
     np.testing.assert_allclose(of_skies(result)[0], of_map(result), atol=1e-9)
+
+
+def test_a_mask_that_the_checks_widen_is_that_of_the_simulations(probe):
+    def masked_and_smoothed(seed):
+        sharp = cmb(seed, 32, fwhm=0.0) * healpy.ud_grade(1.0 * MASK, 32)
+        return healpy.smoothing(sharp, fwhm=np.radians(FWHM / 60))
+
+    faded = [healpy.ud_grade(masked_and_smoothed(seed), NSIDE) for seed in (0, 1)]
+    sky = observed(faded[0], noise_rms_uK=1.0)
+    widened = screened(sky).mask
+    assert widened.sum() < MASK.sum()
+    result = probe(sky, [np.where(widened, each, np.nan) for each in faded])
+    np.testing.assert_array_equal(of_skies(result)[0], of_map(result))
 
 
 class Lazy:

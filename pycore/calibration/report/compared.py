@@ -31,5 +31,6 @@ def _quantity(key: str, name: str, p: PValue) -> Quantity:
         p.value,
         lower95=low,
         upper95=high,
+        is_least=not p.exceeding,
         is_probability=True,
     )

@@ -31,7 +31,9 @@ TITLE_POINTS = 11
 TITLE_COLUMNS = 36
 LEGEND_POINTS = 9
 # A scan's panel is this many times as wide and as high as the others.
-SCAN_SCALE = 1.4
+SCAN_SCALE = 1.5
+# Its legend's corner, in fractions of the axes. A curve may pass anywhere within them.
+BELOW_AXES = (0, -0.17)
 # Cuts that span this factor get a logarithmic axis.
 WIDE_SPAN = 10
 
@@ -126,7 +128,7 @@ def _draw_scan(axes: Axes, scan: ScanResult, name: str) -> None:
     axes.margins(x=0.01)
     title = f"{point.title}:\n{_p_label(scan.p)}, allowing for the scan"
     axes.set_title(title, fontsize=TITLE_POINTS)
-    axes.legend(loc="best", fontsize=LEGEND_POINTS)
+    axes.legend(loc="upper left", bbox_to_anchor=BELOW_AXES, fontsize=LEGEND_POINTS, frameon=False)
 
 
 def _p_label(p: PValue) -> str:

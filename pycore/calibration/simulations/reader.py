@@ -153,17 +153,17 @@ class Reader:
         resampler = self._resampler(healpy.npix2nside(fine.size), name, part)
         pixels = resampler(fine, zero_is_missing=part == "cmb")
         pixels[~given.mask] = 0.0
+        if given.nside > self._seen.nside:
+            self._averager = self._averager or Averager(given, self._seen.nside)
+            pixels = self._averager(pixels)
+        pixels[~self._seen.mask] = 0.0
+
         if missing := np.count_nonzero(np.isnan(pixels)):
             place = "within a beam of" if resampler.smooths else "in"
             raise InputError(
                 f"{ROLE} {name} lacks values {place} {missing} of the pixels that the map's mask "
                 "keeps: give whole skies, or widen sky.mask"
             )
-
-        if given.nside > self._seen.nside:
-            self._averager = self._averager or Averager(given, self._seen.nside)
-            pixels = self._averager(pixels)
-        pixels[~self._seen.mask] = 0.0
         return pixels
 
 
