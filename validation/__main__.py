@@ -24,6 +24,7 @@ from validation import (
     null_skies,
     p_values,
     patches,
+    planck_study,
     planted_patterns,
     population,
     real_sources,
@@ -37,7 +38,11 @@ from validation import (
 MARKER = re.compile(r"<!-- (\S+) -->")
 FILES = {
     "smica": "Planck 2018 SMICA, in µK",
+    "nilc": "Planck 2018 NILC, in µK",
+    "sevem": "Planck 2018 SEVEM, in µK",
+    "commander": "Planck 2018 Commander, in µK",
     "mask": "Planck's common mask",
+    "small-mask": "the 1% mask of Nofi et al. 2025",
     "v-band": "WMAP9's V band, in mK",
     "ilc": "WMAP9's ILC, in mK",
     "w-band": "WMAP9's W band with foregrounds removed, in mK",
@@ -75,6 +80,9 @@ SECTIONS = {
     "stand-ins": Section(stand_ins.report),
     "uniformity": Section(p_values.uniformity_report),
     "surprise": Section(p_values.smica_report, ("smica", "mask")),
+    "planck-study": Section(
+        planck_study.report, ("smica", "nilc", "sevem", "commander", "mask", "small-mask")
+    ),
     "false-alarms": Section(false_alarms.report),
     "kills": Section(kills.report),
 }
