@@ -5,6 +5,7 @@ import pytest
 
 from pycore import InputError
 from pycore.bianchi import BianchiSettings, Pattern, Priors, infer, pattern_map, plant
+from pycore.bianchi.analysis import ANALYSIS, BianchiRequest
 from pycore.bianchi.low_l import exact_likelihood, low_l_likelihood
 from pycore.bianchi.pattern import amplitude, template
 from pycore.bianchi.pattern.matched_filter import MeanInformation, matched_filter
@@ -12,8 +13,10 @@ from pycore.inference.low_l import DenseLikelihood, DiagonalLikelihood
 from pycore.inference.low_rank import LowRankLikelihood
 from pycore.sky import modes
 from pycore.sky.low_multipoles import FIRST_MODE
+from pycore.sky.view import MapView
 from tests import reference
 from tests.bianchi import slow
+from tests.dipole import dense
 from tests.skies import dirty_sky, foregrounds, make_sky, red_noise
 
 LMAX = 4
@@ -28,6 +31,7 @@ PATTERN = Pattern(
     gamma_deg=70,
 )
 UNIT = template.coefficients(np.array([[0.5, 0.2, 0.8]]), "left", LMAX, 1100)
+ONE_SHAPE = Priors(omega_m=(0.499, 0.501), omega_lambda=(0.299, 0.301), x=(0.799, 0.801))
 ALPHA, BETA, GAMMA = np.radians([[40], [50], [70]])
 KINDS = {"masked": DenseLikelihood, "full": LowRankLikelihood, "no template": DiagonalLikelihood}
 
@@ -75,8 +79,7 @@ def test_the_grid_has_the_mean_information(case):
 
 def test_bayes_factor_with_a_free_amplitude_matches_brute_force(case):
     sky, _ = case
-    priors = Priors(omega_m=(0.499, 0.501), omega_lambda=(0.299, 0.301), x=(0.799, 0.801))
-    found = infer(sky, BianchiSettings(lmax=LMAX, handedness="left", priors=priors)).left
+    found = infer(sky, BianchiSettings(lmax=LMAX, handedness="left", priors=ONE_SHAPE)).left
 
     logs, weights = reference.gauss(np.log(1e-9), np.log(5e-9), 5)
     spectra = np.exp(logs)[:, None] / 2.1005e-9 * sky.spectrum[: LMAX + 1]
@@ -105,3 +108,17 @@ def test_noise_past_the_beam_is_not_taken_for_the_cmb():
     assert sky.lmax > 32
     with pytest.raises(InputError, match="holds the CMB only to l = 1"):
         infer(sky, BianchiSettings(lmax=32))
+
+
+def test_the_statistic_ignores_the_foregrounds_and_expects_the_right_power(case):
+    sky, _ = case
+    settings = BianchiSettings(lmax=LMAX, handedness="left", priors=ONE_SHAPE)
+    [statistic] = ANALYSIS.calibration.statistics(sky, BianchiRequest(settings), 0)
+    brighter = sky.data + 100 * sum(sky.templates)
+    values = [statistic.measure(MapView(sky, each)).item() for each in (sky.data, brighter)]
+    assert values[1] == pytest.approx(values[0], abs=1e-3)
+
+    rms = np.sqrt(sky.signal_spectrum[dense.labels(LMAX)[0]])
+    response = dense.basis(LMAX, reference.directions(sky)) * rms
+    trace = np.sum(response * (reference.precision(sky) @ response))
+    assert exact_likelihood(sky, LMAX).seen_modes == pytest.approx(trace, rel=2e-3)

@@ -9,6 +9,7 @@ import pycore
 from pycore.bianchi import FunctionLikelihood, infer, pipeline
 from pycore.calibration import CalibrationSettings, calibrate
 from pycore.sky.low_multipoles import LowMultipoles
+from pycore.sky.workspace import forget_workspaces
 from tests.bianchi.test_evidence import LMAX, settings
 from tests.skies import make_sky
 
@@ -117,6 +118,7 @@ def test_skies_of_one_instrument_solve_for_p_once(monkeypatch):
     calibration = calibrate(second, FEW_SKIES, bianchi=QUICK)
     assert not columns
 
+    forget_workspaces()
     assert result.summary() == infer(make_sky(8, seed=2), QUICK).summary()
     fresh = calibrate(make_sky(8, seed=2), FEW_SKIES, bianchi=QUICK)
     assert calibration.summary() == fresh.summary()

@@ -15,7 +15,8 @@ from pycore.arrays import Real
 from pycore.dipole.model.modulation import Modulation, Parameters
 from pycore.dipole.settings import DipoleSettings
 from pycore.sky import modes
-from pycore.sky.low_multipoles import FIRST_MODE, LowMultipoles
+from pycore.sky.low_multipoles import LowMultipoles
+from pycore.sky.marginalised import FIRST_MULTIPOLE
 from pycore.sky.workspace import Workspace
 
 # The relative accuracy of the solves for P. ln det sums the errors of all of its columns.
@@ -69,7 +70,7 @@ class ExactDeterminant:
         """ln det C, less that with no modulation."""
         along = sum(part * matrix for part, matrix in zip(vector, self._directions, strict=True))
         shaped = along * self.settings.shape(alpha)[self._degrees]
-        modulation = shaped.tocsr().astype(self._precision.dtype)
+        modulation = scipy.sparse.csr_array(shaped, dtype=self._precision.dtype)
 
         matrix = modulation.T @ self._precision
         matrix += modulation @ (self._precision + matrix)
@@ -102,9 +103,8 @@ def _direction_matrices(lmax: int) -> list[scipy.sparse.csr_array]:
     size = (lmax + 2) ** 2
     blocks: list[list[scipy.sparse.csr_array]] = [[], [], []]
     for ell in range(lmax + 2):
-        units = modes.to_alm(np.eye(2 * ell + 1, size, ell**2))
+        units = modes.to_alm(np.eye(2 * ell + 1, size, ell**2) * (ell >= FIRST_MULTIPOLE))
         for axis, own in zip(np.eye(3), blocks, strict=True):
             images = np.array([step.apply(unit, Parameters(axis, 0.0)) - unit for unit in units])
-            columns = modes.from_alm(images) * (ell**2 >= FIRST_MODE)
-            own.append(scipy.sparse.csr_array(columns))
+            own.append(scipy.sparse.csr_array(modes.from_alm(images)))
     return [scipy.sparse.vstack(own).T for own in blocks]
