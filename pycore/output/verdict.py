@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from pycore.calibration.report.words import (
     SMALL_P,
     TINY_P,
+    fixed_cut_notes,
     p_text,
     scan_text,
     skies_text,
@@ -80,7 +81,7 @@ def answer(summary: Tree) -> Answer:
     for finding in summary["findings"]:
         if finding["no_verdict_reason"]:
             sentences.append(f"For {finding['anomaly']}: {finding['no_verdict_reason']}")
-    if not calibration:
+    if not calibration and summary["findings"]:
         sentences.append(
             "No isotropic skies were simulated. "
             "A calibrate section would say how often one does as well."
@@ -135,6 +136,7 @@ def _by_null_skies(calibration: Tree) -> list[str]:
         f"That gives a joint {p_text(joint)}.",
         f"The map stands out most in the {tests}, where {fewest or 'none'} did as well.",
         *(f"For {scan['title']}, {scan_text(scan)}." for scan in _scans(calibration)),
+        *fixed_cut_notes(calibration),
     ]
     if joint["p_value"] <= SMALL_P or not joint["exceeding"]:
         sentences.append(

@@ -114,7 +114,7 @@ def test_a_scan_has_its_own_place_in_the_output(monkeypatch, tmp_path):
     result = calibrate(sky, CalibrationSettings(skies=99), dipole=True)
     scan = result.scans["sum"]
     assert scan.local[0] == result.statistics["first"].p
-    assert len(str(result).splitlines()) <= 6
+    assert len(str(result).splitlines()) <= 8
 
     pycore.write_results(tmp_path, sky, calibration=result)
     summary = json.loads((tmp_path / "summary.json").read_text())
@@ -128,5 +128,6 @@ def test_a_scan_has_its_own_place_in_the_output(monkeypatch, tmp_path):
     assert table["local_p_value"].tolist() == written["local_p_values"]
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "calibration_dipole_scan.png" in page
+    assert "the tests at a fixed n too" in page
     assert f"stands out most at n = {written['best_cut']}" in page
     assert str(pycore.open_run(tmp_path).calibration) == str(result)

@@ -5,7 +5,13 @@ from typing import Any
 from astropy.table import Table, vstack
 
 from pycore.calibration.p_values import binomial_interval
-from pycore.calibration.report.words import p_text, scan_text, skies_name, small_p_note
+from pycore.calibration.report.words import (
+    fixed_cut_notes,
+    p_text,
+    scan_text,
+    skies_name,
+    small_p_note,
+)
 from pycore.calibration.results import (
     CalibrationResult,
     PValue,
@@ -126,6 +132,7 @@ def scan_table(result: CalibrationResult) -> Table:
 
 def describe(result: CalibrationResult) -> str:
     """The short table on the screen."""
+    summary = summarise(result)
     used = result.simulations
     skies = f"{result.skies} {skies_name(used is not None)}"
     lines = [f"calibration: {skies}, through fast stand-ins for the analyses"]
@@ -135,9 +142,10 @@ def describe(result: CalibrationResult) -> str:
         lines.append(wrapped(f"{about.title}: {about.quantity} = {each.value:.3g}, {p_text(p)}"))
         if about.quantity == "ln B" and (note := small_p_note(about.title, p, each.value)):
             lines.append(wrapped(note, 2 * INDENT))
-    for scan in map(_scan, result.scans.values()):
+    for scan in summary["scans"].values():
         lines.append(wrapped(f"{scan['title']}: {scan_text(scan)}"))
     lines.append(wrapped(f"all together: {p_text(_p(result.joint))}"))
+    lines += map(wrapped, fixed_cut_notes(summary))
     if used is not None:
         lines += map(wrapped, [*used.notes, *used.caveats])
     return "\n".join(lines)

@@ -1,6 +1,6 @@
 """p-values in words. They are read from the summary, which the screen and the report share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 SMALL_P = 0.05
@@ -37,6 +37,17 @@ def scan_text(scan: Mapping[str, Any]) -> str:
         f"{scan['value']:.3g} and the local p {relation} {local['p_value']:.2g}; "
         f"allowing for every {cut} tried, from {cuts[0]:g} to {cuts[-1]:g}, {p_text(scan)}"
     )
+
+
+def fixed_cut_notes(calibration: Mapping[str, Any]) -> Iterator[str]:
+    """The joint p-value may pass for the one that allows for a scan, beside tests at one cut."""
+    analyses = {each["analysis"] for each in calibration["statistics"].values()}
+    scans = calibration.get("scans", {}).values()
+    for cut in dict.fromkeys(scan["cut"] for scan in scans if scan["analysis"] in analyses):
+        yield (
+            f"The joint p-value counts the tests at a fixed {cut} too, and cannot allow for how "
+            "that was chosen. If it was chosen by eye, quote the scan's."
+        )
 
 
 def small_p_note(anomaly: str, p: Mapping[str, Any], ln_bayes_factor: float) -> str | None:

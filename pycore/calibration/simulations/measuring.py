@@ -93,7 +93,7 @@ def measure_simulations(
 
     def measure_task(blocks: Sequence[range]) -> dict[int, _Measured]:
         noise = cache(partial(reader.entry, "noise"))
-        found = {}
+        found: dict[int, _Measured] = {}
         for block in blocks:
             skies = [_sky(simulations, reader, index, noise) for index in block]
             found |= dict(zip(block, _measured(skies, battery, reader, check), strict=True))
