@@ -1,7 +1,5 @@
 """One candidate's evidence, beside the recipe of Feeney et al. 2013. It needs MultiNest."""
 
-from dataclasses import replace
-
 import numpy as np
 
 import pycore
@@ -16,6 +14,7 @@ from pycore.sources.model.templates import template_windows
 from pycore.sources.paper.degraded_patch import choose_pixels, make_patch
 from pycore.sources.resolutions import FilteredSky, Resolutions
 
+from .skies import unshared
 from .timing import Figures, best_seconds
 
 NSIDE = 128
@@ -75,10 +74,9 @@ class _Recipe:
 
 
 def _searched(observation: pycore.Observation, settings: SearchSettings) -> Candidate:
-    # Skies from `with_data` share C⁻¹ and all that is made with it, so a second call would time a
-    # cache. `replace` makes an Observation that shares nothing.
-    unseen = replace(observation)
-    result = search(unseen, [MODEL], candidates={MODEL.name: [LIMITS]}, settings=settings)
+    result = search(
+        unshared(observation), [MODEL], candidates={MODEL.name: [LIMITS]}, settings=settings
+    )
     return result[MODEL.name].candidates[0]
 
 

@@ -1,7 +1,5 @@
 """The modulation's kernel beside NumPy, and its sampler beside that of Shaikh et al. 2019."""
 
-from dataclasses import replace
-
 import numpy as np
 
 import pycore
@@ -15,7 +13,7 @@ from pycore.sky.degrade import degrade
 from pycore.sky.spectrum import builtin_spectrum
 
 from .numpy_energy import NumpyEnergy
-from .skies import SEED, smica
+from .skies import SEED, smica, unshared
 from .timing import Figures, best_seconds, seconds
 
 POWER_LAW = DipoleSettings(model="power_law", lmax=256, pivot=16)
@@ -78,8 +76,7 @@ class Mixing:
 
 
 def _samples_a_second(sky: pycore.Observation, settings: DipoleSettings, draws: int) -> float:
-    # An Observation keeps its C⁻¹, so each sampler gets a copy: neither gains by the other's work.
-    schedule = Schedule(Problem(replace(sky), settings), seed=SEED)
+    schedule = Schedule(Problem(unshared(sky), settings), seed=SEED)
     schedule.warm_up()
     elapsed = seconds(lambda: schedule.advance({POSTERIOR: draws}))
 

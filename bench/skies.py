@@ -6,6 +6,7 @@ that is not set. PYCORE_BENCH_WMAP_TT names WMAP's spectrum file, for which a fo
 """
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 
 import pycore
 from pycore.sky.spectrum import builtin_spectrum
+from pycore.sky.workspace import forget_workspaces
 
 SEED = 1
 NSIDE = 128
@@ -32,6 +34,12 @@ WMAP_LMAX = 1200
 WMAP_NOISE_UK2 = 0.005
 WMAP_BEAM_MULTIPOLE = 550
 WMAP_F_SKY = 0.7
+
+
+def unshared(sky: pycore.Observation) -> pycore.Observation:
+    """A copy that finds none of the work on its instrument, so that no timing is of a cache."""
+    forget_workspaces()
+    return replace(sky)
 
 
 def masked(sky: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The Wiener filter beside the usual method at the same true error, and the transforms in it."""
 
 import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from pycore.arrays import Real
 from pycore.sky import harmonics
 from pycore.sky.transform import Transform
 
-from .skies import SEED, smica
+from .skies import SEED, smica, unshared
 from .timing import Figures, best_seconds, seconds
 from .usual_filter import UsualFilter
 
@@ -45,8 +44,7 @@ class WienerFilter:
             ROUNDS,
             one=lambda: inverse.filter(sky.data),
             many=lambda: inverse.filter(maps),
-            # A copy shares no work with the sky.
-            one_with_set_up=lambda: replace(sky).workspace.inverse.filter(sky.data),
+            one_with_set_up=lambda: unshared(sky).workspace.inverse.filter(sky.data),
         )
 
         def whitened(accuracy: float) -> Real:
