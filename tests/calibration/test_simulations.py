@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
 from dataclasses import replace
 
 import healpy
@@ -11,122 +10,31 @@ import numpy as np
 import pytest
 
 import pycore
-from pycore import InputError, analyses
 from pycore.calibration import CalibrationSettings, calibrate
 from pycore.calibration.simulations import reader
 from pycore.calibration.simulations.measuring import mean_of_others, tasks_for
-from pycore.calibration.simulations.patterns import matching_files
-from pycore.contract import Calibration, Description, Statistic
 from pycore.dipole import DipoleSettings
-from pycore.inputs.config import load_config
-from pycore.job import Job
 from pycore.runtime import checkpoint
 from pycore.sky import harmonics
 from pycore.sky.checks.screening import screened
 from pycore.sky.spectrum import builtin_spectrum
 from pycore.sky.windows import gaussian_beam, pixel_window
+from tests.calibration.simulated import (
+    FWHM,
+    MASK,
+    NSIDE,
+    PROBED,
+    RMS,
+    both,
+    cmb,
+    job_of,
+    noise,
+    observed,
+    of_map,
+    of_skies,
+    write,
+)
 from tests.skies import dirty_sky, foregrounds
-
-NSIDE = 16
-FWHM = 500.0
-RMS = 5.0
-MASK = pycore.galactic_mask(NSIDE, cut_deg=12)
-PROBED = np.flatnonzero(MASK)[::97]
-
-
-class Pixels(Statistic):
-    """Some of a sky's pixels, which show exactly what the statistics were given."""
-
-    descriptions = tuple(Description(f"at{each}", "dipole", "", "µK", "", ()) for each in PROBED)
-
-    def measure(self, sky):
-        return sky.pixels[PROBED]
-
-
-@pytest.fixture
-def probe(monkeypatch):
-    """Calibrates with `Pixels`, and gives the result with the map's and the simulations' values."""
-    part = Calibration(statistics=lambda observation, request, seed: [Pixels()])
-    toy = replace(analyses.ANALYSES["dipole"], calibration=part)
-    monkeypatch.setitem(analyses.ANALYSES, "dipole", toy)
-
-    def run(sky, simulations, **settings):
-        return calibrate(sky, CalibrationSettings(**settings), simulations=simulations, dipole=True)
-
-    return run
-
-
-def of_map(result):
-    return np.array([each.value for each in result.statistics.values()])
-
-
-def of_skies(result):
-    return np.transpose([each.null_values for each in result.statistics.values()])
-
-
-def cmb(seed, nside=NSIDE, fwhm=FWHM):
-    lmax = 3 * NSIDE - 1
-    alm = harmonics.draw_alm(
-        builtin_spectrum("planck2018")[: lmax + 1], np.random.default_rng(seed)
-    )
-    transfer = gaussian_beam(fwhm, lmax) * pixel_window(nside, lmax)
-    return healpy.alm2map(healpy.almxfl(alm, transfer), nside)
-
-
-def noise(seed, nside=NSIDE):
-    return np.random.default_rng([1, seed]).normal(0, RMS * nside / NSIDE, 12 * nside**2)
-
-
-def observed(pixels, **options):
-    keywords = {"fwhm_arcmin": FWHM, "noise_rms_uK": RMS, "mask": MASK} | options
-    return pycore.Observation.from_arrays(pixels, **keywords)
-
-
-def write(path, pixels, unit="uK", nest=False, coord="G"):
-    values = healpy.reorder(pixels, r2n=True) if nest else pixels
-    healpy.write_map(
-        path, values, nest=nest, coord=coord, column_units=unit, dtype=float, overwrite=True
-    )
-
-
-@pytest.fixture(scope="module")
-def sky():
-    return observed(cmb(0) + noise(0))
-
-
-@pytest.fixture(scope="module")
-def maps():
-    return [cmb(seed) + noise(seed) for seed in range(12)]
-
-
-@pytest.fixture(scope="module")
-def written(tmp_path_factory, maps):
-    folder = tmp_path_factory.mktemp("simulations")
-    write(folder / "map.fits", maps[0])
-    write(folder / "mask.fits", MASK.astype(float), unit=None)
-    for index in range(19):
-        write(folder / f"cmb_{index}.fits", 1e-6 * cmb(index), unit="K_CMB", nest=True)
-    for index in range(9):
-        write(folder / f"noise_{index}.fits", 1e-3 * noise(index), unit="mK")
-    return folder
-
-
-@pytest.fixture
-def folder(written, tmp_path):
-    return shutil.copytree(written, tmp_path / "run [1]*")
-
-
-def both(folder, **keys):
-    return {"cmb": folder / "cmb_*.fits", "noise": folder / "noise_*.fits", **keys}
-
-
-def job_of(folder, simulations, sky="", calibrate=""):
-    (folder / "config.yaml").write_text(
-        f"sky: {{map: map.fits, mask: mask.fits, beam: {{fwhm_arcmin: {FWHM}}}, "
-        f"noise: {{rms_uK: {RMS}}}, {sky}}}\ndipole: {{lmax: 12}}\n"
-        f"calibrate: {{simulations: {{{simulations}}}, {calibrate}}}"
-    )
-    return Job.load(load_config(folder / "config.yaml"))
 
 
 def test_files_are_paired_in_natural_order_and_the_noise_is_reused(folder, probe, tmp_path):
@@ -322,91 +230,3 @@ def test_signals_are_planted_in_pycores_own_skies():
     drawn = calibrate(sky, settings, **searches)
     assert (supplied.skies, drawn.skies) == (2, 200)
     assert supplied.recoveries["dipole"].threshold == drawn.recoveries["dipole"].threshold
-
-
-@pytest.mark.parametrize(
-    ("simulations", "calibrate", "words"),
-    [
-        ("cmb: sims/cmb_*.fits", "", "simulations.cmb: no file matches"),
-        ("cmb: noise_*.fits, noise: cmb_*.fits", "", "9 maps of the CMB cannot be paired with 19"),
-        ("cmb: [cmb_*.fits, ./cmb_3.fits]", "", "cmb_3.fits is given twice"),
-        ("cmb: '*_*.fits', noise: noise_*.fits", "", "noise_0.fits is given twice"),
-        ("cmb: cmb_*.fits", "skies: 20", "only 19 simulations"),
-        ("cmb: cmb_1.fits", "", "takes 2 to"),
-        ("cmb: cmb_*.fits, field: Q", "", "set calibrate.simulations.field"),
-        ("cmb: cmb_*.fits, unit: uK", "", r"cmb_0.fits: outside the mask its rms is .*\.unit"),
-        ("cmb: cmb_*.fits, ordering: ring", "", "cmb_0.fits: the power at l"),
-        ("cmb: cmb_*.fits, beam: {fwhm_arcmin: 600}", "", "cannot be sharpened"),
-        ("cmb: cmb_*.fits, frame: ecliptic", "", "in the ecliptic frame"),
-    ],
-)
-def test_a_mistake_is_refused_before_the_work(folder, probe, simulations, calibrate, words):
-    with pytest.raises(InputError, match=words):
-        job_of(folder, simulations, calibrate=calibrate).check()
-
-
-@pytest.mark.parametrize(
-    ("spoil", "words"),
-    [
-        (lambda path: os.truncate(path, 9000), "cut short"),
-        (lambda path: write(path, np.ones(768)), "has Nside 8"),
-        (lambda path: write(path, noise(0), unit=None), "set calibrate.simulations.unit"),
-        (lambda path: write(path, noise(0), coord="C"), "equatorial frame"),
-    ],
-)
-def test_every_header_is_checked_before_the_work(folder, probe, spoil, words):
-    spoil(folder / "noise_7.fits")
-    with pytest.raises(InputError, match=f"noise_7.fits.*{words}"):
-        job_of(folder, "cmb: cmb_*.fits, noise: noise_*.fits").check()
-
-
-def test_a_file_that_is_off_is_named_unless_the_check_is_off(sky, folder, probe):
-    write(folder / "cmb_13.fits", 1.6 * cmb(13))
-    with pytest.raises(InputError, match=r"cmb_13.fits \+ .*noise_4.fits: the power at l"):
-        probe(sky, both(folder))
-    assert probe(sky, both(folder, check_power=False)).skies == 19
-
-
-def test_the_mean_shows_what_no_one_file_does(sky, maps, probe):
-    used = probe(sky, maps).simulations
-    assert used.caveats == []
-    assert used.mean_power[-1].ratio == pytest.approx(1, abs=0.06)
-    with pytest.raises(InputError, match="on average, the power at l = 16 to 32"):
-        probe(sky, [1.25 * each for each in maps])
-    assert "may not match" in probe(sky, [1.16 * each for each in maps]).simulations.caveats[0]
-
-
-def test_missing_noise_is_refused(probe):
-    sky = observed(cmb(0) + 10 * noise(0), noise_rms_uK=10 * RMS)
-    with pytest.raises(InputError, match="check its beam, noise"):
-        probe(sky, [cmb(1), cmb(2)])
-
-
-def test_simulations_that_know_the_map_better_than_its_description_pass(maps, probe):
-    sky = observed(1.5 * maps[0], check_power=False, check_noise=False)
-    simulations = {"cmb": [1.5 * each for each in maps[1:]], "check_power": True}
-    assert probe(sky, simulations).simulations.caveats == []
-
-
-def test_copies_get_a_caveat(sky, maps, probe):
-    assert "Only 2 of the 6" in probe(sky, maps[:2] * 3).simulations.caveats[0]
-
-
-def test_values_are_needed_where_the_map_has_them_or_smoothing_reaches(sky, maps, probe):
-    with pytest.raises(InputError, match=r"cmb\[1\] lacks values in 1 of"):
-        probe(sky, [maps[0], np.r_[healpy.UNSEEN, maps[1][1:]]])
-    masked = [MASK * cmb(seed, fwhm=300.0) for seed in (0, 1)]
-    with pytest.raises(InputError, match="lacks values within a beam"):
-        probe(sky, {"cmb": masked, "beam": {"fwhm_arcmin": 300}})
-
-
-def test_a_script_is_told_what_a_sequence_is(sky, maps, probe):
-    with pytest.raises(InputError, match="generator is no sequence"):
-        probe(sky, (each for each in maps))
-
-
-def test_a_name_that_exists_is_no_pattern(tmp_path):
-    for name in "a[1].fits", "a1.fits", "._a1.fits":
-        (tmp_path / name).touch()
-    assert matching_files(tmp_path / "a[1].fits", "") == [tmp_path / "a[1].fits"]
-    assert len(matching_files(tmp_path / "*.fits", "")) == 2
