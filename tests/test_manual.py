@@ -4,6 +4,7 @@ import pytest
 
 from pycore.algebra import MapsSettings
 from pycore.bianchi.settings import BianchiSection, Priors
+from pycore.calibration import SimulationFiles
 from pycore.calibration.settings import CalibrationSettings, InjectionSettings, PlantedRange
 from pycore.dipole import DipoleSettings, ScanSettings
 from pycore.inputs.config import Config
@@ -25,6 +26,7 @@ SECTIONS = [
     BianchiSection,
     Priors,
     CalibrationSettings,
+    SimulationFiles,
     InjectionSettings,
     PlantedRange,
 ]

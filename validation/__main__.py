@@ -22,6 +22,7 @@ from validation import (
     lower_factors,
     modulated_sky,
     null_skies,
+    own_simulations,
     p_values,
     patches,
     planck_study,
@@ -79,6 +80,7 @@ SECTIONS = {
     "lower-factors": Section(lower_factors.report, ("ilc", "smica", "wmap-tt")),
     "stand-ins": Section(stand_ins.report),
     "uniformity": Section(p_values.uniformity_report),
+    "own-simulations": Section(own_simulations.report),
     "surprise": Section(p_values.smica_report, ("smica", "mask")),
     "planck-study": Section(
         planck_study.report, ("smica", "nilc", "sevem", "commander", "mask", "small-mask")
