@@ -13,7 +13,6 @@ from pycore.calibration import (
     CalibrationSettings,
     InjectionSettings,
     PlantedRange,
-    PValue,
     calibrate,
 )
 from pycore.calibration.battery import Battery
@@ -27,7 +26,7 @@ from pycore.runtime import ranks
 from pycore.runtime.streams import stream
 from pycore.sky import harmonics
 from pycore.sources import bubble, texture
-from validation.page import Row, section, table
+from validation.page import p_cells, section, table
 from validation.skies import as_stated, real_sky, small_survey
 
 NULL_SKIES = 999
@@ -92,8 +91,8 @@ def smica_report(smica: Real, mask: Real) -> str:
     rows = []
     for each in statistics:
         quantity = each.description.quantity.replace("|", r"\|")
-        rows.append([each.description.title, f"{quantity} = {each.value:.3g}", *_cells(each.p)])
-    rows.append(["joint", "", *_cells(result.joint)])
+        rows.append([each.description.title, f"{quantity} = {each.value:.3g}", *p_cells(each.p)])
+    rows.append(["joint", "", *p_cells(result.joint)])
 
     return section(
         "Calibration: how surprising is SMICA?",
@@ -101,8 +100,8 @@ def smica_report(smica: Real, mask: Real) -> str:
         f"{SMICA_SKIES:,} isotropic skies with the Planck 2018 spectrum. Two settings are not the "
         "defaults: the spectrum is held fixed for the modulation (`spectrum: fixed`) and for the "
         "patterns (`vary_amplitude: false`). The modulation is a step to ℓ = 64. That limit was "
-        "first chosen by looking at this sky, which no p-value here allows for. The amplitude also "
-        "depends on the mask: it is a third lower on the full sky.",
+        "first chosen by looking at this sky, which only [the scan](#smica-after-the-scan) "
+        "allows for. The amplitude also depends on the mask: it is a third lower on the full sky.",
         table(["statistic", "SMICA", "skies as high", "p", "95% interval"], rows),
         f"![SMICA among the null skies]({FIGURE.name})",
     )
@@ -157,8 +156,3 @@ def _coverage_table(battery: Battery, nulls: Real) -> str:
             fractions = [f"{recovery.covered(name, level):.3f}" for level in COVERAGE_LEVELS]
             rows.append([about.title, name, *fractions])
     return table(["signal", "parameter", *(f"{level:.0%}" for level in COVERAGE_LEVELS)], rows)
-
-
-def _cells(p: PValue) -> Row:
-    low, high = p.interval95
-    return [p.exceeding, f"{p.value:.3f}", f"{low:.3f} to {high:.3f}"]

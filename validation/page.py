@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from pycore.bianchi import PatternResult, Posterior
+from pycore.calibration import PValue
 from pycore.sources import Candidate
 
 # Parameters that are written in units of a power of ten.
@@ -33,6 +34,12 @@ def evidence(candidate: Candidate) -> str:
 def bayes_factor(pattern: PatternResult) -> str:
     """A pattern's ln B, with its sign and its error."""
     return f"{pattern.ln_bayes_factor:+.2f} ± {pattern.ln_bayes_factor_error:.2f}"
+
+
+def p_cells(p: PValue) -> Row:
+    """The skies as high, the p-value and its 95% interval."""
+    low, high = p.interval95
+    return [p.exceeding, f"{p.value:.3f}", f"{low:.3f} to {high:.3f}"]
 
 
 def estimate(posterior: Posterior, name: str) -> str:

@@ -9,15 +9,18 @@ import healpy
 
 import pycore
 from pycore.arrays import Real
+from pycore.calibration.p_values import scanned
 from pycore.run import Command
 from pycore.runtime import ranks
 from pycore.study import columns
 from pycore.study.entries import Entry, read_entry
-from validation.page import section, table
+from validation.page import p_cells, section, table
 
 CONFIG = Path(__file__).parent.parent / "examples" / "planck_study.yaml"
 # It stays, so that its reports can be read.
 OUTPUT = CONFIG.with_name("out-planck-study")
+QUOTED_RUN = "smica-common"
+USUAL_LMAX = 64
 
 
 def report(
@@ -52,7 +55,34 @@ def text(folder: Path) -> str:
         "runs look at one sky, so their agreement adds no significance. Each p-value has its 95% "
         "interval, and each limit is at 95%.",
         _table(entries),
+        *_scan_paragraphs(pycore.open_run(folder / QUOTED_RUN)),
     )
+
+
+def _scan_paragraphs(run: pycore.Run) -> list[str]:
+    scan = run.calibration.scans["dipole_scan"]
+    cuts = scan.cuts.astype(int).tolist()
+    best = cuts.index(int(scan.point.value))
+    by_least_p = scanned(scan.values, scan.null_values).p
+    rows = [
+        [
+            f"At ℓ = {USUAL_LMAX}, as if chosen in advance",
+            *p_cells(scan.local[cuts.index(USUAL_LMAX)]),
+        ],
+        [f"At its peak, ℓ = {cuts[best]}, likewise", *p_cells(scan.local[best])],
+        ["**Allowing for the scan**", *p_cells(scan.p)],
+        ["The same, with skies ranked by their least local p-value", *p_cells(by_least_p)],
+    ]
+    return [
+        "### SMICA after the scan",
+        f"Under the common mask, the step's limit is [scanned](scan.md) from ℓ = {cuts[0]} to "
+        f"{cuts[-1]}, on the map and on {len(scan.null_values):,} isotropic skies. The map's "
+        f"highest value of |q|/σ is {scan.values[best]:.2f}. pycore ranks skies by that highest "
+        "value. The last row is another valid test, which is noisier because few skies fix each "
+        "local p-value. The choice between them was made with this map's result known, so both "
+        "are given.",
+        table(["", "skies as high", "p", "95% interval"], rows),
+    ]
 
 
 def _laid_out(files: Mapping[str, Real]) -> Path:
