@@ -60,8 +60,8 @@ class MappedShares:
     def __call__(self, band: Limits) -> LocalShare:
         nodes = share_nodes(band)
         centres = nodes.centres(band.centre(self.instrument.frame))
-        shares = self.maps.at(nodes.sizes_deg, centres) + self.maps.lost(nodes.sizes_deg, centres)
-        shares = shares.astype(float)[..., None, None]
+        plain = self.maps.at(nodes.sizes_deg, centres) + self.maps.lost(nodes.sizes_deg, centres)
+        shares = plain.astype(float)[..., None, None]
         spline = ShareSpline(nodes, shares, np.ones_like(shares))
         return LocalShare(self.instrument.typical_white_variance, spline)
 

@@ -12,8 +12,8 @@ STAR = "* An amplitude outside the prior, or a size at the end of its range, whi
 KEY = (
     "Columns: lon and lat are the Galactic longitude and latitude. ΔT/T is the fitted amplitude "
     "over the CMB's mean temperature, and S/N the signal-to-noise ratio of the whole fit. The "
-    "mask and the noise leave the unmasked share of the information on it. ρ is the evidence "
-    "ratio, of a source there over none. "
+    "mask, the noise and any marginalised templates leave the unmasked share of the information on "
+    "it. ρ is the evidence ratio, of a source there over none. "
     "P(source) is the probability of a source there, if the population exists."
 )
 ERRORS_KEY = (
