@@ -13,6 +13,7 @@ from pycore.bianchi.cosmology.high_l import Bandpowers
 from pycore.inputs.map_files import read_column
 from pycore.runtime import ranks
 from validation import (
+    candidate_errors,
     dipole_ranks,
     errors,
     false_alarms,
@@ -62,6 +63,7 @@ class Section(NamedTuple):
 SECTIONS = {
     "solves": Section(solves.report, ("mask",)),
     "errors": Section(errors.report),
+    "candidate-errors": Section(candidate_errors.coverage_report),
     "population": Section(population.report),
     "table-8": Section(real_sources.report, ("smica", "mask")),
     "patches": Section(patches.report),
