@@ -8,6 +8,7 @@ from pycore.errors import InputError, writing
 from pycore.output.map_files import write_map
 from pycore.runtime.storage import stored
 from pycore.sky import harmonics
+from pycore.sky.marginalised import FIRST_MULTIPOLE
 from pycore.sky.spellings import Frame
 
 
@@ -89,6 +90,7 @@ class Field:
             raise InputError(f"{path} exists: pass overwrite=True to replace it")
         cards = [
             ("BEAMED", bool(beam), "Seen through the beam and the pixel window"),
+            ("MIN-LPOL", FIRST_MULTIPOLE, "It has no monopole or dipole"),
             ("MAX-LPOL", self.lmax, "The highest multipole"),
         ]
         with writing(path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,12 @@ from matplotlib.figure import Figure
 
 from pycore.algebra.results import MapsResult
 from pycore.algebra.settings import MapsSettings
+from pycore.algebra.wiener import Draws
 from pycore.contract import Presentation
 from pycore.contract.result import Drawing
 from pycore.output.sky_plot import draw_map
+from pycore.runtime import ranks
+from pycore.sky.degrade import degrade
 from pycore.sky.observation import Observation
 
 FIGURE = "maps"
@@ -25,9 +29,12 @@ def _fits_names(settings: MapsSettings) -> list[str]:
 
 
 def _write_files(result: MapsResult, observation: Observation, folder: Path) -> None:
-    fields = [result.wiener, *result.realisations]
-    for name, field in zip(_fits_names(result.settings), fields, strict=True):
-        field.write(folder / name, beam=result.settings.beam)
+    settings = result.settings
+    with ranks.each_rank_alone():
+        draws = Draws(degrade(observation, settings.nside), result.seed)
+        fields = chain([result.wiener], draws.one_by_one(settings.realisations))
+        for name, field in zip(_fits_names(settings), fields, strict=True):
+            field.write(folder / name, beam=settings.beam)
 
 
 def _summarise(result: MapsResult) -> dict[str, Any]:
@@ -37,7 +44,7 @@ def _summarise(result: MapsResult) -> dict[str, Any]:
         "lmax": result.wiener.lmax,
         "frame": result.wiener.frame,
         "beam": result.settings.beam,
-        "realisations": len(result.realisations),
+        "realisations": result.settings.realisations,
     }
 
 
@@ -59,8 +66,8 @@ def _figures(result: MapsResult, observation: Observation) -> Iterator[tuple[str
 
 def _figure(result: MapsResult) -> Figure:
     panels = {"The Wiener filter": result.wiener}
-    if result.realisations:
-        panels["The first constrained realisation"] = result.realisations[0]
+    if result.first_realisation is not None:
+        panels["The first constrained realisation"] = result.first_realisation
 
     width, height = PANEL_INCHES
     figure = Figure(figsize=(width, height * len(panels)), layout="constrained")

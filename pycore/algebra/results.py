@@ -17,12 +17,15 @@ class MapsResult(Result):
     ----------
     settings : MapsSettings
         What was asked for.
+    seed : int
+        With it and ``settings.nside``, `constrained_realisations` gives any of the realisations.
     wiener : Field
         The Wiener filter.
-    realisations : list of Field
-        The constrained realisations, in the order of their numbers from 0.
+    first_realisation : Field or None
+        Number 0, if any was asked for. Together they may be too large to hold.
     """
 
     settings: MapsSettings
+    seed: int
     wiener: Field
-    realisations: list[Field]
+    first_realisation: Field | None

@@ -10,7 +10,7 @@ from pycore.sky.checks.screening import screened
 from pycore.sky.degrade import degrade
 from pycore.sky.observation import Observation
 
-# Every rank holds them all, and their files are numbered with three digits.
+# Their files are numbered with three digits.
 MOST_REALISATIONS = 1000
 
 

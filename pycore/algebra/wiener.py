@@ -4,7 +4,7 @@ The mean is W d = C_ℓ × transfer × Yᵀ C⁻¹ d. A draw is a new sky s, plu
 simulated map of s (Hoffman and Ribak 1991).
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
 
 import numpy as np
@@ -22,11 +22,13 @@ from pycore.sky import harmonics
 from pycore.sky.degrade import FINEST_NSIDE
 from pycore.sky.observation import Observation
 from pycore.sky.simulate import noisy_map
+from pycore.sky.solver.inverse_covariance import block_length
 
 # A field's error along any direction, in σ of the posterior.
 POSTERIOR_ACCURACY = 0.1
 # The same in σ of the prior, as a solve takes it, stays within these. Rounding sets the first.
 SOLVE_ACCURACY_LIMITS = (1e-6, 1e-3)
+LABEL = "Blocks of constrained realisations"
 
 
 def wiener_filter(observation: Observation, *, nside: int = FINEST_NSIDE) -> Field:
@@ -93,16 +95,9 @@ def constrained_realisations(
     listed = _listed(numbers)
     ranks.require_alike(numbers=listed)
     with public_call("realisations", observation=observation, seed=seed, nside=nside):
-        sky = seen_by_algebra(observation, nside)
-        length = sky.workspace.inverse.block_length
-
-        def remembered(block: list[int]) -> Complex:
-            key = f"realisations-{fingerprint({'numbers': block})}"
-            return checkpoint.remembered(key, lambda: _drawn(sky, block, seed))
-
-        blocks = [listed[first : first + length] for first in range(0, len(listed), length)]
-        drawn = ranks.map_tasks(remembered, blocks, label="Blocks of constrained realisations")
-        return [_field(sky, alm) for block in drawn for alm in block]
+        draws = Draws(seen_by_algebra(observation, nside), seed)
+        drawn = ranks.map_tasks(draws.fields, draws.blocks(listed), label=LABEL)
+        return [field for block in drawn for field in block]
 
 
 def maps(
@@ -110,7 +105,8 @@ def maps(
 ) -> MapsResult:
     """What the config's `maps` section makes, as a result for `write_results`.
 
-    Under MPI every rank calls it, and gets the result.
+    The result holds only the first realisation. `write_results` draws them a few at a time, as it
+    writes their files. Under MPI every rank calls it, and gets the result.
 
     Parameters
     ----------
@@ -132,9 +128,46 @@ def maps(
     """
     settings = settings or MapsSettings()
     nside = settings.nside
-    drawn = constrained_realisations(observation, settings.realisations, seed=seed, nside=nside)
+    first = constrained_realisations(
+        observation, min(settings.realisations, 1), seed=seed, nside=nside
+    )
     wiener = ranks.on_root(lambda: wiener_filter(observation, nside=nside))
-    return MapsResult(settings, wiener, drawn)
+    return MapsResult(settings, seed, wiener, next(iter(first), None))
+
+
+class Draws:
+    """A sky's realisations for one seed. Each block of them is a piece of any checkpoint."""
+
+    def __init__(self, sky: Observation, seed: int) -> None:
+        self._sky = sky
+        self._seed = seed
+        self._origin = fingerprint({"sky": sky, "seed": seed})
+
+    def blocks(self, numbers: Sequence[int]) -> list[list[int]]:
+        """The numbers, in lists that are solved together."""
+        length = block_length(self._sky.nside)
+        return [list(numbers[first : first + length]) for first in range(0, len(numbers), length)]
+
+    def fields(self, block: list[int]) -> list[Field]:
+        """Those of one block."""
+        key = f"realisations-{fingerprint({'origin': self._origin, 'numbers': block})}"
+        # The files are written outside the analysis' own part of the checkpoint.
+        with checkpoint.for_any_analysis():
+            drawn = checkpoint.remembered(key, lambda: _drawn(self._sky, block, self._seed))
+        return [_field(self._sky, alm) for alm in drawn]
+
+    def prepare(self, count: int) -> None:
+        """Leave the first `count` in the checkpoint, and none in memory. Every rank calls it."""
+
+        def keep(block: list[int]) -> None:
+            self.fields(block)
+
+        ranks.map_tasks(keep, self.blocks(range(count)), label=LABEL)
+
+    def one_by_one(self, count: int) -> Iterator[Field]:
+        """The first `count`, with only a block of them in memory."""
+        for block in self.blocks(range(count)):
+            yield from self.fields(block)
 
 
 def _listed(numbers: int | Iterable[int]) -> list[int]:

@@ -9,7 +9,7 @@ import pytest
 
 import pycore
 from pycore import InputError
-from pycore.algebra import constrained_realisations, inverse_covariance, wiener_filter
+from pycore.algebra import constrained_realisations, inverse_covariance, wiener, wiener_filter
 from pycore.run import main
 from pycore.sky.noise import WhiteNoise
 from tests import reference
@@ -100,6 +100,7 @@ def test_a_file_holds_the_map_and_says_what_it_is(beam, tmp_path):
     field.write(tmp_path / "map.fits", beam=beam)
     pixels, cards = healpy.read_map(tmp_path / "map.fits", h=True)
     wanted = {"ORDERING": "RING", "COORDSYS": "E", "TUNIT1": "uK", "NSIDE": 8, "BEAMED": beam}
+    wanted |= {"MIN-LPOL": 2, "MAX-LPOL": field.lmax}
     assert wanted.items() <= dict(cards).items()
 
     alm = healpy.almxfl(field.coefficients, field.transfer if beam else field.transfer**0)
@@ -159,11 +160,33 @@ def test_the_section_stands_alone_and_resumes_with_more_realisations(tmp_path):
 
     run = pycore.open_run(tmp_path / "out")
     assert run.summary["maps"]["realisations"] == 2
-    [second] = constrained_realisations(run.observation, [1], seed=5)
-    np.testing.assert_array_equal(run.maps.realisations[1].coefficients, second.coefficients)
+    first, second = constrained_realisations(run.observation, 2, seed=run.maps.seed)
+    np.testing.assert_array_equal(run.maps.first_realisation.coefficients, first.coefficients)
     for name, field in {
         "wiener": wiener_filter(run.observation),
         "realisation_001": second,
     }.items():
         pixels = healpy.read_map(tmp_path / "out" / f"{name}.fits")
         np.testing.assert_allclose(pixels, field.map(), atol=1e-4)
+
+
+def test_realisations_are_drawn_once_and_kept_only_in_their_files(tmp_path, monkeypatch):
+    sky = {"simulate": {"nside": 16}, "beam": {"fwhm_arcmin": 900}, "noise": {"rms_uK": 5}}
+    drawn = []
+    draw = wiener._drawn
+
+    def counted(sky, numbers, seed):
+        drawn.extend(numbers)
+        return draw(sky, numbers, seed)
+
+    monkeypatch.setattr(wiener, "_drawn", counted)
+    config = tmp_path / "config.yaml"
+    sizes = []
+    for count, options in (20, []), (1, ["--resume"]):
+        section = {"realisations": count, "nside": 8}
+        config.write_text(json.dumps({"output": "out", "sky": sky, "maps": section}))
+        main([str(config), *options])
+        assert len(list(tmp_path.glob("out/realisation_*.fits"))) == count
+        sizes.append((tmp_path / "out" / "results.npz").stat().st_size)
+    assert sorted(filter(None, drawn)) == list(range(1, 20))
+    assert sizes[0] == pytest.approx(sizes[1], abs=100)
