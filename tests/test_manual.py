@@ -83,9 +83,20 @@ def test_cluster_example_gives_each_rank_its_own_sky(python, tmp_path):
     assert written == ["sky-0", "sky-1"]
 
 
+@pytest.mark.manual
+def test_scan_example_finds_the_scale_that_it_plants():
+    names = run_examples(DOCS / "scan.md")
+
+    assert names["scan"].p.value < 0.01
+    assert names["scan"].point.value == pytest.approx(16, abs=4)
+    bands = names["bands"]
+    assert bands.limits.tolist() == [[2, 16], [17, 32]]
+    assert bands.amplitudes == pytest.approx([0.4, 0], abs=0.15)
+
+
 def test_no_page_has_python_that_is_not_run():
     with_python = {page.name for page in DOCS.glob("*.md") if blocks(page, "python")}
-    run_here = {"scripts.md", "clusters.md"}
+    run_here = {"scripts.md", "clusters.md", "scan.md"}
     run_by_their_own_tests = {"tutorial.md", "adding-an-analysis.md", "algebra.md"}
     assert with_python == run_here | run_by_their_own_tests
     assert blocks(ROOT / "README.md", "python") == []
