@@ -38,7 +38,7 @@ class DipoleSettings(Settings):
     lmax : int, default 64
         The highest modulated multipole, and the highest sampled C_ℓ. From 3 to 512.
     pivot : float, default 16
-        The multipole at which a power law's vector is quoted.
+        The multipole at which a power law's vector is quoted. It is no lower than `lmin`.
     alpha_range : (float, float), default (-2, 0)
         The ends of the uniform prior on a power law's index α, within −4 to 0.
     prior : {"ball", "flat"}, default "ball"
@@ -114,6 +114,11 @@ class DipoleSettings(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         _require_band(self.lmin, self.lmax)
+        if self.model == "power_law" and self.pivot < self.lmin:
+            raise ValueError(
+                f"pivot is {self.pivot:g}, under lmin, where the amplitude would come from the "
+                f"prior on the index: set it between {self.lmin} and {self.lmax}"
+            )
         if self.prior == "flat" and self.prior_radius != DEFAULT_PRIOR_RADIUS:
             raise ValueError("prior_radius belongs to prior: ball")
         if self.alpha_range[0] >= self.alpha_range[1]:

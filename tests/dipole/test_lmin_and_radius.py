@@ -67,10 +67,10 @@ def test_a_narrow_band_that_the_ball_cuts_is_exact():
 
 def test_a_power_law_in_a_band_is_exact():
     sky = modulated_sky()
-    band = {"lmin": 5, "prior_radius": 0.3, "target_ess": 400}
+    band = {"lmin": 5, "pivot": 6, "prior_radius": 0.3, "target_ess": 400}
     result = infer(sky, DipoleSettings(**QUICK | band, spectrum="fixed", model="power_law"))
     alphas, weights = reference.gauss(-2, 0, 4)
-    exact = dense.Likelihood(sky, 7, 4, lmin=5)
+    exact = dense.Likelihood(sky, 7, 6, lmin=5)
     assert_matches(result, *exact.posterior(alphas, weights / 2, 5, 4, prior_radius=0.3))
 
 
@@ -101,6 +101,8 @@ def test_settings_that_contradict_each_other_are_refused():
         DipoleSettings(lmin=64)
     with pytest.raises(InputError, match="lmin is 9, but must be under lmax"):
         PlantedModulation(amplitude=0.1, lon_deg=0, lat_deg=0, lmin=9, lmax=8)
+    with pytest.raises(InputError, match="pivot is 16, under lmin"):
+        DipoleSettings(model="power_law", lmin=40)
     with pytest.raises(InputError, match="prior_radius belongs to prior: ball"):
         DipoleSettings(prior="flat", prior_radius=0.1)
 
