@@ -25,9 +25,19 @@ def analysis_nside(instrument: Instrument, settings: DipoleSettings) -> int:
 def analysed_observation(observation: Observation, settings: DipoleSettings) -> Observation:
     """The observation that the chains see, or an InputError that says why there can be none."""
     require_resolved(screened(observation), settings.lmax)
-    if settings.sampler == "paper" and observation.noise_spectrum.size:
+    if settings.sampler == "paper":
+        _require_suited_to_paper(observation)
+    return prepared(observation, analysis_nside(observation, settings), settings.lmax + 1)
+
+
+def _require_suited_to_paper(instrument: Instrument) -> None:
+    if instrument.noise_spectrum.size:
         raise InputError(
             "dipole.sampler: paper takes the noise to be white, but this map's is correlated: "
             "use sampler: gibbs"
         )
-    return prepared(observation, analysis_nside(observation, settings), settings.lmax + 1)
+    if instrument.template_names:
+        raise InputError(
+            "dipole.sampler: paper barely moves the CMB that a marginalised template hides: "
+            "use sampler: gibbs"
+        )

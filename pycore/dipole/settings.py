@@ -62,7 +62,7 @@ class DipoleSettings(Settings):
         (0.01, 100), or for no bounds if the prior is "uniform".
     sampler : {"gibbs", "paper"}, default "gibbs"
         "paper" is the joint Hamiltonian Monte Carlo (HMC) of Shaikh et al. 2019, which suits only
-        the full sky, and refuses correlated noise.
+        the full sky, and refuses correlated noise and templates.
     integrator : {"leapfrog", "forest_ruth"} or None, default None
         The steps of HMC. None stands for "leapfrog", or for "forest_ruth" with sampler "paper".
     chains : int, default 4

@@ -153,6 +153,9 @@ def test_planting_modulates_the_cmb_and_not_the_noise(sky):
     np.testing.assert_allclose(change(sky), change(quiet), atol=1e-9)
 
 
-def test_the_papers_sampler_refuses_correlated_noise(sky):
+def test_the_papers_sampler_refuses_correlated_noise_and_templates(sky):
+    settings = DipoleSettings(**QUICK, sampler="paper")
     with pytest.raises(InputError, match="takes the noise to be white"):
-        infer(sky, DipoleSettings(**QUICK, sampler="paper"))
+        infer(sky, settings)
+    with pytest.raises(InputError, match="a marginalised template hides"):
+        infer(make_sky(4, fwhm_arcmin=1200, marginalise=MAPS), settings)
