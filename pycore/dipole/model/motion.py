@@ -23,6 +23,8 @@ from pycore.sky.view import MapView, SkyView
 SPEED = 0.00123
 LON_DEG = 264.0
 LAT_DEG = 48.3
+# Our motion is mentioned if leaving it out moves v by more than so many σ.
+NOTABLE_SIGMAS = 0.2
 # No mask carries the modulation of higher multipoles down to those that are analysed.
 HIGHEST_MULTIPOLE = 2 * MAX_LMAX
 

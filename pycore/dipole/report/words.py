@@ -8,6 +8,7 @@ import numpy as np
 from pycore.arrays import Real
 from pycore.dipole import constraints
 from pycore.dipole.constraints import Estimate
+from pycore.dipole.model import motion
 from pycore.dipole.results import DipoleResult
 from pycore.dipole.sampling.goals import spectrum_shortfalls
 from pycore.dipole.settings import DEFAULT_PRIOR_RADIUS, DipoleSettings
@@ -15,8 +16,6 @@ from pycore.sky.geometry import to_galactic
 
 AMPLITUDE_DECIMALS = 3
 INDEX_DECIMALS = 2
-# Our own motion is mentioned if leaving it out moves v by more than so many σ.
-NOTABLE_MOTION_SIGMAS = 0.2
 CUT_SPECTRA = {
     "upper_limit": (
         "reaches its prior's lower bound at ℓ = {}, so there the data give only upper limits"
@@ -165,7 +164,7 @@ def _prior_caveats(result: DipoleResult) -> Iterator[str]:
 def _motion_caveats(result: DipoleResult) -> Iterator[str]:
     shift = result.motion_shift
     sigmas = result.motion_shift_sigmas or 0.0
-    if shift is None or result.settings.include_motion or sigmas <= NOTABLE_MOTION_SIGMAS:
+    if shift is None or result.settings.include_motion or sigmas <= motion.NOTABLE_SIGMAS:
         return
     yield (
         f"On the real sky our own motion adds {np.linalg.norm(shift):.4f} towards {place(shift)} "

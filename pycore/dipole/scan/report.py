@@ -9,7 +9,7 @@ import numpy as np
 from astropy.table import Table
 
 from pycore.contract import Quantity
-from pycore.dipole.scan.steps import NOTABLE_SHIFT
+from pycore.dipole.model import motion
 from pycore.output.text import aligned, wrapped
 from pycore.sky.geometry import to_galactic
 
@@ -154,7 +154,7 @@ def _caveats(bands: Bands) -> Iterator[str]:
     listed = [
         f"{np.linalg.norm(shift):.4f} ({sigma:.1f}σ) at ℓ = {name}"
         for name, shift, sigma in zip(names, shifts, sigmas, strict=True)
-        if sigma > NOTABLE_SHIFT
+        if sigma > motion.NOTABLE_SIGMAS
     ]
     if listed:
         yield (

@@ -4,11 +4,12 @@ import numpy as np
 
 from pycore.arrays import Real
 from pycore.contract import Description, ScanPoint, Statistic
+from pycore.dipole.model import motion
 from pycore.dipole.quadratic.score_statistic import MOTION, SPECTRA, ScoreStatistic
 from pycore.dipole.quadratic.statistic import DipoleStatistic
 from pycore.dipole.resolution import analysed_observation
 from pycore.dipole.scan.extent import End, observation_to, scan_end, scanned_cuts
-from pycore.dipole.scan.steps import NOTABLE_SHIFT, motion_shifts, step_shapes
+from pycore.dipole.scan.steps import motion_shifts, step_shapes
 from pycore.dipole.settings import DipoleSettings
 from pycore.sky.geometry import frame_rotation
 from pycore.sky.observation import Observation
@@ -43,7 +44,7 @@ class ScanStatistic(ScoreStatistic):
         [galactic] = motion_shifts(self.instrument, self._settings, last_shape)
         shift = frame_rotation("galactic", self.instrument.frame) @ galactic
         sigmas = np.sqrt(shift @ self._estimator.fisher[-1] @ shift)
-        if sigmas <= NOTABLE_SHIFT:
+        if sigmas <= motion.NOTABLE_SIGMAS:
             return ""
         return (
             f" On the real sky our own motion moves the vector there by "

@@ -9,9 +9,6 @@ from pycore.dipole.model import motion
 from pycore.dipole.settings import DipoleSettings
 from pycore.sky.instrument import Instrument
 
-# In σ. A larger shift by our own motion is reported.
-NOTABLE_SHIFT = 0.2
-
 
 def step_shapes(limits: Sequence[tuple[int, int]]) -> Real:
     """f(ℓ) for each lowest and highest multipole: [step, ℓ], from ℓ = 0 to one past them all."""
