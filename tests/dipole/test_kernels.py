@@ -22,8 +22,8 @@ PARAMETERS = st.builds(
 )
 
 
-def loaded(lmax=LMAX, **settings):
-    modulation = Modulation(DipoleSettings(lmax=lmax, pivot=4, **settings))
+def loaded(lmax=LMAX, pivot=4, **settings):
+    modulation = Modulation(DipoleSettings(lmax=lmax, pivot=pivot, **settings))
     alm = harmonics.draw_alm(SPECTRUM[: lmax + 2], np.random.default_rng(0))
     modulation.condition_on(alm, SPECTRUM)
     return modulation, alm

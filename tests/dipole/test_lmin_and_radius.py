@@ -27,10 +27,10 @@ def stored():
 
 @pytest.mark.parametrize("prior", [{"prior_radius": 0.08}, {"prior": "flat"}])
 def test_a_bands_energy_and_gradient_are_exact(prior):
-    modulation, alm = loaded(lmin=6, model="power_law", **prior)
+    modulation, alm = loaded(lmin=6, pivot=7, model="power_law", **prior)
     position = np.array([0.7, -1.1, 0.4, 0.3])
     parameters, ln_prior = modulation.locate(position)
-    matrix = dense.operator(DIRECTIONS, LMAX, 4, *parameters, lmin=6)
+    matrix = dense.operator(DIRECTIONS, LMAX, 7, *parameters, lmin=6)
     unmodulated = np.linalg.solve(matrix, dense.to_real(alm))
     energy = np.sum(unmodulated**2 / SPECTRUM[DEGREES]) / 2 + np.linalg.slogdet(matrix)[1]
 
@@ -41,9 +41,9 @@ def test_a_bands_energy_and_gradient_are_exact(prior):
 
 
 def test_the_ball_bounds_the_amplitude_at_lmin():
-    modulation, _ = loaded(lmin=6, model="power_law", prior_radius=0.08)
+    modulation, _ = loaded(lmin=6, pivot=7, model="power_law", prior_radius=0.08)
     (vector, alpha), _ = modulation.locate(np.array([300.0, 0, 400, -0.5]))
-    assert np.linalg.norm(vector) * (6 / 4) ** alpha == pytest.approx(0.08)
+    assert np.linalg.norm(vector) * (6 / 7) ** alpha == pytest.approx(0.08)
 
 
 def test_a_bands_flat_prior_ends_where_the_modulation_is_singular():
