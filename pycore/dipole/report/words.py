@@ -118,7 +118,10 @@ def _amplitude_caveats(result: DipoleResult) -> Iterator[str]:
             f"its prior does, so A is not measured. {_narrowed_components(result)}"
         )
         if result.settings.prior_radius < DEFAULT_PRIOR_RADIUS:
-            yield f"That prior ends where {edge}. The quadratic estimate has no such bound."
+            yield (
+                f"That prior ends where {edge}, so neither this nor ln B says anything of a "
+                "stronger modulation. The quadratic estimate has no such bound."
+            )
     elif constraints.is_piled_on_surface(result):
         yield (
             f"The modulation's posterior is piled on the edge of its prior, where {edge} "
