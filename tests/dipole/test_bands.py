@@ -105,6 +105,14 @@ def test_the_words_say_what_the_bands_show():
         assert blind.figure().axes
 
 
+def test_a_strong_band_stands_out_with_the_fewest_null_skies():
+    blank = make_sky(8, fwhm_arcmin=500, masked=False)
+    sky = dipole.simulate(blank, amplitude=0.6, lon_deg=0, lat_deg=20, lmax=16, seed=1)
+    bands = dipole.measure_bands(sky, DipoleSettings(lmax=16, null_skies=20))
+    assert "≲ 0.024" in repr(bands)
+    assert "No band's vector stands out" not in repr(bands)
+
+
 def test_a_run_writes_the_bands_that_a_script_gets(tmp_path):
     sky = make_sky(8, fwhm_arcmin=500)
     settings = DipoleSettings(lmax=6, spectrum="fixed", target_ess=50, scan={"bands": [2, 8, 16]})

@@ -19,6 +19,8 @@ from pycore.sky.view import MapView
 
 # Fewer null skies for each band would not measure the covariance of all the vectors.
 SKIES_PER_BAND = 15
+# With fewer in all, no p-value could fall as low as that of a detection.
+FEWEST_NULL_SKIES = 40
 
 
 def measure_bands(
@@ -89,4 +91,4 @@ def estimate_bands(observation: Observation, settings: DipoleSettings, seed: int
 
 def null_sky_count(settings: DipoleSettings, bands: int) -> int:
     """The skies that give the mean field and the errors."""
-    return max(settings.null_skies, SKIES_PER_BAND * bands)
+    return max(settings.null_skies, SKIES_PER_BAND * bands, FEWEST_NULL_SKIES)

@@ -90,6 +90,7 @@ def _rows(bands: Bands) -> list[dict[str, Any]]:
         "lat_deg": lat,
         "direction_radius68_deg": bands.direction_radii_deg,
         "p_value": bands.p_values,
+        "p_value_is_least": bands.p_values <= _least_p_value(bands),
         "motion_shift": bands.motion_shifts,
     }
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
@@ -108,12 +109,17 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
     cells = {"ℓ": f"{row['lmin']}–{row['lmax']}"}
     if not row["measured"]:
         return cells | {"amplitude": "not measured", "towards": "", "within": "", "p": ""}
+    mark = "≲ " if row["p_value_is_least"] else ""
     return cells | {
         "amplitude": f"{row['amplitude']:.3f} ± {row['amplitude_error']:.3f}",
         "towards": f"({round(row['lon_deg']) % 360}, {round(row['lat_deg'])})",
         "within": f"{row['direction_radius68_deg']:.0f}°",
-        "p": f"{row['p_value']:.3f}",
+        "p": f"{mark}{row['p_value']:.2g}",
     }
+
+
+def _least_p_value(bands: Bands) -> float:
+    return 1 / (len(bands.null_vectors) + 1)
 
 
 def _degrees_of_freedom(bands: Bands) -> int:
@@ -125,7 +131,7 @@ def _agreement(bands: Bands) -> str | None:
     if p_value is None or np.count_nonzero(bands.is_measured) < 2:
         return None
     verdict = "do not agree" if p_value < DISAGREEMENT else "agree"
-    is_least = round(p_value * (len(bands.null_vectors) + 1)) == 1
+    is_least = p_value <= _least_p_value(bands)
     least = f", the least that {len(bands.null_vectors)} null skies can give" if is_least else ""
     components = ", ".join(
         f"{mean:+.4f} ± {sd:.4f}"
@@ -133,7 +139,7 @@ def _agreement(bands: Bands) -> str | None:
     )
     return (
         f"The bands {verdict} with one vector: χ² = {bands.agreement_chi_squared:.1f} for "
-        f"{_degrees_of_freedom(bands)} degrees of freedom, and p = {p_value:.3f}{least}. "
+        f"{_degrees_of_freedom(bands)} degrees of freedom, and p = {p_value:.2g}{least}. "
         f"Their weighted mean is {components}."
     )
 
@@ -145,7 +151,8 @@ def _caveats(bands: Bands) -> Iterator[str]:
             f"The map holds too little of the CMB at ℓ = {', '.join(names[~bands.is_measured])} "
             "to measure the vector there."
         )
-    elif bands.p_values.min() > DETECTION:
+    measured_p_values = bands.p_values[bands.is_measured]
+    if measured_p_values.size and measured_p_values.min() > DETECTION:
         yield "No band's vector stands out from zero, so none of these directions is singled out."
 
     shifts = bands.motion_shifts
