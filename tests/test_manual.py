@@ -88,10 +88,10 @@ def test_scan_example_finds_the_scale_that_it_plants():
     names = run_examples(DOCS / "scan.md")
 
     assert names["scan"].p.value < 0.01
-    assert names["scan"].point.value == pytest.approx(16, abs=4)
+    assert names["scan"].point.value == pytest.approx(32, abs=8)
     bands = names["bands"]
-    assert bands.limits.tolist() == [[2, 16], [17, 32]]
-    assert bands.amplitudes == pytest.approx([0.4, 0], abs=0.15)
+    assert bands.limits.tolist() == [[2, 32], [33, 64]]
+    assert bands.amplitudes == pytest.approx([0.3, 0], abs=0.12)
 
 
 def test_no_page_has_python_that_is_not_run():
