@@ -105,7 +105,9 @@ def kept_templates(templates: Real, names: Sequence[str], keep: Flags) -> Real:
 def require_ring_templates(templates: Real, names: Sequence[str], keep: Flags) -> None:
     """Refuse a template that looks scrambled."""
     for name, template in zip(names, templates, strict=True):
-        require_ring_order(template, keep, f"the template {name!r}", CORRECT_THE_CARD, SMOOTHER)
+        # The outline of a thin strip along the rings is shorter in the other ordering.
+        inside = keep & (template != 0)
+        require_ring_order(template, inside, f"the template {name!r}", CORRECT_THE_CARD, SMOOTHER)
 
 
 def template_covariance(templates: Real, keep: Flags) -> Real:

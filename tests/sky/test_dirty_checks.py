@@ -6,6 +6,7 @@ import pytest
 
 import pycore
 from pycore.sky import cleaning, harmonics
+from pycore.sky.checks import screening
 from pycore.sky.checks.screening import screen, screened
 from pycore.sky.preparation import fitted_templates
 from pycore.sky.solver.inverse_covariance import InverseCovariance
@@ -175,6 +176,40 @@ def test_template_that_is_sharper_than_the_map():
     assert "sharper than the beam" in caveat
     fit = fitted_templates(really_sharp)
     assert abs(fit.amplitudes[0] - 20) < 4 * fit.errors[0]
+
+
+def test_sharp_template_is_found_under_correlated_noise():
+    keys = {"noise_rms_uK": 1, "noise_spectrum_uK2": np.full(3 * NSIDE, 0.1)}
+    with pytest.raises(pycore.InputError, match="'0' is sharper than the map"):
+        screened(described(drawn(**keys) + 20 * TEMPLATES["dust"], marginalise=[SHARP], **keys))
+
+
+def test_template_that_holds_the_cmb_is_named():
+    other_frequency = drawn() + 8 * np.random.default_rng(3).standard_normal(MASK.size)
+    with pytest.raises(pycore.InputError, match="a template may hold the CMB"):
+        screened(described(drawn(), marginalise=[other_frequency], noise_spectrum_uK2=None))
+
+
+def test_thin_strip_along_the_rings_is_not_taken_for_scrambled():
+    mask = pycore.galactic_mask(64, cut_deg=15, holes=30, hole_radius_deg=3)
+    rim = healpy.smoothing(mask * 1.0, fwhm=np.radians(4), iter=0) < 0.62
+    assert described(np.zeros(mask.size), mask=mask, marginalise=[rim * 1.0]).template_names
+
+
+def test_templates_that_averaging_makes_alike_are_named(monkeypatch):
+    monkeypatch.setattr(screening, "FINEST_NSIDE", NSIDE // 2)
+    siblings = [np.arange(MASK.size) == pixel for pixel in healpy.nest2ring(NSIDE, [200, 201])]
+    with pytest.raises(pycore.InputError, match="averaged to Nside 8, the template '1' repeats"):
+        screened(described(drawn(), marginalise=siblings))
+
+
+def test_noise_spectrum_past_the_pixels_must_be_in_the_map():
+    long = 3 / np.arange(1.0, 500)
+    assert (
+        screen(described(drawn(noise_spectrum_uK2=long), noise_spectrum_uK2=long)).refusal is None
+    )
+    with pytest.raises(pycore.InputError, match="goes on to l = 498"):
+        screened(described(drawn(noise_spectrum_uK2=long[: 3 * NSIDE]), noise_spectrum_uK2=long))
 
 
 def test_stored_run_keeps_the_amplitudes(tmp_path):

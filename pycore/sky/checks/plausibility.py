@@ -12,7 +12,13 @@ from pycore.sky.observation import T_CMB_UK, Observation
 from pycore.sky.pixels import OVERRIDE
 from pycore.sky.spectrum import JUDGED_MULTIPOLES, USUAL_SPECTRUM, builtin_spectrum
 
-__all__ = ["Band", "compare_power", "require_plausible_power", "require_plausible_rms"]
+__all__ = [
+    "Band",
+    "compare_power",
+    "require_cmb_left",
+    "require_plausible_power",
+    "require_plausible_rms",
+]
 
 # A map whose rms is off by this factor is refused, even with the other checks off.
 RMS_FACTOR = 10.0
@@ -56,6 +62,19 @@ def require_plausible_rms(observation: Observation) -> None:
         raise InputError(
             f"outside the mask the map's rms is {ratios.rms:.2g} times what the spectrum, beam "
             f"and noise predict: {_cause_of_wrong_rms(observation, ratios.rms)}"
+        )
+
+
+def require_cmb_left(observation: Observation) -> None:
+    """Refuse a map that, less its fitted templates, lacks power where the beam hardly matters."""
+    if not (observation.template_names and observation.check_power):
+        return
+    band = next((each for each in compare_power(observation) if each.allowed), None)
+    if band and band.ratio < 1 and not band.allows(band.ratio) and band.correlated_share < MOSTLY:
+        raise InputError(
+            f"less its fitted templates, at l = {band.first} to {band.last} the map has "
+            f"{band.ratio:.3g} times the model's power: a template may hold the CMB, as a map at "
+            f"one frequency does; or else check sky.unit and sky.beam. {OVERRIDE}"
         )
 
 

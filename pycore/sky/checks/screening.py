@@ -11,10 +11,15 @@ import numpy as np
 from pycore.errors import InputError
 from pycore.sky.checks.foregrounds import find_foreground, require_faint
 from pycore.sky.checks.mask_edge import clear_of_faded_edges, require_no_blank_region
-from pycore.sky.checks.noise_spectrum import doubts_of_noise_spectrum, without_plateau
+from pycore.sky.checks.noise_spectrum import (
+    doubts_of_noise_spectrum,
+    require_aliased_noise_held,
+    without_plateau,
+)
 from pycore.sky.checks.plausibility import (
     Band,
     compare_power,
+    require_cmb_left,
     require_plausible_power,
     require_plausible_rms,
 )
@@ -23,6 +28,7 @@ from pycore.sky.cleaning import cleaned, refitted
 from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.floor import is_all_floor, with_measured_noise
 from pycore.sky.instrument import Instrument
+from pycore.sky.marginalised import require_independent
 from pycore.sky.observation import Observation
 
 
@@ -81,6 +87,8 @@ def screen(observation: Observation) -> Screening:
 
 def _screen(observation: Observation) -> Screening:
     given = degrade(observation, FINEST_NSIDE)
+    if given is not observation:
+        _require_distinct_templates(given, f"once the map is averaged to Nside {given.nside}")
     # The noise is measured blind to the templates, so that they are fitted once, under its level.
     measured = _with_held_noise(given) if given.check_noise else given
     seen = cleaned(measured)
@@ -89,11 +97,14 @@ def _screen(observation: Observation) -> Screening:
         stated = given.seen_by(given.workspace, seen.data, seen.subtracted)
 
     require_plausible_rms(stated)
+    require_cmb_left(stated)
     # Early, since a foreground that such a template leaves behind would fail the other checks.
     caveats = doubts_of_sharp_templates(seen) + doubts_of_noise_spectrum(seen)
     require_plausible_power(stated)
     if given.check_power:
         require_no_blank_region(given if stated is observation else stated)
+    if given.check_power and given.check_noise:
+        require_aliased_noise_held(seen)
 
     noise_level = _noise_level(given, seen)
     corrections = _noise_sentences(given, measured, noise_level)
@@ -104,7 +115,11 @@ def _screen(observation: Observation) -> Screening:
 
     if given.check_power:
         widened = clear_of_faded_edges(seen)
-        seen = seen if widened is seen else refitted(widened)
+        if widened is not seen:
+            _require_distinct_templates(
+                widened, "once the mask is widened over the map's faded edge"
+            )
+            seen = refitted(widened)
     if seen.f_sky < given.f_sky:
         corrections.append(
             "The map fades towards the mask, as one does that was masked and then smoothed. So the "
@@ -126,6 +141,13 @@ def _screen(observation: Observation) -> Screening:
         corrections=tuple(corrections),
         caveats=tuple(caveats),
     )
+
+
+def _require_distinct_templates(instrument: Instrument, when: str) -> None:
+    try:
+        require_independent(instrument.templates, instrument.template_names, instrument.mask)
+    except InputError as error:
+        raise InputError(f"{when}, {error}: leave it out") from None
 
 
 def _with_held_noise(given: Observation) -> Observation:

@@ -5,9 +5,10 @@ alone, with a tiny error. If the map holds the foreground smoothed, the fit is z
 foreground stays.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from pycore.arrays import Real
 from pycore.errors import InputError
 from pycore.sky import harmonics
 from pycore.sky.cleaning import as_fitted
@@ -16,17 +17,16 @@ from pycore.sky.observation import Observation
 from pycore.sky.pixels import OVERRIDE
 from pycore.sky.template_fit import fit_templates
 
-# A template is tested if white noise makes this share of its amplitude's variance,
-TESTED_SHARE = 0.4
-# and the beam falls below this within the modelled multipoles.
+# Templates are tested if the beam falls below this within the modelled multipoles.
 TESTED_BEAM = 0.7
 # The map is refused if the template's smoothed self is left in it at so many σ,
 REFUSED_SIGMAS = 6.0
 # and is in doubt at so many.
 DOUBTED_SIGMAS = 3.5
-# Whatever the map holds, a template is sharp at this share,
+# Whatever the map holds, a template is sharp if white noise makes this share of its amplitude's
+# variance,
 SHARP_SHARE = 0.65
-# if the CMB is still above the white noise where the beam has fallen to this.
+# and the CMB is still above the white noise where the beam has fallen to this.
 BEAM_END = 0.4
 # Of a significance, in σ.
 ACCURACY = 0.1
@@ -54,15 +54,15 @@ def doubts_of_sharp_templates(observation: Observation) -> list[str]:
     white_shares = fit.weights**2 @ white_variance / fit.covariance.diagonal()
 
     doubts = []
-    for index in np.flatnonzero(white_shares > TESTED_SHARE):
-        name = seen.template_names[index]
-        left = abs(_significance(seen, _smoothed(seen, seen.templates[index])))
+    for name, white_share, left in zip(
+        seen.template_names, white_shares, _smoothed_left(seen), strict=True
+    ):
         if left > REFUSED_SIGMAS and seen.check_power:
             raise InputError(
                 f"the template {name!r} is sharper than the map, which still holds its smoothed "
                 f"self at {left:.0f} sigma after the fit: {SMOOTH_IT}. {OVERRIDE}"
             )
-        is_sharp = white_shares[index] > SHARP_SHARE and _is_ended_by_beam(seen)
+        is_sharp = white_share > SHARP_SHARE and _is_ended_by_beam(seen)
         if is_sharp or left > DOUBTED_SIGMAS:
             doubts.append(
                 f"The template {name!r} seems sharper than the beam, and its amplitude rests on "
@@ -77,15 +77,12 @@ def _is_ended_by_beam(instrument: Instrument) -> bool:
     return bool(np.any(above_noise & (instrument.beam[: instrument.lmax + 1] < BEAM_END)))
 
 
-def _smoothed(instrument: Instrument, template: Real) -> Real:
-    """By the beam, from the kept pixels alone."""
-    beam = instrument.beam[: instrument.lmax + 1]
-    coverage = harmonics.smooth(instrument.mask.astype(float), beam)
-    smoothed = harmonics.smooth(template, beam) / np.maximum(coverage, LEAST_COVERAGE)
-    return smoothed * instrument.mask
-
-
-def _significance(observation: Observation, pattern: Real) -> float:
-    """Of a pattern in the map, in σ, beside the marginalised modes."""
-    weighted, information = observation.workspace.inverse.solve_for_norm(pattern, accuracy=ACCURACY)
-    return float(weighted @ observation.data / np.sqrt(information))
+def _smoothed_left(observation: Observation) -> Iterator[float]:
+    """How much of each template's smoothed self the map holds beside the fit, in σ."""
+    beam = observation.beam[: observation.lmax + 1]
+    coverage = np.maximum(harmonics.smooth(observation.mask.astype(float), beam), LEAST_COVERAGE)
+    inverse = observation.workspace.inverse
+    for template in observation.templates:
+        smoothed = harmonics.smooth(template, beam) / coverage
+        weighted, information = inverse.solve_for_norm(smoothed, accuracy=ACCURACY)
+        yield float(abs(weighted @ observation.data) / np.sqrt(information))
