@@ -6,9 +6,9 @@ import healpy
 import numpy as np
 import pytest
 
-from pycore import InputError
+from pycore import InputError, galactic_mask
 from pycore.calibration.simulations.patterns import matching_files
-from tests.calibration.simulated import MASK, RMS, both, cmb, job_of, noise, observed, write
+from tests.calibration.simulated import MASK, NSIDE, RMS, both, cmb, job_of, noise, observed, write
 
 
 @pytest.mark.parametrize(
@@ -73,6 +73,31 @@ def test_simulations_that_know_the_map_better_than_its_description_pass(maps, pr
     sky = observed(1.5 * maps[0], check_power=False, check_noise=False)
     simulations = {"cmb": [1.5 * each for each in maps[1:]], "check_power": True}
     assert probe(sky, simulations).simulations.caveats == []
+
+
+def test_red_noise_that_the_map_is_too_small_to_show_is_no_fault(probe):
+    def with_red_noise(seed):
+        return cmb(seed) + noise(seed) + 0.9 * cmb(100 + seed, fwhm=1200.0)
+
+    sky = observed(cmb(0) + noise(0))
+    used = probe(sky, [with_red_noise(seed) for seed in range(1, 40)]).simulations
+    assert used.mean_power[0].ratio > 1.5
+    assert "may not match" in used.caveats[0]
+
+
+def test_noise_that_vanishes_in_a_wrong_unit_is_named(sky, folder, probe):
+    write(folder / "noise_4.fits", 1e-3 * noise(4))
+    with pytest.raises(InputError, match=r"simulation \S* \S*noise_4.fits: .* check its unit"):
+        probe(sky, both(folder))
+    write(folder / "noise_4.fits", 0 * noise(4))
+    assert probe(sky, both(folder)).skies == 19
+
+
+def test_zeros_are_a_gap_if_they_come_from_a_mask_and_not_from_rounding(sky, maps, probe):
+    wider = galactic_mask(NSIDE, cut_deg=16)
+    with pytest.raises(InputError, match=r"cmb\[1\] lacks values in"):
+        probe(sky, [MASK * maps[0], wider * maps[1]])
+    assert probe(sky, [np.round(each) for each in maps]).skies == 12
 
 
 def test_copies_get_a_caveat(sky, maps, probe):

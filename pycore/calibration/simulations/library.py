@@ -138,7 +138,10 @@ def _paired(
             "noise; give as many of noise or fewer, which are then reused in turn"
         )
     if count > available:
-        raise InputError(f"calibrate.skies is {count}, but there are only {available} simulations")
+        raise InputError(
+            f"calibrate.skies is {count}, but there are only {available} simulations: "
+            "leave it out to use them all"
+        )
     if not FEWEST_SIMULATIONS <= count <= MOST_SKIES:
         raise InputError(
             f"{SECTION}: a p-value takes {FEWEST_SIMULATIONS} to {MOST_SKIES} simulations, "

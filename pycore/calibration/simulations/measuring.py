@@ -42,8 +42,12 @@ class _Sky(NamedTuple):
     def name(self) -> str:
         return " + ".join(entry.name for entry in self.entries)
 
-    def pixels(self) -> Real:
-        return np.sum([entry.pixels() for entry in self.entries], axis=0)
+    def pixels(self, check: PowerCheck) -> Real:
+        """The noise is checked apart, since the sum's power may not show that it is missing."""
+        total = np.sum([entry.pixels() for entry in self.entries], axis=0)
+        for noise in self.entries[1:]:
+            check.require_noise(noise.pixels(), noise.name)
+        return total
 
 
 class _Measured(NamedTuple):
@@ -74,7 +78,7 @@ def check_simulations(observation: Observation, simulations: Simulations) -> Non
 
     def check_first() -> None:
         sky = _sky(simulations, reader, 0, partial(reader.entry, "noise"))
-        seen = cleaned(as_stored(observation).with_data(sky.pixels()))
+        seen = cleaned(as_stored(observation).with_data(sky.pixels(check)))
         check.require_plausible(check.measure(seen.data), sky.name)
 
     ranks.on_root(check_first)
@@ -203,7 +207,7 @@ def _piece(skies: Sequence[_Sky], battery: Battery, check: PowerCheck) -> dict[s
     powers = []
     reduced = []
     for solved_together in _in_runs(skies, block_length(battery.observation.nside)):
-        views = as_block([battery.view(sky.pixels()) for sky in solved_together])
+        views = as_block([battery.view(sky.pixels(check)) for sky in solved_together])
         for sky, view in zip(solved_together, views, strict=True):
             powers.append(check.measure(view.pixels))
             check.require_plausible(powers[-1], sky.name)

@@ -40,6 +40,8 @@ OF_MEAN = Tolerance(1.15, 1e-5)
 DOUBTED = Tolerance(1.05, 1e-4)
 # Past this the map itself shows that its description is wrong in a band.
 OF_MAP = Tolerance(1.0, 0.01)
+# A map of noise with less of the stated rms is in a wrong unit. A floor may be 100 times too high.
+LEAST_NOISE = 0.002
 
 
 class PowerCheck:
@@ -52,6 +54,8 @@ class PowerCheck:
         instrument = observation.workspace.instrument
         self._gauge = PowerGauge(instrument)
         self._judges_bands = judges_bands
+        self._mask = instrument.mask
+        self._noise_rms = float(np.sqrt(np.median(instrument.noise.variance[instrument.mask])))
 
         def measure(skies: Iterator[NullSky]) -> Real:
             maps = (cleaned(observation.with_data(sky.pixels)).data for sky in skies)
@@ -68,6 +72,7 @@ class PowerCheck:
 
         self._bands = self._gauge.ratios(observation.data).bands
         self._of_map = self._relative(np.array([band.ratio for band in self._bands]))
+        self._is_unchecked = np.array([band.allowed is None for band in self._bands])
 
     def measure(self, pixels: Real) -> Real:
         """The rms of a cleaned map in µK over the model's, and then each band's power."""
@@ -88,6 +93,15 @@ class PowerCheck:
                 f"map's. {OVERRIDE}"
             )
 
+    def require_noise(self, pixels: Real, name: str) -> None:
+        """Refuse a map of noise in µK that a wrong unit has made to vanish. Zero is deliberate."""
+        rms = float(pixels[self._mask].std())
+        if self._judges_bands and 0 < rms < LEAST_NOISE * self._noise_rms:
+            raise InputError(
+                f"{ROLE} {name}: outside the mask its rms is {rms:.2g} uK, and the stated noise's "
+                f"{self._noise_rms:.2g} uK; check its unit, or set {SECTION}.unit. {OVERRIDE}"
+            )
+
     def judge_mean(self, measured: Real, independent: int) -> tuple[list[MeanPower], list[str]]:
         """The mean of `measured` [sky, number] and any caveat; or InputError if it is far off.
 
@@ -101,7 +115,7 @@ class PowerCheck:
             )
 
         caveats = []
-        if doubt := self._difference(mean, independent, DOUBTED):
+        if doubt := self._worst(mean, self._differs(mean, independent, DOUBTED)):
             caveats.append(
                 f"The simulations may not match the map, and a p-value can come from that: on "
                 f"average, {doubt}."
@@ -113,18 +127,30 @@ class PowerCheck:
         return (ratios + self._floor) / self._expected
 
     def _fault(self, power: Real, skies: int, tolerance: Tolerance) -> str | None:
-        return self._difference(power, skies, tolerance) if self._judges_bands else None
+        """The worst band in words, if any is grounds for a refusal.
 
-    def _difference(self, power: Real, skies: int, tolerance: Tolerance) -> str | None:
-        """The worst band in words, if any is off in the mean of so many skies.
+        Where the map's own check vouches for no description, a band must be unlike the map too.
+        """
+        if not self._judges_bands:
+            return None
+        as_for_map = tolerance._replace(factor=POWER_FACTOR)
+        is_excused = self._is_unchecked & self._is_like_map(power, skies, as_for_map)
+        return self._worst(power, self._differs(power, skies, tolerance) & ~is_excused)
+
+    def _differs(self, power: Real, skies: int, tolerance: Tolerance) -> Flags:
+        """Whether each band is off in the mean of so many skies.
 
         Simulations may know better than the description, so a band passes if the map is like them.
         """
         map_is_off = self._is_off(self._of_map, 1, REFERENCE_SKIES, OF_MAP)
         is_on_that_side = (power > 1) == (self._of_map > 1)
-        is_like_map = ~self._is_off(power / self._of_map, skies, 1, tolerance)
-        is_excused = map_is_off & is_on_that_side & is_like_map
-        is_wrong = self._is_off(power, skies, REFERENCE_SKIES, tolerance) & ~is_excused
+        is_excused = map_is_off & is_on_that_side & self._is_like_map(power, skies, tolerance)
+        return self._is_off(power, skies, REFERENCE_SKIES, tolerance) & ~is_excused
+
+    def _is_like_map(self, power: Real, skies: int, tolerance: Tolerance) -> Flags:
+        return ~self._is_off(power / self._of_map, skies, 1, tolerance)
+
+    def _worst(self, power: Real, is_wrong: Flags) -> str | None:
         if not is_wrong.any():
             return None
 

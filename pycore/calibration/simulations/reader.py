@@ -11,18 +11,22 @@ from typing import Any
 import healpy
 import numpy as np
 
-from pycore.arrays import Real
+from pycore.arrays import Indices, Real
 from pycore.calibration.simulations.library import ROLE, SECTION, Part, Simulations
 from pycore.calibration.simulations.resampling import Averaging, Resampler
 from pycore.errors import InputError, reading
 from pycore.inputs.sky_maps import inspect_temperature, microkelvin_in, read_temperature
 from pycore.runtime.identity import fingerprint
 from pycore.sky.averaging import Averager
+from pycore.sky.fill_values import fill_values
 from pycore.sky.geometry import nested_to_ring
 from pycore.sky.observation import Observation
 from pycore.sky.pixels import as_map
 from pycore.sky.preparation import as_stored
 from pycore.sky.spellings import Frame
+
+# Fill values are looked for among at most so many pixels, since they must be sorted.
+SAMPLED_PIXELS = 100_000
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Reader:
         self._reading = simulations.reading._replace(fallback_frame=observation.frame)
         self._resamplers: dict[tuple[int, Part], Averaging] = {}
         self._averager: Averager | None = None
+        self._kept_sample = cache(partial(_kept_sample, observation))
 
         stated = simulations.format
         self.key = fingerprint(
@@ -151,6 +156,7 @@ class Reader:
     def _like_the_map(self, fine: Real, name: str, part: Part) -> Real:
         given = self._given
         resampler = self._resampler(healpy.npix2nside(fine.size), name, part)
+        self._blank_fill_values(fine, name)
         pixels = resampler(fine, zero_is_missing=part == "cmb")
         pixels[~given.mask] = 0.0
         if given.nside > self._seen.nside:
@@ -162,9 +168,28 @@ class Reader:
             place = "within a beam of" if resampler.smooths else "in"
             raise InputError(
                 f"{ROLE} {name} lacks values {place} {missing} of the pixels that the map's mask "
-                "keeps: give whole skies, or widen sky.mask"
+                "keeps, as if it had a wider mask: give whole skies, or widen sky.mask"
             )
         return pixels
+
+    def _blank_fill_values(self, fine: Real, name: str) -> None:
+        """As in the map, a value such as the zero that a mask leaves stands for missing data."""
+        sample = fine[self._kept_sample(healpy.npix2nside(fine.size))]
+        sample = sample[~np.isnan(sample)]
+        try:
+            found = fill_values(sample) if sample.size else []
+        except InputError as error:
+            raise InputError(f"{ROLE} {name}: {error}") from None
+        for value in found:
+            fine[fine == value] = np.nan
+
+
+def _kept_sample(observation: Observation, nside: int) -> Indices:
+    """Pixels of this Nside, spread over those that the observation's mask keeps."""
+    size = healpy.nside2npix(nside)
+    pixels = np.arange(0, size, 1 + size // SAMPLED_PIXELS)
+    parents = healpy.vec2pix(observation.nside, *healpy.pix2vec(nside, pixels))
+    return pixels[observation.mask[parents]]
 
 
 def _stamp(path: Path) -> tuple[Any, ...]:
