@@ -16,7 +16,7 @@ from pycore.runtime.identity import fingerprint
 from pycore.sky.cleaning import cleaned
 from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.instrument import Instrument, instrument_fields, once_per_instrument
-from pycore.sky.null_skies import NullSkies
+from pycore.sky.null_skies import NullSkies, keep_values
 from pycore.sky.observation import Observation
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.view import MapView
@@ -65,6 +65,7 @@ class Battery:
         ]
         require_distinct(self.descriptions)
         self.key = fingerprint({each.name: each.method for each in self.descriptions})
+        self._null_key = f"null-{self.key}"
 
     def view(self, pixels: Real) -> MapView:
         """A map in µK as the statistics see it: masked, and less any fitted templates."""
@@ -97,6 +98,8 @@ class Battery:
         if min(ranks.from_each(len(latest.get(key, ())))) < skies:
             latest.clear()
             latest[key] = read_only(self._drawn_values(skies, seed))
+        else:  # another run drew them, and this one must be able to resume without it
+            keep_values(latest[key][:skies].tolist(), key=self._null_key)
         return latest[key][:skies]
 
     def _drawn_values(self, skies: int, seed: int) -> Real:
@@ -104,7 +107,7 @@ class Battery:
         values = library.each_block(
             lambda block: self._measure(self._as_the_map(block)).tolist(),
             skies,
-            key=f"null-{self.key}",
+            key=self._null_key,
             label="Calibration: batches of null skies",
         )
         return np.array(values)

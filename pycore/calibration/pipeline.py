@@ -15,7 +15,8 @@ from pycore.calibration.simulations.library import Simulations, script_simulatio
 from pycore.calibration.simulations.measuring import check_simulations, measure_simulations
 from pycore.contract import InjectableStatistic, public_call
 from pycore.errors import InputError
-from pycore.runtime import ranks
+from pycore.runtime import checkpoint, ranks
+from pycore.runtime.identity import fingerprint
 from pycore.runtime.progress import log
 from pycore.sky.checks.screening import screened
 from pycore.sky.observation import Observation
@@ -137,7 +138,14 @@ def _recoveries(
         if isinstance(statistic, InjectableStatistic):
             about = statistic.descriptions[0]
             own = null_values[:, battery.descriptions.index(about)]
-            recoveries[about.name] = recover(statistic, own, settings, seed)
+            # A resumed run may gain a scan, which changes how its analysis' statistics are made.
+            methods = {
+                each.name: each.method
+                for each in battery.descriptions
+                if each.analysis == about.analysis
+            }
+            with checkpoint.within(fingerprint(methods)):
+                recoveries[about.name] = recover(statistic, own, settings, seed)
     return recoveries
 
 

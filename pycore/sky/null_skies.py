@@ -155,6 +155,18 @@ def best_weights(instrument: Instrument) -> Real:
     return instrument.isotropic_weights(instrument.white_variance.min())
 
 
+def keep_values(values: list[Any], *, key: str) -> None:
+    """Save a value for each sky as `NullSkies.each` would have. Every MPI rank calls it."""
+    batches = ranks.batches(range(len(values)), SKIES_PER_BLOCK)
+    checkpoint.keep_missing(
+        {_piece_key(key, batch): values[batch.start : batch.stop] for batch in batches}
+    )
+
+
+def _piece_key(key: str, batch: range) -> str:
+    return f"{key}-{batch.start}-{batch.stop}"
+
+
 @dataclass(frozen=True)
 class NullSkies:
     """A library of null skies. Each has its own random stream, whichever rank draws it.
@@ -210,7 +222,7 @@ class NullSkies:
 
         def measure_batch(batch: range) -> list[Value]:
             return checkpoint.remembered(
-                f"{key}-{batch.start}-{batch.stop}",
+                _piece_key(key, batch),
                 lambda: list(chain.from_iterable(map(measure, self.blocks(batch)))),
             )
 
