@@ -55,17 +55,24 @@ def require_healpix_shape(pixels: np.ndarray, name: str) -> None:
 
 
 def require_ring_order(
-    values: np.ndarray, usable: Flags, name: str, advice: str, smoother: float = SMOOTHER
+    values: np.ndarray,
+    usable: Flags,
+    name: str,
+    advice: str,
+    *,
+    smoother: float = SMOOTHER,
+    least_roughness: float = 0.0,
 ) -> None:
     """Refuse a map whose `usable` pixels are far smoother in the other ordering.
 
-    Skies, masks and noise levels all change little from one pixel to the next.
+    Skies, masks and noise levels all change little from one pixel to the next. A map that is no
+    rougher than `least_roughness` passes, however smooth the other ordering makes it.
     """
     pairs = _neighbouring_pairs(values)
     # A thin cut in latitude would look like a scrambled patch, so rings of one value are left out.
     usable = usable & _in_uneven_ring(values)
     roughness, steps = _roughness(values, usable, pairs)
-    if steps < MIN_STEPS:
+    if steps < MIN_STEPS or roughness < least_roughness:
         return
 
     for reorder in healpy.ring2nest, healpy.nest2ring:

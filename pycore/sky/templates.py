@@ -17,6 +17,9 @@ from pycore.sky.pixels import CORRECT_THE_CARD, as_map, require_ring_order
 MOST_DECIMALS = 5
 # As `pixels.SMOOTHER`. A template that follows the latitude is nearly as smooth in either ordering.
 SMOOTHER = 0.45
+# One that follows it alone is smoother in the wrong ordering. But its roughness is below this over
+# Nside, and that of a scrambled map is above it.
+LEAST_ROUGHNESS = 3.2
 
 
 @stored
@@ -107,7 +110,14 @@ def require_ring_templates(templates: Real, names: Sequence[str], keep: Flags) -
     for name, template in zip(names, templates, strict=True):
         # The outline of a thin strip along the rings is shorter in the other ordering.
         inside = keep & (template != 0)
-        require_ring_order(template, inside, f"the template {name!r}", CORRECT_THE_CARD, SMOOTHER)
+        require_ring_order(
+            np.where(inside, template, np.nan),
+            inside,
+            f"the template {name!r}",
+            CORRECT_THE_CARD,
+            smoother=SMOOTHER,
+            least_roughness=LEAST_ROUGHNESS / healpy.npix2nside(keep.size),
+        )
 
 
 def template_covariance(templates: Real, keep: Flags) -> Real:

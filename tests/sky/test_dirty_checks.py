@@ -196,6 +196,14 @@ def test_thin_strip_along_the_rings_is_not_taken_for_scrambled():
     assert described(np.zeros(mask.size), mask=mask, marginalise=[rim * 1.0]).template_names
 
 
+@pytest.mark.parametrize(("cut_deg", "ripple"), [(12, 0), (40, 0), (70, 0), (40, 1e-6)])
+def test_cosecant_is_not_taken_for_scrambled(cut_deg, ripple):
+    mask = pycore.galactic_mask(32, cut_deg=cut_deg, holes=40, hole_radius_deg=4)
+    x, _, z = healpy.pix2vec(32, np.arange(mask.size))
+    cosecant = 1 / np.maximum(np.abs(z), 0.05) + ripple * x
+    assert described(np.zeros(mask.size), mask=mask, marginalise=[cosecant]).template_names
+
+
 def test_templates_that_averaging_makes_alike_are_named(monkeypatch):
     monkeypatch.setattr(screening, "FINEST_NSIDE", NSIDE // 2)
     siblings = [np.arange(MASK.size) == pixel for pixel in healpy.nest2ring(NSIDE, [200, 201])]
