@@ -1,6 +1,9 @@
 """p-values from ranks, for statistics whose high values are the anomalous ones.
 
 The map counts as one more sky, so on a null sky each p-value is exactly uniform on its steps.
+
+Null skies may take `noise_count` maps of noise in turn, which widens an interval. Zero says that
+each has its own.
 """
 
 from typing import NamedTuple
@@ -17,27 +20,49 @@ SCALE_QUANTILES = (0.5, 0.9)
 ROUNDING = 1e-9
 
 
-def binomial_interval(count: int, total: int) -> tuple[float, float]:
-    """Clopper and Pearson's 95% interval on a probability, from `count` in `total` trials."""
-    low = betaincinv(count, total - count + 1, 0.025) if count > 0 else 0.0
-    high = betaincinv(count + 1, total - count, 0.975) if count < total else 1.0
+def binomial_interval(count: int, total: int, worth: float = 1.0) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval on a probability, from `count` in `total` trials.
+
+    Each trial is `worth` so much of an independent one.
+    """
+    hits = worth * count
+    misses = worth * (total - count)
+    low = betaincinv(hits, misses + 1, 0.025) if hits else 0.0
+    high = betaincinv(hits + 1, misses, 0.975) if misses else 1.0
     return float(low), float(high)
 
 
-def p_value(value: float, null_values: Real) -> PValue:
+def _worth_of_a_sky(null_values: np.ndarray, noise_count: int) -> float:
+    """It is under 1 as far as the skies that share a map of noise rank alike."""
+    skies = null_values.size
+    if not 1 < noise_count < skies:
+        return 1.0
+    ranks = _ranks(null_values)
+    offsets = ranks - ranks.mean()
+    sums = np.bincount(np.arange(skies) % noise_count, offsets)
+    # Two estimates of the variance of the ranks' sum, of which only the second allows for sharing.
+    if_independent = skies * offsets.var(ddof=1)
+    as_shared = noise_count * sums.var(ddof=1)
+    if as_shared <= if_independent:
+        return 1.0
+    return float(max(if_independent / as_shared, noise_count / skies))
+
+
+def p_value(value: float, null_values: Real, noise_count: int = 0) -> PValue:
     """How often a null sky's value is at least the map's."""
     skies = null_values.size
     exceeding = int(np.sum(null_values >= value))
-    return PValue((exceeding + 1) / (skies + 1), binomial_interval(exceeding, skies), exceeding)
+    interval = binomial_interval(exceeding, skies, _worth_of_a_sky(null_values, noise_count))
+    return PValue((exceeding + 1) / (skies + 1), interval, exceeding)
 
 
-def joint_p_value(values: Real, null_values: Real) -> PValue:
+def joint_p_value(values: Real, null_values: Real, noise_count: int = 0) -> PValue:
     """How often a null sky's smallest p-value is as small as the map's.
 
     `null_values` is [sky, statistic]. The skies that top different statistics tie, and are ordered
     by how far they stand out.
     """
-    return _Standing.of(values, null_values).p_of_map()
+    return _Standing.of(values, null_values).p_of_map(noise_count)
 
 
 class Scanned(NamedTuple):
@@ -65,7 +90,9 @@ class Scanned(NamedTuple):
     scores: Real
 
 
-def scanned(values: Real, null_values: Real, *, is_standardised: bool = False) -> Scanned:
+def scanned(
+    values: Real, null_values: Real, noise_count: int = 0, *, is_standardised: bool = False
+) -> Scanned:
     """From the map's values [cut] and the null skies' [sky, cut].
 
     A sky is ranked by its least local p-value, or by its highest value if all cuts share a scale.
@@ -79,12 +106,13 @@ def scanned(values: Real, null_values: Real, *, is_standardised: bool = False) -
         # The kth sky gets the kth largest excess, so a score is on the scale of one statistic.
         scores = np.sort(standing.excesses)[-standing.places()]
 
-    p = p_value(scores[0], scores[1:])
+    p = p_value(scores[0], scores[1:], noise_count)
     # Where the map beats every sky, its excess shows how far it stands out. Else its rank must.
     if p.exceeding and not is_standardised:
-        p = standing.p_of_map()
+        p = standing.p_of_map(noise_count)
+    by_cut = zip(values, null_values.T, strict=True)
     return Scanned(
-        local=[p_value(value, nulls) for value, nulls in zip(values, null_values.T, strict=True)],
+        local=[p_value(value, nulls, noise_count) for value, nulls in by_cut],
         best=best,
         p=p,
         least_p_values=standing.ranks / standing.ranks.size,
@@ -122,15 +150,16 @@ class _Standing(NamedTuple):
         """For each sky, the number that do at least as well: by rank, and then by excess."""
         return _ranks(-(self.ranks * (self.ranks.size + 1) + _ranks(self.excesses)))
 
-    def p_of_map(self) -> PValue:
+    def p_of_map(self, noise_count: int) -> PValue:
         null_ranks = self.ranks[1:]
         skies = null_ranks.size
         exceeding = int(self.places()[0]) - 1
+        worth = _worth_of_a_sky(null_ranks, noise_count)
 
         # The map's smallest p-value rests on few skies, so its own interval is carried through too.
-        own_interval = binomial_interval(int(self.ranks[0]) - 1, skies)
+        own_interval = binomial_interval(int(self.ranks[0]) - 1, skies, worth)
         lowest_rank, highest_rank = np.multiply(own_interval, skies + 1)
-        low, high = binomial_interval(exceeding, skies)
+        low, high = binomial_interval(exceeding, skies, worth)
         low = min(low, float(np.mean(null_ranks <= lowest_rank)))
         high = max(high, float(np.mean(null_ranks <= highest_rank)))
         return PValue((exceeding + 1) / (skies + 1), (low, high), exceeding)

@@ -112,7 +112,8 @@ def calibrate_requests(
             nulls = battery.null_values(settings.drawn_skies, seed)
         else:
             values, nulls, used = measure_simulations(battery, observation, simulations)
-        ranking = rank_map(battery.descriptions, values, nulls)
+        noise_count = 0 if simulations is None else simulations.noise_count
+        ranking = rank_map(battery.descriptions, values, nulls, noise_count)
 
         recoveries = {}
         if (inject := settings.inject) is not None:

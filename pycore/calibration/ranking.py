@@ -19,13 +19,18 @@ class Ranking(NamedTuple):
     joint: PValue
 
 
-def rank_map(descriptions: Sequence[Description], values: Real, null_values: Real) -> Ranking:
-    """From the map's values [description] and the null skies' [sky, description]."""
+def rank_map(
+    descriptions: Sequence[Description], values: Real, null_values: Real, noise_count: int = 0
+) -> Ranking:
+    """From the map's values [description] and the null skies' [sky, description].
+
+    The skies take `noise_count` maps of noise in turn, or with zero each has its own.
+    """
     statistics = {}
     scores = []  # for each test: the map's, and then each null sky's
     for about, value, nulls in zip(descriptions, values, null_values.T, strict=True):
         if about.scan is None:
-            p = p_value(about.sign * value, about.sign * nulls)
+            p = p_value(about.sign * value, about.sign * nulls, noise_count)
             statistics[about.name] = StatisticResult(about, float(value), nulls, p)
             scores.append(about.sign * np.r_[value, nulls])
 
@@ -37,7 +42,9 @@ def rank_map(descriptions: Sequence[Description], values: Real, null_values: Rea
         signs = np.array([about.sign for about in points])
         is_standardised = all(about.scan and about.scan.is_standardised for about in points)
         nulls = null_values[:, columns]
-        found = scanned(signs * values[columns], signs * nulls, is_standardised=is_standardised)
+        found = scanned(
+            signs * values[columns], signs * nulls, noise_count, is_standardised=is_standardised
+        )
         scans[name] = ScanResult(
             description=points[found.best],
             cuts=np.array(cuts),
@@ -50,7 +57,7 @@ def rank_map(descriptions: Sequence[Description], values: Real, null_values: Rea
         scores.append(found.scores)
 
     pool = np.transpose(scores)
-    return Ranking(statistics, scans, joint_p_value(pool[0], pool[1:]))
+    return Ranking(statistics, scans, joint_p_value(pool[0], pool[1:], noise_count))
 
 
 def require_distinct(descriptions: Sequence[Description]) -> None:

@@ -57,3 +57,18 @@ def test_threshold_is_where_the_p_value_falls_to_the_false_alarm(skies, false_al
     nulls = np.random.default_rng(0).standard_normal(skies)
     threshold = detection_threshold(nulls, false_alarm)
     assert p_value(threshold + 1e-9, nulls).value <= false_alarm < p_value(threshold, nulls).value
+
+
+def test_skies_that_only_repeat_their_noise_narrow_no_interval():
+    rng = np.random.default_rng(0)
+    noise = rng.standard_normal((100, 2))
+    repeated = np.tile(noise, (10, 1))
+    values = np.array([1.5, 0.0])
+    of_noise = p_value(1.5, noise[:, 0]).interval95
+    assert p_value(1.5, repeated[:, 0], 100).interval95 == pytest.approx(of_noise)
+    joint = joint_p_value(values, repeated, 100).interval95
+    assert joint == pytest.approx(joint_p_value(values, noise).interval95, abs=0.02)
+
+    unshared = rng.standard_normal(1000) + 0.01 * repeated[:, 0]
+    of_all = p_value(1.5, unshared).interval95
+    assert p_value(1.5, unshared, 100).interval95 == pytest.approx(of_all, rel=0.05)
