@@ -68,8 +68,8 @@ def constrained_realisations(
 ) -> list[Field]:
     """Independent draws from the posterior of the CMB, whose mean is `wiener_filter`.
 
-    Each agrees with the map where that is measured, and has the spectrum's full power everywhere.
-    Under MPI every rank calls it, and gets them all.
+    Each agrees with the map where that is measured, and has the spectrum's full power everywhere,
+    up to its `lmax`. Under MPI every rank calls it, and gets them all.
 
     Parameters
     ----------

@@ -100,7 +100,10 @@ def unit_alm(lmax, index):
 
 
 def ln_bayes_factor(observation, values, highest, spectra=(None,), ln_priors=0.0, steps=16):
-    """On a grid in the angles and w, averaged over the rows of `values` and over any spectra."""
+    """On a grid in the angles and w, averaged over the rows of `values` and over any spectra.
+
+    A strong pattern's peak needs more `steps`: at ln B = 12, 16 of them can err by over 0.1.
+    """
     lmax = values.shape[1] - 1
     modes = np.array([unit_alm(lmax, index) for index in range((lmax + 1) ** 2)])
     smoothed = [healpy.almxfl(alm, observation.transfer[: lmax + 1]) for alm in modes]
