@@ -1,11 +1,12 @@
 """One config's way from its files to its output folder. Every MPI rank goes it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from pycore.calibration.simulations.library import simulations_of
 from pycore.contract import NotConverged, Result
 from pycore.contract.result import shortfalls_of
 from pycore.errors import PycoreError
@@ -44,9 +45,18 @@ class Invocation(NamedTuple):
 
 
 class Order:
-    """A config and the folder that it is to be run in. Making it checks that folder."""
+    """A config and the folder that it is to be run in. Making it checks that folder.
 
-    def __init__(self, config: Config, folder: Path, invocation: Invocation) -> None:
+    It never replaces or removes its own inputs, nor the `others_inputs` of orders that go with it.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        folder: Path,
+        invocation: Invocation,
+        others_inputs: Collection[Path] = (),
+    ) -> None:
         ranks.require_alike(
             config=_without_paths(config),
             output=folder,
@@ -59,7 +69,7 @@ class Order:
             folder=folder.absolute(),
             mode=invocation.mode,
             planned_files=planned_files(config),
-            inputs=[invocation.config_path.absolute(), *self.inputs.paths.values()],
+            inputs={*input_paths(config, invocation), *others_inputs},
         )
         self.hashes: dict[str, str] = {}
         self._code = invocation.code
@@ -86,6 +96,20 @@ class Order:
             "settings": self.config.model_dump(mode="json"),
             "input_sha256": self.hashes,
         }
+
+    def is_recorded_in(self, summary: dict[str, Any]) -> bool:
+        """Whether that run had its settings and inputs, whichever paths led to them."""
+        paths = {"output", *self.hashes}
+
+        def values(settings: dict[str, Any]) -> dict[str, Any]:
+            return {
+                key: "a section" if isinstance(value, dict) else value
+                for key, value in dotted(settings)
+                if key not in paths and not (isinstance(value, list) and is_section(value))
+            }
+
+        has_inputs = summary.get("input_sha256") == self.hashes
+        return has_inputs and values(summary["settings"]) == values(self.record["settings"])
 
     def resumption_notes(self) -> list[str]:
         """What the user must know of resuming it. InputError if it cannot resume."""
@@ -202,11 +226,23 @@ class Executor:
         return output.results_path
 
 
+def input_paths(config: Config, invocation: Invocation) -> list[Path]:
+    """Every file that a run of it reads. Every MPI rank calls it."""
+    simulations = ranks.on_root(lambda: _simulation_paths(config))
+    files = [invocation.config_path, *InputFiles(config).paths.values(), *simulations]
+    return [path.absolute() for path in files]
+
+
 def tell(*paragraphs: str) -> None:
     """Print them, on rank 0 alone."""
     if ranks.is_root():
         for paragraph in paragraphs:
             screen.say(paragraph)
+
+
+def _simulation_paths(config: Config) -> list[Path]:
+    simulations = simulations_of(config.calibrate, config.sky)
+    return [path for part in simulations.maps.values() for path in part] if simulations else []
 
 
 def _finished_results(output: RunFolder | None, stamps: dict[str, str]) -> dict[str, Result]:

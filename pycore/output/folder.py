@@ -54,12 +54,21 @@ def check_folder(
         )
 
 
+def require_no_comparison(folder: Path) -> None:
+    """A run's files have the names of a comparison's, and would bar its study from the folder."""
+    if is_comparison(read_summary(folder)):
+        raise InputError(
+            f"the output folder {folder} holds a comparison of runs: choose another for one run"
+        )
+
+
 def obstacle(folder: Path, names: Iterable[str], inputs: Collection[Path]) -> str | None:
     """Why one of these files may not be written, if one may not."""
     own = own_files(folder)
+    protected = _identities(inputs)
     for name in sorted(names):
         path = folder / name
-        if _is_among(path, inputs):
+        if _identity(path) in protected:
             return f"{path} is an input of this run, and even --force will not write over it"
         if name not in own and os.path.lexists(path):
             return f"{path} is not pycore's, and is in the way"
@@ -141,7 +150,8 @@ class OutputFolder:
         (folder / LEDGER).unlink()
 
     def _removable(self, folder: Path) -> set[str]:
-        return {name for name in own_files(folder) if not _is_among(folder / name, self._inputs)}
+        protected = _identities(self._inputs)
+        return {name for name in own_files(folder) if _identity(folder / name) not in protected}
 
 
 def write_json(path: Path, tree: dict[str, Any]) -> None:
@@ -189,6 +199,14 @@ def _read_listing(path: Path) -> dict[str, Any]:
     return tree if isinstance(tree, dict) and isinstance(tree.get("files"), list) else {}
 
 
-def _is_among(path: Path, files: Collection[Path]) -> bool:
-    """By the file itself, whatever links or relative paths lead to it."""
-    return path.exists() and any(file.exists() and path.samefile(file) for file in files)
+def _identities(files: Iterable[Path]) -> set[tuple[int, int]]:
+    return set(filter(None, map(_identity, files)))
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """That of the file itself, whatever links or relative paths lead to it, if there is one."""
+    try:
+        found = path.stat()
+    except (OSError, ValueError):  # an input's reader will say what is wrong
+        return None
+    return found.st_dev, found.st_ino

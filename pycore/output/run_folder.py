@@ -20,6 +20,7 @@ from pycore.output.folder import (
     obstacle,
     own_files,
     read_summary,
+    require_no_comparison,
     write_json,
 )
 from pycore.output.manifest import (
@@ -57,6 +58,7 @@ class Request:
 
     def check(self) -> None:
         """Raise InputError if the folder does not allow it."""
+        require_no_comparison(self.folder)
         check_folder(self.folder, self.mode, self.planned_files, self.inputs)
 
     def resumption(self, wanted: Manifest) -> Resumption:

@@ -15,7 +15,14 @@ from pydantic_core import to_json
 from pycore.contract import Result
 from pycore.errors import InputError, reading, writing
 from pycore.output import provenance, report, sky_tables
-from pycore.output.folder import SUMMARY, Mode, OutputFolder, check_folder, is_comparison
+from pycore.output.folder import (
+    SUMMARY,
+    Mode,
+    OutputFolder,
+    check_folder,
+    is_comparison,
+    require_no_comparison,
+)
 from pycore.output.images import DPI, draw_images
 from pycore.output.run import PRESENTATIONS, REPORT, RESULTS, Run
 from pycore.output.summary import summarise_results
@@ -64,6 +71,7 @@ def write_results(
     mode: Mode = "force" if force else "new"
 
     def write() -> None:
+        require_no_comparison(Path(folder))
         check_folder(Path(folder), mode)
         output = OutputFolder(Path(folder))
         try:

@@ -1,6 +1,7 @@
 """A study's plan: what each variation will do, and the order in which they share the most work."""
 
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 from pycore import plan
@@ -84,4 +85,15 @@ def running_order(outlines: Mapping[str, Outline]) -> list[str]:
     for name, each in outlines.items():
         starts = [each.likeness[: length + 1] for length in range(len(each.likeness))]
         places[name] = [firsts.setdefault(start, len(firsts)) for start in starts]
-    return sorted(outlines, key=places.__getitem__)
+    return sorted(outlines, key=lambda name: (places[name], not outlines[name].is_finished))
+
+
+def lenders(outlines: Mapping[str, Outline]) -> list[str]:
+    """The finished variations whose null skies will serve the next one that is run."""
+    return [
+        name
+        for name, following in pairwise(running_order(outlines))
+        if outlines[name].is_finished
+        and not outlines[following].is_finished
+        and outlines[name].likeness == outlines[following].likeness
+    ]

@@ -2,16 +2,18 @@
 
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pycore.calibration.results import CALIBRATION
 from pycore.errors import ConvergenceError, Crash, InputError, PycoreError
-from pycore.execution import Executor, Invocation, Order, Outcome, tell
+from pycore.execution import Executor, Invocation, Order, Outcome, input_paths, tell
 from pycore.job import Job
 from pycore.output.folder import OutputFolder, read_summary
 from pycore.output.run import REPORT
 from pycore.output.stored_run import finished_results
-from pycore.runtime import ranks, screen
+from pycore.runtime import checkpoint, ranks, screen
 from pycore.sky.workspace import Workspace
 from pycore.study import folder as study_folder
 from pycore.study import plan
@@ -35,12 +37,15 @@ class Study:
         self._mode = invocation.mode
         ranks.on_root(lambda: study_folder.check(self._folder, self._mode))
 
+        self._inputs: set[Path] = set()
+        for name, config in variations:
+            with named(name):
+                self._inputs.update(input_paths(config, invocation))
         self._orders: dict[str, Order] = {}
         for name, config in variations:
             with named(name):
-                self._orders[name] = Order(config, folder / name, invocation)
+                self._orders[name] = Order(config, folder / name, invocation, self._inputs)
                 self._orders[name].inputs.require_present()
-        self._inputs = {path for order in self._orders.values() for path in order.request.inputs}
         results = {name for variation in variations for name in variation.config.results} | {SKY}
         ranks.on_root(lambda: study_folder.require_room(self._folder, results, self._inputs))
 
@@ -76,9 +81,12 @@ class Study:
             if self._mode == "force":
                 self._start_afresh(executor)
             outcomes = {}
+            lenders = plan.lenders(self._outlines)
             for number, name in enumerate(plan.running_order(self._outlines), start=1):
                 tell("", f"Variation {name}, {number} of {len(self._orders)}")
                 outcomes[name] = self._outcome(name, executor)
+                if name in lenders:
+                    self._recall_null_skies(self._orders[name], executor)
             self._latest = None
             outcomes = {name: outcomes[name] for name in self._orders}
             ranks.on_root(lambda: self._compare(outcomes, output))
@@ -106,9 +114,8 @@ class Study:
     def _claim(self, on_lost: Any) -> OutputFolder:
         output = OutputFolder(self._folder, on_lost, self._inputs)
         try:
-            study_folder.check(
-                self._folder, self._mode
-            )  # again, now that no other run can change it
+            # Again, now that no other run can change it.
+            study_folder.check(self._folder, self._mode)
             output.withdraw()  # if this run is stopped, it would tell of results that are gone
         except PycoreError:
             output.release()
@@ -143,6 +150,16 @@ class Study:
         tell(f"Variation {name}: {outcome.error}")
         return outcome._replace(error=_bare(outcome.error))
 
+    def _recall_null_skies(self, order: Order, executor: Executor) -> None:
+        """Calibrate a finished run from its pieces, which leaves them in the workspace."""
+        if order.config.calibrate is None:
+            return
+        with suppress(PycoreError):  # the next run then draws them itself
+            job = self._load(order)
+            job.screen()
+            with executor.opened(order) as (_, root), checkpoint.kept_at(root):
+                job.run(CALIBRATION)
+
     def _compare(self, outcomes: dict[str, Outcome], output: OutputFolder | None) -> None:
         assert output is not None
         with ranks.each_rank_alone():
@@ -168,7 +185,7 @@ def _is_finished(order: Order) -> bool:
     return (
         not summary["failures"]
         and not summary.get("shortfalls")
-        and all(summary.get(key) == value for key, value in order.record.items())
+        and order.is_recorded_in(summary)
         and all((folder / name).exists() for name in summary["files"])
         and finished_results(folder, stamps).keys() == stamps.keys()
     )
