@@ -16,8 +16,9 @@ PANELS_IN_ROW = 4
 PANEL_WIDTH = 2.3
 ROW_HEIGHT = 0.26
 FRAME_HEIGHT = 1.2
-WIDTH_PER_LETTER = 0.075
-CURVE_SIZE = (8.0, 3.6)
+WIDTH_PER_LETTER = 0.085
+CURVE_SIZE = (6.5, 3.6)
+LEGEND_LINE_WIDTH = 0.7
 TITLE_LETTERS = 28
 # Matplotlib has ten colours, and then the runs' lines take the next style.
 COLOURS = 10
@@ -105,6 +106,8 @@ def _point(axes: Axes, cell: Quantity, row: int) -> None:
 
 def _curves(scans: Sequence[Mapping[str, Curve]], runs: Sequence[str]) -> Figure:
     width, height = CURVE_SIZE
+    legend_columns = math.ceil(max(map(len, scans)) / LEGEND_ROWS)
+    width += legend_columns * (LEGEND_LINE_WIDTH + WIDTH_PER_LETTER * max(map(len, runs)))
     figure = Figure(figsize=(width, height * len(scans)), layout="constrained")
     for axes, curves in zip(figure.subplots(len(scans), squeeze=False).ravel(), scans, strict=True):
         lines = []
