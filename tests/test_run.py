@@ -74,7 +74,7 @@ def test_blind_search_on_one_rank_and_two(python, tmp_path):
     catalogue = Table.read(tmp_path / "2" / "sources.ecsv")
     assert catalogue["lon_deg"].unit == "deg"
     assert catalogue["ln_evidence_ratio"][0] == pytest.approx(best["ln_evidence_ratio"])
-    assert [imread(path).std() > 0 for path in (tmp_path / "2").glob("bubble*.png")] == [True] * 3
+    assert [imread(path).std() > 0 for path in (tmp_path / "2").glob("bubble*.png")] == [True] * 4
 
 
 @pytest.mark.multinest
