@@ -81,7 +81,7 @@ class DipoleSettings(Settings):
         Also scan a step's lmax, and measure the vector in bands of ℓ. True takes the defaults.
     """
 
-    FREE_ON_RESUME = frozenset({"target_ess", "max_draws", "null_skies"})
+    FREE_ON_RESUME = frozenset({"target_ess", "max_draws", "null_skies", "scan"})
 
     model: Literal["step", "power_law", "none"] = "step"
     lmin: LowestMultipole = 2
@@ -141,7 +141,7 @@ class DipoleSettings(Settings):
     @property
     def question(self) -> dict[str, Any]:
         """The keys that say what is asked, and not how hard to work."""
-        effort = {"sampler", "integrator", "chains", "warmup", "scan", *self.FREE_ON_RESUME}
+        effort = {"sampler", "integrator", "chains", "warmup", *self.FREE_ON_RESUME}
         # Stored questions lack the keys that they had no use for.
         unused = {
             "lmin": self.lmin == 2,

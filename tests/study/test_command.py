@@ -14,9 +14,11 @@ import numpy as np
 import pytest
 
 import pycore
+from pycore.calibration.battery import Battery
 from pycore.job import Job
 from pycore.output import images
 from pycore.run import main
+from pycore.sky.null_skies import NullSky
 from pycore.sky.workspace import forget_workspaces
 from tests.skies import make_sky
 
@@ -159,6 +161,66 @@ def test_resuming_runs_only_what_was_added_and_keeps_what_was_dropped(patch, cap
     assert "not compared: b, wide." in capsys.readouterr().out
     assert list(summary("out")["runs"]) == ["a", "new"]
     assert pycore.open_run("out/wide").dipole is not None
+
+
+def test_resuming_from_another_folder_finds_all_finished(patch):
+    started = spy_on_steps(patch)
+    patch.chdir("out")
+    main(["../c.yaml", "--resume"])
+    assert started == []
+
+
+def test_a_new_map_takes_the_null_skies_of_a_finished_variation(patch):
+    """Even of one that had them from a third."""
+    measured = []
+    measure = Battery._measure
+
+    def count(battery, skies):
+        measured.extend(sky for sky in skies if isinstance(sky, NullSky))
+        return measure(battery, skies)
+
+    patch.setattr(Battery, "_measure", count)
+    forget_workspaces()
+    assert command("--resume", variations={"new": VARIATIONS["a"], "b": VARIATIONS["b"]}) == 0
+    assert not measured
+    assert summary("out/new")["calibration"] == summary("out/a")["calibration"]
+
+
+def test_force_keeps_a_result_that_another_variation_reads(patch):
+    keys = {"dipole": "none", "calibrate": "none", "output": "maps"}
+    variations = {"a": VARIATIONS["a"] | {"maps.realisations": 1}}
+    assert command(variations=variations, **keys) == 0
+    variations = {"a": VARIATIONS["a"], "filled": {"sky.map": "maps/a/realisation_000.fits"}}
+    variations["filled"]["sky.check_power"] = False
+    assert command("--force", variations=variations, maps={}, **keys) == 0
+    assert Path("maps/a/realisation_000.fits").exists()
+
+
+def test_simulations_are_never_written_over(patch, capsys):
+    Path("maps").mkdir()
+    for index in range(20):
+        shutil.copy("a.fits", f"maps/realisation_{index:03}.fits")
+    keys = {"maps": {"realisations": 1}, "calibrate": {"simulations": {"cmb": "maps/*.fits"}}}
+    assert command("--force", output="maps", sky=BASE["sky"] | {"map": "b.fits"}, **keys) == 2
+    assert "realisation_000.fits is an input" in capsys.readouterr().err
+
+
+def test_one_run_does_not_take_a_studys_folder(patch, capsys):
+    assert command("--force", sky=BASE["sky"] | {"map": "b.fits"}) == 2
+    assert "holds a comparison" in capsys.readouterr().err
+    run = pycore.open_run("out/a")
+    with pytest.raises(pycore.InputError, match="holds a comparison"):
+        pycore.write_results("out", run.observation, dipole=run.dipole, force=True)
+
+
+def test_a_scan_that_is_added_on_resuming_has_the_numbers_of_a_new_run(patch):
+    keys = {"variations": {"a": VARIATIONS["a"] | {"dipole.scan": {}}}}
+    assert command("--resume", **keys) == 0
+    forget_workspaces()
+    assert command("--output", "new", **keys) == 0
+    assert summary("out/a")["calibration"]["scans"]
+    for key in "dipole", "calibration":
+        assert summary("out/a")[key] == summary("new/a")[key]
 
 
 def test_resuming_with_more_skies_calibrates_again(patch):
