@@ -68,15 +68,15 @@ class SkyView(ABC):
         """
         return harmonics.scale(self.filtered(inverse), inverse.instrument.spectrum)
 
-    def pixels_for(self, inverse: InverseCovariance) -> Real:
-        """`pixels`, averaged to the Nside of an inverse covariance.
+    def pixels_at(self, instrument: Instrument) -> Real:
+        """The map in µK at that instrument's Nside.
 
         Parameters
         ----------
-        inverse : InverseCovariance
-            As for `filtered`.
+        instrument : Instrument
+            This one, or its average in one step (`Workspace.coarser`).
         """
-        nside = inverse.instrument.nside
+        nside = instrument.nside
         if nside >= self.instrument.nside:
             return self.pixels
         averagers = _averagers(self.instrument)
@@ -108,7 +108,7 @@ def filter_together(views: Sequence[SkyView], inverse: InverseCovariance) -> Non
     waiting = [view for view in views if inverse not in view._filtered]
     if not waiting:
         return
-    pixels = np.array([view.pixels_for(inverse) for view in waiting])
+    pixels = np.array([view.pixels_at(inverse.instrument) for view in waiting])
     accuracies = np.array([view._accuracy(inverse) for view in waiting])
     for view, alm in zip(waiting, inverse.filter(pixels, accuracy=accuracies), strict=True):
         view._filtered[inverse] = read_only(alm)

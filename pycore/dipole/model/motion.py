@@ -75,7 +75,7 @@ def view_at_rest(view: SkyView, inverse: InverseCovariance, settings: DipoleSett
     instrument = inverse.instrument
     added = change(instrument, view.wiener(inverse), settings.boost_factor)
     seen = harmonics.synthesise(harmonics.scale(added, instrument.transfer), instrument.nside)
-    return MapView(instrument, np.where(instrument.mask, view.pixels_for(inverse) - seen, 0.0))
+    return MapView(instrument, np.where(instrument.mask, view.pixels_at(inverse.instrument) - seen, 0.0))
 
 
 def expected_shift(instrument: Instrument, settings: DipoleSettings, shape: Real) -> Real:

@@ -1,0 +1,1 @@
+"""The classic anomalies, among null skies in bulk."""
