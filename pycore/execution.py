@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from pycore.calibration.simulations.library import simulations_of
 from pycore.contract import NotConverged, Result
 from pycore.contract.result import shortfalls_of
 from pycore.errors import PycoreError
@@ -19,6 +18,7 @@ from pycore.output.run import RESULTS, Run, planned_files
 from pycore.output.run_folder import Request, RunFolder
 from pycore.output.stored_run import finished_results, publish
 from pycore.runtime import checkpoint, memory, ranks, screen
+from pycore.simulations.library import simulations_of
 
 Folder = TypeVar("Folder", bound=OutputFolder)
 

@@ -8,12 +8,12 @@ from pycore.analyses import ANALYSES
 from pycore.calibration import pipeline as calibration
 from pycore.calibration.cost import calibration_cost
 from pycore.calibration.results import CALIBRATION
-from pycore.calibration.simulations.library import Simulations, simulations_of
 from pycore.contract import Cost, NotConverged, Result
 from pycore.contract.cost import peak_gigabytes
 from pycore.inputs.config import Config
 from pycore.inputs.observe import observe
 from pycore.runtime import checkpoint, memory, ranks
+from pycore.simulations.library import Simulations, simulations_of
 from pycore.sky.checks.screening import screen, screened
 from pycore.sky.observation import Observation
 from pycore.sky.preparation import as_stored

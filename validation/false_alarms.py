@@ -10,9 +10,9 @@ import pycore
 from pycore import bianchi, dipole, sources
 from pycore.arrays import Flags, Real
 from pycore.calibration.battery import Battery
-from pycore.calibration.p_values import p_value
 from pycore.calibration.pipeline import requests_of
 from pycore.runtime import ranks
+from pycore.significance.p_values import p_value
 from pycore.sky.checks.screening import screen, screened
 from tests.sky.smoothed import cap, smoothed_sky
 from validation.p_values import p_of_uniformity

@@ -13,10 +13,10 @@ from pycore.bianchi import BianchiSettings
 from pycore.calibration import CalibrationResult, calibrate
 from pycore.calibration.battery import Battery
 from pycore.calibration.pipeline import requests_of
-from pycore.calibration.ranking import Ranking, rank_map
 from pycore.dipole import DipoleSettings
 from pycore.runtime import ranks
 from pycore.runtime.streams import stream
+from pycore.significance.ranking import Ranking, rank_map
 from pycore.sky import harmonics
 from pycore.sky.checks.screening import screened
 from pycore.sky.spectrum import builtin_spectrum

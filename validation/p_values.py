@@ -17,13 +17,13 @@ from pycore.calibration import (
 )
 from pycore.calibration.battery import Battery
 from pycore.calibration.injection import recover
-from pycore.calibration.p_values import joint_p_value, p_value
 from pycore.calibration.pipeline import requests_of
 from pycore.calibration.report.figures import null_figure
 from pycore.contract import InjectableStatistic
 from pycore.dipole import DipoleSettings
 from pycore.runtime import ranks
 from pycore.runtime.streams import stream
+from pycore.significance.p_values import joint_p_value, p_value
 from pycore.sky import harmonics
 from pycore.sources import bubble, texture
 from validation.page import p_cells, section, table

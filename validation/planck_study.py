@@ -9,9 +9,9 @@ import healpy
 
 import pycore
 from pycore.arrays import Real
-from pycore.calibration.p_values import scanned
 from pycore.run import Command
 from pycore.runtime import ranks
+from pycore.significance.p_values import scanned
 from pycore.study import columns
 from pycore.study.entries import Entry, read_entry
 from validation.page import p_cells, section, table

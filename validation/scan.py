@@ -6,10 +6,10 @@ import numpy as np
 import pycore
 from pycore.arrays import Real
 from pycore.calibration.battery import Battery
-from pycore.calibration.ranking import rank_map
 from pycore.dipole import DipoleSettings, measure_bands
 from pycore.runtime import ranks
 from pycore.runtime.streams import stream
+from pycore.significance.ranking import rank_map
 from pycore.sky import harmonics
 from validation.p_values import P_LEVELS, fresh_sky, p_of_uniformity
 from validation.page import Row, section, table

@@ -8,11 +8,11 @@ import numpy as np
 
 from pycore.analyses import ANALYSES
 from pycore.arrays import Complex, Real, read_only
-from pycore.calibration.ranking import require_distinct
 from pycore.contract import Calibration, InjectableStatistic, SkyView, Statistic
 from pycore.errors import ConvergenceError
 from pycore.runtime import checkpoint, ranks
 from pycore.runtime.identity import fingerprint
+from pycore.significance.ranking import require_distinct
 from pycore.sky.cleaning import cleaned
 from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.instrument import Instrument, instrument_fields, once_per_instrument

@@ -6,8 +6,8 @@ from typing import Any
 from pycore.calibration.battery import calibrated_parts
 from pycore.calibration.injection import threshold_skies
 from pycore.calibration.settings import CalibrationSettings
-from pycore.calibration.simulations.library import Simulations
 from pycore.contract.cost import USUAL_NSIDE, Cost, solve_seconds
+from pycore.simulations.library import Simulations
 from pycore.sky.degrade import FINEST_NSIDE
 from pycore.sky.observation import Observation
 

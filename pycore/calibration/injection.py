@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.calibration.p_values import detection_threshold
 from pycore.calibration.results import Recovery
 from pycore.calibration.settings import DEFAULT_SKIES, MOST_SKIES, InjectionSettings, PlantedRange
 from pycore.contract import InjectableStatistic
 from pycore.runtime.identity import fingerprint
+from pycore.significance.p_values import detection_threshold
 from pycore.sky.null_skies import NullSkies, NullSky
 from pycore.sky.view import PlantedView, SignalView, as_block
 

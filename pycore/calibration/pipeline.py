@@ -7,17 +7,17 @@ from pycore.analyses import ANALYSES
 from pycore.arrays import Real
 from pycore.calibration.battery import Battery, calibrated_parts
 from pycore.calibration.injection import recover, threshold_skies
-from pycore.calibration.p_values import allowed_exceeding
-from pycore.calibration.ranking import rank_map
 from pycore.calibration.results import CALIBRATION, CalibrationResult, Recovery
 from pycore.calibration.settings import CalibrationSettings, InjectionSettings, PlantedRange
-from pycore.calibration.simulations.library import Simulations, script_simulations, simulations_of
-from pycore.calibration.simulations.measuring import check_simulations, measure_simulations
 from pycore.contract import InjectableStatistic, public_call
 from pycore.errors import InputError
 from pycore.runtime import checkpoint, ranks
 from pycore.runtime.identity import fingerprint
 from pycore.runtime.progress import log
+from pycore.significance.p_values import allowed_exceeding
+from pycore.significance.ranking import rank_map
+from pycore.simulations.library import Simulations, script_simulations, simulations_of
+from pycore.simulations.measuring import check_simulations, measure_simulations
 from pycore.sky.checks.screening import screened
 from pycore.sky.observation import Observation
 from pycore.sky.preparation import as_stored

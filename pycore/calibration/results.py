@@ -1,108 +1,16 @@
 """What a calibration returns."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
-
-import numpy as np
 
 from pycore.arrays import Real
 from pycore.calibration.settings import CalibrationSettings
-from pycore.contract import Description, Result, ScanPoint
-from pycore.runtime.storage import stored, stored_as
+from pycore.contract import Description, Result
+from pycore.runtime.storage import stored
+from pycore.significance.results import PValue, ScanResult, StatisticResult
+from pycore.simulations.results import UsedSimulations
 
 CALIBRATION = "calibration"
 """Its name among a run's results."""
-
-
-@stored
-@dataclass(frozen=True)
-class PValue:
-    """The chance that an isotropic sky does at least as well as the map.
-
-    Attributes
-    ----------
-    value : float
-        (exceeding + 1)/(skies + 1).
-    interval95 : (float, float)
-        Its 95% interval, from the finite number of skies.
-    exceeding : int
-        The null skies that did at least as well as the map.
-    """
-
-    value: float
-    interval95: tuple[float, float]
-    exceeding: int
-
-
-@stored_as("Statistic")
-@dataclass(frozen=True)
-class StatisticResult:
-    """One statistic, on the map and on the null skies.
-
-    Attributes
-    ----------
-    description : Description
-        What it is.
-    value : float
-        On the map.
-    null_values : ndarray
-        On each null sky.
-    p : PValue
-        Of `value` among them.
-    """
-
-    description: Description
-    value: float
-    null_values: Real = field(repr=False)
-    p: PValue
-
-
-@stored
-@dataclass(frozen=True)
-class ScanResult:
-    """One statistic at many values of a cut, on the map and on the null skies.
-
-    Attributes
-    ----------
-    description : Description
-        That of the point where the map stands out most.
-    cuts : ndarray
-        The cut's values, in rising order.
-    values : ndarray
-        The statistic on the map, at each cut.
-    null_values : ndarray
-        On the null skies, [sky, cut].
-    local : list of PValue
-        At each cut, as if no other had been tried.
-    null_least_p_values : ndarray
-        Each null sky's least local p-value.
-    p : PValue
-        Allowing for the scan: how often a null sky stands out as much at any cut.
-    """
-
-    description: Description
-    cuts: Real = field(repr=False)
-    values: Real = field(repr=False)
-    null_values: Real = field(repr=False)
-    local: list[PValue] = field(repr=False)
-    null_least_p_values: Real = field(repr=False)
-    p: PValue
-
-    @property
-    def point(self) -> ScanPoint:
-        """The scan's name and title, and the cut where the map stands out most."""
-        assert self.description.scan is not None
-        return self.description.scan
-
-    @property
-    def best(self) -> int:
-        """The index of that cut."""
-        return int(np.searchsorted(self.cuts, self.point.value))
-
-    @property
-    def local_p_values(self) -> Real:
-        """The values of `local`."""
-        return np.array([each.value for each in self.local])
 
 
 @stored
@@ -149,65 +57,6 @@ class Recovery:
             The probability within the interval, such as 0.95.
         """
         return float((abs(self.places[parameter] - 0.5) <= level / 2).mean())
-
-
-@stored
-class UsedMap(NamedTuple):
-    """One of your own simulations, or its noise.
-
-    Attributes
-    ----------
-    name : str
-        Its file, or its place in a script's sequence.
-    sha256 : str
-        Of that file, or of that array.
-    """
-
-    name: str
-    sha256: str
-
-
-@stored
-class MeanPower(NamedTuple):
-    """Your own simulations' power in a band of multipoles.
-
-    Attributes
-    ----------
-    first, last : int
-        Its lowest and highest multipole.
-    ratio : float
-        Their mean, over that of skies drawn from the map's spectrum, beam and noise.
-    """
-
-    first: int
-    last: int
-    ratio: float
-
-
-@stored
-@dataclass(frozen=True)
-class UsedSimulations:
-    """The null skies that you supplied.
-
-    Attributes
-    ----------
-    cmb : list of UsedMap
-        One for each null sky, in order.
-    noise : list of UsedMap
-        Those that were added, in turn. It is empty if `cmb` holds both.
-    mean_power : list of MeanPower
-        For each band.
-    notes : list of str
-        Sentences on what was done to them.
-    caveats : list of str
-        A sentence for each doubt that was too slight to refuse them.
-    """
-
-    cmb: list[UsedMap] = field(repr=False)
-    noise: list[UsedMap] = field(repr=False)
-    mean_power: list[MeanPower]
-    notes: list[str]
-    caveats: list[str]
 
 
 @stored

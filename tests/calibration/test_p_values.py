@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom, norm
 
-from pycore.calibration.p_values import detection_threshold, joint_p_value, p_value
+from pycore.significance.p_values import detection_threshold, joint_p_value, p_value
 
 
 @given(st.integers(0, 1000), st.integers(11, 30), st.integers(1, 5))

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import pycore
 from pycore import analyses
 from pycore.calibration import CalibrationSettings, calibrate
-from pycore.calibration.p_values import joint_p_value, scanned
-from pycore.calibration.ranking import rank_map, require_distinct
 from pycore.contract import Calibration, Description, ScanPoint, Statistic
+from pycore.significance.p_values import joint_p_value, scanned
+from pycore.significance.ranking import rank_map, require_distinct
 from tests.skies import make_sky
 
 

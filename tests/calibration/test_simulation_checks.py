@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pycore import InputError, galactic_mask
-from pycore.calibration.simulations.patterns import matching_files
+from pycore.simulations.patterns import matching_files
 from tests.calibration.simulated import MASK, NSIDE, RMS, both, cmb, job_of, noise, observed, write
 
 

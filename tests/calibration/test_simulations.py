@@ -11,10 +11,10 @@ import pytest
 
 import pycore
 from pycore.calibration import CalibrationSettings, calibrate
-from pycore.calibration.simulations import reader
-from pycore.calibration.simulations.measuring import mean_of_others, tasks_for
 from pycore.dipole import DipoleSettings
 from pycore.runtime import checkpoint
+from pycore.simulations import reader
+from pycore.simulations.measuring import mean_of_others, tasks_for
 from pycore.sky import harmonics
 from pycore.sky.checks.screening import screened
 from pycore.sky.spectrum import builtin_spectrum

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from pycore.calibration.results import CalibrationResult, PValue
+from pycore.calibration.results import CalibrationResult
 from pycore.contract import Curve, Quantity
+from pycore.significance.results import PValue
 
 
 def compared(result: CalibrationResult) -> Iterator[Quantity | Curve]:

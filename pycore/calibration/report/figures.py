@@ -10,15 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pycore.calibration.report.words import SMALL_P, skies_name
-from pycore.calibration.results import (
-    CalibrationResult,
-    PValue,
-    Recovery,
-    ScanResult,
-    StatisticResult,
-)
+from pycore.calibration.results import CalibrationResult, Recovery
 from pycore.contract.result import Drawing
 from pycore.output.drawing import FILLS, logarithmic_x
+from pycore.significance.results import PValue, ScanResult, StatisticResult
 
 PANEL_WIDTH_INCHES = 4.6
 PANEL_HEIGHT_INCHES = 2.9

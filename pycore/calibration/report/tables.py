@@ -4,7 +4,6 @@ from typing import Any
 
 from astropy.table import Table, vstack
 
-from pycore.calibration.p_values import binomial_interval
 from pycore.calibration.report.words import (
     fixed_cut_notes,
     p_text,
@@ -12,14 +11,11 @@ from pycore.calibration.report.words import (
     skies_name,
     small_p_note,
 )
-from pycore.calibration.results import (
-    CalibrationResult,
-    PValue,
-    Recovery,
-    ScanResult,
-    UsedSimulations,
-)
+from pycore.calibration.results import CalibrationResult, Recovery
 from pycore.output.text import INDENT, wrapped
+from pycore.significance.p_values import binomial_interval
+from pycore.significance.results import PValue, ScanResult
+from pycore.simulations.results import UsedSimulations
 
 COVERAGE_LEVELS = (0.68, 0.95)
 DESCRIPTION_KEYS = ("analysis", "title", "quantity", "method", "tail")

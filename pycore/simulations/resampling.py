@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from pycore.arrays import Complex, Flags, Indices, Real
-from pycore.calibration.simulations.library import HIGHEST_LMAX, SECTION
 from pycore.errors import InputError
+from pycore.simulations.library import HIGHEST_LMAX, SECTION
 from pycore.sky import harmonics, windows
 from pycore.sky.averaging import child_pixels
 from pycore.sky.geometry import in_chunks

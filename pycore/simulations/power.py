@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import fdtr, fdtrc
 
 from pycore.arrays import Flags, Real
-from pycore.calibration.results import MeanPower
-from pycore.calibration.simulations.library import ROLE, SECTION
 from pycore.errors import InputError
+from pycore.simulations.library import ROLE, SECTION
+from pycore.simulations.results import MeanPower
 from pycore.sky.checks.band_powers import POWER_FACTOR, PowerGauge
 from pycore.sky.checks.plausibility import RMS_FACTOR
 from pycore.sky.cleaning import cleaned

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import betaincinv  # scipy.stats is slow to import
 
 from pycore.arrays import Indices, Real
-from pycore.calibration.results import PValue
+from pycore.significance.results import PValue
 
 # A sky's excess is measured from the first of these quantiles, in units of the way to the second.
 SCALE_QUANTILES = (0.5, 0.9)

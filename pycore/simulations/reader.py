@@ -12,11 +12,11 @@ import healpy
 import numpy as np
 
 from pycore.arrays import Indices, Real
-from pycore.calibration.simulations.library import ROLE, SECTION, Part, Simulations
-from pycore.calibration.simulations.resampling import Averaging, Resampler
 from pycore.errors import InputError, reading
 from pycore.inputs.sky_maps import inspect_temperature, microkelvin_in, read_temperature
 from pycore.runtime.identity import fingerprint
+from pycore.simulations.library import ROLE, SECTION, Part, Simulations
+from pycore.simulations.resampling import Averaging, Resampler
 from pycore.sky.averaging import Averager
 from pycore.sky.fill_values import fill_values
 from pycore.sky.geometry import nested_to_ring

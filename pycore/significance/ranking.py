@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.calibration.p_values import joint_p_value, p_value, scanned
-from pycore.calibration.results import PValue, ScanResult, StatisticResult
 from pycore.contract import Description
+from pycore.significance.p_values import joint_p_value, p_value, scanned
+from pycore.significance.results import PValue, ScanResult, StatisticResult
 
 
 class Ranking(NamedTuple):

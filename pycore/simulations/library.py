@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from pycore.arrays import Real
-from pycore.calibration.settings import MOST_SKIES, CalibrationSettings, SimulationFormat
-from pycore.calibration.simulations.patterns import matching_files
 from pycore.errors import InputError
 from pycore.inputs.sky_maps import MapReading, inspect_temperature
 from pycore.inputs.sky_section import SkySettings
 from pycore.inputs.table_files import read_beam
+from pycore.simulations.patterns import matching_files
+from pycore.simulations.settings import SimulationFiles, SimulationFormat
 from pycore.sky.beams import checked_beam
 from pycore.sky.degrade import FINEST_NSIDE
 from pycore.sky.instrument import MOST_LMAX_PER_NSIDE
@@ -22,10 +22,24 @@ SECTION = "calibrate.simulations"
 ROLE = "the simulation"
 # One alone has no others to give it a mean field.
 FEWEST_SIMULATIONS = 2
+MOST_SIMULATIONS = 100_000
 # Smoothing reaches no further than any analysis' model of the sky.
 HIGHEST_LMAX = MOST_LMAX_PER_NSIDE * FINEST_NSIDE
 
 Part = Literal["cmb", "noise"]
+
+
+class Section(Protocol):
+    """Settings that may name simulations."""
+
+    @property
+    def skies(self) -> int | None: ...
+
+    @property
+    def simulations(self) -> SimulationFiles | None: ...
+
+    @property
+    def model_fields_set(self) -> set[str]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +94,7 @@ class Simulations:
         return inspect_temperature(files[0], self.reading, ROLE)[0] if files else None
 
 
-def simulations_of(
-    settings: CalibrationSettings | None, sky: SkySettings | None
-) -> Simulations | None:
+def simulations_of(settings: Section | None, sky: SkySettings | None) -> Simulations | None:
     """Those that the settings name, if any. `sky` stands in where they and a header are silent."""
     if settings is None or (files := settings.simulations) is None:
         return None
@@ -94,7 +106,7 @@ def simulations_of(
     return _paired({"cmb": matches("cmb"), "noise": matches("noise")}, settings.skies, files, sky)
 
 
-def script_simulations(given: Any, settings: CalibrationSettings) -> Simulations:
+def script_simulations(given: Any, settings: Section) -> Simulations:
     """From the argument `simulations` of `calibrate`."""
     if settings.simulations is not None:
         raise InputError("give the simulations either in the settings or beside them, not both")
@@ -142,9 +154,9 @@ def _paired(
             f"calibrate.skies is {count}, but there are only {available} simulations: "
             "leave it out to use them all"
         )
-    if not FEWEST_SIMULATIONS <= count <= MOST_SKIES:
+    if not FEWEST_SIMULATIONS <= count <= MOST_SIMULATIONS:
         raise InputError(
-            f"{SECTION}: a p-value takes {FEWEST_SIMULATIONS} to {MOST_SKIES} simulations, "
+            f"{SECTION}: a p-value takes {FEWEST_SIMULATIONS} to {MOST_SIMULATIONS} simulations, "
             f"not {count}"
         )
     _require_each_once([path for each in maps.values() for path in _listed_files(each, len(each))])

@@ -3,24 +3,23 @@
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.calibration.battery import Battery
-from pycore.calibration.results import UsedMap, UsedSimulations
-from pycore.calibration.simulations.library import Part, Simulations
-from pycore.calibration.simulations.power import PowerCheck
-from pycore.calibration.simulations.reader import Entry, Reader
 from pycore.runtime import checkpoint, ranks
 from pycore.runtime.identity import fingerprint
+from pycore.simulations.library import Part, Simulations
+from pycore.simulations.power import PowerCheck
+from pycore.simulations.reader import Entry, Reader
+from pycore.simulations.results import UsedMap, UsedSimulations
 from pycore.sky.cleaning import cleaned
 from pycore.sky.null_skies import SKIES_PER_BLOCK
 from pycore.sky.observation import Observation
 from pycore.sky.preparation import as_stored
 from pycore.sky.solver.inverse_covariance import block_length
-from pycore.sky.view import as_block
+from pycore.sky.view import MapView, SkyView, as_block
 
 # A task holds its maps of noise for so many blocks. A longer one would share worse among ranks.
 BLOCKS_PER_TASK = 4
@@ -31,6 +30,21 @@ PACKED_SUFFIXES = (".gz", ".bz2", ".zip")
 FEW_NOISE_MAPS = 10
 
 Item = TypeVar("Item")
+
+
+class Measuring(Protocol):
+    """The statistics that the simulations go through, as `calibration.battery.Battery` has them."""
+
+    observation: Observation
+    key: str
+
+    def view(self, pixels: Real) -> MapView: ...
+
+    def reduce(self, skies: Sequence[SkyView]) -> list[Real]: ...
+
+    def values_among(
+        self, reduced: Sequence[Real], mean_of_others: Callable[[Real], Real]
+    ) -> Real: ...
 
 
 class _Sky(NamedTuple):
@@ -86,7 +100,7 @@ def check_simulations(observation: Observation, simulations: Simulations) -> Non
 
 
 def measure_simulations(
-    battery: Battery, observation: Observation, simulations: Simulations
+    battery: Measuring, observation: Observation, simulations: Simulations
 ) -> tuple[Real, Real, UsedSimulations]:
     """The map's values, the simulations' [sky, description], and what was used.
 
@@ -182,7 +196,7 @@ def _sky(
 
 
 def _measured(
-    skies: Sequence[_Sky], battery: Battery, reader: Reader, check: PowerCheck
+    skies: Sequence[_Sky], battery: Measuring, reader: Reader, check: PowerCheck
 ) -> list[_Measured]:
     """A block's piece is known by its files' contents. Those are hashed only if they are new."""
     stamps = [[entry.stamp for entry in sky.entries] for sky in skies]
@@ -203,7 +217,7 @@ def _measured(
     return measured
 
 
-def _piece(skies: Sequence[_Sky], battery: Battery, check: PowerCheck) -> dict[str, Any]:
+def _piece(skies: Sequence[_Sky], battery: Measuring, check: PowerCheck) -> dict[str, Any]:
     powers = []
     reduced = []
     for solved_together in _in_runs(skies, block_length(battery.observation.nside)):

@@ -1,0 +1,1 @@
+"""Where a map lies among null skies: p-values, scans and joint p-values."""
