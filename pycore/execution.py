@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pycore.contract import NotConverged, Result
 from pycore.contract.result import shortfalls_of
+from pycore.dependence import used_by
 from pycore.errors import PycoreError
 from pycore.inputs.config import Config
 from pycore.job import Job
@@ -208,7 +209,7 @@ class Executor:
         failures: dict[str, PycoreError] = {}
         for step in job.steps:
             try:
-                results[step] = finished[step] if step in finished else job.run(step)
+                results[step] = finished[step] if step in finished else job.run(step, results)
             except PycoreError as error:  # the other analyses' results are still worth having
                 failures[step] = error
                 continue
@@ -248,7 +249,13 @@ def _simulation_paths(config: Config) -> list[Path]:
 def _finished_results(output: RunFolder | None, stamps: dict[str, str]) -> dict[str, Result]:
     """A resumed run takes over those that it would only repeat. Their pieces may be gone."""
     assert output is not None
-    return finished_results(output.path, stamps) if output.is_continued else {}
+    finished = finished_results(output.path, stamps) if output.is_continued else {}
+    # A step that failed keeps its stamp, and may yet give a result to those that use it.
+    return {
+        name: result
+        for name, result in finished.items()
+        if used_by(name, stamps).keys() <= finished.keys()
+    }
 
 
 def _without_paths(config: Config) -> dict[str, Any]:

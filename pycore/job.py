@@ -1,5 +1,6 @@
 """A config's inputs, read and checked: the arguments that a script would pass to the analyses."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -8,8 +9,9 @@ from pycore.analyses import ANALYSES
 from pycore.calibration import pipeline as calibration
 from pycore.calibration.cost import calibration_cost
 from pycore.calibration.results import CALIBRATION
-from pycore.contract import Cost, NotConverged, Result
+from pycore.contract import Cost, Earlier, NotConverged, Result
 from pycore.contract.cost import peak_gigabytes
+from pycore.dependence import used_by
 from pycore.inputs.config import Config
 from pycore.inputs.observe import observe
 from pycore.runtime import checkpoint, memory, ranks
@@ -66,12 +68,12 @@ class Job:
     def costs(self) -> list[Cost]:
         """Of each of the `steps`."""
         costs = []
-        for name, request in self.requests.items():
+        for name in self.requests:
             analysis = ANALYSES[name]
             if analysis.cost is None:
                 costs.append(Cost(f"{analysis.title}: its time is not in the estimate", 0.0))
             else:
-                costs.append(analysis.cost(self.observation, request))
+                costs.append(analysis.cost(self.observation, self._request(name, {})))
         if self.config.calibrate is not None:
             settings = self.config.calibrate
             costs.append(
@@ -102,8 +104,11 @@ class Job:
                 self.observation, self.config.calibrate, self.requests, self.simulations
             )
 
-    def run(self, step: str) -> Result:
-        """One of the `steps`. A result that has not converged is returned too, to be saved."""
+    def run(self, step: str, results: Mapping[str, Result] | None = None) -> Result:
+        """One of the `steps`. A result that has not converged is returned too, to be saved.
+
+        `results` are those of the steps before it, by name. One that they lack has failed.
+        """
         seed = self.config.seed
         if step != self.steps[0] and ranks.on_root(self._is_short_of_memory):
             as_stored(self.observation).workspace.free_inverse()
@@ -115,10 +120,24 @@ class Job:
                 return calibration.calibrate_requests(
                     self.observation, settings, self.requests, seed, self.simulations
                 )
+            request = self._request(step, results or {})
             try:
-                return ANALYSES[step].run(screened(self.observation), self.requests[step], seed)
+                return ANALYSES[step].run(screened(self.observation), request, seed)
             except NotConverged as error:
                 return error.result
+
+    def _request(self, name: str, results: Mapping[str, Result]) -> Any:
+        """An analysis' request, with any earlier results that it uses."""
+        with_earlier = ANALYSES[name].with_earlier
+        if with_earlier is None:
+            return self.requests[name]
+        used = used_by(name, self.requests)
+        earlier = Earlier(
+            results=[results[each] for each in used if each in results],
+            failed=[each for each in used if each not in results],
+            planned_ensembles=sum(used[each].ensembles(self.requests[each]) for each in used),
+        )
+        return with_earlier(self.requests[name], earlier)
 
     def _is_short_of_memory(self) -> bool:
         share = memory.node_gigabytes() / ranks.size_on_node()

@@ -190,7 +190,7 @@ def test_a_forced_run_that_is_resumed_takes_nothing_from_the_run_it_replaces(
     keep_only("sources")
     earlier = pieces(moved / "out")
     with monkeypatch.context() as patch:
-        patch.setattr(Job, "run", lambda job, step: sys.exit("killed"))
+        patch.setattr(Job, "run", lambda job, step, results: sys.exit("killed"))
         assert command("--force")[0] == "killed"
     status, printed = command("--resume")
     assert status == 0
@@ -263,10 +263,10 @@ def test_force_keeps_an_input_and_records_it_as_it_was_read(moved, command, monk
     hash_before = summary(moved / "out")["input_sha256"]["sources.candidates"]
     run_step = Job.run
 
-    def edit_the_list_and_leave(job, step):
+    def edit_the_list_and_leave(job, step, *results):
         Path("candidates.csv").write_text("edited during the run")
         monkeypatch.chdir(moved.parent)
-        return run_step(job, step)
+        return run_step(job, step, *results)
 
     monkeypatch.setattr(Job, "run", edit_the_list_and_leave)
     assert command("--force")[0] == 0

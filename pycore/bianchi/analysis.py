@@ -6,6 +6,7 @@ from pycore.bianchi import pipeline
 from pycore.bianchi.cosmology.high_l import HighL
 from pycore.bianchi.cosmology.high_l_files import read_high_l
 from pycore.bianchi.cost import analysis_cost, statistic_cost
+from pycore.bianchi.explanations import EXPLAINING
 from pycore.bianchi.low_l import exact_likelihood
 from pycore.bianchi.pattern.maps import plant
 from pycore.bianchi.report.presentation import PRESENTATION
@@ -71,6 +72,7 @@ ANALYSIS = Analysis(
     run=_run,
     cost=_cost,
     presentation=PRESENTATION,
+    explaining=EXPLAINING,
     has_disposable_pieces=True,
     calibration=Calibration(
         request=BianchiRequest,

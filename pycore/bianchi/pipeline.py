@@ -22,7 +22,7 @@ from pycore.runtime.checkpoint import remembered, remembered_by_all
 from pycore.runtime.progress import log
 from pycore.runtime.streams import stream
 from pycore.sky.observation import Observation
-from pycore.sky.preparation import prepared
+from pycore.sky.preparation import as_stored, prepared
 
 
 def infer(
@@ -148,7 +148,13 @@ def _infer(
         if settings.mask_method == "exact" and isinstance(low_l, DenseLikelihood):
             found = _with_own_error(found, seen, low_l)
         models[task.family].patterns[task.hand] = found
-    return BianchiResult(settings, seen.nside, models, has_high_l=high_l is not None)
+    return BianchiResult(
+        settings,
+        seen.nside,
+        models,
+        has_high_l=high_l is not None,
+        data_sha256=as_stored(observation).data_sha256,
+    )
 
 
 def _with_own_error(found: PatternResult, seen: Observation, low_l: LowL) -> PatternResult:

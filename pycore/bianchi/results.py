@@ -245,12 +245,15 @@ class BianchiResult(Result):
         By the family's name.
     has_high_l : bool or None
         Whether a high-ℓ likelihood was given. None in results of format 1.
+    data_sha256 : str or None
+        Of the analysed map. None in results of format 1.
     """
 
     settings: BianchiSettings
     nside: int
     models: dict[Family, FamilyResult]
     has_high_l: bool | None = None
+    data_sha256: str | None = None
 
     @property
     def left(self) -> PatternResult:

@@ -3,6 +3,7 @@
 from pycore.contract.analysis import Analysis, Calibration, Planting, public_call
 from pycore.contract.compared import Curve, Feature, Quantity
 from pycore.contract.cost import Cost, StatisticCost
+from pycore.contract.explanation import Earlier, Ensemble, Explaining, Fit
 from pycore.contract.result import Citation, Finding, NotConverged, Presentation, Result
 from pycore.contract.statistic import (
     Axis,
@@ -24,8 +25,12 @@ __all__ = [
     "Cost",
     "Curve",
     "Description",
+    "Earlier",
+    "Ensemble",
+    "Explaining",
     "Feature",
     "Finding",
+    "Fit",
     "InjectableStatistic",
     "NotConverged",
     "Planting",

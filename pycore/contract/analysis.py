@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from pycore.contract.cost import Cost, StatisticCost
+from pycore.contract.explanation import Earlier, Explaining
 from pycore.contract.result import Presentation, Result
 from pycore.contract.statistic import Statistic
 from pycore.inputs.settings import Settings
@@ -26,6 +27,8 @@ RESERVED_NAMES = frozenset(
     | {"figures", "observation", "results", "summary"}
     | {"folder", "force", "simulations"}
 )
+# By the class of their results, since a script passes results with no names.
+_EXPLAINERS: dict[type, "Analysis[Any]"] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +123,11 @@ class Analysis(Generic[Request]):
         None if it has no statistic.
     planting : Planting or None
         None if its anomaly cannot be simulated from the config.
+    explaining : Explaining or None
+        None if its result offers later analyses no explanation.
+    with_earlier : callable or None
+        For one that uses the explanations of those before it: from its request and `Earlier` to the
+        request that `cost` and `run` get. A resumed run repeats it if any of those has changed.
     has_disposable_pieces : bool
         Whether a finished run may remove this analysis' own large pieces. More samples or skies
         must not build on them.
@@ -137,12 +145,21 @@ class Analysis(Generic[Request]):
     cost: Callable[[Observation, Request], Cost] | None = None
     calibration: Calibration[Request] | None = None
     planting: Planting | None = None
+    explaining: Explaining | None = None
+    with_earlier: Callable[[Request, Earlier], Request] | None = None
     has_disposable_pieces: bool = False
     former_behaviour: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.name in RESERVED_NAMES or not self.name.isidentifier():
             raise ValueError(f"{self.name!r} cannot name an analysis")
+        if self.explaining is not None:
+            _EXPLAINERS[self.presentation.result] = self
+
+
+def explainer_of(result: object) -> Analysis[Any] | None:
+    """The analysis that gives such results, if it has `explaining`."""
+    return _EXPLAINERS.get(type(result))
 
 
 @contextmanager

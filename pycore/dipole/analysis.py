@@ -2,6 +2,7 @@
 
 from pycore.contract import Analysis, Calibration, Cost, Planting, StatisticCost
 from pycore.contract.cost import iteration_seconds, solve_seconds, solver_gigabytes
+from pycore.dipole.explanations import EXPLAINING
 from pycore.dipole.model.mode_counts import ModeCounts
 from pycore.dipole.pipeline import infer
 from pycore.dipole.report.presentation import PRESENTATION
@@ -69,6 +70,7 @@ ANALYSIS: Analysis[DipoleSettings] = Analysis(
     run=lambda observation, settings, seed: infer(observation, settings, seed=seed),
     cost=_cost,
     presentation=PRESENTATION,
+    explaining=EXPLAINING,
     calibration=Calibration(
         applies=lambda settings: settings.model != "none" or settings.scan is not None,
         has_scan=lambda settings: settings.scan is not None,

@@ -12,6 +12,7 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import BaseModel, Field, ValidationError
 
 from pycore.analyses import ANALYSES
+from pycore.dependence import used_by
 from pycore.errors import InputError, reading
 from pycore.inputs.config import Config
 from pycore.output.provenance import dotted, is_section
@@ -89,15 +90,16 @@ class Manifest(BaseModel):
         """For each analysis of its own config, a fingerprint of all that fixes its result.
 
         `run` names the run that is started or continued, so that a forced one takes nothing from
-        the results that it replaces.
+        the results that it replaces. An analysis that uses earlier results holds their stamps.
         """
         origin = {"run": run, "code": self.code}
         common = {key: value for key, value in self.fixed.items() if key not in ANALYSES}
-        stamps = {}
+        stamps: dict[str, str] = {}
         for name, section in config.sections.items():
             free = section.model_dump(include=FREE_ON_RESUME[name])
+            used = {each: stamps[each] for each in used_by(name, config.sections)}
             stamps[name] = fingerprint(
-                {**origin, "common": common, "fixed": self.fixed[name], "free": free}
+                {**origin, "common": common, "fixed": self.fixed[name], "free": free, "used": used}
             )
         return stamps
 

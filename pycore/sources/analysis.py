@@ -13,6 +13,7 @@ from pycore.sky.observation import Observation
 from pycore.sources import pipeline
 from pycore.sources.candidate_list import read_candidates
 from pycore.sources.cost import search_cost, statistic_cost
+from pycore.sources.explanations import EXPLAINING
 from pycore.sources.grid.evidence_grid import build_grids, require_one_profile
 from pycore.sources.model.models import SourceModel, builtin_models
 from pycore.sources.model.templates import Source, plant
@@ -83,6 +84,7 @@ ANALYSIS = Analysis(
     run=_run,
     cost=search_cost,
     presentation=PRESENTATION,
+    explaining=EXPLAINING,
     has_disposable_pieces=True,
     calibration=Calibration(
         request=_calibrated_request,

@@ -65,11 +65,11 @@ def spy_on_steps(patch, effect=lambda job: None):
     started = []
     run_step = Job.run
 
-    def run(job, step):
+    def run(job, step, *results):
         if step == job.steps[0]:
             started.append(job.config.sky.map.name)
         effect(job)
-        return run_step(job, step)
+        return run_step(job, step, *results)
 
     patch.setattr(Job, "run", run)
     return started

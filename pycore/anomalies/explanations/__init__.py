@@ -1,0 +1,1 @@
+"""Whether what another analysis has fitted explains the statistics."""
