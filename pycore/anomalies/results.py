@@ -37,6 +37,8 @@ class AnomalyScan:
         At each cut, as if no other had been tried.
     p : PValue
         Allowing for the scan: how often a null sky stands out as much at any cut.
+    directions : ndarray or None
+        If the cuts number directions: each one's Galactic longitude and latitude in degrees.
     """
 
     description: Description
@@ -45,6 +47,7 @@ class AnomalyScan:
     null_bands: Real = field(repr=False)
     local: list[PValue] = field(repr=False)
     p: PValue
+    directions: Real | None = field(default=None, repr=False)
 
     @property
     def point(self) -> ScanPoint:

@@ -73,6 +73,8 @@ class AnomalySettings(Settings):
         Where `northern_variance` is taken.
     disc_radius_deg : float, default 8
         Of the discs of the local variance.
+    kinematic_quadrupole : bool, default False
+        Subtract from the map the quadrupole that our own motion makes.
     scans : bool, default True
         Also try other values of those cuts, and allow for having tried them.
     beaten_in_all : sequence of str, optional
@@ -91,10 +93,11 @@ class AnomalySettings(Settings):
 
     skies: Annotated[Count, Field(ge=10, le=MOST_SKIES)] | None = DEFAULT_SKIES
     statistics: Annotated[tuple[Classic, ...], _ONE_IS_A_LIST] = CLASSIC
-    s_half_angle_deg: Annotated[Number, Field(ge=0, le=175)] = 60.0
+    s_half_angle_deg: Annotated[Number, Field(ge=10, le=170)] = 60.0
     parity_lmax: Annotated[Count, Field(ge=3, le=100)] = 27
     hemisphere: Pole = ECLIPTIC_NORTH
     disc_radius_deg: Annotated[Number, Field(ge=2, le=90)] = 8.0
+    kinematic_quadrupole: bool = False
     scans: bool = True
     beaten_in_all: Annotated[tuple[str, ...], _ONE_IS_A_LIST] | None = None
     own: tuple[OwnStatistic, ...] = ()
