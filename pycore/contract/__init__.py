@@ -4,7 +4,7 @@ from pycore.contract.analysis import Analysis, Calibration, Planting, public_cal
 from pycore.contract.compared import Curve, Feature, Quantity
 from pycore.contract.cost import Cost, StatisticCost
 from pycore.contract.explanation import Earlier, Ensemble, Explaining, Fit
-from pycore.contract.result import Citation, Finding, NotConverged, Presentation, Result
+from pycore.contract.result import Citation, Finding, NotConverged, Presentation, Result, Surprise
 from pycore.contract.statistic import (
     Axis,
     Description,
@@ -43,6 +43,7 @@ __all__ = [
     "SkyView",
     "Statistic",
     "StatisticCost",
+    "Surprise",
     "public_call",
     "stored",
 ]

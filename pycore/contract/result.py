@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from matplotlib.figure import Figure
 
@@ -14,8 +14,32 @@ from pycore.output.text import signed, wrapped
 from pycore.sky.observation import Observation
 from pycore.sky.preparation import as_stored
 
+if TYPE_CHECKING:  # that module imports the contract
+    from pycore.significance.results import PValue
+
 Drawing = Figure | Callable[[], Figure]
 """A figure, or a function that makes it, which only the rank that draws it need call."""
+
+
+class Surprise(NamedTuple):
+    """The verdict of a test that ranks the map among null skies of its own.
+
+    Attributes
+    ----------
+    p : PValue
+        Allowing for all that it tried.
+    skies : int
+        The number of null skies behind `p`.
+    are_supplied : bool
+        Whether they are the user's own simulations.
+    sentences : sequence of str
+        Its answer, for the top of the report.
+    """
+
+    p: "PValue"
+    skies: int
+    are_supplied: bool
+    sentences: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -39,6 +63,8 @@ class Finding:
     question : object
         The model and priors that were tested. A p-value stands beside the finding only if its
         `Description.question` is the same. None matches nothing.
+    surprise : Surprise or None
+        For a test that has a p-value of its own in place of a Bayes factor.
     """
 
     anomaly: str
@@ -49,8 +75,11 @@ class Finding:
     no_verdict_reason: str | None = None
     caveats: Sequence[str] = ()
     question: Any = field(default=None, repr=False)
+    surprise: Surprise | None = None
 
     def __str__(self) -> str:
+        if self.surprise is not None:
+            return f"{self.anomaly}: {' '.join(self.surprise.sentences)}"
         if self.ln_bayes_factor is None:
             return f"{self.anomaly}: no verdict. {self.no_verdict_reason or ''}".rstrip()
         assert self.ln_bayes_factor_error is not None

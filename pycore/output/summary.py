@@ -8,6 +8,7 @@ from pycore.contract import Description, Finding
 from pycore.contract.result import shortfalls_of
 from pycore.output.run import Run
 from pycore.runtime.likeness import first_unlike, sketch
+from pycore.significance.shown import p_summary
 
 FINDING_KEYS = ("anomaly", "key", "ln_bayes_factor", "ln_bayes_factor_error", "no_verdict_reason")
 
@@ -32,7 +33,16 @@ def summarise_results(run: Run) -> dict[str, Any]:
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
-    return {key: getattr(finding, key) for key in FINDING_KEYS} | {"caveats": list(finding.caveats)}
+    summary = {key: getattr(finding, key) for key in FINDING_KEYS}
+    summary["caveats"] = list(finding.caveats)
+    if surprise := finding.surprise:
+        summary["surprise"] = {
+            **p_summary(surprise.p),
+            "skies": surprise.skies,
+            "are_supplied": surprise.are_supplied,
+            "sentences": list(surprise.sentences),
+        }
+    return summary
 
 
 def _repeated(about: Description, findings: Sequence[Finding]) -> list[str]:

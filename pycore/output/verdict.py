@@ -4,16 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pycore.calibration.report.words import (
-    SMALL_P,
-    TINY_P,
     fixed_cut_notes,
-    p_text,
     scan_text,
     skies_text,
     small_p_note,
 )
 from pycore.calibration.results import CALIBRATION
 from pycore.inference.jeffreys import WEAK, jeffreys_verdict
+from pycore.significance.shown import SMALL_P, TINY_P, p_text, skies_name
 
 Tree = Mapping[str, Any]
 
@@ -72,6 +70,12 @@ def answer(summary: Tree) -> Answer:
 
     calibration = summary.get(CALIBRATION)
     sentences = _by_null_skies(calibration) if calibration else []
+    sentences += [each for finding in _ranked(summary) for each in finding["surprise"]["sentences"]]
+    if _stands_out_anywhere(summary):
+        sentences.append(
+            "One strong feature can show in several tests, and so can a foreground, "
+            "or a wrong beam, noise or spectrum."
+        )
     if favoured:
         sentences.append(f"Under the stated priors, the Bayes factors give {'; '.join(favoured)}.")
     elif judged:
@@ -81,44 +85,85 @@ def answer(summary: Tree) -> Answer:
     for finding in summary["findings"]:
         if finding["no_verdict_reason"]:
             sentences.append(f"For {finding['anomaly']}: {finding['no_verdict_reason']}")
-    if not calibration and summary["findings"]:
+    if not calibration and len(summary["findings"]) > len(_ranked(summary)):
+        others = " for the other tests" if _ranked(summary) else ""
         sentences.append(
-            "No isotropic skies were simulated. "
+            f"No isotropic skies were simulated{others}. "
             "A calibrate section would say how often one does as well."
         )
 
-    headline = _headline(calibration, favoured, table)
+    headline = _headline(summary, favoured, table)
     notes = [*_caveats(summary), *_small_p_notes(table)]
     return Answer(headline, sentences, _warnings(summary), notes)
 
 
-def _headline(calibration: Tree | None, favoured: Sequence[str], table: Sequence[Row]) -> str:
-    if calibration:
-        joint = calibration["joint"]
-        skies = skies_text(calibration)
-        every = f"{calibration['skies']} simulated isotropic skies"
-        beside = "for an isotropic Gaussian sky"
-        others = "isotropic skies"
-        if calibration.get("simulations"):
-            every = skies
-            beside = f"among the {skies}"
-            others = f"the {skies}"
+def _ranked(summary: Tree) -> list[Tree]:
+    """The findings that have a p-value of their own."""
+    return [finding for finding in summary["findings"] if "surprise" in finding]
 
-        if not joint["exceeding"]:
-            return f"This map is more unusual than all {every}."
-        if joint["p_value"] <= TINY_P:
-            return f"This map is unusual {beside}."
-        if joint["p_value"] <= SMALL_P:
-            return f"This map is somewhat unusual {beside}."
+
+def _stands_out(p: Tree) -> bool:
+    return bool(p["p_value"] <= SMALL_P or not p["exceeding"])
+
+
+def _stands_out_anywhere(summary: Tree) -> bool:
+    joints = [finding["surprise"] for finding in _ranked(summary)]
+    if CALIBRATION in summary:
+        joints.append(summary[CALIBRATION]["joint"])
+    return any(map(_stands_out, joints))
+
+
+def _headline(summary: Tree, favoured: Sequence[str], table: Sequence[Row]) -> str:
+    """The calibration's joint p-value comes first, since it allows for the most."""
+    calibration = summary.get(CALIBRATION)
+    ranked = _ranked(summary)
+    unusual = [finding for finding in ranked if _stands_out(finding["surprise"])]
+    calibrated = set()
+    if calibration:
+        are_supplied = bool(calibration.get("simulations"))
+        if _stands_out(calibration["joint"]):
+            how = _how_unusual(calibration["joint"], calibration["skies"], are_supplied)
+            return f"This map is {how}."
+
+        others = f"the {skies_text(calibration)}" if are_supplied else "isotropic skies"
+        calibrated = {each["analysis"] for each in calibration["statistics"].values()}
         if favoured:
             return f"This map gives {favoured[0]}, but {others} often stand out as much."
+        if unusual and all(finding["key"] in calibrated for finding in unusual):
+            return (
+                f"This map stands out in {unusual[0]['anomaly']}, but {others} often do as well "
+                "in one of all the tests."
+            )
+
     if favoured:
         return f"This map gives {favoured[0]}."
-    if not table:
+    if unusual:
+        surprise = unusual[0]["surprise"]
+        how = _how_unusual(surprise, surprise["skies"], surprise["are_supplied"])
+        return f"In {unusual[0]['anomaly']}, this map is {how}."
+
+    tests = [row.anomaly for row in table]
+    tests += [finding["anomaly"] for finding in ranked if finding["key"] not in calibrated]
+    if not tests:
         return "This run gives no verdict."
-    if len(table) == 1:
-        return f"No anomaly was found by the test for {table[0].anomaly}."
-    return f"No anomaly was found by these {len(table)} tests."
+    if len(tests) > 1:
+        return f"No anomaly was found by these {len(tests)} tests."
+    if ranked and not table:
+        return f"This map does not stand out in {tests[0]}."
+    return f"No anomaly was found by the test for {tests[0]}."
+
+
+def _how_unusual(p: Tree, skies: int, are_supplied: bool) -> str:
+    """For a p-value that stands out."""
+    every = f"{skies} simulated isotropic skies"
+    beside = "for an isotropic Gaussian sky"
+    if are_supplied:
+        every = f"{skies} {skies_name(are_supplied)}"
+        beside = f"among the {every}"
+
+    if not p["exceeding"]:
+        return f"more unusual than all {every}"
+    return f"{'unusual' if p['p_value'] <= TINY_P else 'somewhat unusual'} {beside}"
 
 
 def _by_null_skies(calibration: Tree) -> list[str]:
@@ -130,7 +175,7 @@ def _by_null_skies(calibration: Tree) -> list[str]:
     alike = "under the same mask"
     if not calibration.get("simulations"):
         alike = "with the same mask, beam and noise"
-    sentences = [
+    return [
         f"Of {skies_text(calibration)} {alike}, "
         f"{joint['exceeding'] or 'none'} stood out as much in any of the ways tried. "
         f"That gives a joint {p_text(joint)}.",
@@ -138,12 +183,6 @@ def _by_null_skies(calibration: Tree) -> list[str]:
         *(f"For {scan['title']}, {scan_text(scan)}." for scan in _scans(calibration)),
         *fixed_cut_notes(calibration),
     ]
-    if joint["p_value"] <= SMALL_P or not joint["exceeding"]:
-        sentences.append(
-            "One strong feature can show in several tests, and so can a foreground, "
-            "or a wrong beam, noise or spectrum."
-        )
-    return sentences
 
 
 def _warnings(summary: Tree) -> list[str]:

@@ -122,7 +122,8 @@ def read_entry(name: str, source: Run | str | Path) -> Entry:
 def _part(result: Result) -> Part:
     if shortfalls_of(result):
         return Part([], NOT_CONVERGED)
-    tests = [each for each in result.findings if each.ln_bayes_factor is not None or each.scope]
+    bayesian = [each for each in result.findings if each.surprise is None]
+    tests = [each for each in bayesian if each.ln_bayes_factor is not None or each.scope]
     return Part([*map(_bayes_factor, tests), *result.presentation.compared(result)])
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pycore.calibration.report.words import SMALL_P, skies_name
 from pycore.calibration.results import CalibrationResult, Recovery
 from pycore.contract.result import Drawing
 from pycore.output.drawing import FILLS, logarithmic_x
-from pycore.significance.results import PValue, ScanResult, StatisticResult
+from pycore.significance.results import ScanResult, StatisticResult
+from pycore.significance.shown import SMALL_P, p_label, skies_name
 
 PANEL_WIDTH_INCHES = 4.6
 PANEL_HEIGHT_INCHES = 2.9
@@ -71,7 +71,7 @@ def null_figure(
 
         about = statistic.description
         title = textwrap.fill(f"{about.title}:", TITLE_COLUMNS)
-        title += f" {_p_label(statistic.p)}"
+        title += f" {p_label(statistic.p)}"
         axes.set_title(title, fontsize=TITLE_POINTS)
         axes.set(xlabel=about.quantity, ylabel="number of skies")
         axes.legend(loc="upper right", fontsize=LEGEND_POINTS, frameon=False)
@@ -121,13 +121,9 @@ def _draw_scan(axes: Axes, scan: ScanResult, name: str) -> None:
     if 0 < WIDE_SPAN * scan.cuts[0] <= scan.cuts[-1]:
         logarithmic_x(axes, point.cut)
     axes.margins(x=0.01)
-    title = f"{point.title}:\n{_p_label(scan.p)}, allowing for the scan"
+    title = f"{point.title}:\n{p_label(scan.p)}, allowing for the scan"
     axes.set_title(title, fontsize=TITLE_POINTS)
     axes.legend(loc="upper left", bbox_to_anchor=BELOW_AXES, fontsize=LEGEND_POINTS, frameon=False)
-
-
-def _p_label(p: PValue) -> str:
-    return f"p {'=' if p.exceeding else '≲'} {p.value:.2g}"
 
 
 def recovery_figure(recoveries: Mapping[str, Recovery]) -> Figure:

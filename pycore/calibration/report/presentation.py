@@ -10,6 +10,7 @@ from pycore.calibration.results import CalibrationResult
 from pycore.calibration.settings import CalibrationSettings
 from pycore.contract import Presentation, Settings
 from pycore.output.table_files import write_table
+from pycore.significance.shown import scan_table
 from pycore.sky.observation import Observation
 
 TABLE = "calibration.ecsv"
@@ -33,7 +34,7 @@ def analysis_files(
 def _write_files(result: CalibrationResult, observation: Observation, folder: Path) -> None:
     write_table(folder / TABLE, tables.null_table(result))
     if result.scans:
-        write_table(folder / SCAN_TABLE, tables.scan_table(result))
+        write_table(folder / SCAN_TABLE, scan_table(result.scans))
 
 
 PRESENTATION = Presentation(

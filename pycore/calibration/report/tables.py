@@ -2,23 +2,26 @@
 
 from typing import Any
 
-from astropy.table import Table, vstack
+from astropy.table import Table
 
 from pycore.calibration.report.words import (
     fixed_cut_notes,
-    p_text,
     scan_text,
-    skies_name,
     small_p_note,
 )
 from pycore.calibration.results import CalibrationResult, Recovery
 from pycore.output.text import INDENT, wrapped
 from pycore.significance.p_values import binomial_interval
-from pycore.significance.results import PValue, ScanResult
-from pycore.simulations.results import UsedSimulations
+from pycore.significance.shown import (
+    description_summary,
+    p_summary,
+    p_text,
+    scan_summary,
+    simulations_summary,
+    skies_name,
+)
 
 COVERAGE_LEVELS = (0.68, 0.95)
-DESCRIPTION_KEYS = ("analysis", "title", "quantity", "method", "tail")
 INJECTION_KEYS = {"skies", "coverage_skies", "false_alarm"}
 
 
@@ -28,48 +31,19 @@ def summarise(result: CalibrationResult) -> dict[str, Any]:
     for name, statistic in result.statistics.items():
         recovery = result.recoveries.get(name)
         statistics[name] = {
-            **{key: getattr(statistic.description, key) for key in DESCRIPTION_KEYS},
+            **description_summary(statistic.description),
             "value": statistic.value,
-            **_p(statistic.p),
+            **p_summary(statistic.p),
             "recovery": recovery and _recovery(recovery),
         }
     inject = result.settings.inject
     return {
         "skies": result.skies,
-        "joint": _p(result.joint),
+        "joint": p_summary(result.joint),
         "statistics": statistics,
-        "scans": {name: _scan(scan) for name, scan in result.scans.items()},
-        "simulations": result.simulations and _simulations(result.simulations),
+        "scans": {name: scan_summary(scan) for name, scan in result.scans.items()},
+        "simulations": result.simulations and simulations_summary(result.simulations),
         "inject": inject and inject.model_dump(include=INJECTION_KEYS),
-    }
-
-
-def _p(p: PValue) -> dict[str, Any]:
-    return {"p_value": p.value, "p_interval95": p.interval95, "exceeding": p.exceeding}
-
-
-def _simulations(used: UsedSimulations) -> dict[str, Any]:
-    return {
-        "notes": used.notes,
-        "caveats": used.caveats,
-        "mean_power": [band._asdict() for band in used.mean_power],
-        "cmb": [each._asdict() for each in used.cmb],
-        "noise": [each._asdict() for each in used.noise],
-    }
-
-
-def _scan(scan: ScanResult) -> dict[str, Any]:
-    return {
-        **{key: getattr(scan.description, key) for key in DESCRIPTION_KEYS},
-        "title": scan.point.title,
-        "cut": scan.point.cut,
-        "best_cut": scan.point.value,
-        "value": float(scan.values[scan.best]),
-        "local": _p(scan.local[scan.best]),
-        **_p(scan.p),
-        "cuts": scan.cuts.tolist(),
-        "values": scan.values.tolist(),
-        "local_p_values": scan.local_p_values.tolist(),
     }
 
 
@@ -109,23 +83,6 @@ def null_table(result: CalibrationResult) -> Table:
     return Table(columns, meta={"data": map_values})
 
 
-def scan_table(result: CalibrationResult) -> Table:
-    """A row for each cut of each scan, with the map's value and its local p-value."""
-    parts = []
-    for name, scan in result.scans.items():
-        columns = {
-            "scan": [name] * scan.cuts.size,
-            "cut": scan.cuts.astype(float),
-            "value": scan.values,
-            "exceeding": [each.exceeding for each in scan.local],
-            "local_p_value": scan.local_p_values,
-            "local_p_low95": [each.interval95[0] for each in scan.local],
-            "local_p_high95": [each.interval95[1] for each in scan.local],
-        }
-        parts.append(Table(columns))
-    return vstack(parts)
-
-
 def describe(result: CalibrationResult) -> str:
     """The short table on the screen."""
     summary = summarise(result)
@@ -134,13 +91,13 @@ def describe(result: CalibrationResult) -> str:
     lines = [f"calibration: {skies}, through fast stand-ins for the analyses"]
     for each in result.statistics.values():
         about = each.description
-        p = _p(each.p)
+        p = p_summary(each.p)
         lines.append(wrapped(f"{about.title}: {about.quantity} = {each.value:.3g}, {p_text(p)}"))
         if about.quantity == "ln B" and (note := small_p_note(about.title, p, each.value)):
             lines.append(wrapped(note, 2 * INDENT))
     for scan in summary["scans"].values():
         lines.append(wrapped(f"{scan['title']}: {scan_text(scan)}"))
-    lines.append(wrapped(f"all together: {p_text(_p(result.joint))}"))
+    lines.append(wrapped(f"all together: {p_text(p_summary(result.joint))}"))
     lines += map(wrapped, fixed_cut_notes(summary))
     if used is not None:
         lines += map(wrapped, [*used.notes, *used.caveats])

@@ -3,27 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-SMALL_P = 0.05
-TINY_P = 0.01
+from pycore.significance.shown import SMALL_P, p_text, skies_name
 
 
 def skies_text(calibration: Mapping[str, Any]) -> str:
     """The null skies: how many, and whose."""
     return f"{calibration['skies']} {skies_name(bool(calibration.get('simulations')))}"
-
-
-def skies_name(are_supplied: bool) -> str:
-    """What the null skies are called, if they are the user's or pycore's."""
-    return "supplied simulations" if are_supplied else "isotropic skies"
-
-
-def p_text(p: Mapping[str, Any]) -> str:
-    """A p-value with its interval."""
-    value = p["p_value"]
-    low, high = p["p_interval95"]
-    if not p["exceeding"]:
-        return f"p = {value:.2g}, the least that these skies can give (under {high:.2g} at 95%)"
-    return f"p = {value:.2g} ({low:.2g} to {high:.2g} at 95%)"
 
 
 def scan_text(scan: Mapping[str, Any]) -> str:

@@ -1,0 +1,60 @@
+"""How the classic anomalies are shown."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from pycore.anomalies.report import screen, tables, words
+from pycore.anomalies.report.compared import compared
+from pycore.anomalies.results import AnomalyResult
+from pycore.anomalies.settings import ANOMALIES, AnomalySettings
+from pycore.contract import Citation, Finding, Presentation, Surprise
+from pycore.output.table_files import write_table
+from pycore.significance.shown import scan_table
+from pycore.sky.observation import Observation
+
+TABLE = "anomalies.ecsv"
+SCAN_TABLE = "anomalies_scans.ecsv"
+CITATIONS = (
+    Citation("Herold et al. 2025", "2509.03720", "the definitions of the classic statistics"),
+    Citation("Copi, Huterer and Starkman 2004", "astro-ph/0310511", "the multipole vectors"),
+    Citation("Akrami et al. 2014", "1402.0870", "the local variance"),
+    Citation("Jones et al. 2023", "2310.12859", "the count of skies that beat the map in a set"),
+)
+
+
+def _findings(result: AnomalyResult) -> Iterator[Finding]:
+    surprise = Surprise(
+        result.joint_with_scans or result.joint,
+        result.scanned_skies or result.skies,
+        are_supplied=result.simulations is not None,
+        sentences=words.opening(result),
+    )
+    yield Finding(
+        anomaly=words.ANOMALY,
+        key=ANOMALIES,
+        scope=words.scope(result),
+        caveats=words.caveats(result),
+        surprise=surprise,
+    )
+
+
+def _write_files(result: AnomalyResult, observation: Observation, folder: Path) -> None:
+    write_table(folder / TABLE, tables.by_statistic(result))
+    if scans := {name: each.scan for name, each in result.statistics.items() if each.scan}:
+        write_table(folder / SCAN_TABLE, scan_table(scans))
+
+
+def _file_names(settings: AnomalySettings) -> Iterator[str]:
+    yield from (TABLE, SCAN_TABLE)
+
+
+PRESENTATION = Presentation(
+    result=AnomalyResult,
+    findings=_findings,
+    summarise=tables.summarise,
+    describe=screen.describe,
+    write_files=_write_files,
+    file_names=_file_names,
+    compared=compared,
+    citations=CITATIONS,
+)

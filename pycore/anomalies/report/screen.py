@@ -1,0 +1,48 @@
+"""The short table that the command and `print(result)` show."""
+
+from collections.abc import Iterator
+
+from pycore.anomalies.report import words
+from pycore.anomalies.results import Anomaly, AnomalyResult
+from pycore.output.text import aligned, wrapped
+from pycore.significance.results import PValue
+from pycore.significance.shown import p_summary, p_text
+
+
+def describe(result: AnomalyResult) -> str:
+    """A row for each statistic, and then what they say together."""
+    rows = [_row(name, each) for name, each in result.statistics.items()]
+    filled = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    table = aligned([{heading: row[heading] for heading in filled} for row in rows])
+    heading = f"anomalies: among {words.skies_text(result, result.skies)}"
+    return "\n".join([heading, *map(str.rstrip, table), *map(wrapped, _sentences(result))])
+
+
+def _row(name: str, anomaly: Anomaly) -> dict[str, str]:
+    low, high = anomaly.p.interval95
+    return {
+        "statistic": name,
+        "value": f"{anomaly.value:.5g}" if abs(anomaly.value) >= 1e4 else f"{anomaly.value:.4g}",
+        "p": _p_cell(anomaly.p),
+        "95% interval": f"{low:.2g} to {high:.2g}",
+        "p after scan": _p_cell(anomaly.scan.p) if anomaly.scan else "",
+        "direction": words.place(anomaly.direction) if anomaly.direction else "",
+    }
+
+
+def _p_cell(p: PValue) -> str:
+    return f"{'' if p.exceeding else '≲ '}{p.value:.2g}"
+
+
+def _sentences(result: AnomalyResult) -> Iterator[str]:
+    yield f"all together: {p_text(p_summary(result.joint))}"
+    if result.joint_with_scans:
+        skies = words.skies_text(result, result.scanned_skies)
+        yield f"with the scans, on {skies}: {p_text(p_summary(result.joint_with_scans))}"
+    if result.beaten_in_all:
+        yield words.beaten_text(result.beaten_in_all, words.skies_text(result, result.skies))
+    for name, reason in result.skipped.items():
+        yield f"{name} is skipped. {reason}"
+    if result.simulations:
+        yield from result.simulations.notes
+    yield from words.caveats(result)

@@ -1,0 +1,75 @@
+"""The sentences that the screen, summary.json and the report share."""
+
+from pycore.anomalies.results import AnomalyResult, BeatenInAll
+from pycore.anomalies.settings import CLASSIC
+from pycore.significance.shown import p_label, p_summary, p_text, skies_name
+
+ANOMALY = "the classic anomalies"
+CHOSEN_AFTERWARDS = (
+    "The classic statistics were chosen after the real sky was seen, from among many that could "
+    "have been. No p-value can allow for that, so for that sky these overstate the surprise."
+)
+
+
+def listed(names: list[str]) -> str:
+    """As in "a, b and c"."""
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def skies_text(result: AnomalyResult, count: int) -> str:
+    """So many of its null skies."""
+    return f"{count:,} {skies_name(result.simulations is not None)}"
+
+
+def place(direction: tuple[float, float]) -> str:
+    """A Galactic longitude and latitude."""
+    lon, lat = direction
+    return f"({round(lon) % 360}°, {round(lat):+d}°)"
+
+
+def scope(result: AnomalyResult) -> str:
+    """What was tested."""
+    titles = [each.description.title for each in result.statistics.values()]
+    return f"Statistics among {skies_text(result, result.skies)}: {listed(titles)}."
+
+
+def caveats(result: AnomalyResult) -> list[str]:
+    """Sentences that change how the numbers may be read."""
+    sentences = list(result.caveats)
+    if result.statistics.keys() & set(CLASSIC):
+        sentences.append(CHOSEN_AFTERWARDS)
+    if result.simulations:
+        sentences += result.simulations.caveats
+    return sentences
+
+
+def opening(result: AnomalyResult) -> list[str]:
+    """The answer, for the top of the report."""
+    best = min(result.statistics.values(), key=lambda each: each.p.value)
+    sentences = [
+        f"Among {skies_text(result, result.skies)}, the least p-value of {ANOMALY} is that for "
+        f"{best.description.title}, {p_label(best.p)}."
+    ]
+    if len(result.statistics) > 1:
+        count = len(result.statistics)
+        sentences.append(f"Allowing for all {count} statistics, {p_text(p_summary(result.joint))}.")
+    if result.joint_with_scans:
+        p = p_summary(result.joint_with_scans)
+        sentences.append(f"Allowing for the scans of their cuts too, {p_text(p)}.")
+    if result.skipped:
+        sentences.append(f"This map does not allow {listed(list(result.skipped))}.")
+    return sentences
+
+
+def beaten_text(beaten: BeatenInAll, skies: str) -> str:
+    """The count of skies that beat the map in a set, and what it is not."""
+    low, high = beaten.interval95
+    fraction = f"under {high:.2g} at 95%"
+    if beaten.sky_count:
+        fraction = f"of {beaten.fraction:.2g} ({low:.2g} to {high:.2g} at 95%)"
+    return (
+        f"Of {skies}, {beaten.sky_count or 'none'} beat the map in all of "
+        f"{listed(list(beaten.statistics))} at once, a fraction {fraction}. That is no p-value: "
+        "it is small for most isotropic skies too."
+    )
