@@ -7,7 +7,7 @@ from pycore.bianchi.pattern.maps import pattern_map
 from pycore.bianchi.results import BianchiResult
 from pycore.contract import Explaining, Fit
 from pycore.sky.observation import Observation
-from pycore.sky.preparation import as_stored
+from pycore.sky.preparation import is_stored_as
 
 
 def _offers(result: BianchiResult) -> Iterator[Fit]:
@@ -31,7 +31,7 @@ def _offers(result: BianchiResult) -> Iterator[Fit]:
 
 
 def _may_be_of(result: BianchiResult, observation: Observation) -> bool:
-    return result.data_sha256 in (None, as_stored(observation).data_sha256)
+    return is_stored_as(observation, result.data_sha256)
 
 
 EXPLAINING = Explaining(offers=_offers, may_be_of=_may_be_of)

@@ -65,7 +65,7 @@ class Ensemble(Explanation):
         The highest multipole that it changes.
     redraw : callable
         From a frame and a band limit of at most `lmax` to the `Redraw` for such coefficients.
-    depends_on : mapping
+    depends_on : dict
         The numbers, arrays and settings that fix its skies. They name its pieces in a checkpoint.
     """
 
@@ -83,12 +83,12 @@ class Explaining:
     offers : callable
         From a converged result to each `Fit` and `Ensemble`. Each is a row of a table, so a few do.
     may_be_of : callable
-        From a result and the screened observation to False, if it is of another map.
+        From a result and an observation to False, if it is of another map.
     ensembles : callable
         From the request to the number of ensembles that its result will offer, for the plan.
     """
 
-    offers: Callable[[Any], Iterable[Explanation]]
+    offers: Callable[[Any], Iterable[Fit | Ensemble]]
     may_be_of: Callable[[Any, Observation], bool] = lambda result, observation: True
     ensembles: Callable[[Any], int] = lambda request: 0
 

@@ -28,7 +28,7 @@ from pycore.output.run import PRESENTATIONS, REPORT, RESULTS, Run
 from pycore.output.summary import summarise_results
 from pycore.runtime import ranks, storage
 from pycore.sky.observation import Observation
-from pycore.sky.preparation import as_stored
+from pycore.sky.preparation import as_stored, is_stored_as
 
 # The part of results.npz that says what each result came from. No analysis can have this name.
 STAMPS = "made from"
@@ -66,7 +66,7 @@ def write_results(
         If the folder cannot take them, or the calibration is of another map.
     """
     run = Run(observation, _as_results(results), {"settings": _as_json(settings)})
-    if run.calibration and not _is_of(run.calibration.data_sha256, observation):
+    if run.calibration and not is_stored_as(observation, run.calibration.data_sha256):
         raise InputError("the calibration is of another map than the one to be written")
     mode: Mode = "force" if force else "new"
 
@@ -223,13 +223,6 @@ def write_report(run: Run, path: str | Path) -> None:
         page = report.render(run, summary, draw_images(run))
     with writing(Path(path)), storage.replacing(Path(path)) as file:
         file.write(page.encode())
-
-
-def _is_of(data_sha256: str | None, observation: Observation) -> bool:
-    """Whether a calibration's hash is that of this sky: as it was given, or from `open_run`."""
-    if data_sha256 in (None, observation.data_sha256):
-        return True
-    return data_sha256 == as_stored(observation).data_sha256
 
 
 def _as_results(given: Mapping[str, Any], models: Sequence[Any] = ()) -> dict[str, Result]:

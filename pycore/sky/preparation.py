@@ -40,6 +40,13 @@ def as_stored(observation: Observation) -> Observation:
     return degrade(corrected, FINEST_NSIDE)
 
 
+def is_stored_as(observation: Observation, data_sha256: str | None) -> bool:
+    """Whether a hash may be that of this sky: as it was given, or from `open_run`."""
+    if data_sha256 in (None, observation.data_sha256):
+        return True
+    return data_sha256 == as_stored(observation).data_sha256
+
+
 def fitted_templates(observation: Observation) -> FittedTemplates:
     """The amplitude of each marginalised template in the map, with its error.
 
