@@ -18,6 +18,7 @@ kernel_args = cc.get_supported_arguments(
 # These include lanes.h, and are built for each instruction set and precision.
 lane_sources = files(
   'csrc/descent.c',
+  'csrc/disc_variance.c',
   'csrc/legendre.c',
   'csrc/packed_product.c',
   'csrc/rings.c',
@@ -72,6 +73,7 @@ extensions = [
   'bianchi',
   'birth_death',
   'descent',
+  'disc_variance',
   'filter_bank',
   'modulation',
   'packed_product',

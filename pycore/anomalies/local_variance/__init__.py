@@ -1,0 +1,5 @@
+"""The dipole of the variance in discs (Akrami et al. 2014)."""
+
+from pycore.anomalies.local_variance.statistic import LocalVariance
+
+__all__ = ["LocalVariance"]

@@ -1,0 +1,183 @@
+"""The local-variance dipole, at the chosen radius and in a scan of radii."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pycore.anomalies.local_variance import resolution
+from pycore.anomalies.local_variance.discs import LEAST_KEPT, Discs, KeptModes
+from pycore.anomalies.measure import Measure
+from pycore.arrays import Floats, Real
+from pycore.contract import Description, ScanPoint, SkyView
+from pycore.sky.geometry import frame_rotation, pixel_directions, to_galactic
+from pycore.sky.instrument import Instrument
+from pycore.sky.marginalised import LOW_MODES, marginalised_modes
+from pycore.sky.null_skies import NullSkies
+from pycore.sky.workspace import workspace_of
+
+NAME = "local_variance_dipole"
+SCAN = f"{NAME}_scan"
+# The discs lie about the Galactic pixels of this Nside, whatever the map's frame.
+CENTRES_NSIDE = 16
+CENTRES = pixel_directions(CENTRES_NSIDE, np.arange(12 * CENTRES_NSIDE**2))
+SCANNED_RADII_DEG = (4.0, 6.0, 8.0, 10.0, 12.0, 14.0, 16.0, 18.0, 20.0)
+# The error of their mean moves the dipole by a 32nd of its scatter on null skies.
+REFERENCE_SKIES = 1024
+SKIES_IN_TASK = 128
+# The kept centres must have this rms spread along every axis. A cap of a sixth of the sky has it,
+# and its dipole is six times less sure than that of as many discs all over the sky.
+LEAST_SPREAD = 0.1
+
+
+class LocalVariance(Measure):
+    """The length of the dipole in (v − ⟨v⟩)/⟨v⟩, where v is the variance in a disc.
+
+    Every MPI rank makes it. If the map does not allow it, it has no descriptions.
+
+    Parameters
+    ----------
+    instrument : Instrument
+        The map's. A finer one than Nside 128 is averaged to that.
+    seed : int
+        The run's, for the null skies that give ⟨v⟩ and the weights.
+    radius_deg : float
+        That of the discs.
+    scans : bool
+        Whether other radii are tried too.
+    """
+
+    def __init__(
+        self, instrument: Instrument, seed: int, *, radius_deg: float = 8.0, scans: bool = True
+    ) -> None:
+        workspace = workspace_of(instrument)
+        if instrument.nside > resolution.NSIDE:
+            workspace = workspace.coarser(resolution.NSIDE)
+        self.instrument = self.fixed_by = workspace.instrument
+        self.descriptions = ()
+        self.skipped = {}
+
+        self._chosen = self._discs([radius_deg])
+        reason = resolution.why_unresolved(self.instrument, radius_deg)
+        if reason := reason or _why_no_dipole(self._chosen, radius_deg):
+            self.skipped[NAME] = reason
+            return
+
+        scanned = self._scanned_radii(radius_deg) if scans else []
+        radii = [radius_deg, *(each for each in scanned if each != radius_deg)]
+        self._all = self._discs(radii) if scanned else self._chosen
+        # The place in `radii` of each description's radius.
+        self._places = [0, *map(radii.index, scanned)]
+
+        self._modes = KeptModes(self.instrument.mask)
+        is_sharp = resolution.needs_smoothing(self.instrument)
+        self._smoother = resolution.Smoother(self.instrument, self._modes) if is_sharp else None
+
+        self._is_kept = self._all.is_kept.reshape(len(radii), -1)
+        self._splits = np.cumsum(self._is_kept.sum(axis=1))[:-1]
+        self._means, weights = self._null_moments(seed, radii)
+        by_radius = zip(self._is_kept, np.split(weights, self._splits), strict=True)
+        self._fits = [_fit_matrix(CENTRES[is_kept], each) for is_kept, each in by_radius]
+        self.descriptions = self._described(radius_deg, scanned)
+
+    def measure_maps(self, maps: Floats, *, scans: bool = True) -> Real:
+        return np.linalg.norm(self._fitted(maps, scans)[..., 1:], axis=-1)
+
+    def directions(self, pixels: Real) -> dict[str, tuple[float, float]]:
+        """Where the variance is highest."""
+        return {NAME: to_galactic(self._fitted(pixels[None], scans=False)[0, 0, 1:])}
+
+    def details(self, pixels: Real, null_maps: Floats) -> dict[str, Any]:
+        """The map's (v − ⟨v⟩)/⟨v⟩, as a RING map of the centres that is NaN for dropped discs."""
+        excess = np.full(len(CENTRES), np.nan)
+        [excess[self._is_kept[0]]] = self._excess(pixels[None], self._chosen)
+        return {"local_variance": {"excess": excess, "frame": "galactic"}}
+
+    def reduce_block(self, skies: Sequence[SkyView]) -> Real:
+        maps = np.array([sky.pixels_at(self.instrument) for sky in skies])
+        return self._fitted(maps, scans=True).reshape(len(skies), -1)
+
+    def values_among(self, reduced: Real, mean_of_others: Callable[[Real], Real]) -> Real:
+        """The fit is linear, so the monopole and dipole of their ⟨v⟩ are the mean of theirs."""
+        fitted = reduced.reshape(len(reduced), -1, LOW_MODES)
+        usual = mean_of_others(reduced).reshape(fitted.shape)
+        return np.linalg.norm((fitted - usual)[..., 1:], axis=-1) / (1 + usual[..., 0])
+
+    def _discs(self, radii_deg: Sequence[float]) -> Discs:
+        centres = CENTRES @ frame_rotation("galactic", self.instrument.frame).T
+        radii = np.repeat(np.radians(radii_deg), len(centres))
+        return Discs(self.instrument.mask, np.tile(centres, (len(radii_deg), 1)), radii)
+
+    def _scanned_radii(self, chosen: float) -> list[float]:
+        radii = sorted({chosen, *SCANNED_RADII_DEG})
+        resolved = [each for each in radii if not resolution.why_unresolved(self.instrument, each)]
+        allowed = [each for each in resolved if not _why_no_dipole(self._discs([each]), each)]
+        return allowed if len(allowed) > 1 else []
+
+    def _variances(self, maps: Floats, discs: Discs) -> Real:
+        return discs.variances(self._smoother(maps) if self._smoother else maps, self._modes)
+
+    def _excess(self, maps: Floats, discs: Discs) -> Real:
+        """[sky, kept disc]: (v − ⟨v⟩)/⟨v⟩. The discs of the chosen radius come first."""
+        excess = self._variances(maps, discs)
+        excess /= self._means[: excess.shape[1]]
+        excess -= 1
+        return excess
+
+    def _fitted(self, maps: Floats, scans: bool) -> Real:
+        """[sky, description, mode]: the monopole, and the dipole's Galactic components."""
+        excess = self._excess(maps, self._all if scans else self._chosen)
+        parts = np.split(excess, self._splits, axis=1) if scans else [excess]
+        # Unlike a product of matrices, this adds in one order whatever the number of skies.
+        fitted = [np.einsum("kd,sd->sk", *pair) for pair in zip(self._fits, parts, strict=False)]
+        return np.stack(fitted, axis=1)[:, self._places if scans else [0]]
+
+    def _null_moments(self, seed: int, radii_deg: list[float]) -> tuple[Real, Real]:
+        """For each kept disc, ⟨v⟩ in µK² and the inverse variance of v/⟨v⟩."""
+
+        def sums(skies: Any) -> Real:
+            variances = self._variances(np.array([sky.pixels for sky in skies], "f4"), self._all)
+            return np.array([variances.sum(axis=0), np.square(variances).sum(axis=0)])
+
+        pieces = NullSkies(self.instrument, seed, "local variance").shared(
+            sums,
+            REFERENCE_SKIES,
+            depends_on={"radii": radii_deg},
+            label="Batches of null skies for the mean local variance",
+            per_task=SKIES_IN_TASK,
+        )
+        means, mean_squares = sum(pieces) / REFERENCE_SKIES
+        return means, means**2 / (mean_squares - means**2)
+
+    def _described(self, radius_deg: float, scanned: list[float]) -> tuple[Description, ...]:
+        def description(name: str, radius: float, scan: ScanPoint | None) -> Description:
+            method = (
+                "The length of the dipole fitted to (v − ⟨v⟩)/⟨v⟩, where v is the variance in "
+                f"discs of radius {radius:g}° with over {LEAST_KEPT:.0%} kept, and ⟨v⟩ its mean on "
+                f"null skies. {resolution.resolution_sentence(self.instrument)}"
+            )
+            title = "a dipole in the variance"
+            return Description(name, "anomalies", title, "A_LV", method, (), scan=scan)
+
+        title = "a dipole in the variance of discs of any radius"
+        points = [
+            description(f"{SCAN}_{each:g}", each, ScanPoint(SCAN, title, "radius_deg", each))
+            for each in scanned
+        ]
+        return description(NAME, radius_deg, None), *points
+
+
+def _why_no_dipole(discs: Discs, radius_deg: float) -> str | None:
+    centres = CENTRES[discs.is_kept]
+    if len(centres) > LOW_MODES and np.linalg.eigvalsh(np.cov(centres.T))[0] >= LEAST_SPREAD**2:
+        return None
+    return (
+        f"The mask leaves {len(centres)} of the {len(CENTRES)} discs of {radius_deg:g}°, which "
+        "span too little of the sky to fix a dipole."
+    )
+
+
+def _fit_matrix(centres: Real, weights: Real) -> Real:
+    """[mode, disc]: takes values at the centres to their weighted monopole and dipole."""
+    modes = marginalised_modes(centres)
+    return np.linalg.solve((weights * modes) @ modes.T, weights * modes)
