@@ -8,13 +8,14 @@ import numpy as np
 from pycore.anomalies.local_variance import resolution
 from pycore.anomalies.local_variance.discs import LEAST_KEPT, Discs, KeptModes
 from pycore.anomalies.measure import Measure
+from pycore.anomalies.skies import BulkSkies
 from pycore.arrays import Floats, Real
 from pycore.contract import Description, ScanPoint, SkyView
+from pycore.runtime import ranks
 from pycore.sky.geometry import frame_rotation, pixel_directions, to_galactic
 from pycore.sky.instrument import Instrument
 from pycore.sky.marginalised import LOW_MODES, marginalised_modes
-from pycore.sky.null_skies import NullSkies
-from pycore.sky.workspace import workspace_of
+from pycore.sky.workspace import shared_pieces, workspace_of
 
 NAME = "local_variance_dipole"
 SCAN = f"{NAME}_scan"
@@ -134,19 +135,21 @@ class LocalVariance(Measure):
 
     def _null_moments(self, seed: int, radii_deg: list[float]) -> tuple[Real, Real]:
         """For each kept disc, ⟨v⟩ in µK² and the inverse variance of v/⟨v⟩."""
+        skies = BulkSkies(self.instrument, seed, "local variance")
 
-        def sums(skies: Any) -> Real:
-            variances = self._variances(np.array([sky.pixels for sky in skies], "f4"), self._all)
-            return np.array([variances.sum(axis=0), np.square(variances).sum(axis=0)])
+        def sums(numbers: range) -> Real:
+            blocks = (self._variances(maps, self._all) for maps in skies.blocks(numbers))
+            return np.sum([[each.sum(axis=0), np.square(each).sum(axis=0)] for each in blocks], 0)
 
-        pieces = NullSkies(self.instrument, seed, "local variance").shared(
+        pieces = shared_pieces(
+            self.instrument,
             sums,
-            REFERENCE_SKIES,
-            depends_on={"radii": radii_deg},
+            ranks.batches(range(REFERENCE_SKIES), SKIES_IN_TASK),
+            name="local-variance",
+            depends_on={"seed": seed, "radii": radii_deg},
             label="Batches of null skies for the mean local variance",
-            per_task=SKIES_IN_TASK,
         )
-        means, mean_squares = sum(pieces) / REFERENCE_SKIES
+        means, mean_squares = np.sum(pieces, axis=0) / REFERENCE_SKIES
         return means, means**2 / (mean_squares - means**2)
 
     def _described(self, radius_deg: float, scanned: list[float]) -> tuple[Description, ...]:
