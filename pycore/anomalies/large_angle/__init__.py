@@ -1,0 +1,1 @@
+"""The six statistics of the largest angles, which share one transform of the masked map."""
