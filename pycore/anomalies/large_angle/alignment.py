@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 from scipy.special import comb
 
-from pycore.anomalies.large_angle.part import OCTOPOLE, Part, Unmeasurable, described, require_multipoles
+from pycore.anomalies.large_angle.part import (
+    OCTOPOLE,
+    Part,
+    Unmeasurable,
+    described,
+    require_multipoles,
+)
 from pycore.anomalies.large_angle.projection import Projected
 from pycore.arrays import Floats, Real
 from pycore.runtime import ranks
@@ -70,7 +76,7 @@ class Alignment(Part):
         length = np.linalg.norm(normal)
         return normal / np.copysign(length, normal[2]) if length else None
 
-    def details(self, sky: Projected, nulls: Projected) -> dict[str, Any]:
+    def details(self, sky: Projected, null_powers: Real) -> dict[str, Any]:
         quadrupole, octopole = _vectors(sky)
         return {"multipole_vectors": {"quadrupole": quadrupole[0], "octopole": octopole[0]}}
 

@@ -121,7 +121,7 @@ class SHalf(Part):
         powers = skies.powers[:, : self.lmax + 1]
         return np.sum(powers @ self._scanned_forms * powers, axis=-1).T
 
-    def details(self, sky: Projected, nulls: Projected) -> dict[str, Any]:
+    def details(self, sky: Projected, null_powers: Real) -> dict[str, Any]:
         columns = {}
         for angle in DRAWN_ANGLES_DEG:
             with suppress(Unmeasurable):
@@ -130,7 +130,7 @@ class SHalf(Part):
         curve = {
             "angles_deg": np.array(list(columns)),
             "values": sky.powers[0, : self.lmax + 1] @ matrix,
-            "null_bands": null_bands(nulls.powers[:, : self.lmax + 1] @ matrix),
+            "null_bands": null_bands(null_powers[:, : self.lmax + 1] @ matrix),
         }
         return {"correlation": curve}
 
@@ -210,22 +210,22 @@ class Parity(Part):
         ]
 
     def values(self, skies: Projected) -> Real:
-        return self._ratios(skies)[:, self._own]
+        return self._ratios(skies.powers)[:, self._own]
 
     def scanned(self, skies: Projected) -> Real:
-        return self._ratios(skies)[:, self._scanned]
+        return self._ratios(skies.powers)[:, self._scanned]
 
-    def details(self, sky: Projected, nulls: Projected) -> dict[str, Any]:
+    def details(self, sky: Projected, null_powers: Real) -> dict[str, Any]:
         curve = {
             "lmax": self._cuts,
-            "values": self._ratios(sky)[0],
-            "null_bands": null_bands(self._ratios(nulls)),
+            "values": self._ratios(sky.powers)[0],
+            "null_bands": null_bands(self._ratios(null_powers)),
         }
         return {"parity": curve}
 
-    def _ratios(self, skies: Projected) -> Real:
+    def _ratios(self, powers: Real) -> Real:
         """[sky, cut]."""
-        powers = skies.powers[:, : self.lmax + 1]
+        powers = powers[:, : self.lmax + 1]
         return powers @ self._even / np.maximum(powers @ self._odd, self._least_odd)
 
 

@@ -1,21 +1,23 @@
 """The six large-angle statistics as one `Measure`."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from pycore.anomalies.large_angle.alignment import Alignment
 from pycore.anomalies.large_angle.correlation import Antipodal, Parity, Quadrupole, SHalf
 from pycore.anomalies.large_angle.hemisphere import HemisphereVariance
-from pycore.anomalies.large_angle.part import Part, Unmeasurable
+from pycore.anomalies.large_angle.part import OCTOPOLE, Part, Unmeasurable, require_multipoles
 from pycore.anomalies.large_angle.projection import Projected, Projection
 from pycore.anomalies.measure import Measure
 from pycore.arrays import Floats, Real
 from pycore.contract import Description
 from pycore.sky.geometry import frame_rotation, from_galactic, to_galactic
 from pycore.sky.instrument import Instrument
+
+Made = TypeVar("Made")
 
 
 class Cuts(NamedTuple):
@@ -75,13 +77,7 @@ class LargeAngles(Measure):
     ) -> None:
         self.instrument = instrument
         self.fixed_by = instrument
-        self.skipped = {}
-        self._parts: dict[str, Part] = {}
-        for name in (name for name in NAMES if name in names):
-            try:
-                self._parts[name] = _MAKERS[name](instrument, cuts)
-            except Unmeasurable as reason:
-                self.skipped[name] = str(reason)
+        self._parts, self.skipped = _made(_MAKERS, instrument, names, cuts)
 
         parts = self._parts.values()
         self._scanned = [part for part in parts if scans and len(part.scan) > 1]
@@ -115,10 +111,40 @@ class LargeAngles(Measure):
         return {name: to_galactic(each) for name, each in vectors.items() if each is not None}
 
     def details(self, pixels: Real, null_maps: Floats) -> dict[str, Any]:
+        return self.details_among(pixels, self.curves(null_maps))
+
+    def curves(self, maps: Floats) -> Real:
+        """[sky, number]: all that the figures' bands need of each null map."""
+        return self.projection(maps).powers
+
+    def details_among(self, pixels: Real, null_curves: Real) -> dict[str, Any]:
+        """As `details`, from the null skies' `curves`."""
         sky = self.projection(pixels[None])
-        nulls = self.projection(null_maps)
-        each_part = [part.details(sky, nulls) for part in self._parts.values()]
+        each_part = [part.details(sky, null_curves) for part in self._parts.values()]
         return {key: value for details in each_part for key, value in details.items()}
+
+
+def skipped(instrument: Instrument, names: Collection[str], cuts: Cuts) -> dict[str, str]:
+    """`LargeAngles.skipped` with no solve. Only that can tell if a mask rules out the alignment."""
+    checks = _MAKERS | {"alignment": lambda instrument, _: require_multipoles(instrument, OCTOPOLE)}
+    return _made(checks, instrument, names, cuts)[1]
+
+
+def _made(
+    makers: Mapping[str, Callable[[Instrument, Cuts], Made]],
+    instrument: Instrument,
+    names: Collection[str],
+    cuts: Cuts,
+) -> tuple[dict[str, Made], dict[str, str]]:
+    """By name: those that can be made, and the reasons for the rest."""
+    made = {}
+    reasons = {}
+    for name in (name for name in NAMES if name in names):
+        try:
+            made[name] = makers[name](instrument, cuts)
+        except Unmeasurable as reason:
+            reasons[name] = str(reason)
+    return made, reasons
 
 
 def _scan_descriptions(part: Part) -> list[Description]:

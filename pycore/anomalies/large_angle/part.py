@@ -56,8 +56,8 @@ class Part(ABC):
         """The Galactic unit vector of a block of one sky, if the statistic has one."""
         return None
 
-    def details(self, sky: Projected, nulls: Projected) -> dict[str, Any]:
-        """Its part of `Measure.details`."""
+    def details(self, sky: Projected, null_powers: Real) -> dict[str, Any]:
+        """Its part of `Measure.details`, from one sky and the null skies' `powers`."""
         return {}
 
 
