@@ -25,6 +25,8 @@ lane_sources = files(
   'csrc/sparse_product.c',
   'csrc/sparse_weights.c',
 )
+# These are built in single precision alone.
+single_lane_sources = files('csrc/normals.c')
 instruction_sets = {'base': []}
 if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma']
@@ -36,7 +38,7 @@ foreach instruction_set, flags : instruction_sets
     suffix = instruction_set + '_' + precision
     variants += static_library(
       suffix,
-      lane_sources,
+      lane_sources + (precision == 'single' ? single_lane_sources : []),
       c_args: kernel_args + flags + ['-DVARIANT_SUFFIX=' + suffix, '-DREAL_BYTES=' + bytes],
       dependencies: [openmp, libm],
       override_options: ['warning_level=3'],
@@ -76,6 +78,7 @@ extensions = [
   'disc_variance',
   'filter_bank',
   'modulation',
+  'normals',
   'packed_product',
   'patch',
   'ratio_table',

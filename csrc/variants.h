@@ -39,4 +39,24 @@ static inline int highest_vector_level(void)
     }
 #endif
 
+/* The same for a file that is built in single precision alone: pick_NAME(level). */
+#if defined(__x86_64__)
+#define DECLARE_SINGLE_VARIANTS(type, name)                                                        \
+    extern const type name##_base_single, name##_avx2_single, name##_avx512_single;                \
+    static inline const type *pick_##name(int level)                                               \
+    {                                                                                              \
+        if (level >= 2)                                                                            \
+            return &name##_avx512_single;                                                          \
+        return level == 1 ? &name##_avx2_single : &name##_base_single;                             \
+    }
+#else
+#define DECLARE_SINGLE_VARIANTS(type, name)                                                        \
+    extern const type name##_base_single;                                                          \
+    static inline const type *pick_##name(int level)                                               \
+    {                                                                                              \
+        (void)level;                                                                               \
+        return &name##_base_single;                                                                \
+    }
+#endif
+
 #endif

@@ -9,7 +9,7 @@ import threading
 import numpy as np
 from numpy.typing import NDArray
 
-from pycore.arrays import Floats, Indices, aligned_empty
+from pycore.arrays import Flags, Floats, Indices, aligned_empty
 from pycore.runtime.threads import thread_count
 from pycore.sky import ring_tables
 from pycore.sky.instrument import MOST_LMAX_PER_NSIDE
@@ -37,6 +37,8 @@ class Transform:
         Whether maps, coefficients and sums are in single precision, for a relative error of 2e-7.
     pixels : ndarray, optional
         The RING numbers of the pixels that a map holds, in its order. The default is all.
+    keep : ndarray of bool, optional
+        A mask in RING order. The other pixels are neither read nor written, but keep their places.
     vector_level : int
         The instructions to use, as csrc/variants.h numbers them. The default is the best.
     """
@@ -48,6 +50,7 @@ class Transform:
         *,
         single: bool = False,
         pixels: Indices | None = None,
+        keep: Flags | None = None,
         vector_level: int = kernels.HIGHEST_LEVEL,
     ) -> None:
         if lmax > max(LMAX_ON_ANY_GRID, MOST_LMAX_PER_NSIDE * nside):
@@ -61,6 +64,8 @@ class Transform:
         if pixels is not None:
             positions[:] = -1
             positions[pixels] = np.arange(pixels.size)
+        if keep is not None:
+            positions[~keep] = -1
         self.map_size = positions.size if pixels is None else pixels.size
         self.alm_size = (lmax + 1) * (lmax + 2) // 2
 
