@@ -19,7 +19,6 @@ from pycore.output.run import RESULTS, Run, planned_files
 from pycore.output.run_folder import Request, RunFolder
 from pycore.output.stored_run import finished_results, publish
 from pycore.runtime import checkpoint, memory, ranks, screen
-from pycore.simulations.library import simulations_of
 
 Folder = TypeVar("Folder", bound=OutputFolder)
 
@@ -205,6 +204,8 @@ class Executor:
     ) -> tuple[dict[str, Result], dict[str, PycoreError]]:
         tell("")
         finished = ranks.on_root(lambda: _finished_results(output, stamps))
+        for step in job.simulations:  # only the step itself can tell whether those have changed
+            finished.pop(step, None)
         results: dict[str, Result] = {}
         failures: dict[str, PycoreError] = {}
         for step in job.steps:
@@ -242,8 +243,8 @@ def tell(*paragraphs: str) -> None:
 
 
 def _simulation_paths(config: Config) -> list[Path]:
-    simulations = simulations_of(config.calibrate, config.sky)
-    return [path for part in simulations.maps.values() for path in part] if simulations else []
+    listed = config.list_simulations().values()
+    return [path for simulations in listed for part in simulations.maps.values() for path in part]
 
 
 def _finished_results(output: RunFolder | None, stamps: dict[str, str]) -> dict[str, Result]:

@@ -1,7 +1,7 @@
 """A config's inputs, read and checked: the arguments that a script would pass to the analyses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from pycore.dependence import used_by
 from pycore.inputs.config import Config
 from pycore.inputs.observe import observe
 from pycore.runtime import checkpoint, memory, ranks
-from pycore.simulations.library import Simulations, simulations_of
+from pycore.simulations.library import Simulations
 from pycore.sky.checks.screening import screen, screened
 from pycore.sky.observation import Observation
 from pycore.sky.preparation import as_stored
@@ -43,21 +43,21 @@ class Job:
         Where its map came from, in words.
     requests : dict
         For each analysis that the config has a section for, by name.
-    simulations : Simulations or None
-        The user's own null skies, which are listed and not yet read.
+    simulations : dict of Simulations
+        By the step's name, any null skies of the user's own, which are listed and not yet read.
     """
 
     config: Config
     observation: Observation
     origin: str
     requests: dict[str, Any]
-    simulations: Simulations | None = None
+    simulations: dict[str, Simulations] = field(default_factory=dict)
 
     @classmethod
     def load(cls, config: Config) -> Self:
         """The analyses' small files come first, so that a mistake in one shows at once."""
         requests = {name: ANALYSES[name].load(section) for name, section in config.sections.items()}
-        simulations = simulations_of(config.calibrate, config.sky)
+        simulations = config.list_simulations()
         observation, origin = observe(config.sky, config.seed)
         return cls(config, observation, origin, requests, simulations)
 
@@ -79,7 +79,9 @@ class Job:
         if self.config.calibrate is not None:
             settings = self.config.calibrate
             costs.append(
-                calibration_cost(self.observation, settings, self.requests, self.simulations)
+                calibration_cost(
+                    self.observation, settings, self.requests, self.simulations.get(CALIBRATION)
+                )
             )
         return costs
 
@@ -100,11 +102,14 @@ class Job:
     def check(self) -> None:
         """Each analysis checks for itself too, but only once those before it have run."""
         screened(self.observation)
-        for name, request in self.requests.items():
-            ANALYSES[name].check(self.observation, request)
+        for name in self.requests:
+            ANALYSES[name].check(self.observation, self._request(name, {}))
         if self.config.calibrate is not None:
             calibration.check_request(
-                self.observation, self.config.calibrate, self.requests, self.simulations
+                self.observation,
+                self.config.calibrate,
+                self.requests,
+                self.simulations.get(CALIBRATION),
             )
 
     def run(self, step: str, results: Mapping[str, Result] | None = None) -> Result:
@@ -121,7 +126,11 @@ class Job:
                 assert self.config.calibrate is not None
                 settings = self.config.calibrate
                 return calibration.calibrate_requests(
-                    self.observation, settings, self.requests, seed, self.simulations
+                    self.observation,
+                    settings,
+                    self.requests,
+                    seed,
+                    self.simulations.get(CALIBRATION),
                 )
             request = self._request(step, results or {})
             try:
@@ -130,17 +139,22 @@ class Job:
                 return error.result
 
     def _request(self, name: str, results: Mapping[str, Result]) -> Any:
-        """An analysis' request, with any earlier results that it uses."""
+        """An analysis' request, with any simulations and earlier results that it uses."""
+        request = self.requests[name]
+        with_simulations = ANALYSES[name].with_simulations
+        if with_simulations is not None and name in self.simulations:
+            request = with_simulations(request, self.simulations[name], self.observation)
+
         with_earlier = ANALYSES[name].with_earlier
         if with_earlier is None:
-            return self.requests[name]
+            return request
         used = used_by(name, self.requests)
         earlier = Earlier(
             results=[results[each] for each in used if each in results],
             failed=[each for each in used if each not in results],
             planned_ensembles=sum(used[each].ensembles(self.requests[each]) for each in used),
         )
-        return with_earlier(self.requests[name], earlier)
+        return with_earlier(request, earlier)
 
     def _is_short_of_memory(self) -> bool:
         share = memory.node_gigabytes() / ranks.size_on_node()

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pycore.anomalies.explanations.results import Explanations
 from pycore.anomalies.settings import AnomalySettings
 from pycore.arrays import Floats, Real
 from pycore.contract import Description, Result, ScanPoint
@@ -150,7 +151,7 @@ class AnomalyResult(Result):
         None if fewer than two of its statistics were measured.
     details : dict
         Arrays for the figures, such as the correlation function and its null band.
-    explanations : list
+    explanations : Explanations
         The same tests, allowing for what each of the run's other analyses fits.
     simulations : UsedSimulations or None
         None if pycore drew the null skies.
@@ -168,6 +169,6 @@ class AnomalyResult(Result):
     correlations: Real
     beaten_in_all: BeatenInAll | None
     details: dict[str, Any] = field(default_factory=dict)
-    explanations: list[Any] = field(default_factory=list)
+    explanations: Explanations = field(default_factory=Explanations)
     simulations: UsedSimulations | None = None
     caveats: list[str] = field(default_factory=list)

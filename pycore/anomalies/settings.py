@@ -33,6 +33,7 @@ SUMMARY_KEYS = frozenset(
     | {"joint", "joint_with_scans", "correlations", "beaten_in_all", "explanations", "caveats"}
 )
 
+Skies = Annotated[Count, Field(ge=10, le=MOST_SKIES)]
 _ONE_IS_A_LIST = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 
 
@@ -84,14 +85,20 @@ class AnomalySettings(Settings):
         Statistics of your own.
     explain : bool, default True
         Ask whether what the run's other analyses fit would explain the anomalies.
+    posterior_skies : int, optional
+        The number of skies that are drawn from a posterior, to ask that of it. By default it is a
+        tenth of the null skies, and at least 100.
     simulations : SimulationFiles or dict, optional
-        Your own null skies, in place of pycore's.
+        Your own null skies, in place of pycore's. In a config, those of `calibrate` serve unless
+        this key or `skies` is given.
     """
 
     # Each piece's key says which skies it holds, and the count needs no piece of its own.
-    FREE_ON_RESUME = frozenset({"skies", "simulations", "beaten_in_all", "explain"})
+    FREE_ON_RESUME = frozenset(
+        {"skies", "simulations", "beaten_in_all", "explain", "posterior_skies"}
+    )
 
-    skies: Annotated[Count, Field(ge=10, le=MOST_SKIES)] | None = DEFAULT_SKIES
+    skies: Skies | None = DEFAULT_SKIES
     statistics: Annotated[tuple[Classic, ...], _ONE_IS_A_LIST] = CLASSIC
     s_half_angle_deg: Annotated[Number, Field(ge=10, le=170)] = 60.0
     parity_lmax: Annotated[Count, Field(ge=3, le=100)] = 27
@@ -102,6 +109,7 @@ class AnomalySettings(Settings):
     beaten_in_all: Annotated[tuple[str, ...], _ONE_IS_A_LIST] | None = None
     own: tuple[OwnStatistic, ...] = ()
     explain: bool = True
+    posterior_skies: Skies | None = None
     simulations: SimulationFiles | None = None
 
     @property

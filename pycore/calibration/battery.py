@@ -9,7 +9,7 @@ import numpy as np
 from pycore.analyses import ANALYSES
 from pycore.arrays import Complex, Real, read_only
 from pycore.contract import Calibration, InjectableStatistic, SkyView, Statistic
-from pycore.errors import ConvergenceError
+from pycore.errors import ConvergenceError, InputError
 from pycore.runtime import checkpoint, ranks
 from pycore.runtime.identity import fingerprint
 from pycore.significance.ranking import require_distinct
@@ -60,6 +60,8 @@ class Battery:
                 statistics = part.statistics(observation, request, seed)
             _require_own(name, part, statistics)
             self.statistics += statistics
+        if not self.statistics:
+            raise InputError("there is nothing to calibrate: this map allows no statistic")
         self.descriptions = [
             each for statistic in self.statistics for each in statistic.descriptions
         ]
@@ -74,7 +76,14 @@ class Battery:
 
     def measure(self, pixels: Real) -> Real:
         """A value for each description, on a map in µK."""
-        return self._measure([self.view(pixels)])[0]
+        sky = self.view(pixels)
+        values = [each.measure_block([each.of_the_map(sky)]) for each in self.statistics]
+        return _side_by_side(values)[0]
+
+    def reduce_map(self) -> list[Real]:
+        """`reduce`, of the observation's own map."""
+        sky = self.view(self.observation.data)
+        return [np.asarray(each.reduce_block([each.of_the_map(sky)])) for each in self.statistics]
 
     def reduce(self, skies: Sequence[SkyView]) -> list[Real]:
         """For each statistic, what `values_among` needs of these skies, as [sky, number]."""

@@ -7,6 +7,7 @@ from pycore.calibration.battery import calibrated_parts
 from pycore.calibration.injection import threshold_skies
 from pycore.calibration.settings import CalibrationSettings
 from pycore.contract.cost import USUAL_NSIDE, Cost, solve_seconds
+from pycore.simulations.cost import reading_cost
 from pycore.simulations.library import Simulations
 from pycore.sky.degrade import FINEST_NSIDE
 from pycore.sky.observation import Observation
@@ -16,9 +17,6 @@ SOLVES_PER_GRID = 4
 VALUES_PER_GRID = 12
 # Of drawing a null sky and averaging it, which is mostly its random numbers.
 DRAW_SECONDS_PER_PIXEL = 3e-8
-# Of reading, hashing and averaging one of the user's files, and what is held meanwhile.
-READ_SECONDS_PER_PIXEL = 4e-8
-READ_BYTES_PER_PIXEL = 30
 
 
 def calibration_cost(
@@ -40,13 +38,10 @@ def calibration_cost(
         seconds += settings.drawn_skies * sky_seconds
         text = f"Calibration: {settings.drawn_skies} isotropic skies"
     else:
-        pixels = 12 * (simulations.listed_nside() or sky.nside) ** 2
-        files = simulations.count + simulations.noise_count
-        seconds += simulations.count * sky_seconds + files * pixels * READ_SECONDS_PER_PIXEL
-        gigabytes += pixels * READ_BYTES_PER_PIXEL / 1e9
-        text = f"Calibration: {simulations.count} simulations of your own"
-        if simulations.noise_count:
-            text += f", with {simulations.noise_count} of noise"
+        reading = reading_cost(sky, simulations)
+        seconds += simulations.count * sky_seconds + reading.core_seconds
+        gigabytes += reading.gigabytes
+        text = f"Calibration: {reading.text}"
 
     if inject := settings.inject:
         if simulations is not None:

@@ -16,7 +16,7 @@ from pycore.runtime.identity import fingerprint
 from pycore.runtime.progress import log
 from pycore.significance.p_values import allowed_exceeding
 from pycore.significance.ranking import rank_map
-from pycore.simulations.library import Simulations, script_simulations, simulations_of
+from pycore.simulations.library import Simulations, script_simulations
 from pycore.simulations.measuring import check_simulations, measure_simulations
 from pycore.sky.checks.screening import screened
 from pycore.sky.observation import Observation
@@ -65,10 +65,7 @@ def calibrate(
     """
     settings = settings or CalibrationSettings()
     requests = requests_of(**searches)
-    if simulations is None:
-        own = simulations_of(settings, sky=None)
-    else:
-        own = script_simulations(simulations, settings)
+    own = script_simulations(simulations, settings, "calibrate")
     return calibrate_requests(observation, settings, requests, seed, own)
 
 
@@ -111,7 +108,9 @@ def calibrate_requests(
             values = ranks.on_root(lambda: battery.measure(battery.observation.data))
             nulls = battery.null_values(settings.drawn_skies, seed)
         else:
-            values, nulls, used = measure_simulations(battery, observation, simulations)
+            values, nulls, used = measure_simulations(
+                battery, observation, simulations, "Calibration"
+            )
         noise_count = 0 if simulations is None else simulations.noise_count
         ranking = rank_map(battery.descriptions, values, nulls, noise_count)
 

@@ -128,6 +128,9 @@ class Analysis(Generic[Request]):
     with_earlier : callable or None
         For one that uses the explanations of those before it: from its request and `Earlier` to the
         request that `cost` and `run` get. A resumed run repeats it if any of those has changed.
+    with_simulations : callable or None
+        For one whose section has the keys `simulations` and `skies`: from its request, the listed
+        simulations and the observation before it was screened, to the request with them.
     has_disposable_pieces : bool
         Whether a finished run may remove this analysis' own large pieces. More samples or skies
         must not build on them.
@@ -147,6 +150,7 @@ class Analysis(Generic[Request]):
     planting: Planting | None = None
     explaining: Explaining | None = None
     with_earlier: Callable[[Request, Earlier], Request] | None = None
+    with_simulations: Callable[[Request, Any, Observation], Request] | None = None
     has_disposable_pieces: bool = False
     former_behaviour: Mapping[str, Any] = field(default_factory=dict)
 

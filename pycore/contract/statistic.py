@@ -121,6 +121,16 @@ class Statistic(ABC):
         """
         return np.array([self.measure(sky) for sky in skies])
 
+    def of_the_map(self, sky: SkyView) -> SkyView:
+        """The map as it is measured. Override it to take off a known part that null skies lack.
+
+        Parameters
+        ----------
+        sky : SkyView
+            The map, and never a simulation.
+        """
+        return sky
+
     def reduce_block(self, skies: Sequence[SkyView]) -> Real:
         """[sky, number]: all that `values_among` needs of each sky.
 

@@ -13,6 +13,7 @@ from pycore.calibration.settings import CalibrationSettings
 from pycore.errors import InputError, read_at_most, reading
 from pycore.inputs.observe import SkySection
 from pycore.inputs.settings import ConfigPath, Count, Settings
+from pycore.simulations.library import Simulations, simulations_of
 
 MAX_MEGABYTES = 0.25
 MAX_DEPTH = 20
@@ -63,6 +64,25 @@ class Config(_WithSections):
         """Those of the analyses that it asks for, by name."""
         return {name: getattr(self, name) for name in ANALYSES if getattr(self, name) is not None}
 
+    @property
+    def simulating(self) -> list[str]:
+        """The names of the results whose null skies are the user's own simulations."""
+        return list(self._with_simulations())
+
+    def list_simulations(self) -> dict[str, Simulations]:
+        """For each of those results, its simulations. It looks for their files, and reads none."""
+        listed = {}
+        for name, section in self._with_simulations().items():
+            is_calibrates = self.calibrate and section.simulations is self.calibrate.simulations
+            simulations = simulations_of(section, self.sky, "calibrate" if is_calibrates else name)
+            assert simulations is not None
+            listed[name] = simulations
+        return listed
+
+    def _with_simulations(self) -> dict[str, Any]:
+        sections = {**self.sections, CALIBRATION: self.calibrate}
+        return {name: each for name, each in sections.items() if getattr(each, "simulations", None)}
+
     @field_validator(*ANALYSES, "calibrate", mode="before")
     @classmethod
     def _empty_means_defaults(cls, section: Any) -> Any:
@@ -83,6 +103,17 @@ class Config(_WithSections):
         has_scan = any(part is not None and part.has_scan(section) for part, section in parts)
         if has_scan and self.calibrate is None:
             vars(self)["calibrate"] = CalibrationSettings()  # the settings refuse an assignment
+        return self
+
+    @model_validator(mode="after")
+    def _shares_simulations(self) -> Self:
+        """Those of `calibrate` serve any section that could have its own, and chose no skies."""
+        if self.calibrate is None or self.calibrate.simulations is None:
+            return self
+        shared = {"simulations": self.calibrate.simulations, "skies": self.calibrate.skies}
+        for name, section in self.sections.items():
+            if hasattr(section, "simulations") and not shared.keys() & section.model_fields_set:
+                vars(self)[name] = section.model_copy(update=shared)
         return self
 
 

@@ -37,7 +37,7 @@ def _worth_of_a_sky(null_values: np.ndarray, noise_count: int) -> float:
     skies = null_values.size
     if not 1 < noise_count < skies:
         return 1.0
-    ranks = _ranks(null_values)
+    ranks = ranks_from_top(null_values)
     offsets = ranks - ranks.mean()
     sums = np.bincount(np.arange(skies) % noise_count, offsets)
     # Two estimates of the variance of the ranks' sum, of which only the second allows for sharing.
@@ -136,7 +136,7 @@ class _Standing(NamedTuple):
         best_of_map = 0
         for index, (value, nulls) in enumerate(zip(values, null_values.T, strict=True)):
             pool = np.r_[value, nulls]
-            ranks = _ranks(pool)
+            ranks = ranks_from_top(pool)
             excesses = _excesses(pool)
             wins_tie = (ranks == best_ranks) & (excesses > best_excesses)
             is_better = (ranks < best_ranks) | wins_tie
@@ -148,7 +148,7 @@ class _Standing(NamedTuple):
 
     def places(self) -> Indices:
         """For each sky, the number that do at least as well: by rank, and then by excess."""
-        return _ranks(-(self.ranks * (self.ranks.size + 1) + _ranks(self.excesses)))
+        return ranks_from_top(-(self.ranks * (self.ranks.size + 1) + ranks_from_top(self.excesses)))
 
     def p_of_map(self, noise_count: int) -> PValue:
         null_ranks = self.ranks[1:]
@@ -165,7 +165,7 @@ class _Standing(NamedTuple):
         return PValue((exceeding + 1) / (skies + 1), (low, high), exceeding)
 
 
-def _ranks(values: np.ndarray) -> Indices:
+def ranks_from_top(values: np.ndarray) -> Indices:
     """For each value, the number that are at least as high."""
     _, groups, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.cumsum(counts[::-1])[::-1][groups]

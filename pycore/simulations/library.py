@@ -18,7 +18,6 @@ from pycore.sky.beams import checked_beam
 from pycore.sky.degrade import FINEST_NSIDE
 from pycore.sky.instrument import MOST_LMAX_PER_NSIDE
 
-SECTION = "calibrate.simulations"
 ROLE = "the simulation"
 # One alone has no others to give it a mean field.
 FEWEST_SIMULATIONS = 2
@@ -67,6 +66,11 @@ class Simulations:
     checked: set[str] = field(default_factory=set)
 
     @property
+    def key(self) -> str:
+        """Where the user gave them, such as "calibrate.simulations"."""
+        return self.reading.section
+
+    @property
     def noise_count(self) -> int:
         """How many maps of noise are used."""
         return min(len(self.maps["noise"]), self.count)
@@ -94,20 +98,29 @@ class Simulations:
         return inspect_temperature(files[0], self.reading, ROLE)[0] if files else None
 
 
-def simulations_of(settings: Section | None, sky: SkySettings | None) -> Simulations | None:
-    """Those that the settings name, if any. `sky` stands in where they and a header are silent."""
+def simulations_of(
+    settings: Section | None, sky: SkySettings | None, section: str = "calibrate"
+) -> Simulations | None:
+    """Those that the settings name, if any. `sky` stands in where they and a header are silent.
+
+    `section` is the settings' name in messages.
+    """
     if settings is None or (files := settings.simulations) is None:
         return None
 
     def matches(part: Part) -> list[Path]:
         patterns = getattr(files, part) or ()
-        return [path for each in patterns for path in matching_files(each, f"{SECTION}.{part}")]
+        key = f"{section}.simulations.{part}"
+        return [path for each in patterns for path in matching_files(each, key)]
 
-    return _paired({"cmb": matches("cmb"), "noise": matches("noise")}, settings.skies, files, sky)
+    maps: dict[Part, list[Path]] = {"cmb": matches("cmb"), "noise": matches("noise")}
+    return _paired(maps, settings.skies, files, sky, section)
 
 
-def script_simulations(given: Any, settings: Section) -> Simulations:
-    """From the argument `simulations` of `calibrate`."""
+def script_simulations(given: Any, settings: Section, section: str) -> Simulations | None:
+    """From a script's argument `simulations`, or else from the settings."""
+    if given is None:
+        return simulations_of(settings, None, section)
     if settings.simulations is not None:
         raise InputError("give the simulations either in the settings or beside them, not both")
     keys = dict(given) if isinstance(given, Mapping) else {"cmb": given}
@@ -119,7 +132,7 @@ def script_simulations(given: Any, settings: Section) -> Simulations:
     }
     keys.pop("noise", None)
     skies = settings.skies if "skies" in settings.model_fields_set else None
-    return _paired(maps, skies, SimulationFormat.model_validate(keys), sky=None)
+    return _paired(maps, skies, SimulationFormat.model_validate(keys), None, section)
 
 
 def _as_sequence(given: Any, part: Part) -> Sequence[Any]:
@@ -141,33 +154,36 @@ def _paired(
     skies: int | None,
     format: SimulationFormat,
     sky: SkySettings | None,
+    section: str,
 ) -> Simulations:
+    key = f"{section}.simulations"
     available = len(maps["cmb"])
     count = skies or available
     if len(maps["noise"]) > available:
         raise InputError(
-            f"{SECTION}: {available} maps of the CMB cannot be paired with {len(maps['noise'])} of "
+            f"{key}: {available} maps of the CMB cannot be paired with {len(maps['noise'])} of "
             "noise; give as many of noise or fewer, which are then reused in turn"
         )
     if count > available:
         raise InputError(
-            f"calibrate.skies is {count}, but there are only {available} simulations: "
+            f"{section}.skies is {count}, but there are only {available} simulations: "
             "leave it out to use them all"
         )
     if not FEWEST_SIMULATIONS <= count <= MOST_SIMULATIONS:
         raise InputError(
-            f"{SECTION}: a p-value takes {FEWEST_SIMULATIONS} to {MOST_SIMULATIONS} simulations, "
+            f"{key}: a p-value takes {FEWEST_SIMULATIONS} to {MOST_SIMULATIONS} simulations, "
             f"not {count}"
         )
-    _require_each_once([path for each in maps.values() for path in _listed_files(each, len(each))])
-    return Simulations(maps, count, format, _reading(format, sky))
+    files = [path for each in maps.values() for path in _listed_files(each, len(each))]
+    _require_each_once(files, key)
+    return Simulations(maps, count, format, _reading(format, sky, key))
 
 
-def _reading(format: SimulationFormat, sky: SkySettings | None) -> MapReading:
+def _reading(format: SimulationFormat, sky: SkySettings | None, key: str) -> MapReading:
     """A file's own header is trusted over what the config says of the map's."""
     field = 0 if sky is None else sky.field
     return MapReading(
-        section=SECTION,
+        section=key,
         field=field if format.field is None else format.field,
         unit=format.unit,
         ordering=format.ordering,
@@ -183,14 +199,14 @@ def _listed_files(maps: Sequence[Any], count: int) -> list[Path]:
     return [Path(each) for each in maps[:count] if isinstance(each, str | os.PathLike)]
 
 
-def _require_each_once(files: Sequence[Path]) -> None:
+def _require_each_once(files: Sequence[Path], key: str) -> None:
     first_names: dict[str, Path] = {}
     for path in files:
         target = os.path.realpath(path)
         if target in first_names:
             alias = "" if first_names[target] == path else f", once as {first_names[target]}"
             raise InputError(
-                f"{SECTION}: {path} is given twice{alias}; each file may serve once, "
+                f"{key}: {path} is given twice{alias}; each file may serve once, "
                 "for the CMB or for the noise"
             )
         first_names[target] = path

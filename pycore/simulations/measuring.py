@@ -42,6 +42,8 @@ class Measuring(Protocol):
 
     def reduce(self, skies: Sequence[SkyView]) -> list[Real]: ...
 
+    def reduce_map(self) -> list[Real]: ...
+
     def values_among(
         self, reduced: Sequence[Real], mean_of_others: Callable[[Real], Real]
     ) -> Real: ...
@@ -100,7 +102,7 @@ def check_simulations(observation: Observation, simulations: Simulations) -> Non
 
 
 def measure_simulations(
-    battery: Measuring, observation: Observation, simulations: Simulations
+    battery: Measuring, observation: Observation, simulations: Simulations, title: str
 ) -> tuple[Real, Real, UsedSimulations]:
     """The map's values, the simulations' [sky, description], and what was used.
 
@@ -118,13 +120,13 @@ def measure_simulations(
         return found
 
     tasks = tasks_for(simulations.count, simulations.noise_count)
-    parts = ranks.map_tasks(measure_task, tasks, label="Calibration: batches of simulations")
+    parts = ranks.map_tasks(measure_task, tasks, label=f"{title}: batches of simulations")
     by_index = {index: sky for part in parts for index, sky in part.items()}
     skies = [by_index[index] for index in range(simulations.count)]
     used = _record(skies, simulations, check)
 
     def values_of_all() -> Real:
-        of_map = battery.reduce([battery.view(battery.observation.data)])
+        of_map = battery.reduce_map()
         reduced = [
             np.concatenate([own, [sky.reduced[place] for sky in skies]])
             for place, own in enumerate(of_map)
@@ -183,7 +185,7 @@ def _unpacked(files: list[Path]) -> list[Path]:
 def _power_check(observation: Observation, simulations: Simulations) -> PowerCheck:
     wanted = simulations.format.check_power
     judges_bands = observation.check_power if wanted is None else wanted
-    return PowerCheck(as_stored(observation), judges_bands=judges_bands)
+    return PowerCheck(as_stored(observation), simulations.key, judges_bands=judges_bands)
 
 
 def _sky(

@@ -12,7 +12,7 @@ from scipy.special import fdtr, fdtrc
 
 from pycore.arrays import Flags, Real
 from pycore.errors import InputError
-from pycore.simulations.library import ROLE, SECTION
+from pycore.simulations.library import ROLE
 from pycore.simulations.results import MeanPower
 from pycore.sky.checks.band_powers import POWER_FACTOR, PowerGauge
 from pycore.sky.checks.plausibility import RMS_FACTOR
@@ -23,7 +23,6 @@ from pycore.sky.observation import Observation
 REFERENCE_SKIES = 32
 # So few skies may show too small a variance, so it is raised by this factor.
 VARIANCE_MARGIN = 1.5
-OVERRIDE = f"If that is as intended, set {SECTION}.check_power: false"
 
 
 class Tolerance(NamedTuple):
@@ -47,10 +46,13 @@ LEAST_NOISE = 0.002
 class PowerCheck:
     """For a screened observation. Every MPI rank makes it.
 
-    Without `judges_bands` it refuses only an rms that is far off, as in a wrong unit.
+    Without `judges_bands` it refuses only an rms that is far off, as in a wrong unit. `key` is
+    that of the simulations in messages.
     """
 
-    def __init__(self, observation: Observation, *, judges_bands: bool) -> None:
+    def __init__(self, observation: Observation, key: str, *, judges_bands: bool) -> None:
+        self._key = key
+        self._override = f"If that is as intended, set {key}.check_power: false"
         instrument = observation.workspace.instrument
         self._gauge = PowerGauge(instrument, for_many=True)
         self._judges_bands = judges_bands
@@ -85,12 +87,12 @@ class PowerCheck:
         if not 1 / RMS_FACTOR < rms < RMS_FACTOR:
             raise InputError(
                 f"{ROLE} {name}: outside the mask its rms is {rms:.2g} times the model's; "
-                f"check {SECTION}.unit, and that it holds the CMB"
+                f"check {self._key}.unit, and that it holds the CMB"
             )
         if fault := self._fault(self._relative(measured[1:]), 1, OF_ONE):
             raise InputError(
                 f"{ROLE} {name}: {fault}; check its beam, noise, unit and ordering against the "
-                f"map's. {OVERRIDE}"
+                f"map's. {self._override}"
             )
 
     def require_noise(self, pixels: Real, name: str) -> None:
@@ -99,7 +101,8 @@ class PowerCheck:
         if self._judges_bands and 0 < rms < LEAST_NOISE * self._noise_rms:
             raise InputError(
                 f"{ROLE} {name}: outside the mask its rms is {rms:.2g} uK, and the stated noise's "
-                f"{self._noise_rms:.2g} uK; check its unit, or set {SECTION}.unit. {OVERRIDE}"
+                f"{self._noise_rms:.2g} uK; check its unit, or set {self._key}.unit. "
+                f"{self._override}"
             )
 
     def judge_mean(self, measured: Real, independent: int) -> tuple[list[MeanPower], list[str]]:
@@ -110,8 +113,8 @@ class PowerCheck:
         mean = self._relative(measured[:, 1:].mean(axis=0))
         if fault := self._fault(mean, independent, OF_MEAN):
             raise InputError(
-                f"{SECTION}: on average, {fault}; check their beam, their spectrum and that they "
-                f"hold the map's noise. {OVERRIDE}"
+                f"{self._key}: on average, {fault}; check their beam, their spectrum and that they "
+                f"hold the map's noise. {self._override}"
             )
 
         caveats = []

@@ -15,7 +15,7 @@ from pycore.arrays import Indices, Real
 from pycore.errors import InputError, reading
 from pycore.inputs.sky_maps import inspect_temperature, microkelvin_in, read_temperature
 from pycore.runtime.identity import fingerprint
-from pycore.simulations.library import ROLE, SECTION, Part, Simulations
+from pycore.simulations.library import ROLE, Part, Simulations
 from pycore.simulations.resampling import Averaging, Resampler
 from pycore.sky.averaging import Averager
 from pycore.sky.fill_values import fill_values
@@ -62,6 +62,7 @@ class Reader:
 
     def __init__(self, simulations: Simulations, observation: Observation) -> None:
         self._simulations = simulations
+        self._section = simulations.key
         self._given = observation
         self._seen = as_stored(observation)
         self._reading = simulations.reading._replace(fallback_frame=observation.frame)
@@ -116,7 +117,9 @@ class Reader:
         stated = self._simulations.format
         if part == "cmb":
             window = given.pixel_window if stated.pixel_window is None else stated.pixel_window
-            return Resampler(given, nside, self._simulations.beam, pixel_window=window)
+            return Resampler(
+                given, nside, self._simulations.beam, self._section, pixel_window=window
+            )
         if stated.smooth_noise is False:
             return Averaging(given, nside)
 
@@ -124,7 +127,7 @@ class Reader:
         if is_unlike_cmb and stated.beam is not None and stated.smooth_noise is None:
             raise InputError(
                 f"{ROLE} {name} has another Nside than the CMB's files, so their beam may not be "
-                f"its own: set {SECTION}.smooth_noise, to false if it is as the map holds it"
+                f"its own: set {self._section}.smooth_noise, to false if it is as the map holds it"
             )
         return self._resampler(nside, name, "cmb")
 
@@ -143,14 +146,14 @@ class Reader:
         how = self._reading
         self._require_frame(how.frame or self._given.frame, name)
         pixels = as_map(given, f"{ROLE} {name}")
-        pixels *= microkelvin_in(how.unit or "uK", SECTION, f"{ROLE} {name}")
+        pixels *= microkelvin_in(how.unit or "uK", self._section, f"{ROLE} {name}")
         return nested_to_ring(pixels) if how.ordering == "nested" else pixels
 
     def _require_frame(self, frame: Frame, name: str) -> None:
         if frame != self._given.frame:
             raise InputError(
                 f"{ROLE} {name} is in the {frame} frame, and the map in the {self._given.frame}: "
-                f"rotate it, or set {SECTION}.frame if its header is wrong"
+                f"rotate it, or set {self._section}.frame if its header is wrong"
             )
 
     def _like_the_map(self, fine: Real, name: str, part: Part) -> Real:

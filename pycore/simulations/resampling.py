@@ -10,7 +10,7 @@ import numpy as np
 
 from pycore.arrays import Complex, Flags, Indices, Real
 from pycore.errors import InputError
-from pycore.simulations.library import HIGHEST_LMAX, SECTION
+from pycore.simulations.library import HIGHEST_LMAX
 from pycore.sky import harmonics, windows
 from pycore.sky.averaging import child_pixels
 from pycore.sky.geometry import in_chunks
@@ -67,12 +67,14 @@ class Resampler(Averaging):
         Of the simulations, and no less than the map's.
     beam : ndarray or None
         Theirs, from ℓ = 0. None is the map's.
+    key : str
+        That of the simulations, for a refusal.
     pixel_window : bool
         Whether they hold that of their own Nside.
     """
 
     def __init__(
-        self, instrument: Instrument, nside: int, beam: Real | None, *, pixel_window: bool
+        self, instrument: Instrument, nside: int, beam: Real | None, key: str, *, pixel_window: bool
     ) -> None:
         super().__init__(instrument, nside)
         lmax = min(MOST_LMAX_PER_NSIDE * instrument.nside, 3 * nside - 1, HIGHEST_LMAX)
@@ -85,7 +87,7 @@ class Resampler(Averaging):
             wanted *= coarse_window
         if pixel_window:
             wanted /= fine_window
-        _require_no_sharpening(instrument, wanted)
+        _require_no_sharpening(instrument, wanted, key)
         wanted = np.clip(np.where(np.isfinite(wanted), wanted, 0.0), -MOST_GAIN, MOST_GAIN)
 
         by_averaging = coarse_window / fine_window
@@ -153,13 +155,13 @@ def _beam_ratio(wanted: Real, held: Real | None) -> Real:
         return np.where(wanted == padded, 1.0, wanted / padded)
 
 
-def _require_no_sharpening(instrument: Instrument, gains: Real) -> None:
+def _require_no_sharpening(instrument: Instrument, gains: Real, key: str) -> None:
     """It would blow up their noise and their rounding, and cannot bring back what is lost."""
     noise_power = instrument.typical_white_variance * instrument.pixel_area
     is_seen = instrument.signal_spectrum[: gains.size] > NEGLIGIBLE_POWER * noise_power
     sharpened = np.flatnonzero(is_seen & (np.abs(gains[: is_seen.size]) > MOST_GAIN))
     if sharpened.size:
         raise InputError(
-            f"{SECTION}: by their beam and pixel_window they are smoother than the map from "
+            f"{key}: by their beam and pixel_window they are smoother than the map from "
             f"l = {sharpened[0]}, and cannot be sharpened: smooth the map to match them"
         )

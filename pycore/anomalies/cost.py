@@ -1,0 +1,88 @@
+"""The anomalies' part of the plan."""
+
+from pycore.anomalies.explanations.drawing import posterior_skies
+from pycore.anomalies.local_variance.statistic import REFERENCE_SKIES
+from pycore.anomalies.request import Request
+from pycore.anomalies.settings import MOST_SCANNED_SKIES, AnomalySettings
+from pycore.anomalies.statistics import CLASSIC_NSIDE, LOCAL_VARIANCE
+from pycore.contract import Cost, StatisticCost
+from pycore.contract.cost import solve_seconds, solver_gigabytes
+from pycore.simulations.cost import reading_cost
+from pycore.sky.observation import Observation
+
+# Core-seconds for one sky at Nside 128, of which those for a map go as its pixels.
+MAP_SECONDS = 8e-4
+LOCAL_VARIANCE_SECONDS = 5e-4
+LARGE_ANGLE_SECONDS = 2e-4
+# Nothing is known of a user's function. This is about one transform.
+OWN_SECONDS = 5e-3
+# For the filters of the quadrupole and the octopole.
+ALIGNMENT_SOLVES = 12
+SCAN_POINTS = 90
+# To sort and rank one value, and to hold it meanwhile with its copies.
+RANKING_SECONDS = 2e-7
+BYTES_PER_VALUE = 12
+# What the ranking of one statistic holds for each sky.
+RANKING_BYTES = 80
+BLOCK_GIGABYTES = 0.1
+
+
+def of_analysis(sky: Observation, request: Request) -> Cost:
+    """Roughly, as if no statistic were skipped."""
+    settings = request.settings
+    skies = request.skies
+    measuring = _measuring_seconds(sky, settings)
+    drawing = MAP_SECONDS * _pixel_share(sky)
+
+    values = skies * len(settings.names)
+    if settings.scans:
+        values += min(skies, MOST_SCANNED_SKIES) * SCAN_POINTS
+    seconds = _set_up_seconds(sky, settings) + skies * measuring + values * RANKING_SECONDS
+    gigabytes = BLOCK_GIGABYTES + (values * BYTES_PER_VALUE + skies * RANKING_BYTES) / 1e9
+    if "alignment" in settings.statistics:
+        gigabytes += solver_gigabytes(min(sky.nside, CLASSIC_NSIDE))
+
+    count = len(settings.names)
+    text = f"Anomalies: {count} statistic{'s' * (count > 1)} among "
+    if request.supplied:
+        reading = reading_cost(sky, request.supplied.simulations)
+        text += reading.text
+        seconds += reading.core_seconds
+        gigabytes += reading.gigabytes
+    else:
+        text += f"{skies:,} isotropic skies"
+        seconds += skies * drawing
+
+    if settings.explain and (ensembles := request.earlier.planned_ensembles):
+        drawn = ensembles * posterior_skies(settings, skies)
+        text += f"; {drawn:,} skies from a posterior"
+        seconds += drawn * (2 * drawing + measuring)
+    return Cost(text, seconds, gigabytes)
+
+
+def of_statistics(sky: Observation, request: Request) -> StatisticCost:
+    """Under `calibrate`."""
+    settings = request.settings
+    return StatisticCost(_set_up_seconds(sky, settings), (_measuring_seconds(sky, settings),))
+
+
+def _pixel_share(sky: Observation) -> float:
+    return min(sky.nside / CLASSIC_NSIDE, 1) ** 2
+
+
+def _measuring_seconds(sky: Observation, settings: AnomalySettings) -> float:
+    seconds = len(settings.own) * OWN_SECONDS * _pixel_share(sky)
+    if LOCAL_VARIANCE in settings.statistics:
+        seconds += LOCAL_VARIANCE_SECONDS
+    if set(settings.statistics) - {LOCAL_VARIANCE}:
+        seconds += LARGE_ANGLE_SECONDS
+    return seconds
+
+
+def _set_up_seconds(sky: Observation, settings: AnomalySettings) -> float:
+    seconds = 0.0
+    if "alignment" in settings.statistics:
+        seconds += ALIGNMENT_SOLVES * solve_seconds(sky.nside)
+    if LOCAL_VARIANCE in settings.statistics:
+        seconds += REFERENCE_SKIES * (MAP_SECONDS * _pixel_share(sky) + LOCAL_VARIANCE_SECONDS)
+    return seconds

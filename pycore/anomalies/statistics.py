@@ -1,0 +1,187 @@
+"""The statistics that the settings ask for, made for one map."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pycore.anomalies.large_angle import measure as large_angle
+from pycore.anomalies.large_angle.kinematic import kinematic_quadrupole
+from pycore.anomalies.local_variance import LocalVariance, resolution
+from pycore.anomalies.measure import Measure
+from pycore.anomalies.settings import ECLIPTIC_NORTH, AnomalySettings
+from pycore.arrays import Floats, Real
+from pycore.contract import SkyView, Statistic
+from pycore.errors import InputError
+from pycore.sky.cleaning import cleaned
+from pycore.sky.degrade import FINEST_NSIDE, degrade
+from pycore.sky.instrument import Instrument
+from pycore.sky.observation import Observation
+from pycore.sky.view import MapView
+
+# No classic statistic is defined on a finer map.
+CLASSIC_NSIDE = 128
+LOCAL_VARIANCE = "local_variance_dipole"
+
+
+class Statistics:
+    """For a screened observation. Under MPI every rank makes one.
+
+    Attributes
+    ----------
+    observation : Observation
+        The screened one, at up to Nside 512.
+    instrument : Instrument
+        Its average, of which each measure's own is an average in one step.
+    measures : list of Measure
+        Those that have something to measure.
+    skipped : dict
+        For each statistic that the map does not allow, a sentence that says why.
+    """
+
+    def __init__(
+        self, observation: Observation, settings: AnomalySettings, seed: int, *, scans: bool
+    ) -> None:
+        self.observation = degrade(observation, FINEST_NSIDE)
+        self.instrument = shared_instrument(observation, settings)
+        self._is_kinematic = settings.kinematic_quadrupole
+
+        made = _measures(self.instrument, settings, seed, scans)
+        self.measures = [measure for measure in made if measure.descriptions]
+        self.skipped = {name: why for measure in made for name, why in measure.skipped.items()}
+        self._large = next(
+            (each for each in self.measures if isinstance(each, large_angle.LargeAngles)), None
+        )
+
+    @property
+    def scan_directions(self) -> dict[str, Real]:
+        """By the name of each scan over directions, its Galactic longitudes and latitudes."""
+        if self._large is None:
+            return {}
+        return {name: np.array(each) for name, each in self._large.scan_directions.items()}
+
+    @property
+    def has_curves(self) -> bool:
+        """Whether any figure has a band from the null skies."""
+        return self._large is not None
+
+    @property
+    def drawn_instrument(self) -> Instrument:
+        """The coarsest at which null skies can be drawn."""
+        nsides = {measure.instrument.nside for measure in self.measures}
+        # At a lower Nside than the map's, the templates' fit would take more of the CMB.
+        if len(nsides) > 1 or self.instrument.template_names:
+            return self.instrument
+        return self.measures[0].instrument
+
+    def view(self, pixels: Real) -> MapView:
+        """A map of `observation`'s Nside in µK: masked, and less any fitted templates."""
+        sky = cleaned(self.observation.with_data(pixels))
+        return MapView(sky.workspace.instrument, sky.data)
+
+    def of_the_map(self, sky: SkyView) -> SkyView:
+        """Less the kinematic quadrupole, if that is asked for. No null sky holds one."""
+        if not self._is_kinematic:
+            return sky
+        return self.view(sky.pixels - kinematic_quadrupole(self.observation))
+
+    def averaged(self, sky: SkyView) -> MapView:
+        """As `instrument` sees it."""
+        return MapView(self.instrument, sky.pixels_at(self.instrument))
+
+    def map_of(self, observation: Observation) -> MapView:
+        """What is measured of a screened sky that is seen like `observation`."""
+        sky = degrade(observation, FINEST_NSIDE)
+        return self.averaged(self.of_the_map(MapView(sky.workspace.instrument, sky.data)))
+
+    def curves(self, maps: Floats) -> Real:
+        """[sky, number]: what the figures' bands need of null skies that `instrument` sees."""
+        return self._large.curves(maps) if self._large else np.zeros((len(maps), 0))
+
+    def directions(self) -> dict[str, tuple[float, float]]:
+        """The map's Galactic longitude and latitude in degrees, for each statistic that has any."""
+        sky = self.map_of(self.observation)
+        found = [each.directions(sky.pixels_at(each.instrument)) for each in self.measures]
+        return {name: direction for each in found for name, direction in each.items()}
+
+    def details(self, null_curves: Real) -> dict[str, Any]:
+        """The arrays for the figures, from the map and the null skies' `curves`."""
+        sky = self.map_of(self.observation)
+        details = self._large.details_among(sky.pixels, null_curves) if self._large else {}
+        for measure in self.measures:
+            if measure is not self._large:
+                pixels = sky.pixels_at(measure.instrument)
+                details |= measure.details(pixels, np.zeros((0, pixels.size)))
+        return details
+
+    def for_calibration(self) -> list[Statistic]:
+        """The measures, for skies of `observation`'s Nside."""
+        return [_Calibrated(self, measure) for measure in self.measures]
+
+
+def shared_instrument(observation: Observation, settings: AnomalySettings) -> Instrument:
+    """At the finest Nside that any of the statistics needs."""
+    return degrade(observation, CLASSIC_NSIDE).workspace.instrument
+
+
+def foreseen_skips(observation: Observation, settings: AnomalySettings) -> dict[str, str]:
+    """Those of `Statistics.skipped` that take no work to find."""
+    instrument = shared_instrument(observation, settings)
+    skipped = large_angle.skipped(instrument, settings.statistics, _cuts(settings))
+    unresolved = resolution.why_unresolved(instrument, settings.disc_radius_deg)
+    if unresolved and LOCAL_VARIANCE in settings.statistics:
+        skipped[LOCAL_VARIANCE] = unresolved
+    return skipped
+
+
+def require_some(skipped: dict[str, str], settings: AnomalySettings) -> None:
+    """Raise InputError if every statistic is skipped."""
+    if skipped.keys() >= set(settings.names):
+        reasons = " ".join(f"{name}: {why}" for name, why in skipped.items())
+        raise InputError(f"anomalies: this map allows none of the statistics. {reasons}")
+
+
+def _measures(
+    instrument: Instrument, settings: AnomalySettings, seed: int, scans: bool
+) -> list[Measure]:
+    measures: list[Measure] = []
+    if names := [name for name in settings.names if name in large_angle.NAMES]:
+        measures.append(large_angle.LargeAngles(instrument, names, _cuts(settings), scans=scans))
+    if LOCAL_VARIANCE in settings.statistics:
+        radius = settings.disc_radius_deg
+        measures.append(LocalVariance(instrument, seed, radius_deg=radius, scans=scans))
+    return measures
+
+
+def _cuts(settings: AnomalySettings) -> large_angle.Cuts:
+    pole = settings.hemisphere
+    return large_angle.Cuts(
+        angle_deg=settings.s_half_angle_deg,
+        parity_lmax=settings.parity_lmax,
+        pole=None if pole == ECLIPTIC_NORTH else (pole.lon_deg, pole.lat_deg),
+    )
+
+
+class _Calibrated(Statistic):
+    """A measure's mask is that of two averages in turn, so a finer sky must go through both."""
+
+    def __init__(self, statistics: Statistics, measure: Measure) -> None:
+        self._statistics = statistics
+        self._measure = measure
+        self.descriptions = measure.descriptions
+        self.fixed_by = measure.fixed_by
+
+    def of_the_map(self, sky: SkyView) -> SkyView:
+        return self._statistics.of_the_map(sky)
+
+    def measure(self, sky: SkyView) -> Real:
+        return self.measure_block([sky])[0]
+
+    def measure_block(self, skies: Sequence[SkyView]) -> Real:
+        return self._measure.measure_block([self._statistics.averaged(sky) for sky in skies])
+
+    def reduce_block(self, skies: Sequence[SkyView]) -> Real:
+        return self._measure.reduce_block([self._statistics.averaged(sky) for sky in skies])
+
+    def values_among(self, reduced: Real, mean_of_others: Callable[[Real], Real]) -> Real:
+        return self._measure.values_among(reduced, mean_of_others)
