@@ -1,6 +1,5 @@
 """The files that give a high-ℓ likelihood."""
 
-import runpy
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from pycore.arrays import Indices, Real
 from pycore.bianchi.cosmology.high_l import Bandpowers, FunctionLikelihood, HighL
 from pycore.bianchi.settings import HIGHEST_MULTIPOLE, HighLSettings
 from pycore.errors import InputError, reading
+from pycore.inputs.python_files import read_function
 from pycore.inputs.text_tables import read_titled_table
 from pycore.sky.spectrum import builtin_spectrum
 
@@ -36,14 +36,7 @@ def read_high_l(files: HighLSettings) -> HighL:
         return read_plik_lite(files.plik_lite)
 
     assert files.python is not None and files.lmax is not None
-    with reading(files.python, "the high-l function's file"):
-        try:
-            names = runpy.run_path(str(files.python))
-        except Exception as error:
-            raise InputError(f"{type(error).__name__}: {error}") from None
-        function = names.get(files.function)
-        if not callable(function):
-            raise InputError(f"it defines no function named {files.function}")
+    function = read_function(files.python, files.function, "the high-l function's file")
     return FunctionLikelihood(function, files.lmax)
 
 
