@@ -15,7 +15,7 @@ from pycore.sky.marginalised import require_independent
 from pycore.sky.observation import Observation
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.transform import transform
-from pycore.sky.workspace import floor_as_noise
+from pycore.sky.workspace import floor_as_noise, workspace_of
 
 # How far an amplitude may lie from the best estimate, in σ.
 ACCURACY = 0.003
@@ -64,6 +64,13 @@ def fit_templates(observation: Observation) -> TemplateFit:
     foreground = np.einsum("t,tp", amplitudes, observation.templates)
     cleaned = np.where(observation.mask, observation.data - foreground, 0.0)
     return TemplateFit(amplitudes, estimator.covariance, cleaned, estimator.weights)
+
+
+def fit_weights(instrument: Instrument) -> Real:
+    """`TemplateFit.weights`, which do not depend on the map."""
+    if not instrument.template_names:
+        return np.zeros((0, instrument.mask.size))
+    return _estimator(workspace_of(instrument).inverse).weights
 
 
 def whitened_fit_weights(inverse: InverseCovariance) -> Real:
