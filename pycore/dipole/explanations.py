@@ -40,6 +40,8 @@ def _offers(result: DipoleResult) -> Iterator[Ensemble]:
 
 
 def _redraw(result: DipoleResult, frame: str, lmax: int) -> Redraw:
+    if lmax <= result.settings.lmin:
+        return lambda cmb, rng: cmb
     # A modulation reaches one multipole past its last.
     modulation = Modulation(result.settings.model_copy(update={"lmax": lmax - 1}))
     vectors = np.concatenate(result.vector) @ frame_rotation("galactic", frame).T
