@@ -1,7 +1,7 @@
 """The classic anomalies, among null skies in bulk."""
 
 from pycore.anomalies.explanations.results import Explained, Explanations
-from pycore.anomalies.own_settings import OwnStatistic
+from pycore.anomalies.own_settings import OwnScan, OwnStatistic
 from pycore.anomalies.pipeline import assess
 from pycore.anomalies.report import presentation  # noqa: F401  (it gives the result its methods)
 from pycore.anomalies.results import Anomaly, AnomalyResult, AnomalyScan, BeatenInAll
@@ -15,6 +15,7 @@ __all__ = [
     "BeatenInAll",
     "Explained",
     "Explanations",
+    "OwnScan",
     "OwnStatistic",
     "Pole",
     "assess",

@@ -25,12 +25,14 @@ ANALYSIS: Analysis[Request] = Analysis(
     name=ANOMALIES,
     title="The classic anomalies",
     section=AnomalySettings,
-    load=Request,
+    load=Request.loaded,
     check=pipeline.check,
     run=pipeline.run,
     cost=cost.of_analysis,
     presentation=PRESENTATION,
-    calibration=Calibration(statistics=_calibrated, cost=cost.of_statistics, request=Request),
+    calibration=Calibration(
+        statistics=_calibrated, cost=cost.of_statistics, request=Request.loaded
+    ),
     with_earlier=lambda request, earlier: replace(request, earlier=earlier),
     with_simulations=_with_simulations,
 )

@@ -2,20 +2,21 @@
 
 from pycore.anomalies.explanations.drawing import posterior_skies
 from pycore.anomalies.local_variance.statistic import REFERENCE_SKIES
+from pycore.anomalies.own_statistic import OwnMeasure
 from pycore.anomalies.request import Request
 from pycore.anomalies.settings import MOST_SCANNED_SKIES, AnomalySettings
-from pycore.anomalies.statistics import CLASSIC_NSIDE, LOCAL_VARIANCE
+from pycore.anomalies.statistics import CLASSIC_NSIDE, LOCAL_VARIANCE, tried_own
 from pycore.contract import Cost, StatisticCost
 from pycore.contract.cost import solve_seconds, solver_gigabytes
+from pycore.errors import InputError
 from pycore.simulations.cost import reading_cost
+from pycore.sky.checks.screening import screened
 from pycore.sky.observation import Observation
 
 # Core-seconds for one sky at Nside 128, of which those for a map go as its pixels.
 MAP_SECONDS = 8e-4
 LOCAL_VARIANCE_SECONDS = 5e-4
 LARGE_ANGLE_SECONDS = 2e-4
-# Nothing is known of a user's function. This is about one transform.
-OWN_SECONDS = 5e-3
 # For the filters of the quadrupole and the octopole.
 ALIGNMENT_SOLVES = 12
 SCAN_POINTS = 90
@@ -31,13 +32,17 @@ def of_analysis(sky: Observation, request: Request) -> Cost:
     """Roughly, as if no statistic were skipped."""
     settings = request.settings
     skies = request.skies
-    measuring = _measuring_seconds(sky, settings)
-    drawing = MAP_SECONDS * _pixel_share(sky)
+    own = _timed_own(sky, settings, scans=settings.scans)
+    measuring = _classic_seconds(settings) + sum(each.seconds_per_sky for each in own)
+    scanning = sum(each.seconds_per_scanned_sky - each.seconds_per_sky for each in own)
+    finest = max([min(sky.nside, CLASSIC_NSIDE), *(each.instrument.nside for each in own)])
+    drawing = MAP_SECONDS * (finest / CLASSIC_NSIDE) ** 2
 
     values = skies * len(settings.names)
     if settings.scans:
         values += min(skies, MOST_SCANNED_SKIES) * SCAN_POINTS
     seconds = _set_up_seconds(sky, settings) + skies * measuring + values * RANKING_SECONDS
+    seconds += min(skies, MOST_SCANNED_SKIES) * scanning
     gigabytes = BLOCK_GIGABYTES + (values * BYTES_PER_VALUE + skies * RANKING_BYTES) / 1e9
     if "alignment" in settings.statistics:
         gigabytes += solver_gigabytes(min(sky.nside, CLASSIC_NSIDE))
@@ -63,15 +68,24 @@ def of_analysis(sky: Observation, request: Request) -> Cost:
 def of_statistics(sky: Observation, request: Request) -> StatisticCost:
     """Under `calibrate`."""
     settings = request.settings
-    return StatisticCost(_set_up_seconds(sky, settings), (_measuring_seconds(sky, settings),))
+    own = _timed_own(sky, settings, scans=False)
+    measuring = _classic_seconds(settings) + sum(each.seconds_per_sky for each in own)
+    return StatisticCost(_set_up_seconds(sky, settings), (measuring,))
+
+
+def _timed_own(sky: Observation, settings: AnomalySettings, *, scans: bool) -> list[OwnMeasure]:
+    try:
+        return tried_own(screened(sky), settings, scans=scans)
+    except InputError:  # the checks raise it, after the plan has shown what was read
+        return []
 
 
 def _pixel_share(sky: Observation) -> float:
     return min(sky.nside / CLASSIC_NSIDE, 1) ** 2
 
 
-def _measuring_seconds(sky: Observation, settings: AnomalySettings) -> float:
-    seconds = len(settings.own) * OWN_SECONDS * _pixel_share(sky)
+def _classic_seconds(settings: AnomalySettings) -> float:
+    seconds = 0.0
     if LOCAL_VARIANCE in settings.statistics:
         seconds += LOCAL_VARIANCE_SECONDS
     if set(settings.statistics) - {LOCAL_VARIANCE}:

@@ -98,7 +98,7 @@ def _shared_values(
             skies,
             count,
             scanned=MOST_SCANNED_SKIES,
-            key="nulls",
+            key=f"nulls-{statistics.key}",
             label="Anomalies: batches of null skies",
         )
 
@@ -116,9 +116,10 @@ def _shared_values(
 
 
 def _drawn_curves(statistics: Statistics, count: int, seed: int) -> Real:
-    if not statistics.has_curves:
+    instrument = statistics.curves_instrument
+    if instrument is None:
         return np.zeros((count, 0))
-    skies = BulkSkies(statistics.instrument, seed, PURPOSE)
+    skies = BulkSkies(instrument, seed, PURPOSE)
     parts = ranks.map_tasks(
         lambda numbers: np.vstack([statistics.curves(maps) for maps in skies.blocks(numbers)]),
         ranks.batches(range(count), SKIES_IN_TASK),
@@ -134,7 +135,7 @@ def among_simulations(statistics: Statistics, supplied: Supplied) -> Comparison:
     values, nulls, used = measure_simulations(
         measuring, supplied.observation, simulations, "Anomalies"
     )
-    described = [each for measure in statistics.measures for each in measure.descriptions]
+    described = statistics.descriptions
     whole = _checked(Columns(described, values, nulls.astype(np.float32)))
     is_fixed = np.array([each.scan is None for each in described])
 
@@ -160,8 +161,7 @@ class _Measuring:
         self._reduced: Sequence[Real] = ()  # of the map and each simulation, on rank 0
         self.observation = statistics.observation
         self.view = statistics.view
-        described = [each for measure in self._measures for each in measure.descriptions]
-        self.key = fingerprint({each.name: each.method for each in described})
+        self.key = statistics.key
 
     def reduce(self, skies: Sequence[SkyView]) -> list[Real]:
         return self._reduce([self._statistics.averaged(sky) for sky in skies])
@@ -182,7 +182,9 @@ class _Measuring:
         return self._reduced[-1][1:]
 
     def _reduce(self, skies: Sequence[SkyView]) -> list[Real]:
-        curves = self._statistics.curves(np.array([sky.pixels for sky in skies]))
+        curves = np.zeros((len(skies), 0))
+        if instrument := self._statistics.curves_instrument:
+            curves = self._statistics.curves(np.array([sky.pixels_at(instrument) for sky in skies]))
         return [*(measure.reduce_block(skies) for measure in self._measures), curves]
 
     def _values(self, reduced: Sequence[Real], mean_of_others: Callable[[Real], Real]) -> Real:

@@ -8,7 +8,7 @@ from pycore.anomalies.explanations import offers, trials
 from pycore.anomalies.request import Request, Supplied
 from pycore.anomalies.results import AnomalyResult
 from pycore.anomalies.settings import ANOMALIES, AnomalySettings
-from pycore.anomalies.statistics import Statistics, foreseen_skips, require_some
+from pycore.anomalies.statistics import Statistics, foreseen_skips, require_some, tried_own
 from pycore.contract import Earlier, public_call
 from pycore.errors import InputError
 from pycore.runtime import ranks
@@ -62,12 +62,16 @@ def assess(
     own = script_simulations(simulations, settings, ANOMALIES)
     supplied = None if own is None else Supplied(own, observation)
     earlier = offers.as_earlier(explained_by, observation)
-    return run(observation, Request(settings, supplied, earlier), seed)
+    request = ranks.on_each(lambda: Request.loaded(settings))
+    return run(observation, replace(request, supplied=supplied, earlier=earlier), seed)
 
 
 def check(observation: Observation, request: Request) -> None:
     """Raise at once whatever can be known to be wrong before the work. Every MPI rank calls it."""
-    require_some(foreseen_skips(screened(observation), request.settings), request.settings)
+    settings = request.settings
+    sky = screened(observation)
+    require_some(foreseen_skips(sky, settings), settings)
+    ranks.on_each(lambda: tried_own(sky, settings, scans=settings.scans))
     if request.supplied:
         check_simulations(request.supplied.observation, request.supplied.simulations)
 
@@ -118,8 +122,9 @@ def _ranked(
     scans, with_scans = joint.rank_scans(
         fixed, comparison.scan_points, statistics.scan_directions, noise_count
     )
+    own = tuple(each.as_record() for each in settings.own)
     return AnomalyResult(
-        settings=settings,
+        settings=settings.model_copy(update={"own": own}),
         skies=len(fixed.null_values),
         statistics={
             name: replace(

@@ -1,7 +1,7 @@
 """All that the analysis is asked, beside the observation and the seed."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from pycore.anomalies.settings import AnomalySettings
 from pycore.contract import Earlier
@@ -23,6 +23,12 @@ class Request:
     settings: AnomalySettings
     supplied: Supplied | None = None
     earlier: Earlier = field(default_factory=Earlier)
+
+    @classmethod
+    def loaded(cls, settings: AnomalySettings) -> Self:
+        """With the functions of the user's statistics, from any files that the settings name."""
+        own = tuple(each.loaded() for each in settings.own)
+        return cls(settings.model_copy(update={"own": own}))
 
     @property
     def skies(self) -> int:

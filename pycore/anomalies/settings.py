@@ -136,7 +136,7 @@ class AnomalySettings(Settings):
         if not names:
             raise ValueError("it asks for no statistic: name one in statistics, or add your own")
 
-        taken = {*CLASSIC, *SUMMARY_KEYS, *(f"{name}_scan" for name in CLASSIC)}
+        taken = {*CLASSIC, *SUMMARY_KEYS}
         for each in self.own:
             if each.name in taken:
                 raise ValueError(f"own: the name {each.name!r} is taken; choose another")

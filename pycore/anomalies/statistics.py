@@ -9,10 +9,13 @@ from pycore.anomalies.large_angle import measure as large_angle
 from pycore.anomalies.large_angle.kinematic import kinematic_quadrupole
 from pycore.anomalies.local_variance import LocalVariance, resolution
 from pycore.anomalies.measure import Measure
+from pycore.anomalies.own_statistic import OwnMeasure, own_measures
 from pycore.anomalies.settings import ECLIPTIC_NORTH, AnomalySettings
 from pycore.arrays import Floats, Real
 from pycore.contract import SkyView, Statistic
 from pycore.errors import InputError
+from pycore.runtime import ranks
+from pycore.runtime.identity import fingerprint
 from pycore.sky.cleaning import cleaned
 from pycore.sky.degrade import FINEST_NSIDE, degrade
 from pycore.sky.instrument import Instrument
@@ -35,6 +38,10 @@ class Statistics:
         Its average, of which each measure's own is an average in one step.
     measures : list of Measure
         Those that have something to measure.
+    descriptions : list of Description
+        Those of each measure in turn.
+    key : str
+        Tells their pieces from those of other statistics.
     skipped : dict
         For each statistic that the map does not allow, a sentence that says why.
     """
@@ -43,12 +50,17 @@ class Statistics:
         self, observation: Observation, settings: AnomalySettings, seed: int, *, scans: bool
     ) -> None:
         self.observation = degrade(observation, FINEST_NSIDE)
-        self.instrument = shared_instrument(observation, settings)
+        self.instrument = _finest_needed(observation, settings).workspace.instrument
         self._is_kinematic = settings.kinematic_quadrupole
 
-        made = _measures(self.instrument, settings, seed, scans)
+        own = ranks.on_each(lambda: tried_own(observation, settings, scans=scans))
+        made = [*_classic(_classic_instrument(observation, settings), settings, seed, scans), *own]
         self.measures = [measure for measure in made if measure.descriptions]
         self.skipped = {name: why for measure in made for name, why in measure.skipped.items()}
+        self.descriptions = [each for measure in self.measures for each in measure.descriptions]
+        self.key = ranks.from_root(
+            fingerprint({each.name: each.method for each in self.descriptions})
+        )
         self._large = next(
             (each for each in self.measures if isinstance(each, large_angle.LargeAngles)), None
         )
@@ -61,9 +73,9 @@ class Statistics:
         return {name: np.array(each) for name, each in self._large.scan_directions.items()}
 
     @property
-    def has_curves(self) -> bool:
-        """Whether any figure has a band from the null skies."""
-        return self._large is not None
+    def curves_instrument(self) -> Instrument | None:
+        """That of the maps which `curves` takes. None if no figure has a band."""
+        return self._large.instrument if self._large else None
 
     @property
     def drawn_instrument(self) -> Instrument:
@@ -95,8 +107,9 @@ class Statistics:
         return self.averaged(self.of_the_map(MapView(sky.workspace.instrument, sky.data)))
 
     def curves(self, maps: Floats) -> Real:
-        """[sky, number]: what the figures' bands need of null skies that `instrument` sees."""
-        return self._large.curves(maps) if self._large else np.zeros((len(maps), 0))
+        """[sky, number]: what the figures' bands need of these null skies."""
+        assert self._large is not None
+        return self._large.curves(maps)
 
     def directions(self) -> dict[str, tuple[float, float]]:
         """The map's Galactic longitude and latitude in degrees, for each statistic that has any."""
@@ -107,10 +120,12 @@ class Statistics:
     def details(self, null_curves: Real) -> dict[str, Any]:
         """The arrays for the figures, from the map and the null skies' `curves`."""
         sky = self.map_of(self.observation)
-        details = self._large.details_among(sky.pixels, null_curves) if self._large else {}
+        details = {}
         for measure in self.measures:
-            if measure is not self._large:
-                pixels = sky.pixels_at(measure.instrument)
+            pixels = sky.pixels_at(measure.instrument)
+            if isinstance(measure, large_angle.LargeAngles):
+                details |= measure.details_among(pixels, null_curves)
+            else:
                 details |= measure.details(pixels, np.zeros((0, pixels.size)))
         return details
 
@@ -119,14 +134,19 @@ class Statistics:
         return [_Calibrated(self, measure) for measure in self.measures]
 
 
-def shared_instrument(observation: Observation, settings: AnomalySettings) -> Instrument:
-    """At the finest Nside that any of the statistics needs."""
-    return degrade(observation, CLASSIC_NSIDE).workspace.instrument
+def tried_own(
+    observation: Observation, settings: AnomalySettings, *, scans: bool
+) -> list[OwnMeasure]:
+    """The user's statistics, or InputError for one that fails. A rank may call it alone."""
+    if not settings.own:
+        return []
+    own = [each if scans else each.model_copy(update={"scan": None}) for each in settings.own]
+    return own_measures(_finest_needed(observation, settings), own)
 
 
 def foreseen_skips(observation: Observation, settings: AnomalySettings) -> dict[str, str]:
     """Those of `Statistics.skipped` that take no work to find."""
-    instrument = shared_instrument(observation, settings)
+    instrument = _classic_instrument(observation, settings)
     skipped = large_angle.skipped(instrument, settings.statistics, _cuts(settings))
     unresolved = resolution.why_unresolved(instrument, settings.disc_radius_deg)
     if unresolved and LOCAL_VARIANCE in settings.statistics:
@@ -141,7 +161,16 @@ def require_some(skipped: dict[str, str], settings: AnomalySettings) -> None:
         raise InputError(f"anomalies: this map allows none of the statistics. {reasons}")
 
 
-def _measures(
+def _finest_needed(observation: Observation, settings: AnomalySettings) -> Observation:
+    nsides = [each.nside or CLASSIC_NSIDE for each in settings.own]
+    return degrade(observation, max([CLASSIC_NSIDE, *nsides]))
+
+
+def _classic_instrument(observation: Observation, settings: AnomalySettings) -> Instrument:
+    return degrade(_finest_needed(observation, settings), CLASSIC_NSIDE).workspace.instrument
+
+
+def _classic(
     instrument: Instrument, settings: AnomalySettings, seed: int, scans: bool
 ) -> list[Measure]:
     measures: list[Measure] = []
