@@ -20,7 +20,7 @@ from pycore.inference.jeffreys import MODERATE, STRONG, WEAK, jeffreys_verdict
 from pycore.output import verdict
 from pycore.output.images import Image
 from pycore.output.run import PRESENTATIONS, Run
-from pycore.output.text import signed
+from pycore.output.text import digits, signed
 
 SHARED_CITATIONS = (
     Citation("Górski et al. 2005", "astro-ph/0409513", "HEALPix"),
@@ -102,7 +102,12 @@ def environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.filters |= {"signed": signed, "verdict": jeffreys_verdict, "yaml": _as_yaml}
+    made.filters |= {
+        "digits": digits,
+        "signed": signed,
+        "verdict": jeffreys_verdict,
+        "yaml": _as_yaml,
+    }
     made.globals["calibration_template"] = _template_name(CALIBRATION)
     return made
 

@@ -14,7 +14,7 @@ from pycore.arrays import Indices, Real
 from pycore.sky.geometry import frame_rotation, from_galactic, offset
 
 # A map of zeros still gets a colour scale.
-SMALLEST_REACH_UK = 1.0
+SMALLEST_REACH = 1.0
 MASK_GREY = "0.65"
 LONGITUDE_TICKS_DEG = np.array([120, 60, 0, 300, 240])
 LATITUDE_TICKS_DEG = np.array([-60, -30, 0, 30, 60])
@@ -28,13 +28,15 @@ def projected(lon_deg: Any, lat_deg: Any) -> tuple[Any, Any]:
     return np.radians((180 - lon_deg) % 360 - 180), np.radians(lat_deg)
 
 
-def draw_map(axes: Axes, pixels_uK: Real, frame: str, columns: int = IMAGE_COLUMNS) -> None:
+def draw_map(
+    axes: Axes, pixels: Real, frame: str, columns: int = IMAGE_COLUMNS, label: str = "ΔT (µK)"
+) -> None:
     """A RING map in the given frame, with its colour bar. NaN is drawn grey.
 
     It is projected here, since matplotlib is slow to project a mesh.
     """
-    values = pixels_uK[_pixels_of_image(healpy.get_nside(pixels_uK), frame, columns)]
-    reach = max(np.nanmax(np.abs(values)), SMALLEST_REACH_UK)
+    values = pixels[_pixels_of_image(healpy.get_nside(pixels), frame, columns)]
+    reach = max(np.nanmax(np.abs(values)), SMALLEST_REACH)
     colours = colormaps["RdBu_r"].with_extremes(bad=MASK_GREY)
 
     # `imshow` would set the axes' limits, which Mollweide axes refuse.
@@ -51,7 +53,7 @@ def draw_map(axes: Axes, pixels_uK: Real, frame: str, columns: int = IMAGE_COLUM
     image.set_data(values)
     image.set_clip_path(axes.patch)
     axes.add_image(image)
-    axes.figure.colorbar(image, ax=axes, label="ΔT (µK)", shrink=0.6)
+    axes.figure.colorbar(image, ax=axes, label=label, shrink=0.6)
     label_sky(axes)
 
 

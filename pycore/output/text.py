@@ -16,6 +16,11 @@ def signed(value: float, error: float) -> str:
     return f"{value:+.2f} ± {max(error, 0.01):.2f}"
 
 
+def digits(value: float) -> str:
+    """To four significant digits, or to a whole number if it has five or six."""
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e6 else f"{value:.4g}"
+
+
 def wrapped(text: str, indent: str = INDENT) -> str:
     """A paragraph that fits the screen. Its later lines hang further in."""
     lines = textwrap.fill(

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
+from pycore.anomalies.explanations.results import Explained, Explanations
 from pycore.anomalies.report import words
 from pycore.anomalies.results import Anomaly, AnomalyResult
+from pycore.significance.results import PValue
 from pycore.significance.shown import (
     description_summary,
     p_summary,
@@ -16,6 +18,16 @@ from pycore.significance.shown import (
 
 # The endings of the names of the columns that hold `BAND_LEVELS`.
 BAND_ENDINGS = ("low95", "low68", "median", "high68", "high95")
+EXPLAINED_KEYS = (
+    "title",
+    "label",
+    "kind",
+    "note",
+    "caveat",
+    "skies",
+    "ln_bayes_factor",
+    "ln_bayes_factor_error",
+)
 
 
 def summarise(result: AnomalyResult) -> dict[str, Any]:
@@ -32,8 +44,12 @@ def summarise(result: AnomalyResult) -> dict[str, Any]:
         "joint": p_summary(result.joint),
         "joint_with_scans": with_scans and p_summary(with_scans),
         "correlations": result.correlations.tolist(),
-        "beaten_in_all": beaten and beaten._asdict(),
-        "explanations": [],
+        "beaten_in_all": beaten and {**beaten._asdict(), "text": words.beaten_text(result)},
+        "explanations": {
+            "tried": {name: _explained(each) for name, each in result.explanations.tried.items()},
+            "absent": result.explanations.absent,
+            "caveats": result.explanations.caveats,
+        },
         "simulations": result.simulations and simulations_summary(result.simulations),
         "caveats": words.caveats(result),
     }
@@ -52,6 +68,23 @@ def _statistic(anomaly: Anomaly) -> dict[str, Any]:
     }
 
 
+def _explained(explained: Explained) -> dict[str, Any]:
+    statistics = {
+        name: {"value": explained.values[name], **p_summary(p)}
+        for name, p in explained.p_values.items()
+    }
+    return {
+        **{key: getattr(explained, key) for key in EXPLAINED_KEYS},
+        "statistics": statistics,
+        "joint": p_summary(explained.joint),
+    }
+
+
+def _p_columns(p: PValue) -> dict[str, Any]:
+    low, high = p.interval95
+    return {"exceeding": p.exceeding, "p_value": p.value, "p_low95": low, "p_high95": high}
+
+
 def by_statistic(result: AnomalyResult) -> Table:
     """A row for each statistic. NaN stands for a direction or a scan that it lacks."""
     rows = []
@@ -64,15 +97,33 @@ def by_statistic(result: AnomalyResult) -> Table:
                 "quantity": each.description.quantity,
                 "tail": each.description.tail,
                 "value": each.value,
-                "exceeding": each.p.exceeding,
-                "p_value": each.p.value,
-                "p_low95": each.p.interval95[0],
-                "p_high95": each.p.interval95[1],
+                **_p_columns(each.p),
                 "scan_p_value": each.scan.p.value if each.scan else np.nan,
                 "lon_deg": lon,
                 "lat_deg": lat,
                 **{f"null_{ending}": value for ending, value in band},
             }
         )
-    meta = {"skies": result.skies, "scanned_skies": result.scanned_skies}
+    meta = {
+        "skies": result.skies,
+        "scanned_skies": result.scanned_skies,
+        "caveats": words.caveats(result),
+    }
     return Table(rows, units={"lon_deg": "deg", "lat_deg": "deg"}, meta=meta)
+
+
+def by_explanation(explanations: Explanations) -> Table:
+    """For each explanation, a row for each statistic and one for their joint p-value."""
+    rows = [
+        {
+            "explanation": name,
+            "kind": each.kind,
+            "skies": each.skies,
+            "statistic": statistic,
+            "value": each.values.get(statistic, np.nan),
+            **_p_columns(p),
+        }
+        for name, each in explanations.tried.items()
+        for statistic, p in (each.p_values | {"joint": each.joint}).items()
+    ]
+    return Table(rows, meta={"caveats": explanations.caveats})

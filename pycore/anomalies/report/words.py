@@ -1,6 +1,6 @@
 """The sentences that the screen, summary.json and the report share."""
 
-from pycore.anomalies.results import AnomalyResult, BeatenInAll
+from pycore.anomalies.results import AnomalyResult
 from pycore.anomalies.settings import CLASSIC
 from pycore.significance.shown import p_label, p_summary, p_text, skies_name
 
@@ -62,8 +62,11 @@ def opening(result: AnomalyResult) -> list[str]:
     return sentences
 
 
-def beaten_text(beaten: BeatenInAll, skies: str) -> str:
+def beaten_text(result: AnomalyResult) -> str:
     """The count of skies that beat the map in a set, and what it is not."""
+    beaten = result.beaten_in_all
+    assert beaten is not None
+    skies = skies_text(result, result.skies)
     low, high = beaten.interval95
     fraction = f"under {high:.2g} at 95%"
     if beaten.sky_count:
