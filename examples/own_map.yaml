@@ -1,4 +1,4 @@
-# All three analyses of your own map. Put map.fits and mask.fits beside this file, and set the beam and noise to theirs.
+# All four analyses of your own map. Put map.fits and mask.fits beside this file, and set the beam and noise to theirs.
 output: out-own-map
 sky:
   map: map.fits
@@ -12,4 +12,5 @@ sources:
   models: [bubble, texture]
 dipole: {model: step, lmax: 64}
 bianchi: {}
+anomalies: {skies: 10000}
 calibrate: {skies: 200}

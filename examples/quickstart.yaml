@@ -1,4 +1,4 @@
-# All three analyses of a small simulated sky, with a mask, uneven noise and one bubble collision.
+# All four analyses of a small simulated sky, with a mask, uneven noise and one bubble collision.
 output: out
 seed: 1
 sky:
@@ -16,4 +16,5 @@ sources:
   models: [bubble, texture]
 dipole: {model: step, lmax: 32, target_ess: 400}
 bianchi: {lmax: 20, vary_amplitude: false}
+anomalies: {skies: 500}
 calibrate: {skies: 100}

@@ -15,7 +15,10 @@ def compared(result: AnomalyResult) -> Iterator[Quantity | Curve]:
         yield Quantity(f"{key}.value", about.quantity, each.value, form=".4g")
         yield p_quantity(key, f"p, {about.title}", each.p)
         if each.scan:
-            yield from scan_comparison(f"{key}.scan", each.scan)
+            after_scan, curve = scan_comparison(f"{key}.scan", each.scan)
+            yield after_scan
+            if each.scan.directions is None:  # else its cuts lie along no line
+                yield curve
     yield p_quantity("anomalies.joint", "joint p", result.joint)
     if result.joint_with_scans:
         name = "joint p, after the scans"

@@ -2,16 +2,19 @@
 
 from typing import Any
 
+import healpy
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullLocator
 
+from pycore.anomalies.report import words
 from pycore.anomalies.report.panels import MAP_COLOUR, legend_below, panels, set_title
 from pycore.anomalies.results import AnomalyResult, AnomalyScan
 from pycore.arrays import Real
 from pycore.output.drawing import FILLS
 from pycore.significance.shown import SMALL_P, p_label
+from pycore.sky.geometry import separation
 
 CURVES = ("correlation", "parity")
 """The keys of the details that `curves_figure` draws."""
@@ -91,13 +94,22 @@ def _draw_scan(axes: Axes, scan: AnomalyScan, skies: int) -> None:
     least = 1 / (skies + 1)
     low, high = np.transpose([each.interval95 for each in scan.local])
     low = np.maximum(low, least)
-    axes.fill_between(scan.cuts, low, high, color=FILLS[0], linewidth=0, label="95% interval")
-    axes.plot(scan.cuts, scan.local_p_values, ".-", color=FILLS[1], label="local p-value")
-    best = scan.point.value, scan.local[scan.best].value
+    if scan.directions is None:
+        xs = scan.cuts
+        axes.fill_between(xs, low, high, color=FILLS[0], linewidth=0, label="95% interval")
+        axes.plot(xs, scan.local_p_values, color=FILLS[1], linewidth=1)
+        axes.set_xlabel(scan.point.cut)
+    else:
+        poles = healpy.ang2vec(*scan.directions.T, lonlat=True)
+        xs = np.degrees(separation(poles, poles[scan.best]))
+        axes.vlines(xs, low, high, color=FILLS[0], linewidth=3, label="95% interval")
+        axes.set_xlabel(f"angle of the pole from {words.best_cut(scan)} (deg)")
+    axes.plot(xs, scan.local_p_values, ".", color=FILLS[1], label="local p-value")
+    best = xs[scan.best], scan.local[scan.best].value
     axes.plot(*best, "o", color=MAP_COLOUR, label="stands out most")
     axes.axhline(scan.p.value, color="0.3", linestyle="--", linewidth=1, label="p after the scan")
 
-    axes.set(xlabel=scan.point.cut, ylabel="p-value", yscale="log")
+    axes.set(ylabel="p-value", yscale="log")
     axes.set_ylim(min(low.min() / 2, SMALL_P), TOP_PROBABILITY)
     axes.yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_locator=NullLocator())
     axes.xaxis.set_major_locator(MaxNLocator(MOST_TICKS, integer=True))

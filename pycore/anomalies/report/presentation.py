@@ -14,7 +14,6 @@ from pycore.anomalies.settings import ANOMALIES, AnomalySettings
 from pycore.contract import Citation, Finding, Presentation, Surprise
 from pycore.contract.result import Drawing
 from pycore.output.table_files import write_table
-from pycore.significance.shown import scan_table
 from pycore.sky.observation import Observation
 
 TABLE = "anomalies.ecsv"
@@ -65,7 +64,7 @@ def _figures(result: AnomalyResult, observation: Observation) -> Iterator[tuple[
 def _write_files(result: AnomalyResult, observation: Observation, folder: Path) -> None:
     write_table(folder / TABLE, tables.by_statistic(result))
     if scans := {name: each.scan for name, each in result.statistics.items() if each.scan}:
-        write_table(folder / SCAN_TABLE, scan_table(scans))
+        write_table(folder / SCAN_TABLE, tables.by_cut(scans))
     if result.explanations.tried:
         write_table(folder / EXPLANATION_TABLE, tables.by_explanation(result.explanations))
 

@@ -7,12 +7,13 @@ from astropy.table import Table
 
 from pycore.anomalies.explanations.results import Explained, Explanations
 from pycore.anomalies.report import words
-from pycore.anomalies.results import Anomaly, AnomalyResult
+from pycore.anomalies.results import Anomaly, AnomalyResult, AnomalyScan
 from pycore.significance.results import PValue
 from pycore.significance.shown import (
     description_summary,
     p_summary,
     scan_summary,
+    scan_table,
     simulations_summary,
 )
 
@@ -63,9 +64,14 @@ def _statistic(anomaly: Anomaly) -> dict[str, Any]:
         "lon_deg": lon,
         "lat_deg": lat,
         "null": dict(zip(BAND_ENDINGS, anomaly.null_band.tolist(), strict=True)),
-        "scan": anomaly.scan and scan_summary(anomaly.scan),
+        "scan": anomaly.scan and _scan(anomaly.scan),
         **description_summary(anomaly.description),
     }
+
+
+def _scan(scan: AnomalyScan) -> dict[str, Any]:
+    directions = None if scan.directions is None else scan.directions.tolist()
+    return {**scan_summary(scan), "directions": directions, "best_text": words.best_cut(scan)}
 
 
 def _explained(explained: Explained) -> dict[str, Any]:
@@ -110,6 +116,18 @@ def by_statistic(result: AnomalyResult) -> Table:
         "caveats": words.caveats(result),
     }
     return Table(rows, units={"lon_deg": "deg", "lat_deg": "deg"}, meta=meta)
+
+
+def by_cut(scans: dict[str, AnomalyScan]) -> Table:
+    """A row for each cut of each scan. NaN stands for the direction of a cut that is none."""
+    table = scan_table(scans)
+    directions = [
+        np.full((scan.cuts.size, 2), np.nan) if scan.directions is None else scan.directions
+        for scan in scans.values()
+    ]
+    table["lon_deg"], table["lat_deg"] = np.vstack(directions).T
+    table["lon_deg"].unit = table["lat_deg"].unit = "deg"
+    return table
 
 
 def by_explanation(explanations: Explanations) -> Table:

@@ -1,6 +1,6 @@
 """The sentences that the screen, summary.json and the report share."""
 
-from pycore.anomalies.results import AnomalyResult
+from pycore.anomalies.results import AnomalyResult, AnomalyScan
 from pycore.anomalies.settings import CLASSIC
 from pycore.significance.shown import p_label, p_summary, p_text, skies_name
 
@@ -26,6 +26,13 @@ def place(direction: tuple[float, float]) -> str:
     """A Galactic longitude and latitude."""
     lon, lat = direction
     return f"({round(lon) % 360}°, {round(lat):+d}°)"
+
+
+def best_cut(scan: AnomalyScan) -> str:
+    """Where the map stands out most."""
+    if scan.directions is None:
+        return f"{scan.point.value:g}"
+    return place(scan.directions[scan.best])
 
 
 def scope(result: AnomalyResult) -> str:
