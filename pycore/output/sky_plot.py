@@ -13,8 +13,8 @@ from matplotlib.image import AxesImage
 from pycore.arrays import Indices, Real
 from pycore.sky.geometry import frame_rotation, from_galactic, offset
 
-# A map of zeros still gets a colour scale.
-SMALLEST_REACH = 1.0
+# A map of zeros still gets a colour scale. It serves for a map in per cent too.
+SMALLEST_REACH_UK = 1.0
 MASK_GREY = "0.65"
 LONGITUDE_TICKS_DEG = np.array([120, 60, 0, 300, 240])
 LATITUDE_TICKS_DEG = np.array([-60, -30, 0, 30, 60])
@@ -36,7 +36,7 @@ def draw_map(
     It is projected here, since matplotlib is slow to project a mesh.
     """
     values = pixels[_pixels_of_image(healpy.get_nside(pixels), frame, columns)]
-    reach = max(np.nanmax(np.abs(values)), SMALLEST_REACH)
+    reach = max(np.nanmax(np.abs(values)), SMALLEST_REACH_UK)
     colours = colormaps["RdBu_r"].with_extremes(bad=MASK_GREY)
 
     # `imshow` would set the axes' limits, which Mollweide axes refuse.

@@ -98,7 +98,7 @@ def _draw_scan(axes: Axes, scan: AnomalyScan, skies: int) -> None:
         xs = scan.cuts
         axes.fill_between(xs, low, high, color=FILLS[0], linewidth=0, label="95% interval")
         axes.plot(xs, scan.local_p_values, color=FILLS[1], linewidth=1)
-        axes.set_xlabel(scan.point.cut)
+        axes.set_xlabel(scan.point.cut, parse_math=False)
     else:
         poles = healpy.ang2vec(*scan.directions.T, lonlat=True)
         xs = np.degrees(separation(poles, poles[scan.best]))
