@@ -21,7 +21,6 @@ from pycore.simulations.results import UsedSimulations
 from pycore.sky.instrument import Instrument, instrument_fields, once_per_instrument
 from pycore.sky.observation import Observation
 
-PURPOSE = "anomalies"
 # Enough for the 95% band of a figure.
 SKIES_FOR_BANDS = 512
 SKIES_IN_TASK = 128
@@ -55,13 +54,13 @@ def among_drawn(statistics: Statistics, settings: AnomalySettings, seed: int) ->
     together = MeasureSet(statistics.measures, statistics.instrument)
     width = len(together.statistics)
     values = _measure_map(statistics, statistics.observation, scans=True)
-    skies = BulkSkies(statistics.drawn_instrument, seed, PURPOSE)
+    skies = statistics.null_skies(statistics.drawn_instrument)
     nulls = _shared_values(statistics, skies, settings, seed)
     count = min(settings.drawn_skies, SKIES_FOR_BANDS)
     return Comparison(
         statistics=_checked(Columns(together.statistics, values[:width], nulls.statistics)),
         scan_points=_checked(Columns(together.scan_points, values[width:], nulls.scan_points)),
-        null_curves=_drawn_curves(statistics, count, seed),
+        null_curves=_drawn_curves(statistics, count),
         values_of=partial(plain_values, statistics),
     )
 
@@ -115,11 +114,11 @@ def _shared_values(
     return latest[key]
 
 
-def _drawn_curves(statistics: Statistics, count: int, seed: int) -> Real:
+def _drawn_curves(statistics: Statistics, count: int) -> Real:
     instrument = statistics.curves_instrument
     if instrument is None:
         return np.zeros((count, 0))
-    skies = BulkSkies(instrument, seed, PURPOSE)
+    skies = statistics.null_skies(instrument)
     parts = ranks.map_tasks(
         lambda numbers: np.vstack([statistics.curves(maps) for maps in skies.blocks(numbers)]),
         ranks.batches(range(count), SKIES_IN_TASK),

@@ -11,6 +11,7 @@ from pycore.anomalies.local_variance import LocalVariance, resolution
 from pycore.anomalies.measure import Measure
 from pycore.anomalies.own_statistic import OwnMeasure, own_measures
 from pycore.anomalies.settings import ECLIPTIC_NORTH, AnomalySettings
+from pycore.anomalies.skies import BulkSkies
 from pycore.arrays import Floats, Real
 from pycore.contract import SkyView, Statistic
 from pycore.errors import InputError
@@ -51,6 +52,9 @@ class Statistics:
     ) -> None:
         self.observation = degrade(observation, FINEST_NSIDE)
         self.instrument = _finest_needed(observation, settings).workspace.instrument
+        self._seed = seed
+        self._has_own = bool(settings.own)
+        self._library = self.null_skies(self.instrument)
         self._is_kinematic = settings.kinematic_quadrupole
 
         own = ranks.on_each(lambda: tried_own(observation, settings, scans=scans))
@@ -86,6 +90,10 @@ class Statistics:
             return self.instrument
         return self.measures[0].instrument
 
+    def null_skies(self, instrument: Instrument) -> BulkSkies:
+        """As it sees them. Only a user's statistic may look at the finest scales."""
+        return BulkSkies(instrument, self._seed, "anomalies", finest_scales=self._has_own)
+
     def view(self, pixels: Real) -> MapView:
         """A map of `observation`'s Nside in µK: masked, and less any fitted templates."""
         sky = cleaned(self.observation.with_data(pixels))
@@ -95,11 +103,12 @@ class Statistics:
         """Less the kinematic quadrupole, if that is asked for. No null sky holds one."""
         if not self._is_kinematic:
             return sky
-        return self.view(sky.pixels - kinematic_quadrupole(self.observation))
+        return MapView(sky.instrument, sky.pixels - kinematic_quadrupole(self.observation))
 
     def averaged(self, sky: SkyView) -> MapView:
-        """As `instrument` sees it."""
-        return MapView(self.instrument, sky.pixels_at(self.instrument))
+        """As `instrument` sees it, and less the very fit of templates that its null skies lose."""
+        [pixels] = self._library.cleaned(sky.pixels_at(self.instrument)[None])
+        return MapView(self.instrument, pixels)
 
     def map_of(self, observation: Observation) -> MapView:
         """What is measured of a screened sky that is seen like `observation`."""
