@@ -9,6 +9,7 @@ enum {
     PREFETCH_ORDERS = 12,
     PREFETCH_PIXELS = 256,
     PIXELS_PER_PREFETCH = 8,
+    PREFETCH_TILES = 2,
 };
 
 INLINE void prefetch(const complex_lanes *phases, size_t m, size_t orders, size_t stride)
@@ -18,10 +19,61 @@ INLINE void prefetch(const complex_lanes *phases, size_t m, size_t orders, size_
             __builtin_prefetch((const char *)(phases + (m + PREFETCH_ORDERS) * stride) + byte);
 }
 
+INLINE void transpose(lanes rows[LANES])
+{
+    UNROLLED
+    for (size_t step = 1; step < LANES; step *= 2) {
+        lanes parted[LANES];
+        UNROLLED
+        for (size_t i = 0; i < LANES / 2; i++) {
+            parted[i] = SHUFFLED(rows[2 * i], rows[2 * i + 1], EVEN_LANES);
+            parted[LANES / 2 + i] = SHUFFLED(rows[2 * i], rows[2 * i + 1], ODD_LANES);
+        }
+        UNROLLED
+        for (size_t i = 0; i < LANES; i++)
+            rows[i] = parted[i];
+    }
+}
+
+/* The northern and southern rings' vectors alternate in `values`. */
+INLINE void copy_tile(lanes *restrict values, const int32_t *starts, real *restrict pixels,
+                      const int is_adjoint)
+{
+    lanes rows[LANES];
+    UNROLLED
+    for (size_t i = 0; i < LANES; i++) {
+        if (!is_adjoint)
+            rows[i] = values[2 * i];
+        else if (starts[i] >= 0)
+            rows[i] = *(const lanes *)(pixels + starts[i]);
+        else
+            rows[i] = (lanes){0};
+    }
+    transpose(rows);
+    UNROLLED
+    for (size_t i = 0; i < LANES; i++) {
+        if (is_adjoint)
+            values[2 * i] = rows[i];
+        else if (starts[i] >= 0)
+            *(lanes *)(pixels + starts[i]) = rows[i];
+    }
+}
+
 /* Between a bundle's sequence and a map, in either direction. */
 INLINE void copy_pixels(const ring_bundle *bundle, real *restrict values, real *restrict pixels,
                         const int is_adjoint)
 {
+    for (size_t tile = 0; tile < bundle->tiles; tile++) {
+        const int32_t *places = bundle->tile_places + tile * (1 + LANES);
+        if (tile + PREFETCH_TILES < bundle->tiles) {
+            const int32_t *later = places + PREFETCH_TILES * (1 + LANES) + 1;
+            UNROLLED
+            for (size_t i = 0; i < LANES; i++)
+                __builtin_prefetch(pixels + (later[i] + LANES - 1));
+        }
+        copy_tile((lanes *)values + places[0], places + 1, pixels, is_adjoint);
+    }
+
     for (size_t start = 0; start < bundle->pixels; start += PIXELS_PER_PREFETCH) {
         const int32_t *places = bundle->places + 2 * start;
         const size_t left = bundle->pixels - start;

@@ -23,7 +23,12 @@ typedef struct {
     const void *chirp;
     const void *last_factors;
     size_t longest_ring;
-    /* [pixel][its place among the sequence's reals, its place in a map] */
+    /* A tile is as many steps along the northern or southern rings as there are lanes. This is
+     * [tile][its place among the sequence's vectors, then each ring's place in a map], with -1 for
+     * a ring whose pixels do not all follow each other in the map. */
+    const int32_t *tile_places;
+    size_t tiles;
+    /* The rest, as [pixel][its place among the sequence's reals, its place in a map] */
     const int32_t *places;
     size_t pixels;
 } ring_bundle;

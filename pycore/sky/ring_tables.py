@@ -9,9 +9,6 @@ from numpy.typing import DTypeLike, NDArray
 from pycore.arrays import Complex, Floats, Indices, Real, aligned_empty
 from pycore.sky.harmonics import ring_geometry
 
-# Pixels are copied in runs of so many along each ring, whose values stay in the fastest cache.
-PIXELS_IN_RUN = 64
-
 
 class RingPairs(NamedTuple):
     """Northern rings with their mirror images. Each field is [bundle, lane], or [lane] for one."""
@@ -29,6 +26,13 @@ class RingPairs(NamedTuple):
         return RingPairs._make(field[which] for field in self)
 
 
+class Places(NamedTuple):
+    """A bundle's pixels, as `ring_bundle` describes them."""
+
+    tiles: NDArray[np.int32]
+    rest: NDArray[np.int32]
+
+
 class Bundle(NamedTuple):
     """The tables of one bundle, as `ring_bundle` describes them."""
 
@@ -37,7 +41,7 @@ class Bundle(NamedTuple):
     slots: NDArray[np.int32]
     chirp: Floats
     last_factors: Floats
-    places: NDArray[np.int32]
+    places: Places
 
 
 def ring_pairs(nside: int, lanes: int) -> RingPairs:
@@ -56,26 +60,35 @@ def ring_pairs(nside: int, lanes: int) -> RingPairs:
     )
 
 
-def pixel_places(pairs: RingPairs, positions: NDArray[np.int32]) -> NDArray[np.int32]:
-    """[pixel, 2]: where one bundle's pixels lie in its sequence, and in a map.
+def pixel_places(pairs: RingPairs, positions: NDArray[np.int32]) -> Places:
+    """Where one bundle's pixels lie in its sequence, and in a map.
 
     `positions` has the place in a map of each RING pixel, or −1 if the map lacks it.
     """
+    lanes = pairs.length.size
     starts = np.concatenate([pairs.north_start, pairs.south_start])[:, None].astype(np.int32)
     lengths = np.tile(pairs.length, 2)[:, None]
-    run_starts = np.arange(0, lengths.max(), PIXELS_IN_RUN, dtype=np.int32)
+    run_starts = np.arange(0, lengths.max(), lanes, dtype=np.int32)
+    steps = np.arange(lanes, dtype=np.int32)
 
     # These are [run, ring, pixel of the run].
-    along = run_starts[:, None, None] + np.arange(PIXELS_IN_RUN, dtype=np.int32)
+    along = run_starts[:, None, None] + steps
     in_sequence = along * starts.size + np.arange(starts.size, dtype=np.int32)[:, None]
     in_map = positions.take(starts + along, mode="clip")
     exists = (starts >= 0) & (along < lengths) & (in_map >= 0)
-    return np.column_stack([in_sequence[exists], in_map[exists]])
+    is_whole = (exists & (in_map == in_map[..., :1] + steps)).all(axis=2)
+    is_left = exists & ~is_whole[..., None]
+
+    first_vectors = in_sequence[:, ::lanes, 0].ravel() // lanes
+    ring_starts = np.where(is_whole, in_map[..., 0], -1).reshape(-1, lanes)
+    tiles = np.column_stack([first_vectors, ring_starts])
+    return Places(
+        tiles=tiles[is_whole.reshape(-1, lanes).any(axis=1)],
+        rest=np.column_stack([in_sequence[is_left], in_map[is_left]]),
+    )
 
 
-def bundle_tables(
-    pairs: RingPairs, orders: int, places: NDArray[np.int32], real_type: DTypeLike
-) -> Bundle:
+def bundle_tables(pairs: RingPairs, orders: int, places: Places, real_type: DTypeLike) -> Bundle:
     """For one bundle, in which m runs below `orders`."""
     signed = np.arange(orders)[:, None] * np.array([1, -1])
     shift = np.exp(1j * np.arange(orders)[:, None] * pairs.first_longitude)

@@ -39,6 +39,8 @@ class Transform:
         The RING numbers of the pixels that a map holds, in its order. The default is all.
     keep : ndarray of bool, optional
         A mask in RING order. The other pixels are neither read nor written, but keep their places.
+    most_maps_in_pass : int
+        More are a little faster in a long block, and take more memory.
     vector_level : int
         The instructions to use, as csrc/variants.h numbers them. The default is the best.
     """
@@ -51,6 +53,7 @@ class Transform:
         single: bool = False,
         pixels: Indices | None = None,
         keep: Flags | None = None,
+        most_maps_in_pass: int = MOST_MAPS_IN_PASS,
         vector_level: int = kernels.HIGHEST_LEVEL,
     ) -> None:
         if lmax > max(LMAX_ON_ANY_GRID, MOST_LMAX_PER_NSIDE * nside):
@@ -72,7 +75,7 @@ class Transform:
         self._plan = self._new_plan(positions, vector_level, single)
         self._no_window = np.ones((1, lmax + 1))
         fitting = int(MOST_PHASE_BYTES / self._plan.phase_bytes)
-        self._maps_in_pass = max(1, min(fitting, MOST_MAPS_IN_PASS))
+        self._maps_in_pass = max(1, min(fitting, most_maps_in_pass))
 
     def synthesise(
         self, alm: Floats, windows: Floats | None = None, *, out: Floats | None = None
@@ -113,7 +116,7 @@ class Transform:
             ring_tables.pixel_places(pairs.bundles(index), positions)
             for index in range(len(pairs.length))
         ]
-        used = np.flatnonzero([len(places) for places in all_places])
+        used = np.flatnonzero([places.tiles.size + places.rest.size for places in all_places])
 
         colatitudes = pairs.colatitude[used]
         cosines = np.cos(colatitudes)

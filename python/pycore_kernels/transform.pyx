@@ -50,6 +50,8 @@ cdef extern from "rings.h" nogil:
         const void *chirp
         const void *last_factors
         size_t longest_ring
+        const int32_t *tile_places
+        size_t tiles
         const int32_t *places
         size_t pixels
 
@@ -155,8 +157,10 @@ cdef class Plan:
                 address(bundle.chirp),
                 address(bundle.last_factors),
                 len(bundle.last_factors),
-                <int32_t *>address(bundle.places),
-                len(bundle.places),
+                <int32_t *>address(bundle.places.tiles),
+                len(bundle.places.tiles),
+                <int32_t *>address(bundle.places.rest),
+                len(bundle.places.rest),
             )
 
     cdef check(self, size_t real_bytes, size_t reals, size_t map_size, size_t maps, size_t scratch):

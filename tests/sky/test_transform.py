@@ -47,6 +47,22 @@ def test_both_directions_equal_ducc(nside, lmax, single, level):
     assert relative_error(transform.adjoint(maps), expected) < ROUNDING[single]
 
 
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("single", [True, False])
+def test_masked_pixels_are_neither_read_nor_written(single, level):
+    keep = np.random.default_rng(0).random(12 * 16**2) > 0.03
+    keep[:600] = False
+    whole = Transform(16, 40, single=single, vector_level=level)
+    masked = Transform(16, 40, single=single, keep=keep, vector_level=level)
+    alm = random_alm(2, 40)
+    expected = whole.synthesise(alm)
+
+    maps = masked.synthesise(alm, out=np.full_like(expected, np.nan))
+    assert np.isnan(maps[:, ~keep]).all()
+    assert relative_error(maps[:, keep], expected[:, keep]) < ROUNDING[single]
+    assert relative_error(masked.adjoint(maps), whole.adjoint(expected * keep)) < ROUNDING[single]
+
+
 def test_high_orders_do_not_underflow():
     """sin^m θ is below the range of a double on rings where λ_ℓm later matters."""
     alm = random_alm(1, 2048)

@@ -157,7 +157,13 @@ class BulkSkies:
 
     @cached_property
     def _transform(self) -> Transform:
-        return Transform(self.instrument.nside, self.lmax, single=True, keep=self.instrument.mask)
+        return Transform(
+            self.instrument.nside,
+            self.lmax,
+            single=True,
+            keep=self.instrument.mask,
+            most_maps_in_pass=self.block_length,
+        )
 
     # These two are kept, since fresh pages would cost more than the random numbers in them.
     @cached_property
