@@ -58,9 +58,10 @@ static void add_products(const sky_group *group, size_t start, size_t end,
         lanes sums[FITTED_MODES] = {{0}};
         for (size_t pixel = start; pixel < end; pixel += LANES) {
             const lanes values = load(group->maps[sky] + pixel, end - pixel);
+            const real *modes = group->modes + pixel;
             UNROLLED
             for (size_t mode = 0; mode < FITTED_MODES; mode++)
-                sums[mode] += values * load(group->modes + mode * group->pixels + pixel, end - pixel);
+                sums[mode] += values * load(modes + mode * group->pixels, end - pixel);
         }
         UNROLLED
         for (size_t mode = 0; mode < FITTED_MODES; mode++)

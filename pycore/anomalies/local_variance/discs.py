@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import healpy
 import numpy as np
+from numpy.typing import NDArray
 
 from pycore.arrays import Flags, Floats, Indices, Real, aligned_empty
 from pycore.runtime.threads import thread_count
@@ -13,7 +14,7 @@ from pycore_kernels import disc_variance as kernel
 
 # A disc counts if more than this fraction of it is kept, as in Akrami et al. 2014,
 LEAST_KEPT = 0.1
-# and at least so many pixels, since one has no variance and two have next to none at times.
+# and at least so many pixels, since the variance of fewer is often next to nothing.
 LEAST_KEPT_PIXELS = 3
 
 
@@ -46,7 +47,7 @@ class _Band(NamedTuple):
     """The RING number past its last pixel."""
     owners: Indices
     """The disc of each slice."""
-    runs: Indices
+    runs: NDArray[np.uint16]
     """[slice, ring, 2]: where each run starts and ends, counted from the band's first pixel."""
     sizes: Indices
     """The number of pixels in each slice."""

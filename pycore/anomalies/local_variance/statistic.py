@@ -9,7 +9,7 @@ from pycore.anomalies.local_variance import resolution
 from pycore.anomalies.local_variance.discs import LEAST_KEPT, Discs, KeptModes
 from pycore.anomalies.measure import Measure
 from pycore.anomalies.skies import BulkSkies
-from pycore.arrays import Floats, Real
+from pycore.arrays import Flags, Floats, Real
 from pycore.contract import Description, ScanPoint, SkyView
 from pycore.runtime import ranks
 from pycore.sky.geometry import frame_rotation, pixel_directions, to_galactic
@@ -58,15 +58,15 @@ class LocalVariance(Measure):
         self.descriptions = ()
         self.skipped = {}
 
-        self._chosen = self._discs([radius_deg])
-        reason = resolution.why_unresolved(self.instrument, radius_deg)
-        if reason := reason or _why_no_dipole(self._chosen, radius_deg):
+        self._chosen = _discs(self.instrument, [radius_deg])
+        if reason := _why_skipped(self.instrument, radius_deg, self._chosen.is_kept):
             self.skipped[NAME] = reason
             return
 
-        scanned = self._scanned_radii(radius_deg) if scans else []
-        radii = [radius_deg, *(each for each in scanned if each != radius_deg)]
-        self._all = self._discs(radii) if scanned else self._chosen
+        radii, self._all = [radius_deg], self._chosen
+        if scans:
+            radii, self._all = _scanned_discs(self.instrument, radius_deg)
+        scanned = sorted(radii) if len(radii) > 1 else []
         # The place in `radii` of each description's radius.
         self._places = [0, *map(radii.index, scanned)]
 
@@ -74,11 +74,12 @@ class LocalVariance(Measure):
         is_sharp = resolution.needs_smoothing(self.instrument)
         self._smoother = resolution.Smoother(self.instrument, self._modes) if is_sharp else None
 
-        self._is_kept = self._all.is_kept.reshape(len(radii), -1)
-        self._splits = np.cumsum(self._is_kept.sum(axis=1))[:-1]
-        self._means, weights = self._null_moments(seed, radii)
-        by_radius = zip(self._is_kept, np.split(weights, self._splits), strict=True)
-        self._fits = [_fit_matrix(CENTRES[is_kept], each) for is_kept, each in by_radius]
+        is_kept = self._all.is_kept.reshape(len(radii), -1)
+        self._splits = np.cumsum(is_kept.sum(axis=1))[:-1]
+        moments = np.split(self._null_moments(seed, radii), self._splits, axis=1)
+        self._chosen_means = moments[0][0]
+        by_radius = zip(is_kept, moments, strict=True)
+        self._fits = [_fit_matrix(CENTRES[kept], *each) for kept, each in by_radius]
         self.descriptions = self._described(radius_deg, scanned)
 
     def measure_maps(self, maps: Floats, *, scans: bool = True) -> Real:
@@ -91,7 +92,8 @@ class LocalVariance(Measure):
     def details(self, pixels: Real, null_maps: Floats) -> dict[str, Any]:
         """The map's (v − ⟨v⟩)/⟨v⟩, as a RING map of the centres that is NaN for dropped discs."""
         excess = np.full(len(CENTRES), np.nan)
-        [excess[self._is_kept[0]]] = self._excess(pixels[None], self._chosen)
+        [variances] = self._variances(pixels[None], self._chosen)
+        excess[self._chosen.is_kept] = variances / self._chosen_means - 1
         return {"local_variance": {"excess": excess, "frame": "galactic"}}
 
     def reduce_block(self, skies: Sequence[SkyView]) -> Real:
@@ -102,39 +104,21 @@ class LocalVariance(Measure):
         """The fit is linear, so the monopole and dipole of their ⟨v⟩ are the mean of theirs."""
         fitted = reduced.reshape(len(reduced), -1, LOW_MODES)
         usual = mean_of_others(reduced).reshape(fitted.shape)
-        return np.linalg.norm((fitted - usual)[..., 1:], axis=-1) / (1 + usual[..., 0])
-
-    def _discs(self, radii_deg: Sequence[float]) -> Discs:
-        centres = CENTRES @ frame_rotation("galactic", self.instrument.frame).T
-        radii = np.repeat(np.radians(radii_deg), len(centres))
-        return Discs(self.instrument.mask, np.tile(centres, (len(radii_deg), 1)), radii)
-
-    def _scanned_radii(self, chosen: float) -> list[float]:
-        radii = sorted({chosen, *SCANNED_RADII_DEG})
-        resolved = [each for each in radii if not resolution.why_unresolved(self.instrument, each)]
-        allowed = [each for each in resolved if not _why_no_dipole(self._discs([each]), each)]
-        return allowed if len(allowed) > 1 else []
+        return np.linalg.norm((fitted - usual)[..., 1:], axis=-1) / usual[..., 0]
 
     def _variances(self, maps: Floats, discs: Discs) -> Real:
         return discs.variances(self._smoother(maps) if self._smoother else maps, self._modes)
 
-    def _excess(self, maps: Floats, discs: Discs) -> Real:
-        """[sky, kept disc]: (v − ⟨v⟩)/⟨v⟩. The discs of the chosen radius come first."""
-        excess = self._variances(maps, discs)
-        excess /= self._means[: excess.shape[1]]
-        excess -= 1
-        return excess
-
     def _fitted(self, maps: Floats, scans: bool) -> Real:
-        """[sky, description, mode]: the monopole, and the dipole's Galactic components."""
-        excess = self._excess(maps, self._all if scans else self._chosen)
-        parts = np.split(excess, self._splits, axis=1) if scans else [excess]
+        """[sky, description, mode]: the monopole of v/⟨v⟩, and its dipole's Galactic components."""
+        variances = self._variances(maps, self._all if scans else self._chosen)
+        parts = np.split(variances, self._splits, axis=1) if scans else [variances]
         # Unlike a product of matrices, this adds in one order whatever the number of skies.
         fitted = [np.einsum("kd,sd->sk", *pair) for pair in zip(self._fits, parts, strict=False)]
         return np.stack(fitted, axis=1)[:, self._places if scans else [0]]
 
-    def _null_moments(self, seed: int, radii_deg: list[float]) -> tuple[Real, Real]:
-        """For each kept disc, ⟨v⟩ in µK² and the inverse variance of v/⟨v⟩."""
+    def _null_moments(self, seed: int, radii_deg: list[float]) -> Real:
+        """[2, kept disc]: ⟨v⟩ in µK², and ⟨v²⟩."""
         skies = BulkSkies(self.instrument, seed, "local variance")
 
         def sums(numbers: range) -> Real:
@@ -149,8 +133,7 @@ class LocalVariance(Measure):
             depends_on={"seed": seed, "radii": radii_deg},
             label="Batches of null skies for the mean local variance",
         )
-        means, mean_squares = np.sum(pieces, axis=0) / REFERENCE_SKIES
-        return means, means**2 / (mean_squares - means**2)
+        return np.sum(pieces, axis=0) / REFERENCE_SKIES
 
     def _described(self, radius_deg: float, scanned: list[float]) -> tuple[Description, ...]:
         def description(name: str, radius: float, scan: ScanPoint | None) -> Description:
@@ -164,14 +147,21 @@ class LocalVariance(Measure):
 
         title = "a dipole in the variance of discs of any radius"
         points = [
-            description(f"{SCAN}_{each:g}", each, ScanPoint(SCAN, title, "radius_deg", each))
+            description(f"{SCAN}_{each:.15g}", each, ScanPoint(SCAN, title, "radius_deg", each))
             for each in scanned
         ]
         return description(NAME, radius_deg, None), *points
 
 
-def _why_no_dipole(discs: Discs, radius_deg: float) -> str | None:
-    centres = CENTRES[discs.is_kept]
+def why_skipped(instrument: Instrument, radius_deg: float) -> str | None:
+    """A sentence, if maps of at most Nside 128 do not allow the statistic. It takes little work."""
+    return _why_skipped(instrument, radius_deg, _discs(instrument, [radius_deg]).is_kept)
+
+
+def _why_skipped(instrument: Instrument, radius_deg: float, is_kept: Flags) -> str | None:
+    if unresolved := resolution.why_unresolved(instrument, radius_deg):
+        return unresolved
+    centres = CENTRES[is_kept]
     if len(centres) > LOW_MODES and np.linalg.eigvalsh(np.cov(centres.T))[0] >= LEAST_SPREAD**2:
         return None
     return (
@@ -180,7 +170,24 @@ def _why_no_dipole(discs: Discs, radius_deg: float) -> str | None:
     )
 
 
-def _fit_matrix(centres: Real, weights: Real) -> Real:
-    """[mode, disc]: takes values at the centres to their weighted monopole and dipole."""
+def _discs(instrument: Instrument, radii_deg: Sequence[float]) -> Discs:
+    """About all the centres, for one radius after another."""
+    centres = CENTRES @ frame_rotation("galactic", instrument.frame).T
+    radii = np.repeat(np.radians(radii_deg), len(centres))
+    return Discs(instrument.mask, np.tile(centres, (len(radii_deg), 1)), radii)
+
+
+def _scanned_discs(instrument: Instrument, chosen_deg: float) -> tuple[list[float], Discs]:
+    """The radii that the map allows, of which the chosen one comes first, and their discs."""
+    radii = [chosen_deg, *(each for each in SCANNED_RADII_DEG if each != chosen_deg)]
+    discs = _discs(instrument, radii)
+    by_radius = zip(radii, discs.is_kept.reshape(len(radii), -1), strict=True)
+    allowed = [radius for radius, kept in by_radius if not _why_skipped(instrument, radius, kept)]
+    return allowed, discs if allowed == radii else _discs(instrument, allowed)
+
+
+def _fit_matrix(centres: Real, means: Real, mean_squares: Real) -> Real:
+    """[mode, disc]: from v to the monopole and dipole of v/⟨v⟩, by inverse-variance weights."""
     modes = marginalised_modes(centres)
-    return np.linalg.solve((weights * modes) @ modes.T, weights * modes)
+    weighted = modes / (mean_squares / means**2 - 1)
+    return np.linalg.solve(weighted @ modes.T, weighted) / means
