@@ -85,10 +85,10 @@ def test_it_matches_a_direct_fit_in_another_frame(sky, measure):
     centres = healpy.Rotator(coord="GE")(CENTRES.T).T
     [values] = measure.measure_maps(sky.data[None])
     scanned = [each.scan.value for each in measure.descriptions[1:]]
-    assert scanned == [4, 6, 8, 9, 10, 12, 14, 16, 18, 20]
+    assert scanned == [4, 6, 8, 9, 10, 12, 16, 20]
     assert values[0] == values[1 + scanned.index(9)]
 
-    for radius in 14, 9:
+    for radius in 16, 9:
         variances = slow_variances(np.vstack([sky.data, nulls]), sky.mask, centres, radius)
         excess = variances / variances[1:].mean(axis=0) - 1
         kept = ~np.isnan(excess[0])

@@ -22,7 +22,8 @@ SCAN = f"{NAME}_scan"
 # The discs lie about the Galactic pixels of this Nside, whatever the map's frame.
 CENTRES_NSIDE = 16
 CENTRES = pixel_directions(CENTRES_NSIDE, np.arange(12 * CENTRES_NSIDE**2))
-SCANNED_RADII_DEG = (4.0, 6.0, 8.0, 10.0, 12.0, 14.0, 16.0, 18.0, 20.0)
+# Wide discs cost the most, and those of nearly one size tell nearly the same.
+SCANNED_RADII_DEG = (4.0, 6.0, 8.0, 10.0, 12.0, 16.0, 20.0)
 # The error of their mean moves the dipole by a 32nd of its scatter on null skies.
 REFERENCE_SKIES = 1024
 SKIES_IN_TASK = 128
@@ -119,7 +120,7 @@ class LocalVariance(Measure):
 
     def _null_moments(self, seed: int, radii_deg: list[float]) -> Real:
         """[2, kept disc]: ⟨v⟩ in µK², and ⟨v²⟩."""
-        skies = BulkSkies(self.instrument, seed, "local variance")
+        skies = BulkSkies(self.instrument, seed, "local variance", finest_scales=False)
 
         def sums(numbers: range) -> Real:
             blocks = (self._variances(maps, self._all) for maps in skies.blocks(numbers))
@@ -190,4 +191,4 @@ def _fit_matrix(centres: Real, means: Real, mean_squares: Real) -> Real:
     """[mode, disc]: from v to the monopole and dipole of v/⟨v⟩, by inverse-variance weights."""
     modes = marginalised_modes(centres)
     weighted = modes / (mean_squares / means**2 - 1)
-    return np.linalg.solve(weighted @ modes.T, weighted) / means
+    return np.ascontiguousarray(np.linalg.solve(weighted @ modes.T, weighted) / means)
