@@ -99,8 +99,7 @@ def run(observation: Observation, request: Request, seed: int) -> AnomalyResult:
         noise_count = request.supplied.simulations.noise_count if request.supplied else 0
         result = ranks.on_root(lambda: _ranked(statistics, comparison, settings, noise_count))
         baseline = trials.Baseline(
-            measures=statistics.measures,
-            instrument=statistics.drawn_instrument,
+            statistics=statistics,
             values_of=comparison.values_of,
             values=nulls.plain_values(statistics, statistics.observation),
             null_values=comparison.statistics.null_values,

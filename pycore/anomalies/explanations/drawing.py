@@ -1,5 +1,7 @@
 """An ensemble's skies, from the provider of the null skies."""
 
+from copy import copy
+
 import numpy as np
 
 from pycore.anomalies.settings import AnomalySettings
@@ -8,8 +10,6 @@ from pycore.arrays import Floats
 from pycore.contract import Ensemble
 from pycore.runtime.streams import stream
 from pycore.sky import harmonics
-from pycore.sky.floor import without_floor
-from pycore.sky.instrument import Instrument
 
 # By default there is one for so many null skies. Each costs up to twice as much as a null sky.
 NULL_SKIES_PER_POSTERIOR_SKY = 10
@@ -25,26 +25,22 @@ def posterior_skies(settings: AnomalySettings, null_skies: int) -> int:
     return max(null_skies // NULL_SKIES_PER_POSTERIOR_SKY, fewest)
 
 
-def skies_of(ensemble: Ensemble, instrument: Instrument, seed: int) -> BulkSkies:
-    """They differ from null skies in their CMB alone."""
-    return BulkSkies(instrument, seed, "explaining skies", _Change(ensemble, instrument, seed))
+def skies_of(ensemble: Ensemble, null_skies: BulkSkies, seed: int) -> BulkSkies:
+    """The null skies with their CMB redrawn. Their noise stays as it is."""
+    # Correlated noise can take the skies' lmax past the end of the beam.
+    last_seen = int(np.flatnonzero(np.abs(null_skies.transfer) > np.finfo(float).eps)[-1])
+    lmax = min(ensemble.lmax, last_seen)
+    redraw = ensemble.redraw(null_skies.instrument.frame, lmax)
 
+    degrees = harmonics.degrees_and_orders(null_skies.lmax)[0]
+    changed = np.flatnonzero(degrees <= lmax)
+    transfer = null_skies.transfer[degrees[changed]]
 
-class _Change:
-    """Redraws a block's CMB, which comes and goes through the beam."""
-
-    def __init__(self, ensemble: Ensemble, instrument: Instrument, seed: int) -> None:
-        transfer = without_floor(instrument).transfer
-        # Correlated noise can take the instrument's lmax past the end of its beam.
-        last_seen = int(np.flatnonzero(np.abs(transfer) > np.finfo(float).eps)[-1])
-        self._lmax = min(ensemble.lmax, last_seen)
-        self._transfer = transfer[harmonics.degrees_and_orders(self._lmax)[0]]
-        self._redraw = ensemble.redraw(instrument.frame, self._lmax)
-        self._seed = seed
-
-    def __call__(self, cmb: Floats, numbers: range) -> None:
-        degrees = harmonics.degrees_and_orders(harmonics.band_limit(cmb[0]))[0]
-        changed = np.flatnonzero(degrees <= self._lmax)
+    def change(cmb: Floats, numbers: range) -> None:
         for alm, number in zip(cmb, numbers, strict=True):
-            rng = stream(self._seed, "explaining draws", number)
-            alm[changed] = self._transfer * self._redraw(alm[changed] / self._transfer, rng)
+            rng = stream(seed, "ensemble", number)
+            alm[changed] = transfer * redraw(alm[changed] / transfer, rng)
+
+    skies = copy(null_skies)
+    skies.change = change
+    return skies

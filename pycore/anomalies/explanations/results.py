@@ -16,8 +16,8 @@ BIASES: dict[Kind, str] = {
         "too, which biases the p-value of a lack of power low."
     ),
     "drawn": (
-        "Skies from a posterior are made to resemble this one. So their p-values are biased "
-        "towards a half: small ones are too high, in the explanation's favour."
+        "Skies from a posterior are made to resemble this one. So the p-values among them are "
+        "biased high, in the explanation's favour."
     ),
 }
 HOW_TO_READ = "An explanation whose ln B is not well above 0 says little, whatever its p-values."

@@ -1,6 +1,6 @@
 """The map's p-values under each explanation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +8,13 @@ import numpy as np
 from pycore.anomalies.explanations.drawing import posterior_skies, skies_of
 from pycore.anomalies.explanations.offers import Offers
 from pycore.anomalies.explanations.results import Explained, Explanations, Kind
-from pycore.anomalies.measure import Measure
 from pycore.anomalies.settings import AnomalySettings
 from pycore.anomalies.skies import measure_skies
+from pycore.anomalies.statistics import Statistics
 from pycore.arrays import Floats, Real
 from pycore.contract import Ensemble, Fit
 from pycore.runtime.identity import fingerprint
 from pycore.significance.ranking import rank_map
-from pycore.sky.instrument import Instrument
 from pycore.sky.observation import Observation
 
 NOT_SIMULATIONS = "These skies are pycore's own, and lack whatever else your simulations hold."
@@ -27,14 +26,12 @@ class Baseline:
 
     Attributes
     ----------
-    measures : sequence of Measure
-        With the mean fields and weights that the null skies had.
-    instrument : Instrument
-        That which null skies are drawn with.
+    statistics : Statistics
+        With the mean fields and weights that pycore's null skies have.
     values_of : callable
         From a screened sky to its values [statistic], with no points of scans.
     values : ndarray
-        Those of the map.
+        Those of the map, to compare with skies that pycore draws.
     null_values : ndarray
         [sky, statistic].
     noise_count : int
@@ -43,8 +40,7 @@ class Baseline:
         Whether the null skies are the user's.
     """
 
-    measures: Sequence[Measure]
-    instrument: Instrument
+    statistics: Statistics
     values_of: Callable[[Observation], Real]
     values: Real
     null_values: Floats
@@ -70,12 +66,13 @@ def explain(
 
 def _drawn_values(ensemble: Ensemble, baseline: Baseline, count: int, seed: int) -> Floats:
     """[sky, statistic]. A resumed run may have another posterior, so the key names this one."""
+    statistics = baseline.statistics
     return measure_skies(
-        baseline.measures,
-        skies_of(ensemble, baseline.instrument, seed),
+        statistics.measures,
+        skies_of(ensemble, statistics.null_skies(statistics.drawn_instrument), seed),
         count,
         scanned=0,
-        key=f"drawn-{fingerprint(ensemble.depends_on)}",
+        key=f"drawn-{statistics.key}-{fingerprint(ensemble.depends_on)}",
         label=f"Skies from {ensemble.title}",
     ).statistics
 
@@ -87,8 +84,7 @@ def _ranked(offer: Fit | Ensemble, baseline: Baseline, values: Real, among: Floa
     if baseline.are_simulations and not is_fit:
         note += f" {NOT_SIMULATIONS}"
 
-    described = [each for measure in baseline.measures for each in measure.descriptions]
-    statistics = [each for each in described if each.scan is None]
+    statistics = [each for each in baseline.statistics.descriptions if each.scan is None]
     noise_count = baseline.noise_count if is_fit else 0
     # In the precision of the other skies, so that a tie counts as one.
     ranking = rank_map(statistics, np.asarray(values, among.dtype), among, noise_count)
