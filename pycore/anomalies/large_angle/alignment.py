@@ -51,8 +51,6 @@ class Alignment(Part):
             "without sign, from the Wiener-filtered multipoles.",
             tail="upper",
         )
-        self.lmax = OCTOPOLE
-        self.scan = []
 
         low = LowMultipoles(instrument, OCTOPOLE)
         self.filters = _wiener_filters(low)
@@ -107,7 +105,7 @@ def multipole_vectors(multipole: Floats) -> Real:
 
 
 def _vectors(skies: Projected) -> tuple[Real, Real]:
-    quadrupole, octopole = np.split(skies.filtered.astype(float), [QUADRUPOLE_MODES], axis=1)
+    quadrupole, octopole = np.split(skies.filtered, [QUADRUPOLE_MODES], axis=1)
     return multipole_vectors(quadrupole), multipole_vectors(octopole)
 
 

@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 from typing import Any
 
+import healpy
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from scipy.special import roots_legendre
@@ -12,20 +13,20 @@ from pycore.anomalies.large_angle.part import (
     OCTOPOLE,
     Part,
     Unmeasurable,
-    band_limit,
     described,
     highest_seen,
     null_bands,
     require_multipoles,
     whole_transfer,
 )
-from pycore.anomalies.large_angle.projection import Projected, antipodes, mask_modes
+from pycore.anomalies.large_angle.projection import Projected, at_antipodes, band_limit, mask_alm
 from pycore.arrays import Indices, Real
 from pycore.contract import ScanPoint
-from pycore.sky import modes
 from pycore.sky.instrument import Instrument
 from pycore.sky.marginalised import FIRST_MULTIPOLE
 
+# Higher multipoles move no statistic by a thousandth of its scatter among null skies.
+USUAL_LMAX = 128
 # The mask must keep this fraction of the sky's pairs at an angle, or a few of them would rule.
 LEAST_PAIRS = 0.02
 # This share of the multipoles fades out at the top, so that the peak at θ = 0 does not ring.
@@ -33,11 +34,11 @@ FADED_SHARE = 1 / 6
 # C(θ) is a ratio of polynomials in cos θ, so it needs more nodes than its degree.
 NODES_PER_MULTIPOLE = 3
 # S½ from a small angle needs multipoles up to this many degrees over the angle.
-LMAX_TIMES_ANGLE_DEG = 1440
+LMAX_TIMES_ANGLE_DEG = 3840
 SCANNED_ANGLES_DEG = range(30, 151, 5)
 DRAWN_ANGLES_DEG = np.linspace(0.0, 180.0, 181)
 # The mask couples D_ℓ to about so many multipoles above it.
-COUPLED_MULTIPOLES = 21
+COUPLED_MULTIPOLES = 64
 LAST_SCANNED_LMAX = 32
 MOST_SCANNED_LMAXES = 30
 # Under a mask, an estimate of power can be negative. The odd power is held above this share of
@@ -52,7 +53,7 @@ class Correlation:
         self._instrument = instrument
         self._lmax = lmax
         self._fading = fading(lmax)
-        self._mask_powers = modes.sum_by_degree(mask_modes(instrument, lmax) ** 2)
+        self._mask_powers = healpy.alm2cl(mask_alm(instrument, lmax)) * (2 * np.arange(lmax + 1) + 1)
 
     def at(self, cosines: Real) -> Real:
         """[ℓ, angle]: what takes `Projected.powers` to C(θ)."""
@@ -101,7 +102,8 @@ class SHalf(Part):
             f"The integral of C(θ)² over cos θ from {angle_deg:g}° to 180°, where C(θ) is the "
             "mean product over kept pairs of pixels.",
         )
-        self.lmax = band_limit(instrument, math.ceil(LMAX_TIMES_ANGLE_DEG / max(angle_deg, 1)))
+        needed = math.ceil(LMAX_TIMES_ANGLE_DEG / max(angle_deg, 1))
+        self.lmax = band_limit(instrument, max(USUAL_LMAX, needed))
         self._correlation = Correlation(instrument, self.lmax)
         self._form = self._correlation.square_integral(angle_deg)
 
@@ -146,13 +148,10 @@ class Antipodal(Part):
             "C(180°) (µK²)",
             "The mean product of kept pixels that lie opposite each other.",
         )
-        self.lmax = band_limit(instrument)
-        self.scan = []
-        opposite = antipodes(instrument)
-        is_paired = instrument.mask[: opposite.size] & instrument.mask[opposite]
+        is_paired = instrument.mask & at_antipodes(instrument.mask)
         if is_paired.mean() < LEAST_PAIRS:
             raise _too_few_pairs(180.0)
-        self._paired_pixels = 2 * np.count_nonzero(is_paired)
+        self._paired_pixels = np.count_nonzero(is_paired)
 
     def values(self, skies: Projected) -> Real:
         return skies.antipodal / self._paired_pixels
@@ -169,8 +168,7 @@ class Quadrupole(Part):
             "D₂ (µK²)",
             "From the Legendre transform of C(θ), with the beam divided out.",
         )
-        self.lmax = band_limit(instrument)
-        self.scan = []
+        self.lmax = band_limit(instrument, USUAL_LMAX)
         self._weights = Correlation(instrument, self.lmax).band_powers(FIRST_MULTIPOLE)[:, 0]
 
     def values(self, skies: Projected) -> Real:
@@ -188,7 +186,7 @@ class Parity(Part):
             "R",
             f"The mean of D_ℓ over even ℓ, over that for odd ℓ, from ℓ = 2 to {highest}.",
         )
-        self.lmax = band_limit(instrument, highest + COUPLED_MULTIPOLES)
+        self.lmax = band_limit(instrument, max(USUAL_LMAX, highest + COUPLED_MULTIPOLES))
         last = max(highest, min(LAST_SCANNED_LMAX, highest_seen(instrument)))
         self._cuts = np.arange(OCTOPOLE, last + 1)
         self._own = highest - OCTOPOLE

@@ -5,12 +5,11 @@ import numpy as np
 from pycore.anomalies.large_angle.part import (
     Part,
     Unmeasurable,
-    band_limit,
     described,
     require_multipoles,
     whole_transfer,
 )
-from pycore.anomalies.large_angle.projection import Projected, mask_modes
+from pycore.anomalies.large_angle.projection import Projected, mask_alm, modes_lmax
 from pycore.arrays import Floats, Real
 from pycore.contract import ScanPoint
 from pycore.sky import modes, windows
@@ -48,16 +47,16 @@ class HemisphereVariance(Part):
     def __init__(self, instrument: Instrument, pole: Real) -> None:
         if instrument.nside < NSIDE:
             raise Unmeasurable(f"It needs Nside {NSIDE}, and the map has {instrument.nside}.")
-        self.lmax = band_limit(instrument)
-        wanted = windows.gaussian_beam(FWHM_ARCMIN, self.lmax)
-        wanted *= windows.pixel_window(NSIDE, self.lmax)
-        held = whole_transfer(instrument, self.lmax)
+        self._lmax = modes_lmax(instrument)
+        wanted = windows.gaussian_beam(FWHM_ARCMIN, self._lmax)
+        wanted *= windows.pixel_window(NSIDE, self._lmax)
+        held = whole_transfer(instrument, self._lmax)
         if np.max((wanted - held)[FIRST_MULTIPOLE:]) > WINDOW_TOLERANCE:
             raise Unmeasurable(f"The map's beam is wider than the {FWHM_ARCMIN:g}′ that it needs.")
         require_multipoles(instrument, MAIN_LMAX)
         self._window = wanted / np.maximum(held, wanted)
 
-        mask = mask_modes(instrument, self.lmax)[None]
+        mask = modes.from_alm(mask_alm(instrument, self._lmax), instrument.frame)[None]
         is_kept = self._smoothed(mask, wanted)[0] >= LEAST_KEPT_BEAM
         self._scale = is_kept / np.where(is_kept, self._smoothed(mask, self._window)[0], 1.0)
 
@@ -98,12 +97,12 @@ class HemisphereVariance(Part):
         return self._pole
 
     def _variances(self, skies: Projected, means: Real) -> Real:
-        maps = self._scale * self._smoothed(skies.modes[:, : (self.lmax + 1) ** 2], self._window)
+        maps = self._scale * self._smoothed(skies.modes, self._window)
         return np.square(maps) @ means - np.square(maps @ means)
 
     def _smoothed(self, rows: Floats, window: Real) -> Floats:
         """[sky, pixel] from [sky, mode], in its precision."""
-        coarse = transform(NSIDE, self.lmax, single=rows.dtype == np.float32)
+        coarse = transform(NSIDE, self._lmax, single=rows.dtype == np.float32)
         return coarse.synthesise(modes.to_alm(rows), window[None])
 
 

@@ -92,7 +92,7 @@ class LargeAngles(Measure):
         alignment = self._parts.get("alignment")
         no_filters = np.empty((0, instrument.mask.size))
         filters = alignment.filters if isinstance(alignment, Alignment) else no_filters
-        lmax = max((part.lmax for part in parts), default=1)
+        lmax = max((part.lmax for part in parts), default=0)
         self.projection = Projection(instrument, lmax, filters)
 
     def measure_maps(self, maps: Floats, *, scans: bool = True) -> Real:

@@ -1,6 +1,7 @@
 """What the six statistics have in common: their interface, and what a map must hold for them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -14,8 +15,6 @@ from pycore.sky.instrument import Instrument, padded
 from pycore.sky.marginalised import FIRST_MULTIPOLE
 from pycore.sky.windows import pixel_window
 
-# Higher multipoles change no statistic at its usual cut by more than 1% of its scatter.
-USUAL_LMAX = 48
 # A grid holds multipoles up to this many times its Nside with little aliasing.
 RESOLVED_PER_NSIDE = 2
 # Dividing by a beam below this would magnify the mask's leakage more than the sky.
@@ -34,15 +33,15 @@ class Part(ABC):
     ----------
     description : Description
         Of the statistic.
-    scan : list of ScanPoint
+    scan : sequence of ScanPoint
         Empty if it has no cut to scan.
     lmax : int
-        The highest multipole of the masked map that it reads.
+        The highest multipole whose power it reads.
     """
 
     description: Description
-    scan: list[ScanPoint]
-    lmax: int
+    scan: Sequence[ScanPoint] = ()
+    lmax: int = 0
 
     @abstractmethod
     def values(self, skies: Projected) -> Real:
@@ -71,11 +70,6 @@ def described(
 def null_bands(values: Real) -> Real:
     """[level, point]: the quantiles of [sky, point] that the figures shade."""
     return np.quantile(values, BAND_LEVELS, axis=0)
-
-
-def band_limit(instrument: Instrument, wanted: int = 0) -> int:
-    """The greater of `wanted` and the usual limit, as far as the grid has modes for it."""
-    return min(max(wanted, USUAL_LMAX), 3 * instrument.nside - 1)
 
 
 def whole_transfer(instrument: Instrument, lmax: int) -> Real:

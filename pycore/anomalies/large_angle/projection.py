@@ -1,64 +1,66 @@
 """The few thousand numbers of a map that the large-angle statistics need."""
 
-from dataclasses import dataclass
-from functools import cached_property
+import functools
+from typing import NamedTuple
 
 import healpy
 import numpy as np
+from scipy import sparse
 
-from pycore.arrays import Floats, Indices, Real
-from pycore.sky import modes
-from pycore.sky.instrument import Instrument, once_per_instrument
+from pycore.arrays import Floats, Real, aligned_empty
+from pycore.sky import harmonics, modes
+from pycore.sky.instrument import Instrument
 from pycore.sky.marginalised import FIRST_MULTIPOLE, LOW_MODES
 from pycore.sky.transform import transform
+from pycore_kernels import pixel_sums
 
+# A beam of 640′ leaves under a thousandth of the modes above this. Only their powers are kept.
+MODES_LMAX = 48
 # In µK. Sums in single precision would lose the sky beside a larger rms of monopole and dipole.
 LARGEST_SINGLE_OFFSET = 300.0
 
 
-@dataclass(frozen=True)
-class Projected:
+class Projected(NamedTuple):
     """A block of skies, each without its monopole and dipole and zero where masked.
 
     Attributes
     ----------
     modes : ndarray
-        [sky, mode]: the multipoles in µK, in the Galactic basis of `sky.modes`.
+        [sky, mode]: the multipoles to `modes_lmax`, in µK and the Galactic basis of `sky.modes`.
     filtered : ndarray
         [sky, filter]: the products with the projection's filters.
+    powers : ndarray
+        [sky, ℓ]: Σ_m |a_ℓm|², in µK².
     antipodal : ndarray
         [sky]: the sum of T(n) T(−n) over all pixels, in µK².
     """
 
     modes: Floats
-    filtered: Floats
+    filtered: Real
+    powers: Real
     antipodal: Real
 
-    @cached_property
-    def powers(self) -> Real:
-        """[sky, ℓ]: Σ_m |a_ℓm|², in µK²."""
-        return modes.sum_by_degree(np.square(self.modes)).astype(float)
+
+def band_limit(instrument: Instrument, wanted: int) -> int:
+    """`wanted`, as far as the grid has modes for it."""
+    return min(wanted, 3 * instrument.nside - 1)
 
 
-def modes_of(maps: Floats, instrument: Instrument, lmax: int) -> Real:
-    """[map, mode]: the Galactic multipoles by plain sums over pixels, in the maps' precision."""
-    alm = transform(instrument.nside, lmax, single=_is_single(maps)).adjoint(maps)
-    return instrument.pixel_area * modes.from_alm(alm, instrument.frame)
+def modes_lmax(instrument: Instrument) -> int:
+    """The highest multipole of `Projected.modes`."""
+    return band_limit(instrument, MODES_LMAX)
 
 
-def mask_modes(instrument: Instrument, lmax: int) -> Real:
-    """[mode]: those of the mask."""
-    return modes_of(instrument.mask[None].astype(float), instrument, lmax)[0]
+def mask_alm(instrument: Instrument, lmax: int) -> Floats:
+    """The mask's coefficients in its own frame, by a plain sum over pixels."""
+    return instrument.pixel_area * harmonics.synthesise_adjoint(instrument.mask.astype(float), lmax)
 
 
-@once_per_instrument
-def antipodes(instrument: Instrument) -> Indices:
-    """The pixel opposite each of the first half of the pixels. They are the second half."""
-    centres = healpy.pix2vec(instrument.nside, np.arange(instrument.mask.size // 2))
-    opposite = healpy.vec2pix(instrument.nside, *np.negative(centres))
-    # Half of the equator's ring lies in each half of the pixels.
-    assert opposite.min() == opposite.size
-    return opposite
+def at_antipodes(maps: Floats) -> Floats:
+    """The maps, with each pixel's value moved to the pixel opposite."""
+    nside = healpy.npix2nside(maps.shape[-1])
+    centres = healpy.pix2vec(nside, np.arange(maps.shape[-1]))
+    return maps[..., healpy.vec2pix(nside, *np.negative(centres))]
 
 
 class Projection:
@@ -69,82 +71,101 @@ class Projection:
     instrument : Instrument
         That of the maps.
     lmax : int
-        The highest multipole.
+        The highest multipole of the powers, if it is above `modes_lmax`.
     filters : ndarray
         [filter, pixel]: maps that are zero where masked.
     """
 
     def __init__(self, instrument: Instrument, lmax: int, filters: Real) -> None:
         self.instrument = instrument
-        self.lmax = lmax
-        self.mode_count = (lmax + 1) ** 2
-        self.size = self.mode_count + len(filters)
-        self._antipodes = antipodes(instrument)
+        self.modes_lmax = modes_lmax(instrument)
+        self.lmax = max(lmax, self.modes_lmax)
+        self.filters = filters
 
-        low_maps = self._masked_maps(np.eye(LOW_MODES), FIRST_MULTIPOLE - 1)
-        self._vectors = np.vstack([filters, self._turned(low_maps) * instrument.mask])
-        self._single_vectors = self._vectors.astype(np.float32)
+        # Each coefficient's real and imaginary parts lie in turn.
+        ell, _ = harmonics.degrees_and_orders(self.lmax)
+        weights = instrument.pixel_area**2 * harmonics.multiplicities(self.lmax)
+        places = (ell.repeat(2), np.arange(2 * ell.size))
+        self._by_degree = sparse.csr_array((weights.repeat(2), places))
+        self._low_coefficients = np.flatnonzero(ell < FIRST_MULTIPOLE)
+        self._kept_coefficients = np.flatnonzero(ell <= self.modes_lmax)
+
+        self._low_maps = self._masked_maps(modes.to_alm(np.eye(LOW_MODES)))
+        vectors = np.vstack([filters, at_antipodes(self._low_maps)])
+        self._vectors = {np.dtype(kind): _aligned(vectors, kind) for kind in ("f4", "f8")}
 
         # What the monopole and dipole add to each sum, and how their own sums give their sizes.
-        self._low_sums, self._low_antipodal = self._sums(low_maps)
-        self._fit = np.linalg.pinv(self._low_sums[:, :LOW_MODES])
+        low_alm, self._low_products, _ = self._sums(self._low_maps)
+        low_parts = low_alm.view(float)
+        self._low_parts = {kind: low_parts.astype(kind) for kind in self._vectors}
+        self._fit = np.linalg.pinv(self._low_sums(low_alm))
 
     def __call__(self, maps: Floats) -> Projected:
         """Of maps [sky, pixel] in µK, which are zero where masked."""
-        sums, with_turned = self._sums(maps)
-        amounts = sums[:, :LOW_MODES] @ self._fit
-        numbers = sums - amounts @ self._low_sums
-        cross_terms = amounts * (amounts @ self._low_antipodal - 2 * with_turned)
-        antipodal = self._antipodal_sums(maps) + cross_terms.sum(axis=1)
+        alm, products, antipodal = self._sums(maps)
+        amounts = self._low_sums(alm) @ self._fit
 
-        offsets = np.linalg.norm(amounts, axis=1) / np.sqrt(4 * np.pi)
-        is_rough = offsets > LARGEST_SINGLE_OFFSET
-        if _is_single(maps) and is_rough.any():
-            exact = self(maps[is_rough].astype(float))
-            numbers[is_rough] = np.hstack([exact.modes, exact.filtered])
-            antipodal[is_rough] = exact.antipodal
-        return self.of_numbers(numbers, antipodal)
+        parts = alm.view(maps.dtype)
+        parts -= np.einsum("sk,kp->sp", amounts.astype(maps.dtype), self._low_parts[maps.dtype])
+        remaining = products - amounts @ self._low_products
+        antipodal -= np.sum(amounts * (products + remaining)[:, -LOW_MODES:], axis=1)
 
-    def of_numbers(self, numbers: Floats, antipodal: Real) -> Projected:
-        """From [sky, number], which holds the modes and then the filters' products."""
-        return Projected(numbers[:, : self.mode_count], numbers[:, self.mode_count :], antipodal)
+        kept = alm.take(self._kept_coefficients, axis=1)
+        own_modes = self.instrument.pixel_area * modes.from_alm(kept)
+        if self.instrument.frame != "galactic":
+            own_modes = (_rotation(self.instrument.frame, self.modes_lmax) @ own_modes.T).T
+        powers = np.array([self._by_degree @ each for each in np.square(parts)])
+        projected = Projected(
+            own_modes.astype(maps.dtype, order="C"), remaining[:, :-LOW_MODES], powers, antipodal
+        )
 
-    def weights(self, indices: range) -> Real:
-        """[number, pixel]: the maps whose products with a sky are these of its numbers."""
-        chosen = np.eye(len(indices), self.size, indices.start)
-        fitted = np.zeros_like(chosen)
-        fitted[:, :LOW_MODES] = chosen @ self._low_sums.T @ self._fit
-        rows = self.instrument.pixel_area * (chosen - fitted)[:, : self.mode_count]
-        maps = self._masked_maps(rows, self.lmax)
-        if indices.stop > self.mode_count:
-            maps += chosen[:, self.mode_count :] @ self._vectors[:-LOW_MODES]
-        return maps
+        is_offset = np.linalg.norm(amounts, axis=1) > LARGEST_SINGLE_OFFSET * np.sqrt(4 * np.pi)
+        if maps.dtype == np.float32 and is_offset.any():
+            for rough, exact in zip(projected, self(maps[is_offset].astype(float)), strict=True):
+                rough[is_offset] = exact
+        return projected
 
-    def _sums(self, maps: Floats) -> tuple[Real, Real]:
-        """[sky, number] before the fit, and [sky, low mode]: sums with each one's antipodes."""
-        vectors = self._single_vectors if _is_single(maps) else self._vectors
-        products = (maps @ vectors.T).astype(float)
-        own_modes = modes_of(maps, self.instrument, self.lmax)
-        return np.hstack([own_modes, products[:, :-LOW_MODES]]), products[:, -LOW_MODES:]
+    def mode_weights(self, indices: range) -> Real:
+        """[mode, pixel]: the maps whose products with a sky are these of its `modes`."""
+        chosen = np.eye(len(indices), (self.modes_lmax + 1) ** 2, indices.start)
+        maps = self._masked_maps(modes.to_alm(chosen, self.instrument.frame))
+        maps -= (maps @ self._low_maps.T) @ self._fit @ self._low_maps
+        return self.instrument.pixel_area * maps
 
-    def _antipodal_sums(self, maps: Floats) -> Real:
-        half = self._antipodes.size
-        return 2 * np.array([each[:half] @ each.take(self._antipodes) for each in maps], float)
+    def _sums(self, maps: Floats) -> tuple[Floats, Real, Real]:
+        """Yᵀ maps, their products with the vectors, and their antipodal sums."""
+        nside = self.instrument.nside
+        maps = np.ascontiguousarray(maps)
+        vectors = self._vectors[maps.dtype]
+        products = np.empty((len(maps), len(vectors)))
+        antipodal = np.empty(len(maps))
+        level = pixel_sums.HIGHEST_LEVEL
+        pixel_sums.sum_over_pixels(maps, vectors, nside, products, antipodal, level)
+        alm = transform(nside, self.lmax, single=maps.dtype == np.float32).adjoint(maps)
+        return alm, products, antipodal
 
-    def _turned(self, maps: Real) -> Real:
-        """With each pixel's value at its antipode."""
-        half = self._antipodes.size
-        turned = np.empty_like(maps)
-        turned[:, :half] = maps[:, self._antipodes]
-        turned[:, self._antipodes] = maps[:, :half]
-        return turned
+    def _low_sums(self, alm: Floats) -> Real:
+        """[sky, low mode]: the products with the monopole and dipole, in the map's own frame."""
+        return modes.from_alm(alm.take(self._low_coefficients, axis=1))
 
-    def _masked_maps(self, rows: Real, lmax: int) -> Real:
-        alm = modes.to_alm(rows, self.instrument.frame)
-        maps = transform(self.instrument.nside, lmax).synthesise(alm)
+    def _masked_maps(self, alm: Floats) -> Real:
+        maps = transform(self.instrument.nside, harmonics.band_limit(alm)).synthesise(alm)
         maps *= self.instrument.mask
         return maps
 
 
-def _is_single(maps: Floats) -> bool:
-    return maps.dtype == np.float32
+@functools.cache
+def _rotation(frame: str, lmax: int) -> sparse.csr_array:
+    """From modes in `frame` to Galactic ones. It is far faster than rotating each sky anew."""
+    # Multipoles do not mix, so one rotation serves a mode of each.
+    places = np.arange((lmax + 1) ** 2) - modes.degrees(lmax) ** 2
+    combs = (places == np.arange(2 * lmax + 1)[:, None]).astype(float)
+    rotated = modes.from_alm(modes.to_alm(combs), frame)
+    blocks = [rotated[: 2 * ell + 1, ell**2 : (ell + 1) ** 2].T for ell in range(lmax + 1)]
+    return sparse.csr_array(sparse.block_diag(blocks))
+
+
+def _aligned(values: Real, kind: str) -> Floats:
+    copy = aligned_empty(values.shape, kind)
+    copy[:] = values
+    return copy
