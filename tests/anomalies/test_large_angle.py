@@ -50,50 +50,43 @@ def values(measure, masked_sky):
 
 
 @pytest.fixture(scope="module")
-def pair_means(masked_sky):
-    """The mean cosine and product of the kept pairs in each of many rings, and its width."""
+def correlation(masked_sky):
+    """C(θ) on a fine grid, from sums of P_ℓ over all kept pairs, to the grid's last multipole."""
     centres = CENTRES[masked_sky.mask]
     kept = without_dipole(masked_sky)[masked_sky.mask]
-    cosines = np.clip(centres @ centres.T, -1, 1).ravel()
-    edges = np.r_[0, np.linspace(2.5, 177.5, 71), 180]
-    rings = np.clip(np.degrees(np.arccos(cosines)) // 2.5, 0, 71).astype(int)
-    counts = np.bincount(rings)
-    products = np.bincount(rings, np.outer(kept, kept).ravel()) / counts
-    return np.bincount(rings, cosines) / counts, products, -np.diff(np.cos(np.radians(edges)))
+    cosines, groups = np.unique(np.round(centres @ centres.T, 6), return_inverse=True)
+    sums = [np.bincount(groups.ravel(), np.outer(kept, kept).ravel()), np.bincount(groups.ravel())]
+    series = np.array(sums) @ legvander(cosines, 47) * (2 * np.arange(48) + 1)
+    angles_deg = np.linspace(0, 180, 3601)
+    products, pairs = series @ legvander(np.cos(np.radians(angles_deg)), 47).T
+    return angles_deg, products / pairs
 
 
-def test_s_half_is_the_integral_over_pairs_of_pixels(measure, values, pair_means):
-    cosines, products, widths = pair_means
+def integral(angles_deg, integrand):
+    return np.trapezoid(integrand, -np.cos(np.radians(angles_deg)))
+
+
+def test_s_half_is_the_integral_over_pairs_of_pixels(measure, values, correlation):
+    angles_deg, means = correlation
     scan = {each.scan.value: each.name for each in measure.descriptions if "s_half_" in each.name}
     for name, angle in ("s_half", 60), (scan[40], 40), (scan[120], 120):
-        direct = np.sum(widths * products**2, where=cosines < np.cos(np.radians(angle)))
-        assert values[name] == pytest.approx(direct, rel=0.01)
+        wide = angles_deg >= angle
+        assert values[name] == pytest.approx(integral(angles_deg[wide], means[wide] ** 2), rel=2e-3)
 
 
-def test_the_drawn_curve_is_the_mean_over_pairs(measure, masked_sky, pair_means):
-    cosines, products, _ = pair_means
+def test_the_drawn_curve_is_the_mean_over_pairs(measure, masked_sky, correlation):
+    _, means = correlation
     curve = measure.details(masked_sky.data, masked_sky.data[None])["correlation"]
-    drawn = np.interp(np.degrees(np.arccos(cosines)), curve["angles_deg"], curve["values"])
-    assert np.abs(drawn - products)[4:].max() < 0.01 * products[0]
+    np.testing.assert_allclose(curve["values"], means[::20], atol=0.01 * means[0])
     np.testing.assert_allclose(curve["null_bands"][2], curve["values"], atol=1e-6)
 
 
-def test_quadrupole_and_parity_are_from_the_pairs_legendre_transform(values, masked_sky):
-    centres = CENTRES[masked_sky.mask]
-    kept = without_dipole(masked_sky)[masked_sky.mask]
-    cosines = np.clip(centres @ centres.T, -1, 1).ravel()
-    # The chance that a pair is kept is smooth in the angle, so narrow rings lose nothing.
-    rings = (np.arccos(cosines) * 500).astype(int)
-    counts = np.bincount(rings)
-    used = counts > 0
-    ring_cosines = np.bincount(rings, cosines)[used] / counts[used]
-    sums = np.bincount(rings, np.outer(kept, kept).ravel())[used]
-    mask_spectrum = healpy.anafast(masked_sky.mask.astype(float), iter=0)
-    chances = legvander(ring_cosines, 47) @ (mask_spectrum * (2 * np.arange(48) + 1) / (4 * np.pi))
-    spectrum = 4 * np.pi / len(CENTRES) ** 2 * (sums / chances) @ legvander(ring_cosines, 15)
-
+def test_quadrupole_and_parity_are_from_the_legendre_transform(values, masked_sky, correlation):
+    angles_deg, means = correlation
     ell = np.arange(16)
-    powers = ell * (ell + 1) / (2 * np.pi) * spectrum / masked_sky.transfer[:16] ** 2
+    polynomials = legvander(np.cos(np.radians(angles_deg)), 15).T
+    powers = ell * (ell + 1) * integral(angles_deg, polynomials * means)
+    powers /= masked_sky.transfer[:16] ** 2
     assert values["quadrupole"] == pytest.approx(powers[2], rel=2e-3)
     assert values["parity"] == pytest.approx(powers[2::2].mean() / powers[3::2].mean(), rel=2e-3)
 
@@ -195,7 +188,10 @@ def test_another_frame_gives_the_same_values_and_directions():
         pixels = healpy.alm2map(modes.to_alm(modes.from_alm(alm), frame), 32).astype(np.float32)
         measure = LargeAngles(sky, cuts=CUTS)
         found.append((values_of(measure, pixels), measure.directions(pixels)["alignment"]))
-    assert found[1][0] == pytest.approx(found[0][0], rel=5e-3)
+    # The two grids sample the sky at other places.
+    assert found[1][0] == pytest.approx(found[0][0], rel=5e-3, abs=5e-4 * pixels.var())
+    for name in "parity", "alignment":
+        assert found[1][0][name] == pytest.approx(found[0][0][name], rel=5e-3)
     assert found[1][1] == pytest.approx(found[0][1], abs=0.1)
 
 

@@ -53,7 +53,9 @@ class Correlation:
         self._instrument = instrument
         self._lmax = lmax
         self._fading = fading(lmax)
-        self._mask_powers = healpy.alm2cl(mask_alm(instrument, lmax)) * (2 * np.arange(lmax + 1) + 1)
+        self._mask_powers = healpy.alm2cl(mask_alm(instrument, lmax)) * (
+            2 * np.arange(lmax + 1) + 1
+        )
 
     def at(self, cosines: Real) -> Real:
         """[ℓ, angle]: what takes `Projected.powers` to C(θ)."""

@@ -11,7 +11,7 @@ from pycore.arrays import Floats, Real, aligned_empty
 from pycore.sky import harmonics, modes
 from pycore.sky.instrument import Instrument
 from pycore.sky.marginalised import FIRST_MULTIPOLE, LOW_MODES
-from pycore.sky.transform import transform
+from pycore.sky.transform import Transform, transform
 from pycore_kernels import pixel_sums
 
 # A beam of 640′ leaves under a thousandth of the modes above this. Only their powers are kept.
@@ -93,6 +93,10 @@ class Projection:
         self._low_maps = self._masked_maps(modes.to_alm(np.eye(LOW_MODES)))
         vectors = np.vstack([filters, at_antipodes(self._low_maps)])
         self._vectors = {np.dtype(kind): _aligned(vectors, kind) for kind in ("f4", "f8")}
+        self._transforms = {
+            kind: Transform(instrument.nside, self.lmax, single=kind == "f4", keep=instrument.mask)
+            for kind in self._vectors
+        }
 
         # What the monopole and dipole add to each sum, and how their own sums give their sizes.
         low_alm, self._low_products, _ = self._sums(self._low_maps)
@@ -141,8 +145,7 @@ class Projection:
         antipodal = np.empty(len(maps))
         level = pixel_sums.HIGHEST_LEVEL
         pixel_sums.sum_over_pixels(maps, vectors, nside, products, antipodal, level)
-        alm = transform(nside, self.lmax, single=maps.dtype == np.float32).adjoint(maps)
-        return alm, products, antipodal
+        return self._transforms[maps.dtype].adjoint(maps), products, antipodal
 
     def _low_sums(self, alm: Floats) -> Real:
         """[sky, low mode]: the products with the monopole and dipole, in the map's own frame."""
