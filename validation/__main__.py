@@ -13,6 +13,7 @@ from pycore.bianchi.cosmology.high_l import Bandpowers
 from pycore.inputs.map_files import read_column
 from pycore.runtime import ranks
 from validation import (
+    anomalies,
     candidate_errors,
     dipole_ranks,
     errors,
@@ -80,6 +81,8 @@ SECTIONS = {
     "integrators": Section(integrators.report),
     "rotating-sky": Section(rotating_sky.report, ("ilc", "w-band", "mask", "wmap-tt")),
     "lower-factors": Section(lower_factors.report, ("ilc", "smica", "wmap-tt")),
+    "anomalies": Section(anomalies.planck_report, ("smica", "nilc", "sevem", "commander", "mask")),
+    "anomalies-uniformity": Section(anomalies.uniformity_report, ("mask",)),
     "stand-ins": Section(stand_ins.report),
     "uniformity": Section(p_values.uniformity_report),
     "own-simulations": Section(own_simulations.report),

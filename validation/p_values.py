@@ -113,8 +113,11 @@ def fresh_sky(blank: pycore.Observation, index: int) -> Real:
     fine_nside = FINER * blank.nside
     alm = harmonics.draw_alm(blank.spectrum[: fine_nside + 1], rng)
     fine = healpy.alm2map(healpy.almxfl(alm, blank.beam), fine_nside)
-    cmb = healpy.ud_grade(fine, blank.nside)
+    return observed(blank, healpy.ud_grade(fine, blank.nside), rng)
 
+
+def observed(blank: pycore.Observation, cmb: Real, rng: np.random.Generator) -> Real:
+    """A map of the CMB in µK, with a monopole, a dipole and the white noise."""
     x, _, _ = healpy.pix2vec(blank.nside, np.arange(cmb.size))
     offsets = MONOPOLE_UK + DIPOLE_UK * x
     noise_rms = np.sqrt(np.where(blank.mask, blank.noise.variance, 0))

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
 from pycore.anomalies.report import words
 from pycore.anomalies.report.panels import MAP_COLOUR, legend_below, panels, set_title
@@ -76,7 +76,7 @@ def _draw_histogram(axes: Axes, anomaly: Anomaly, skies: str) -> None:
         axes.set_xscale("log")
         axes.xaxis.set(
             major_locator=LogLocator(numticks=MOST_TICKS + 1),
-            major_formatter=FormatStrFormatter("%g"),
+            major_formatter=EngFormatter(sep=""),
             minor_locator=NullLocator(),
         )
     else:
