@@ -31,7 +31,7 @@ from validation.skies import (
 
 PLANCK_SKIES = 50_000
 NULL_SKIES = 1999
-FRESH_SKIES = 400
+FRESH_SKIES = 800
 SEED = 1
 
 FULL_SKY = "full sky"
@@ -40,14 +40,14 @@ MAPS = ("SMICA", "NILC", "SEVEM", "Commander")
 # Values with p-values in per cent, in the order of `MAPS`, as the notebooks of CMBanom print them.
 PUBLISHED = {
     FULL_SKY: {
-        "s_half": ("5922 (6.20)", "5892 (6.15)", "4690 (4.02)", "5009 (4.56)"),
+        "s_half": ("5922 (6.20)", "6155 (6.65)", "4690 (4.02)", "5040 (4.62)"),
         "parity": ("0.7975 (3.63)", "0.79 (2.81)", "0.87 (12.77)", "0.82 (5.36)"),
         "alignment": ("0.8048 (0.10)", "0.82 (0.04)", "0.72 (1.35)", "0.76 (0.46)"),
         "northern_variance": ("714.9 (0.48)", "718 (0.51)", "812 (1.94)", "725 (0.57)"),
         "local_variance_dipole": ("0.1034 (0.77)", "", "", ""),
     },
     COMMON_MASK: {
-        "s_half": ("1300 (0.12)", "1232 (0.10)", "1351 (0.14)", "1415 (0.17)"),
+        "s_half": ("1300 (0.12)", "1318 (0.13)", "1351 (0.14)", "1394 (0.15)"),
         "parity": ("0.8017 (5.96)", "0.80 (5.68)", "0.80 (6.01)", "0.80 (5.83)"),
         "alignment": ("0.6335 (6.81)", "0.61 (9.00)", "0.57 (14.19)", "0.63 (7.31)"),
         "northern_variance": ("623.4 (0.36)", "623.1 (0.36)", "576.5 (0.13)", "615.3 (0.32)"),

@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from pycore.analyses import ANALYSES
+from pycore.calibration.report.figures import null_figure_name
 from pycore.calibration.report.presentation import PRESENTATION, analysis_files
 from pycore.calibration.results import CALIBRATION
 from pycore.contract import Finding, Presentation, Result
@@ -79,9 +80,12 @@ def owned_drawings(run: Run) -> Iterator[tuple[str, str, Drawing]]:
     seen = degrade(run.observation, FINEST_NSIDE)
     for name, drawing in sky_figures.figures(seen):
         yield "sky", name, drawing
+    # An analysis with null skies of its own has drawn their distributions already.
+    repeated = {null_figure_name(each.key) for each in run.findings if each.surprise}
     for owner, result in run.results.items():
         for name, drawing in result.presentation.figures(result, seen):
-            yield owner, name, drawing
+            if name not in repeated:
+                yield owner, name, drawing
 
 
 def planned_files(config: Config) -> set[str]:

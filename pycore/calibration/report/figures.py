@@ -41,7 +41,7 @@ def figures(result: CalibrationResult) -> Iterator[tuple[str, Drawing]]:
         by_analysis.setdefault(statistic.description.analysis, []).append(statistic)
 
     for analysis, statistics in by_analysis.items():
-        yield f"calibration_{analysis}_null", partial(null_figure, statistics, name=name)
+        yield null_figure_name(analysis), partial(null_figure, statistics, name=name)
         descriptions = [statistic.description for statistic in statistics]
         recoveries = {
             about.title: result.recoveries[about.name]
@@ -55,6 +55,11 @@ def figures(result: CalibrationResult) -> Iterator[tuple[str, Drawing]]:
     for analysis in dict.fromkeys(scan.description.analysis for scan in scans):
         own = [scan for scan in scans if scan.description.analysis == analysis]
         yield f"calibration_{analysis}_scan", partial(scan_figure, own, name)
+
+
+def null_figure_name(analysis: str) -> str:
+    """That of the figure of its statistics' null distributions."""
+    return f"calibration_{analysis}_null"
 
 
 def null_figure(

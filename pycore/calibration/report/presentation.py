@@ -24,7 +24,7 @@ def analysis_files(
     for name, section in sections.items():
         if (part := ANALYSES[name].calibration) is None:
             continue
-        yield f"calibration_{name}_null.png"
+        yield f"{figures.null_figure_name(name)}.png"
         if settings.inject and part.injection_limits:
             yield f"calibration_{name}_recovery.png"
         if part.has_scan(section):
