@@ -54,9 +54,13 @@ def correlation(masked_sky):
     """C(θ) on a fine grid, from sums of P_ℓ over all kept pairs, to the grid's last multipole."""
     centres = CENTRES[masked_sky.mask]
     kept = without_dipole(masked_sky)[masked_sky.mask]
-    cosines, groups = np.unique(np.round(centres @ centres.T, 6), return_inverse=True)
-    sums = [np.bincount(groups.ravel(), np.outer(kept, kept).ravel()), np.bincount(groups.ravel())]
-    series = np.array(sums) @ legvander(cosines, 47) * (2 * np.arange(48) + 1)
+    cosines = np.clip(centres @ centres.T, -1, 1).ravel()
+    # Pairs within a thousandth of a radian of one angle share their polynomials.
+    groups = (1000 * np.arccos(cosines)).astype(int)
+    weights = [cosines, np.outer(kept, kept).ravel(), None]
+    cosine_sums, *sums = (np.bincount(groups, each) for each in weights)
+    polynomials = legvander(cosine_sums / np.maximum(sums[1], 1), 47)
+    series = np.array(sums) @ polynomials * (2 * np.arange(48) + 1)
     angles_deg = np.linspace(0, 180, 3601)
     products, pairs = series @ legvander(np.cos(np.radians(angles_deg)), 47).T
     return angles_deg, products / pairs
@@ -189,7 +193,7 @@ def test_another_frame_gives_the_same_values_and_directions():
         measure = LargeAngles(sky, cuts=CUTS)
         found.append((values_of(measure, pixels), measure.directions(pixels)["alignment"]))
     # The two grids sample the sky at other places.
-    assert found[1][0] == pytest.approx(found[0][0], rel=5e-3, abs=5e-4 * pixels.var())
+    assert found[1][0] == pytest.approx(found[0][0], rel=5e-3, abs=5e-4 * float(pixels.var()))
     for name in "parity", "alignment":
         assert found[1][0][name] == pytest.approx(found[0][0][name], rel=5e-3)
     assert found[1][1] == pytest.approx(found[0][1], abs=0.1)
