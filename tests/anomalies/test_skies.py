@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 
+from pycore.anomalies.large_angle.measure import LargeAngles
 from pycore.anomalies.measure import Measure
-from pycore.anomalies.skies import BulkSkies, MeasureSet, loop, measure_skies
+from pycore.anomalies.skies import BulkSkies, MeasureSet, loop, measure_skies, methods
 from pycore.contract import Description, ScanPoint
 from pycore.runtime import checkpoint
 from pycore.sky import harmonics
@@ -164,3 +166,20 @@ def test_a_killed_run_resumes_past_a_damaged_piece(tmp_path, monkeypatch):
         [first] = tmp_path.glob("*-0.npz")
         first.write_bytes(b"damaged")
         assert_measures(SomePixels(sky, "a"), 1000, scanned=1000)
+
+
+def test_later_skies_of_the_large_angles_need_no_maps(monkeypatch):
+    monkeypatch.setattr(methods, "SKIES_WITH_MAPS", 2000)
+    monkeypatch.setattr(methods, "PILOT_SKIES", 500)
+    sky = dirty_sky(8)
+    measures = [LargeAngles(sky, scans=False)]
+
+    def values(count, change=None):
+        skies = BulkSkies(sky, 1, "test", change)
+        return measure_skies(measures, skies, count, scanned=0, key="nulls", label="").statistics
+
+    mapped, direct = np.split(values(4000), 2)
+    unchanged = values(2010, lambda cmb, numbers: None)
+    np.testing.assert_allclose(mapped, unchanged[:2000], rtol=1e-4, atol=1e-2)
+    assert not np.allclose(direct[:10], unchanged[2000:], rtol=0.1)
+    assert stats.ks_2samp(mapped, direct).pvalue.min() > 1e-4

@@ -5,16 +5,16 @@ first sky. Each is as long as suits the pace of the last, and a later run follow
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pycore.anomalies.measure import Measure
-from pycore.anomalies.skies.measuring import MeasureSet
+from pycore.anomalies.skies.methods import Methods
 from pycore.anomalies.skies.provider import BulkSkies
-from pycore.arrays import Floats, Single
+from pycore.arrays import Single
 from pycore.runtime import checkpoint, ranks
 from pycore.runtime.identity import fingerprint
 from pycore.runtime.progress import Progress
@@ -43,13 +43,6 @@ class Measured(NamedTuple):
     scan_points: Single
 
 
-class _Method(NamedTuple):
-    name: str
-    block_length: int
-    values: Callable[[range, bool], Floats]
-    """[sky, number] for the skies of these numbers, with or without the scans."""
-
-
 def measure_skies(
     measures: Sequence[Measure], skies: BulkSkies, count: int, *, scanned: int, key: str, label: str
 ) -> Measured:
@@ -68,21 +61,21 @@ def measure_skies(
     label : str
         For the progress bar.
     """
-    together = MeasureSet(measures, skies.instrument)
-    method = _by_maps(together, skies)
+    methods = Methods(measures, skies)
+    together = methods.together
     columns = [
         (each.name, each.scan and each.scan.value)
         for each in together.statistics + together.scan_points
     ]
     grid = (skies.instrument.nside, skies.lmax)
-    key += "-" + fingerprint({"columns": columns, "method": method.name, "grid": grid})
+    key += "-" + fingerprint({"columns": columns, "grid": grid})
 
     width = len(together.statistics)
     scanned = min(scanned, count)
     statistics = np.empty((count, width), np.float32)
     scan_points = np.empty((scanned, len(together.scan_points)), np.float32)
     with Progress(label) as progress:
-        pieces = _Pieces(method, key, count, progress)
+        pieces = _Pieces(methods, key, count, progress)
         done = 0
         while done < count:
             scans = done < scanned
@@ -95,23 +88,15 @@ def measure_skies(
     return Measured(statistics, scan_points)
 
 
-def _by_maps(together: MeasureSet, skies: BulkSkies) -> _Method:
-    def values(numbers: range, scans: bool) -> Floats:
-        blocks = skies.blocks(numbers)
-        return np.vstack([together.measure_maps(maps, scans=scans) for maps in blocks])
-
-    return _Method("maps", skies.block_length, values)
-
-
 class _Pieces:
     """Recalls or computes each piece, on all ranks together."""
 
-    def __init__(self, method: _Method, key: str, count: int, progress: Progress) -> None:
-        self._method = method
+    def __init__(self, methods: Methods, key: str, count: int, progress: Progress) -> None:
+        self._methods = methods
         self._key = key
         self._count = count
         self._progress = progress
-        self._blocks_per_rank = 1
+        self._skies_per_rank = 1.0
 
     def first_of(self, numbers: range, scans: bool) -> Single:
         """[sky, number] for as many of these skies as one piece holds."""
@@ -121,21 +106,22 @@ class _Pieces:
         return piece[: len(numbers)]
 
     def _computed(self, numbers: range, scans: bool) -> Single:
+        method, numbers = self._methods.for_first_of(numbers)
+
         def task(batch: range) -> Single:
-            values = self._method.values(batch, scans).astype(np.float32)
+            values = method.values(batch, scans).astype(np.float32)
             self._show(batch.stop)
             return values
 
-        blocks = self._blocks_per_rank
-        wanted = numbers[: blocks * ranks.size() * self._method.block_length]
-        per_task = max(1, blocks // TASKS_PER_RANK) * self._method.block_length
+        blocks_per_rank = max(1, int(self._skies_per_rank / method.block_length))
+        wanted = numbers[: blocks_per_rank * ranks.size() * method.block_length]
+        per_task = max(1, blocks_per_rank // TASKS_PER_RANK) * method.block_length
         start = time.monotonic()
         piece = np.vstack(ranks.map_tasks(task, ranks.batches(wanted, per_task), label=None))
 
         seconds = max(ranks.from_root(time.monotonic() - start), PIECE_SECONDS / MOST_GROWTH)
         growth = min(PIECE_SECONDS / seconds, MOST_PIECE_BYTES / piece.nbytes)
-        blocks_done = len(wanted) / (ranks.size() * self._method.block_length)
-        self._blocks_per_rank = max(1, int(growth * blocks_done))
+        self._skies_per_rank = growth * len(wanted) / ranks.size()
         return piece
 
     def _show(self, done: int) -> None:
