@@ -7,7 +7,7 @@ import numpy as np
 
 from pycore.anomalies.results import BAND_LEVELS, MOST_KEPT_SKIES, Anomaly, AnomalyScan, BeatenInAll
 from pycore.anomalies.settings import JONES_SET
-from pycore.arrays import Real, Single
+from pycore.arrays import Floats, Real
 from pycore.contract import Description
 from pycore.significance.p_values import binomial_interval, ranks_from_top
 from pycore.significance.ranking import rank_map
@@ -29,10 +29,10 @@ class Columns(NamedTuple):
 
     descriptions: Sequence[Description]
     values: Real
-    null_values: Single
+    null_values: Floats
 
     @property
-    def rounded_values(self) -> Single:
+    def rounded_values(self) -> Floats:
         """In the null skies' precision, so that a tie counts as one."""
         return self.values.astype(self.null_values.dtype)
 
@@ -102,7 +102,7 @@ def _compact(scan: ScanResult, directions: Real | None) -> AnomalyScan:
     )
 
 
-def rank_correlations(null_values: Single) -> Real:
+def rank_correlations(null_values: Floats) -> Real:
     """Spearman's, from [sky, statistic]. One that never varies is correlated with no other."""
     columns = null_values[:MOST_KEPT_SKIES].T
     # Ranked from both ends, so that tied values get their mean rank.

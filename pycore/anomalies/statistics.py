@@ -7,7 +7,7 @@ import numpy as np
 
 from pycore.anomalies.large_angle import measure as large_angle
 from pycore.anomalies.large_angle.kinematic import kinematic_quadrupole
-from pycore.anomalies.local_variance import LocalVariance, resolution
+from pycore.anomalies.local_variance import LocalVariance, why_skipped
 from pycore.anomalies.measure import Measure
 from pycore.anomalies.own_statistic import OwnMeasure, own_measures
 from pycore.anomalies.settings import ECLIPTIC_NORTH, AnomalySettings
@@ -129,7 +129,7 @@ class Statistics:
     def details(self, null_curves: Real) -> dict[str, Any]:
         """The arrays for the figures, from the map and the null skies' `curves`."""
         sky = self.map_of(self.observation)
-        details = {}
+        details: dict[str, Any] = {}
         for measure in self.measures:
             pixels = sky.pixels_at(measure.instrument)
             if isinstance(measure, large_angle.LargeAngles):
@@ -157,9 +157,9 @@ def foreseen_skips(observation: Observation, settings: AnomalySettings) -> dict[
     """Those of `Statistics.skipped` that take no work to find."""
     instrument = _classic_instrument(observation, settings)
     skipped = large_angle.skipped(instrument, settings.statistics, _cuts(settings))
-    unresolved = resolution.why_unresolved(instrument, settings.disc_radius_deg)
-    if unresolved and LOCAL_VARIANCE in settings.statistics:
-        skipped[LOCAL_VARIANCE] = unresolved
+    is_wanted = LOCAL_VARIANCE in settings.statistics
+    if is_wanted and (why := why_skipped(instrument, settings.disc_radius_deg)):
+        skipped[LOCAL_VARIANCE] = why
     return skipped
 
 
