@@ -32,6 +32,15 @@ INLINE lanes load(const real *values, size_t left)
     return padded;
 }
 
+/* Writes the vector, or its first lanes if only `left` fit. */
+INLINE void store(real *place, lanes values, size_t left)
+{
+    if (left >= LANES)
+        *(lanes *)place = values;
+    else
+        memcpy(place, &values, left * sizeof(real));
+}
+
 /* Swaps the rows and columns of LANES vectors. */
 INLINE void transpose(lanes *rows)
 {
@@ -136,23 +145,19 @@ static void add_slices(const disc_table *table, size_t band, const moments *rest
 }
 
 static void write_variances(const disc_table *table, const moments *discs, size_t count,
-                            double *variances)
+                            real *variances)
 {
     for (size_t first = 0; first < table->disc_count; first += LANES) {
         const size_t left = table->disc_count - first;
-        const size_t width = left < LANES ? left : LANES;
         lanes values[LANES] = {{0}};
-        for (size_t i = 0; i < width; i++) {
+        for (size_t i = 0; i < LANES && i < left; i++) {
             const real share = (real)(1 / table->counts[first + i]);
             const lanes mean = discs[first + i].first * share;
             values[i] = discs[first + i].second * share - mean * mean;
         }
         transpose(values);
-        for (size_t sky = 0; sky < count; sky++) {
-            const real *row = (const real *)&values[sky];
-            for (size_t i = 0; i < width; i++)
-                variances[sky * table->disc_count + first + i] = row[i];
-        }
+        for (size_t sky = 0; sky < count; sky++)
+            store(variances + sky * table->disc_count + first, values[sky], left);
     }
 }
 
@@ -168,7 +173,7 @@ static size_t longest_band(const disc_table *table)
 
 /* For at most LANES skies. */
 static int measure_group(const disc_table *table, const mode_fit *fit, const real *maps,
-                         size_t count, double *variances)
+                         size_t count, real *variances)
 {
     const size_t needed = table->disc_count + longest_band(table) + 1;
     moments *discs = aligned_alloc(sizeof(moments), needed * sizeof(moments));
@@ -192,7 +197,7 @@ static int measure_group(const disc_table *table, const mode_fit *fit, const rea
 }
 
 static int measure(const disc_table *table, const mode_fit *fit, const void *maps, size_t count,
-                   double *variances, int threads)
+                   void *variances, int threads)
 {
     const size_t pixels = table->band_pixels[table->band_count];
     int status = 0;
@@ -200,7 +205,8 @@ static int measure(const disc_table *table, const mode_fit *fit, const void *map
     for (size_t first = 0; first < count; first += LANES) {
         const size_t left = count - first;
         status |= measure_group(table, fit, (const real *)maps + first * pixels,
-                                left < LANES ? left : LANES, variances + first * table->disc_count);
+                                left < LANES ? left : LANES,
+                                (real *)variances + first * table->disc_count);
     }
     return status;
 }

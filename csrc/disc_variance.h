@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
     /* `maps` is count x pixels, and `variances` count x discs. Returns 0, or 1 if out of memory. */
     int (*measure)(const disc_table *table, const mode_fit *fit, const void *maps, size_t count,
-                   double *variances, int threads);
+                   void *variances, int threads);
 } disc_variance;
 
 DECLARE_VARIANTS(disc_variance, disc_variance)

@@ -66,7 +66,7 @@ class OwnMeasure(Measure):
 
         mask = self.instrument.mask
         self._fit = DipoleFit(seen.nside, mask.astype(float))
-        common = {"mask": mask} if _has_parameter(self._function, "mask") else {}
+        common: dict[str, Any] = {"mask": mask} if _has_parameter(self._function, "mask") else {}
         self._keywords = [common, *(common | cut for cut in _cuts(own))]
 
         # Its code is read first, since its calls may fill a cache that it can see.

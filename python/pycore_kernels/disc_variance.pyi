@@ -23,7 +23,7 @@ class Table:
         modes: _Floats,
         inverse: _Real,
         maps: _Floats,
-        variances: _Real,
+        variances: _Floats,
         level: int,
         threads: int,
     ) -> None: ...

@@ -26,7 +26,7 @@ cdef extern from "disc_variance.h" nogil:
     ctypedef struct disc_variance:
         int (*measure)(
             const disc_table *table, const mode_fit *fit, const void *maps, size_t count,
-            double *variances, int threads,
+            void *variances, int threads,
         ) noexcept nogil
 
     int highest_vector_level()
@@ -75,7 +75,7 @@ cdef class Table:
         const floating[:, ::1] modes,
         const double[:, ::1] inverse,
         const floating[:, ::1] maps,
-        double[:, ::1] variances,
+        floating[:, ::1] variances,
         int level,
         int threads,
     ):

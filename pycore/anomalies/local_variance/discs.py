@@ -16,6 +16,8 @@ from pycore_kernels import disc_variance as kernel
 LEAST_KEPT = 0.1
 # and at least so many pixels, since the variance of fewer is often next to nothing.
 LEAST_KEPT_PIXELS = 3
+# The running sums at so many pixels of each ring of a band fill a third of the fastest cache.
+PIXELS_IN_CACHE = 16
 
 
 class KeptModes:
@@ -89,16 +91,19 @@ class Discs:
             np.cumsum([0, *map(np.count_nonzero, used)]).astype(np.uintp),
             places[owners[np.concatenate(used)]].astype(np.uint32),
             np.concatenate([band.runs[rows] for band, rows in zip(bands, used, strict=True)]),
-            counts[self.is_kept],
+            counts[self.is_kept].astype(float),
         )
 
-    def variances(self, maps: Floats, modes: KeptModes, level: int = kernel.HIGHEST_LEVEL) -> Real:
+    def variances(
+        self, maps: Floats, modes: KeptModes, level: int = kernel.HIGHEST_LEVEL
+    ) -> Floats:
         """[sky, kept disc]: the variance over its kept pixels, of each map less its `modes`.
 
-        `maps` is [sky, pixel] in either precision. `level` is as in csrc/variants.h.
+        `maps` is [sky, pixel] in either precision, which the result shares. `level` is as in
+        csrc/variants.h.
         """
         maps = np.ascontiguousarray(maps)
-        variances = np.empty((len(maps), np.count_nonzero(self.is_kept)))
+        variances = np.empty((len(maps), np.count_nonzero(self.is_kept)), maps.dtype)
         self._table.measure(modes.like(maps), modes.inverse, maps, variances, level, thread_count())
         return variances
 
@@ -106,16 +111,13 @@ class Discs:
 def _bands(mask: Flags, centres: Real, radii: Real) -> Iterator[_Band]:
     nside = healpy.npix2nside(mask.size)
     colatitudes, longitudes = healpy.vec2ang(centres)
-    # Discs that follow one another then read the same part of a band, which stays in the cache.
-    eastwards = np.argsort(longitudes, kind="stable")
     kept_before = np.r_[0, np.cumsum(mask)]
 
     for first_ring in range(1, 4 * nside, kernel.RUNS):
         rings = np.arange(first_ring, min(first_ring + kernel.RUNS, 4 * nside))
         starts, sizes, heights, _, are_shifted = healpy.ringinfo(nside, rings)
         north, south = np.arccos(heights[[0, -1]])
-        reaches = (colatitudes + radii >= north) & (colatitudes - radii <= south)
-        discs = eastwards[reaches[eastwards]]
+        discs = np.flatnonzero((colatitudes + radii >= north) & (colatitudes - radii <= south))
 
         half_widths = _half_widths(colatitudes[discs], radii[discs], heights) * sizes / (2 * np.pi)
         middles = np.outer(longitudes[discs], sizes / (2 * np.pi)) - are_shifted / 2
@@ -152,4 +154,10 @@ def _runs(middles: Real, half_widths: Real, sizes: Indices) -> tuple[Indices, In
     overhangs = np.maximum(ends[wrapped] - sizes, 0)
     first_parts = np.stack([starts, np.minimum(ends, sizes)], axis=-1)
     second_parts = np.stack([np.zeros_like(overhangs), overhangs], axis=-1)
-    return np.r_[np.arange(len(starts)), wrapped], np.concatenate([first_parts, second_parts])
+    rows = np.r_[np.arange(len(starts)), wrapped]
+    runs = np.concatenate([first_parts, second_parts])
+
+    # Slices that follow one another then read the same parts of the rings, from the cache.
+    middle_starts, middle_ends = runs[:, sizes.size // 2].T
+    order = np.lexsort((middle_ends, middle_starts // PIXELS_IN_CACHE))
+    return rows[order], runs[order]

@@ -107,7 +107,7 @@ class LocalVariance(Measure):
         usual = mean_of_others(reduced).reshape(fitted.shape)
         return np.linalg.norm((fitted - usual)[..., 1:], axis=-1) / usual[..., 0]
 
-    def _variances(self, maps: Floats, discs: Discs) -> Real:
+    def _variances(self, maps: Floats, discs: Discs) -> Floats:
         return discs.variances(self._smoother(maps) if self._smoother else maps, self._modes)
 
     def _fitted(self, maps: Floats, scans: bool) -> Real:
@@ -115,8 +115,11 @@ class LocalVariance(Measure):
         variances = self._variances(maps, self._all if scans else self._chosen)
         parts = np.split(variances, self._splits, axis=1) if scans else [variances]
         # Unlike a product of matrices, this adds in one order whatever the number of skies.
-        fitted = [np.einsum("kd,sd->sk", *pair) for pair in zip(self._fits, parts, strict=False)]
-        return np.stack(fitted, axis=1)[:, self._places if scans else [0]]
+        fitted = [
+            np.einsum("kd,sd->sk", fit.astype(part.dtype), part)
+            for fit, part in zip(self._fits, parts, strict=False)
+        ]
+        return np.stack(fitted, axis=1, dtype=float)[:, self._places if scans else [0]]
 
     def _null_moments(self, seed: int, radii_deg: list[float]) -> Real:
         """[2, kept disc]: ⟨v⟩ in µK², and ⟨v²⟩."""
@@ -124,7 +127,8 @@ class LocalVariance(Measure):
 
         def sums(numbers: range) -> Real:
             blocks = (self._variances(maps, self._all) for maps in skies.blocks(numbers))
-            return np.sum([[each.sum(axis=0), np.square(each).sum(axis=0)] for each in blocks], 0)
+            moments = [[each.sum(axis=0), np.square(each).sum(axis=0)] for each in blocks]
+            return np.sum(moments, axis=0, dtype=float)
 
         pieces = shared_pieces(
             self.instrument,
@@ -148,7 +152,7 @@ class LocalVariance(Measure):
 
         title = "a dipole in the variance of discs of any radius"
         points = [
-            description(f"{SCAN}_{each:.15g}", each, ScanPoint(SCAN, title, "radius_deg", each))
+            description(f"{SCAN}_{each:.15g}", each, ScanPoint(SCAN, title, "radius (deg)", each))
             for each in scanned
         ]
         return description(NAME, radius_deg, None), *points
