@@ -158,7 +158,7 @@ def test_a_killed_run_resumes_past_a_damaged_piece(tmp_path, monkeypatch):
     sky = make_sky(4)
     with checkpoint.kept_at(tmp_path / "piece"):
         with pytest.raises(KeyboardInterrupt):
-            assert_measures(SomePixels(sky, "a", most_skies=600), 1000, scanned=1000)
+            assert_measures(SomePixels(sky, "a", most_skies=500), 1000, scanned=1000)
         measure = SomePixels(sky, "a")
         assert_measures(measure, 1000, scanned=1000)
         assert 300 < measure.measured < 600

@@ -19,10 +19,12 @@ from pycore.sky.instrument import Instrument, once_per_instrument
 from pycore.sky.template_fit import fit_weights
 from pycore.sky.transform import Transform
 
-# A block has about so many pixels, which stay in the largest cache: 16 maps at Nside 128.
-PIXELS_IN_BLOCK = 16 * 12 * 128**2
+# The measures' fixed costs are small beside a block of so many pixels: 32 maps at Nside 128.
+PIXELS_IN_BLOCK = 32 * 12 * 128**2
 LEAST_SKIES_IN_BLOCK = 2
-MOST_SKIES_IN_BLOCK = 64
+MOST_SKIES_IN_BLOCK = 128
+# More share the Legendre functions no better.
+MAPS_IN_PASS = 16
 # Without the finest scales, the multipoles that hold this last fraction of the variance are drawn
 # as white noise. Those to the given multipole never are.
 WHITENED_VARIANCE = 1e-4
@@ -162,7 +164,7 @@ class BulkSkies:
             self.lmax,
             single=True,
             keep=self.instrument.mask,
-            most_maps_in_pass=self.block_length,
+            most_maps_in_pass=MAPS_IN_PASS,
         )
 
     # These two are kept, since fresh pages would cost more than the random numbers in them.
