@@ -3,6 +3,7 @@
 import pytest
 
 from pycore.algebra import MapsSettings
+from pycore.anomalies import AnomalySettings, OwnScan, OwnStatistic
 from pycore.bianchi.settings import BianchiSection, Priors
 from pycore.calibration import SimulationFiles
 from pycore.calibration.settings import CalibrationSettings, InjectionSettings, PlantedRange
@@ -23,6 +24,9 @@ SECTIONS = [
     DipoleSettings,
     ScanSettings,
     MapsSettings,
+    AnomalySettings,
+    OwnStatistic,
+    OwnScan,
     BianchiSection,
     Priors,
     CalibrationSettings,

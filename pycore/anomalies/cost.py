@@ -1,22 +1,31 @@
 """The anomalies' part of the plan."""
 
 from pycore.anomalies.explanations.drawing import posterior_skies
+from pycore.anomalies.local_variance.resolution import needs_smoothing
 from pycore.anomalies.local_variance.statistic import REFERENCE_SKIES
 from pycore.anomalies.own_statistic import OwnMeasure
 from pycore.anomalies.request import Request
 from pycore.anomalies.settings import MOST_SCANNED_SKIES, AnomalySettings
+from pycore.anomalies.skies.methods import SKIES_WITH_MAPS
 from pycore.anomalies.statistics import CLASSIC_NSIDE, LOCAL_VARIANCE, tried_own
 from pycore.contract import Cost, StatisticCost
 from pycore.contract.cost import solve_seconds, solver_gigabytes
 from pycore.errors import InputError
 from pycore.simulations.cost import reading_cost
 from pycore.sky.checks.screening import screened
+from pycore.sky.degrade import degrade
 from pycore.sky.observation import Observation
 
-# Core-seconds for one sky at Nside 128, of which those for a map go as its pixels.
-MAP_SECONDS = 8e-4
-LOCAL_VARIANCE_SECONDS = 5e-4
-LARGE_ANGLE_SECONDS = 2e-4
+# Core-seconds for one sky at Nside 128: to draw its map, and then to measure it.
+MAP_SECONDS = 9e-4
+LARGE_ANGLE_SECONDS = 6e-4
+LOCAL_VARIANCE_SECONDS = 3.5e-4
+SMOOTHING_SECONDS = 2e-3
+# No sky takes less to measure, however coarse it is.
+LEAST_SECONDS = 1e-4
+# The large angles alone can do without most skies' maps. This is what each then takes in all.
+DIRECT_SECONDS = 1e-4
+DIRECT_SET_UP_SECONDS = 9.0
 # For the filters of the quadrupole and the octopole.
 ALIGNMENT_SOLVES = 12
 SCAN_POINTS = 90
@@ -33,7 +42,7 @@ def of_analysis(sky: Observation, request: Request) -> Cost:
     settings = request.settings
     skies = request.skies
     own = _timed_own(sky, settings, scans=settings.scans)
-    measuring = _classic_seconds(settings) + sum(each.seconds_per_sky for each in own)
+    measuring = _classic_seconds(sky, settings) + sum(each.seconds_per_sky for each in own)
     scanning = sum(each.seconds_per_scanned_sky - each.seconds_per_sky for each in own)
     finest = max([min(sky.nside, CLASSIC_NSIDE), *(each.instrument.nside for each in own)])
     drawing = MAP_SECONDS * (finest / CLASSIC_NSIDE) ** 2
@@ -41,7 +50,7 @@ def of_analysis(sky: Observation, request: Request) -> Cost:
     values = skies * len(settings.names)
     if settings.scans:
         values += min(skies, MOST_SCANNED_SKIES) * SCAN_POINTS
-    seconds = _set_up_seconds(sky, settings) + skies * measuring + values * RANKING_SECONDS
+    seconds = _set_up_seconds(sky, settings) + values * RANKING_SECONDS
     seconds += min(skies, MOST_SCANNED_SKIES) * scanning
     gigabytes = BLOCK_GIGABYTES + (values * BYTES_PER_VALUE + skies * RANKING_BYTES) / 1e9
     if "alignment" in settings.statistics:
@@ -52,11 +61,15 @@ def of_analysis(sky: Observation, request: Request) -> Cost:
     if request.supplied:
         reading = reading_cost(sky, request.supplied.simulations)
         text += reading.text
-        seconds += reading.core_seconds
+        seconds += reading.core_seconds + skies * measuring
         gigabytes += reading.gigabytes
     else:
         text += f"{skies:,} isotropic skies"
-        seconds += skies * drawing
+        needs_maps = settings.own or LOCAL_VARIANCE in settings.statistics
+        mapped = skies if needs_maps else min(skies, SKIES_WITH_MAPS)
+        seconds += mapped * (drawing + measuring)
+        if mapped < skies:
+            seconds += DIRECT_SET_UP_SECONDS * _pixel_share(sky) + (skies - mapped) * DIRECT_SECONDS
 
     if settings.explain and (ensembles := request.earlier.planned_ensembles):
         drawn = ensembles * posterior_skies(settings, skies)
@@ -69,7 +82,7 @@ def of_statistics(sky: Observation, request: Request) -> StatisticCost:
     """Under `calibrate`."""
     settings = request.settings
     own = _timed_own(sky, settings, scans=False)
-    measuring = _classic_seconds(settings) + sum(each.seconds_per_sky for each in own)
+    measuring = _classic_seconds(sky, settings) + sum(each.seconds_per_sky for each in own)
     return StatisticCost(_set_up_seconds(sky, settings), (measuring,))
 
 
@@ -84,13 +97,18 @@ def _pixel_share(sky: Observation) -> float:
     return min(sky.nside / CLASSIC_NSIDE, 1) ** 2
 
 
-def _classic_seconds(settings: AnomalySettings) -> float:
+def _classic_seconds(sky: Observation, settings: AnomalySettings) -> float:
     seconds = 0.0
     if LOCAL_VARIANCE in settings.statistics:
-        seconds += LOCAL_VARIANCE_SECONDS
+        seconds += _local_variance_seconds(sky)
     if set(settings.statistics) - {LOCAL_VARIANCE}:
-        seconds += LARGE_ANGLE_SECONDS
+        seconds += max(LARGE_ANGLE_SECONDS * _pixel_share(sky), LEAST_SECONDS)
     return seconds
+
+
+def _local_variance_seconds(sky: Observation) -> float:
+    is_sharp = needs_smoothing(degrade(sky, CLASSIC_NSIDE))
+    return LOCAL_VARIANCE_SECONDS + (SMOOTHING_SECONDS if is_sharp else 0.0)
 
 
 def _set_up_seconds(sky: Observation, settings: AnomalySettings) -> float:
@@ -98,5 +116,7 @@ def _set_up_seconds(sky: Observation, settings: AnomalySettings) -> float:
     if "alignment" in settings.statistics:
         seconds += ALIGNMENT_SOLVES * solve_seconds(sky.nside)
     if LOCAL_VARIANCE in settings.statistics:
-        seconds += REFERENCE_SKIES * (MAP_SECONDS * _pixel_share(sky) + LOCAL_VARIANCE_SECONDS)
+        seconds += REFERENCE_SKIES * (
+            MAP_SECONDS * _pixel_share(sky) + _local_variance_seconds(sky)
+        )
     return seconds

@@ -54,7 +54,7 @@ def among_drawn(statistics: Statistics, settings: AnomalySettings, seed: int) ->
     together = MeasureSet(statistics.measures, statistics.instrument)
     width = len(together.statistics)
     values = _measure_map(statistics, statistics.observation, scans=True)
-    skies = statistics.null_skies(statistics.drawn_instrument)
+    skies = statistics.null_skies(statistics.instrument)
     nulls = _shared_values(statistics, skies, settings, seed)
     count = min(settings.drawn_skies, SKIES_FOR_BANDS)
     return Comparison(

@@ -36,7 +36,8 @@ class Statistics:
     observation : Observation
         The screened one, at up to Nside 512.
     instrument : Instrument
-        Its average, of which each measure's own is an average in one step.
+        Its average, of which each measure's own is an average in one step. The null skies are
+        drawn with it, so that they are averaged just as the map is.
     measures : list of Measure
         Those that have something to measure.
     descriptions : list of Description
@@ -80,15 +81,6 @@ class Statistics:
     def curves_instrument(self) -> Instrument | None:
         """That of the maps which `curves` takes. None if no figure has a band."""
         return self._large.instrument if self._large else None
-
-    @property
-    def drawn_instrument(self) -> Instrument:
-        """The coarsest at which null skies can be drawn."""
-        nsides = {measure.instrument.nside for measure in self.measures}
-        # At a lower Nside than the map's, the templates' fit would take more of the CMB.
-        if len(nsides) > 1 or self.instrument.template_names:
-            return self.instrument
-        return self.measures[0].instrument
 
     def null_skies(self, instrument: Instrument) -> BulkSkies:
         """As it sees them. Only a user's statistic may look at the finest scales."""

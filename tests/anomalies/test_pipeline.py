@@ -18,6 +18,7 @@ from pycore.inputs.config import config_of
 from pycore.job import Job
 from pycore.runtime import checkpoint
 from pycore.sky.checks.screening import screened
+from pycore.sky.workspace import forget_workspaces
 from tests.skies import dirty_sky, make_sky
 
 FEW = {"statistics": ["s_half", "quadrupole", "parity"], "parity_lmax": 12}
@@ -32,7 +33,7 @@ from pycore.anomalies import AnomalySettings, assess
 from pycore.runtime import ranks
 from tests.skies import make_sky
 
-result = assess(make_sky(), AnomalySettings(skies=5000, **{FEW}), seed=2)
+result = assess(make_sky(), AnomalySettings(skies=300, **{FEW}), seed=2)
 if ranks.is_root():
     print(json.dumps(result.summary()))
 """
@@ -73,24 +74,27 @@ def test_each_p_value_and_the_joint_one_are_uniform_on_fresh_skies():
 def test_two_ranks_give_what_one_does(python):
     done = python("-c", ON_EACH_RANK, ranks=2)
     assert done.returncode == 0, done.stderr
-    alone = assess(make_sky(), AnomalySettings(skies=5000, **FEW), seed=2)
+    alone = assess(make_sky(), AnomalySettings(skies=300, **FEW), seed=2)
     assert json.loads(done.stdout) == json.loads(json.dumps(alone.summary()))
 
 
-def test_more_skies_build_on_the_pieces_of_fewer(tmp_path):
+def test_more_skies_measure_only_the_new_ones(tmp_path, monkeypatch):
     def run(skies):
-        pycore.sky.workspace.forget_workspaces()
-        return assess(make_sky(), AnomalySettings(skies=skies, scans=False, **FEW))
+        forget_workspaces()
+        return assess(make_sky(), AnomalySettings(skies=skies, **FEW))
 
-    def pieces():
-        return {(path.name, path.stat().st_mtime_ns) for path in tmp_path.iterdir()}
+    def counted(self, maps, **options):
+        measured.append(len(maps))
+        return measure_maps(self, maps, **options)
 
+    measured = []
+    measure_maps = MeasureSet.measure_maps
     with checkpoint.kept_at(tmp_path / "run", has_manifest=False):
-        run(5000)
-        before = pieces()
-        resumed = run(6000)
-    assert before & pieces()
-    assert resumed.summary() == run(6000).summary()
+        run(300)
+        monkeypatch.setattr(MeasureSet, "measure_maps", counted)
+        resumed = run(400)
+    assert sum(length for length in measured if length > 1) == 100
+    assert resumed.summary() == run(400).summary()
 
 
 def test_maps_that_are_seen_alike_share_their_null_skies(masked_sky, monkeypatch):

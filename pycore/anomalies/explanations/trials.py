@@ -69,7 +69,7 @@ def _drawn_values(ensemble: Ensemble, baseline: Baseline, count: int, seed: int)
     statistics = baseline.statistics
     return measure_skies(
         statistics.measures,
-        skies_of(ensemble, statistics.null_skies(statistics.drawn_instrument), seed),
+        skies_of(ensemble, statistics.null_skies(statistics.instrument), seed),
         count,
         scanned=0,
         key=f"drawn-{statistics.key}-{fingerprint(ensemble.depends_on)}",
