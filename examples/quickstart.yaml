@@ -16,5 +16,5 @@ sources:
   models: [bubble, texture]
 dipole: {model: step, lmax: 32, target_ess: 400}
 bianchi: {lmax: 20, vary_amplitude: false}
-anomalies: {skies: 500}
+anomalies: {skies: 200, scans: false}
 calibrate: {skies: 100}

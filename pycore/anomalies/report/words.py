@@ -6,8 +6,8 @@ from pycore.significance.shown import p_label, p_summary, p_text, skies_name
 
 ANOMALY = "the classic anomalies"
 CHOSEN_AFTERWARDS = (
-    "The classic statistics were chosen after the real sky was seen, from among many that could "
-    "have been. No p-value can allow for that, so for that sky these overstate the surprise."
+    "The built-in statistics were chosen after the real sky was seen, from among many that could "
+    "have been. No p-value can allow for that, so for that sky they overstate the surprise."
 )
 
 
@@ -38,7 +38,7 @@ def best_cut(scan: AnomalyScan) -> str:
 def scope(result: AnomalyResult) -> str:
     """What was tested."""
     titles = [each.description.title for each in result.statistics.values()]
-    return f"Statistics among {skies_text(result, result.skies)}: {listed(titles)}."
+    return f"{ANOMALY}, among {skies_text(result, result.skies)}: {listed(titles)}"
 
 
 def caveats(result: AnomalyResult) -> list[str]:
@@ -59,13 +59,15 @@ def opening(result: AnomalyResult) -> list[str]:
         f"{best.description.title}, {p_label(best.p)}."
     ]
     if len(result.statistics) > 1:
-        count = len(result.statistics)
-        sentences.append(f"Allowing for all {count} statistics, {p_text(p_summary(result.joint))}.")
+        # Only the p-value that allows for the most has its interval here.
+        joint = result.joint
+        text = p_label(joint) if result.joint_with_scans else p_text(p_summary(joint))
+        sentences.append(f"Allowing for all {len(result.statistics)} statistics, {text}.")
     if result.joint_with_scans:
         p = p_summary(result.joint_with_scans)
         sentences.append(f"Allowing for the scans of their cuts too, {p_text(p)}.")
     if result.skipped:
-        sentences.append(f"This map does not allow {listed(list(result.skipped))}.")
+        sentences.append(f"This map is too coarse or too masked for {listed(list(result.skipped))}.")
     return sentences
 
 
