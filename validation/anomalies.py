@@ -9,6 +9,7 @@ import pycore
 from pycore.anomalies import AnomalyResult, AnomalySettings, assess, joint, nulls
 from pycore.anomalies.settings import CLASSIC
 from pycore.anomalies.skies import MeasureSet
+from pycore.anomalies.skies.methods import SKIES_WITH_MAPS
 from pycore.anomalies.statistics import LOCAL_VARIANCE, Statistics
 from pycore.arrays import Real
 from pycore.output.text import digits
@@ -144,8 +145,8 @@ def uniformity_report(mask: Real) -> str:
         f"{FRESH_SKIES} fresh skies get their p-values from {NULL_SKIES:,} of pycore's null skies. "
         "healpy makes the fresh ones, with a monopole and a dipole. At Nside 128 they have the "
         f"common mask, a {FWHM_ARCMIN}′ beam and {FLOOR_UK} µK of noise. Without the local "
-        "variance the null skies are made in another way, so the second column tests the other six "
-        "alone, on the same fresh skies. At Nside 32 there is a mask and uneven noise, and the "
+        "variance most null skies are drawn with no map, so the second column ranks the same fresh "
+        "skies among those alone. At Nside 32 there is a mask and uneven noise, and the "
         "fresh skies are averaged from Nside 128.",
         f"Each cell has the fractions of the skies with p at most {_listed(levels, 'g')}. They "
         f"should equal those, within {_listed(errors, '.3f')} (1σ). In brackets is the p-value of "
@@ -185,17 +186,24 @@ class _Ranker:
     """The steps of `assess`, without the checks of each map and the figures."""
 
     def __init__(self, sky: pycore.Observation, names: Sequence[str]) -> None:
-        settings = AnomalySettings.model_validate({"skies": NULL_SKIES, "statistics": names})
+        # Only the skies after these are drawn without maps, and they are the ones to test.
+        passed_over = 0 if LOCAL_VARIANCE in names else SKIES_WITH_MAPS
+        skies = passed_over + NULL_SKIES
+        settings = AnomalySettings.model_validate({"skies": skies, "statistics": names})
         self._statistics = Statistics(screened(sky), settings, SEED, scans=True)
         self._measures = MeasureSet(self._statistics.measures, self._statistics.instrument)
-        self._nulls = nulls.among_drawn(self._statistics, settings, SEED)
+        drawn = nulls.among_drawn(self._statistics, settings, SEED)
+        self._fixed, self._points = (
+            each._replace(null_values=each.null_values[passed_over:])
+            for each in (drawn.statistics, drawn.scan_points)
+        )
 
     def p_values(self, fresh: pycore.Observation) -> dict[str, float]:
         pixels = self._statistics.map_of(fresh).pixels
         (values,) = self._measures.measure_maps(pixels[None], scans=True)
-        width = len(self._nulls.statistics.descriptions)
-        fixed = self._nulls.statistics._replace(values=values[:width])
-        points = self._nulls.scan_points._replace(values=values[width:])
+        width = len(self._fixed.descriptions)
+        fixed = self._fixed._replace(values=values[:width])
+        points = self._points._replace(values=values[width:])
 
         anomalies, together = joint.rank_statistics(fixed, 0)
         scans, with_scans = joint.rank_scans(fixed, points, {}, 0)

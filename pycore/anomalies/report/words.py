@@ -67,7 +67,9 @@ def opening(result: AnomalyResult) -> list[str]:
         p = p_summary(result.joint_with_scans)
         sentences.append(f"Allowing for the scans of their cuts too, {p_text(p)}.")
     if result.skipped:
-        sentences.append(f"This map is too coarse or too masked for {listed(list(result.skipped))}.")
+        sentences.append(
+            f"This map is too coarse or too masked for {listed(list(result.skipped))}."
+        )
     return sentences
 
 
@@ -82,6 +84,6 @@ def beaten_text(result: AnomalyResult) -> str:
         fraction = f"of {beaten.fraction:.2g} ({low:.2g} to {high:.2g} at 95%)"
     return (
         f"Of {skies}, {beaten.sky_count or 'none'} beat the map in all of "
-        f"{listed(list(beaten.statistics))} at once, a fraction {fraction}. That is no p-value: "
-        "it is small for most isotropic skies too."
+        f"{listed(list(beaten.statistics))} at once, a fraction {fraction}. That is no p-value, "
+        "since it tends to be small for an isotropic map too."
     )
