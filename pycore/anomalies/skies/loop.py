@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pycore.anomalies.measure import Measure
 from pycore.anomalies.skies.methods import Methods
@@ -74,7 +75,8 @@ def measure_skies(
     scanned = min(scanned, count)
     statistics = np.empty((count, width), np.float32)
     scan_points = np.empty((scanned, len(together.scan_points)), np.float32)
-    with Progress(label) as progress:
+    # BLAS has only small products here, and its idle threads would take the kernels' cores.
+    with threadpool_limits(1, "blas"), Progress(label) as progress:
         pieces = _Pieces(methods, key, count, progress)
         done = 0
         while done < count:
