@@ -66,7 +66,8 @@ class Alignment(Part):
     def values(self, skies: Projected) -> Real:
         quadrupole, octopole = _vectors(skies)
         areas = np.cross(octopole, np.roll(octopole, 1, axis=1))
-        return np.abs(np.einsum("sx,six->si", _normal(quadrupole), areas)).mean(axis=1)
+        dots = np.einsum("sx,six->si", _normal(quadrupole), areas)
+        return np.abs(dots).mean(axis=1, keepdims=True)
 
     def direction(self, sky: Projected) -> Real | None:
         """The normal to the quadrupole's plane, in the Galactic north."""

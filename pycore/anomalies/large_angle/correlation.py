@@ -2,11 +2,13 @@
 
 import math
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import healpy
 import numpy as np
 from numpy.polynomial.legendre import legvander
+from scipy.linalg import block_diag
 from scipy.special import roots_legendre
 
 from pycore.anomalies.large_angle.part import (
@@ -31,8 +33,8 @@ USUAL_LMAX = 128
 LEAST_PAIRS = 0.02
 # This share of the multipoles fades out at the top, so that the peak at θ = 0 does not ring.
 FADED_SHARE = 1 / 6
-# C(θ) is a ratio of polynomials in cos θ, so it needs more nodes than its degree.
-NODES_PER_MULTIPOLE = 3
+# Gauss's rule takes a node for each multipole and radian, and so many more in each interval.
+SPARE_NODES = 4
 # S½ from a small angle needs multipoles up to this many degrees over the angle.
 LMAX_TIMES_ANGLE_DEG = 3840
 SCANNED_ANGLES_DEG = range(30, 151, 5)
@@ -52,7 +54,7 @@ class Correlation:
     def __init__(self, instrument: Instrument, lmax: int) -> None:
         self._instrument = instrument
         self._lmax = lmax
-        self._fading = fading(lmax)
+        self._fading = _fading(lmax)
         self._mask_powers = healpy.alm2cl(mask_alm(instrument, lmax)) * (
             2 * np.arange(lmax + 1) + 1
         )
@@ -65,28 +67,16 @@ class Correlation:
             raise _too_few_pairs(math.degrees(math.acos(cosines[pairs.argmin()])))
         return terms.T / pairs
 
-    def square_integral(self, angle_deg: float) -> Real:
-        """[ℓ, ℓ]: the quadratic form of the powers that is ∫ C² d cos θ from the angle to 180°."""
-        cosines, weights = self._nodes(angle_deg)
-        values = self.at(cosines)
-        return (values * weights) @ values.T
-
     def band_powers(self, lmax: int) -> Real:
         """[ℓ, ℓ from 2 to lmax]: what takes the powers to D_ℓ, with the beam divided out."""
-        cosines, weights = self._nodes(0.0)
+        cosines, weights = _nodes(0.0, 180.0, self._lmax)
         spectrum = 2 * np.pi * (self.at(cosines) * weights) @ legvander(cosines, lmax)
         ell = np.arange(FIRST_MULTIPOLE, lmax + 1)
         transfer = whole_transfer(self._instrument, lmax)[ell]
         return spectrum[:, ell] * _band_factor(ell) / transfer**2
 
-    def _nodes(self, angle_deg: float) -> tuple[Real, Real]:
-        """Gauss's cosines and weights, from the angle to 180°."""
-        nodes, weights = roots_legendre(NODES_PER_MULTIPOLE * self._lmax)
-        half_width = (1 + math.cos(math.radians(angle_deg))) / 2
-        return half_width * (nodes + 1) - 1, half_width * weights
 
-
-def fading(lmax: int) -> Real:
+def _fading(lmax: int) -> Real:
     """The weight of each multipole: 1, and then half a cosine that reaches 0 just past `lmax`."""
     steps_left = lmax + 1 - np.arange(lmax + 1)
     return np.sin(np.pi / 2 * np.minimum(steps_left / (FADED_SHARE * lmax + 1), 1)) ** 2
@@ -107,23 +97,30 @@ class SHalf(Part):
         needed = math.ceil(LMAX_TIMES_ANGLE_DEG / max(angle_deg, 1))
         self.lmax = band_limit(instrument, max(USUAL_LMAX, needed))
         self._correlation = Correlation(instrument, self.lmax)
-        self._form = self._correlation.square_integral(angle_deg)
 
-        forms = {}
-        for angle in sorted({angle_deg, *SCANNED_ANGLES_DEG}):
-            with suppress(Unmeasurable):
-                forms[angle] = self._correlation.square_integral(angle)
-        self._scanned_forms = np.array(list(forms.values()))
+        # The intervals between the angles, from 180° down for as long as the mask allows.
+        angles = sorted({angle_deg, *SCANNED_ANGLES_DEG}, reverse=True)
+        matrices = []
+        weights = []
+        for end, start in pairwise([180.0, *angles]):
+            cosines, own_weights = _nodes(start, end, self.lmax)
+            try:
+                matrices.append(self._correlation.at(cosines))
+            except Unmeasurable:
+                if start >= angle_deg:
+                    raise
+                break
+            weights.append(own_weights)
+
+        self._at_nodes = np.hstack(matrices)
+        scanned = angles[: len(weights)][::-1]
+        integrals = np.cumsum(block_diag(*weights), axis=0)[::-1]
+        self._integrals = np.vstack([integrals[scanned.index(angle_deg)], integrals]).T
         title = "a lack of correlation, from any angle"
-        self.scan = [ScanPoint("s_half_scan", title, "θ (deg)", float(each)) for each in forms]
+        self.scan = [ScanPoint("s_half_scan", title, "θ (deg)", float(each)) for each in scanned]
 
     def values(self, skies: Projected) -> Real:
-        powers = skies.powers[:, : self.lmax + 1]
-        return np.sum(powers @ self._form * powers, axis=-1)
-
-    def scanned(self, skies: Projected) -> Real:
-        powers = skies.powers[:, : self.lmax + 1]
-        return np.sum(powers @ self._scanned_forms * powers, axis=-1).T
+        return np.square(skies.powers[:, : self.lmax + 1] @ self._at_nodes) @ self._integrals
 
     def details(self, sky: Projected, null_powers: Real) -> dict[str, Any]:
         columns = {}
@@ -156,7 +153,7 @@ class Antipodal(Part):
         self._paired_pixels = np.count_nonzero(is_paired)
 
     def values(self, skies: Projected) -> Real:
-        return skies.antipodal / self._paired_pixels
+        return skies.antipodal[:, None] / self._paired_pixels
 
 
 class Quadrupole(Part):
@@ -171,7 +168,7 @@ class Quadrupole(Part):
             "From the Legendre transform of C(θ), with the beam divided out.",
         )
         self.lmax = band_limit(instrument, USUAL_LMAX)
-        self._weights = Correlation(instrument, self.lmax).band_powers(FIRST_MULTIPOLE)[:, 0]
+        self._weights = Correlation(instrument, self.lmax).band_powers(FIRST_MULTIPOLE)
 
     def values(self, skies: Projected) -> Real:
         return skies.powers[:, : self.lmax + 1] @ self._weights
@@ -191,7 +188,6 @@ class Parity(Part):
         self.lmax = band_limit(instrument, max(USUAL_LMAX, highest + COUPLED_MULTIPOLES))
         last = max(highest, min(LAST_SCANNED_LMAX, highest_seen(instrument)))
         self._cuts = np.arange(OCTOPOLE, last + 1)
-        self._own = highest - OCTOPOLE
 
         ell = np.arange(FIRST_MULTIPOLE, last + 1)
         is_counted = ell[:, None] <= self._cuts
@@ -203,17 +199,16 @@ class Parity(Part):
         self._least_odd = LEAST_ODD_POWER * expected_odd
 
         spread = np.linspace(0, self._cuts.size - 1, MOST_SCANNED_LMAXES).round().astype(int)
-        self._scanned = np.union1d(spread, [self._own])
+        own = highest - OCTOPOLE
+        scanned = np.union1d(spread, [own])
+        self._columns = np.r_[own, scanned]
         title = "odd parity, to any multipole"
         self.scan = [
-            ScanPoint("parity_scan", title, "lmax", float(cut)) for cut in self._cuts[self._scanned]
+            ScanPoint("parity_scan", title, "lmax", float(cut)) for cut in self._cuts[scanned]
         ]
 
     def values(self, skies: Projected) -> Real:
-        return self._ratios(skies.powers)[:, self._own]
-
-    def scanned(self, skies: Projected) -> Real:
-        return self._ratios(skies.powers)[:, self._scanned]
+        return self._ratios(skies.powers)[:, self._columns]
 
     def details(self, sky: Projected, null_powers: Real) -> dict[str, Any]:
         curve = {
@@ -227,6 +222,14 @@ class Parity(Part):
         """[sky, cut]."""
         powers = powers[:, : self.lmax + 1]
         return powers @ self._even / np.maximum(powers @ self._odd, self._least_odd)
+
+
+def _nodes(start_deg: float, end_deg: float, lmax: int) -> tuple[Real, Real]:
+    """Cosines and weights that integrate over cos θ between two angles."""
+    width = math.radians(end_deg - start_deg)
+    nodes, weights = roots_legendre(math.ceil(lmax * width) + SPARE_NODES)
+    angles = math.radians(start_deg) + width / 2 * (nodes + 1)
+    return np.cos(angles), width / 2 * weights * np.sin(angles)
 
 
 def _band_factor(ell: Indices) -> Real:

@@ -88,17 +88,12 @@ class HemisphereVariance(Part):
         ]
 
     def values(self, skies: Projected) -> Real:
-        return self._variances(skies, self._means[:, 0])
-
-    def scanned(self, skies: Projected) -> Real:
-        return self._variances(skies, self._means)
+        maps = self._scale * self._smoothed(skies.modes, self._window)
+        variances = np.square(maps) @ self._means - np.square(maps @ self._means)
+        return np.c_[variances[:, 0], variances]
 
     def direction(self, sky: Projected) -> Real:
         return self._pole
-
-    def _variances(self, skies: Projected, means: Real) -> Real:
-        maps = self._scale * self._smoothed(skies.modes, self._window)
-        return np.square(maps) @ means - np.square(maps @ means)
 
     def _smoothed(self, rows: Floats, window: Real) -> Floats:
         """[sky, pixel] from [sky, mode], in its precision."""

@@ -100,10 +100,11 @@ class LargeAngles(Measure):
 
     def measure_projected(self, skies: Projected, *, scans: bool = True) -> Real:
         """As `measure_maps`, from the maps' projections."""
-        columns = [part.values(skies) for part in self._parts.values()]
+        values = {part: part.values(skies) for part in self._parts.values()}
+        columns = [each[:, :1] for each in values.values()]
         if scans:
-            columns += [part.scanned(skies) for part in self._scanned]
-        return np.column_stack(columns) if columns else np.empty((len(skies.modes), 0))
+            columns += [values[part][:, 1:] for part in self._scanned]
+        return np.hstack(columns) if columns else np.empty((len(skies.modes), 0))
 
     def directions(self, pixels: Real) -> dict[str, tuple[float, float]]:
         sky = self.projection(pixels[None])

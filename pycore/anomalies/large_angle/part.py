@@ -45,11 +45,7 @@ class Part(ABC):
 
     @abstractmethod
     def values(self, skies: Projected) -> Real:
-        """[sky]: the statistic."""
-
-    def scanned(self, skies: Projected) -> Real:
-        """[sky, point]: the statistic at each point of its scan."""
-        return np.empty((len(skies.modes), 0))
+        """[sky, 1 + point]: the statistic, and then its value at each point of its scan."""
 
     def direction(self, sky: Projected) -> Real | None:
         """The Galactic unit vector of a block of one sky, if the statistic has one."""
