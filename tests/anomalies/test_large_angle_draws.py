@@ -58,7 +58,7 @@ def healpy_maps(masked_sky):
 def test_draws_are_distributed_as_healpys_skies(masked_sky, healpy_maps, monkeypatch):
     monkeypatch.setattr(projection, "MODES_LMAX", 24)
     measure = LargeAngles(masked_sky, cuts=Cuts(parity_lmax=15), scans=False)
-    draws = direct.direct_draws(measure, None, [healpy_maps[:500]])
+    draws = direct.direct_draws(measure, fit_weights(masked_sky), [healpy_maps[:500]])
     normals = np.random.default_rng(6).standard_normal((3000, draws.size), np.float32)
     drawn = draws.measure_normals(normals)
 
@@ -69,4 +69,4 @@ def test_draws_are_distributed_as_healpys_skies(masked_sky, healpy_maps, monkeyp
 def test_no_draws_if_a_statistic_rests_on_higher_multipoles(masked_sky, healpy_maps, monkeypatch):
     monkeypatch.setattr(projection, "MODES_LMAX", 12)
     measure = LargeAngles(masked_sky, ["parity"], Cuts(parity_lmax=20))
-    assert direct.direct_draws(measure, None, [healpy_maps[:500]]) is None
+    assert direct.direct_draws(measure, fit_weights(masked_sky), [healpy_maps[:500]]) is None

@@ -32,7 +32,7 @@ COLUMNS_IN_TASK = 16
 
 
 def direct_draws(
-    measure: LargeAngles, fit_weights: Real | None, null_maps: Iterable[Floats]
+    measure: LargeAngles, fit_weights: Real, null_maps: Iterable[Floats]
 ) -> "DirectDraws | None":
     """The draws, or None if the higher multipoles matter too much. Every MPI rank calls it.
 
@@ -40,7 +40,7 @@ def direct_draws(
     ----------
     measure : LargeAngles
         The statistics.
-    fit_weights : ndarray or None
+    fit_weights : ndarray
         [template, pixel]: the maps whose products with a sky are the amplitudes that it loses.
     null_maps : iterable of ndarray
         Blocks [sky, pixel] of null skies, about `PILOT_SKIES` in all and the same on every rank.
@@ -112,23 +112,22 @@ class _Rest:
         return np.column_stack([np.ones(len(low_powers)), low_powers[:, FIRST_MULTIPOLE:]])
 
 
-def covariance(projection: Projection, fit_weights: Real | None) -> Real:
+def covariance(projection: Projection, fit_weights: Real) -> Real:
     """Of a null sky's modes from ℓ = 2, and then its filters' products. Every MPI rank calls it."""
     held = without_floor(projection.instrument)
     noise = np.where(held.mask, held.white_variance, 0.0).astype(np.float32)
     whole = transform(held.nside, held.lmax, single=True)
-    has_fit = fit_weights is not None and len(fit_weights) > 0
     linear = Projection(projection.instrument, projection.modes_lmax, projection.filters)
 
     def columns(weights: Real) -> Real:
-        if has_fit:
+        if held.template_names:
             weights = weights - (weights @ held.templates.T) @ fit_weights
         single = weights.astype(np.float32)
         maps = whole.synthesise(whole.adjoint(single), held.smooth_spectrum[None])
         maps *= held.mask
         maps += noise * single
-        if has_fit:
-            maps -= (maps @ np.transpose(fit_weights)) @ held.templates
+        if held.template_names:
+            maps -= (maps @ fit_weights.T) @ held.templates
         projected = linear(maps)
         return np.hstack([projected.modes[:, LOW_MODES:], projected.filtered])
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from pycore.arrays import Real
-from pycore.dipole.model import motion
-from pycore.sky import harmonics
+from pycore.sky import harmonics, sun
 from pycore.sky.geometry import from_galactic
 from pycore.sky.instrument import Instrument
 from pycore.sky.observation import T_CMB_UK
@@ -19,9 +18,9 @@ def kinematic_quadrupole(instrument: Instrument) -> Real:
     that is the same at all frequencies. Null skies lack it, so take it from the map alone.
     """
     window = np.zeros(QUADRUPOLE + 1)
-    legendre_amplitude = 2 / 3 * T_CMB_UK * motion.SPEED**2
+    legendre_amplitude = 2 / 3 * T_CMB_UK * sun.SPEED**2
     window[-1] = legendre_amplitude / harmonics.mode_density(QUADRUPOLE)[-1]
     window[-1] *= instrument.transfer[QUADRUPOLE]
-    apex = from_galactic(motion.LON_DEG, motion.LAT_DEG, instrument.frame)
+    apex = from_galactic(sun.LON_DEG, sun.LAT_DEG, instrument.frame)
     pixels = harmonics.synthesise(harmonics.radial_alm(window, apex), instrument.nside)
     return pixels * instrument.mask

@@ -17,12 +17,9 @@ from pycore.sky.geometry import from_galactic
 from pycore.sky.instrument import Instrument
 from pycore.sky.observation import Observation
 from pycore.sky.solver.inverse_covariance import InverseCovariance
+from pycore.sky.sun import LAT_DEG, LON_DEG, SPEED
 from pycore.sky.view import MapView, SkyView
 
-# The Sun's speed over that of light, and its Galactic direction, from the CMB's dipole.
-SPEED = 0.00123
-LON_DEG = 264.0
-LAT_DEG = 48.3
 # Our motion is mentioned if leaving it out moves v by more than so many σ.
 NOTABLE_SIGMAS = 0.2
 # No mask carries the modulation of higher multipoles down to those that are analysed.
@@ -75,7 +72,9 @@ def view_at_rest(view: SkyView, inverse: InverseCovariance, settings: DipoleSett
     instrument = inverse.instrument
     added = change(instrument, view.wiener(inverse), settings.boost_factor)
     seen = harmonics.synthesise(harmonics.scale(added, instrument.transfer), instrument.nside)
-    return MapView(instrument, np.where(instrument.mask, view.pixels_at(inverse.instrument) - seen, 0.0))
+    return MapView(
+        instrument, np.where(instrument.mask, view.pixels_at(inverse.instrument) - seen, 0.0)
+    )
 
 
 def expected_shift(instrument: Instrument, settings: DipoleSettings, shape: Real) -> Real:
