@@ -74,7 +74,7 @@ def of_analysis(sky: Observation, request: Request) -> Cost:
     if settings.explain and (ensembles := request.earlier.planned_ensembles):
         drawn = ensembles * posterior_skies(settings, skies)
         text += f"; {drawn:,} skies from a posterior"
-        seconds += drawn * (2 * drawing + measuring)
+        seconds += drawn * (drawing + measuring)
     return Cost(text, seconds, gigabytes)
 
 

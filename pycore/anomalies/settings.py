@@ -87,7 +87,7 @@ class AnomalySettings(Settings):
         Ask whether what the run's other analyses fit would explain the anomalies.
     posterior_skies : int, optional
         The number of skies that are drawn from a posterior, to ask that of it. By default it is a
-        tenth of the null skies, and at least 100.
+        tenth of the null skies, but from 100 to 5000.
     simulations : SimulationFiles or dict, optional
         Your own null skies, in place of pycore's. In a config, those of `calibrate` serve unless
         this key or `skies` is given.

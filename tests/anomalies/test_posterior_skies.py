@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import pycore
-from pycore.anomalies.explanations.drawing import skies_of
+from pycore.anomalies import AnomalySettings
+from pycore.anomalies.explanations.drawing import posterior_skies, skies_of
 from pycore.anomalies.skies import BulkSkies
 from pycore.dipole import DipoleSettings
 from pycore.dipole.explanations import EXPLAINING
@@ -75,6 +76,12 @@ def test_their_covariance_is_the_mean_of_the_draws(posterior, settings, alphas, 
     assert misfit(maps, expected(turned, alphas)) == pytest.approx(1, abs=0.06)
     assert misfit(maps, expected(turned[:1], alphas[:1])) > 1.2
     assert misfit(maps, reference.covariance(sky)) > 1.2
+
+
+def test_their_number_follows_the_null_skies_unless_it_is_set():
+    counts = [posterior_skies(AnomalySettings(), nulls) for nulls in (40, 500, 20_000, 10**6)]
+    assert counts == [40, 100, 2000, 5000]
+    assert posterior_skies(AnomalySettings(posterior_skies=10**5), 500) == 10**5
 
 
 def test_a_sky_is_the_same_in_any_block(posterior):

@@ -11,10 +11,12 @@ from pycore.contract import Ensemble
 from pycore.runtime.streams import stream
 from pycore.sky import harmonics
 
-# By default there is one for so many null skies. Each costs up to twice as much as a null sky.
+# By default there is one for so many null skies.
 NULL_SKIES_PER_POSTERIOR_SKY = 10
 # Fewer could not show a p-value of 1%.
 FEWEST_POSTERIOR_SKIES = 100
+# Each needs its map, which most null skies may do without. These show a p-value of 0.1%.
+MOST_POSTERIOR_SKIES = 5000
 
 
 def posterior_skies(settings: AnomalySettings, null_skies: int) -> int:
@@ -22,7 +24,8 @@ def posterior_skies(settings: AnomalySettings, null_skies: int) -> int:
     if settings.posterior_skies is not None:
         return settings.posterior_skies
     fewest = min(null_skies, FEWEST_POSTERIOR_SKIES)
-    return max(null_skies // NULL_SKIES_PER_POSTERIOR_SKY, fewest)
+    share = null_skies // NULL_SKIES_PER_POSTERIOR_SKY
+    return min(max(share, fewest), MOST_POSTERIOR_SKIES)
 
 
 def skies_of(ensemble: Ensemble, null_skies: BulkSkies, seed: int) -> BulkSkies:
