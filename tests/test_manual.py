@@ -68,6 +68,11 @@ def test_script_examples_find_what_they_plant(page, tmp_path, monkeypatch):
     assert (fit.alpha_deg, fit.beta_deg) == pytest.approx((41, 28), abs=15)
     assert names["spiral"].ln_bayes_factor > 0
 
+    if page.parent == DOCS:  # the released examples have no classic anomalies
+        classic = names["classic"]
+        assert classic.statistics["hottest"].p.value < 0.05
+        assert classic.explanations.tried["sources_bubble"].p_values["hottest"].value > 0.05
+
     assert names["surprise"].statistics["sources_bubble"].p.exceeding == 0
     report = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     assert "more unusual than all 40" in report
