@@ -14,7 +14,7 @@ from pycore.sky.marginalised import FIRST_MULTIPOLE, LOW_MODES
 from pycore.sky.transform import Transform, transform
 from pycore_kernels import pixel_sums
 
-# A beam of 640′ leaves under a thousandth of the modes above this. Only their powers are kept.
+# Above this a beam of 640′ is under 0.001, so the statistics need only the powers.
 MODES_LMAX = 48
 # In µK. Sums in single precision would lose the sky beside a larger rms of monopole and dipole.
 LARGEST_SINGLE_OFFSET = 300.0
