@@ -52,7 +52,7 @@ class PowerCheck:
 
     def __init__(self, observation: Observation, *, judges_bands: bool) -> None:
         instrument = observation.workspace.instrument
-        self._gauge = PowerGauge(instrument)
+        self._gauge = PowerGauge(instrument, for_many=True)
         self._judges_bands = judges_bands
         self._mask = instrument.mask
         self._noise_rms = float(np.sqrt(np.median(instrument.noise.variance[instrument.mask])))

@@ -13,6 +13,7 @@ from pycore.sky import harmonics
 from pycore.sky.instrument import Instrument
 from pycore.sky.marginalised import DipoleFit
 from pycore.sky.observation import Observation
+from pycore.sky.transform import transform
 
 # The first multipole of each band.
 EDGES = np.array([2, 4, 8, 16, 32, 64, 96, 128, 176, 256, 352, 512, 704, 1024])
@@ -81,9 +82,13 @@ def power_ratios(observation: Observation) -> PowerRatios:
 
 
 class PowerGauge:
-    """An instrument's model of the power. Each map that is held against it takes one transform."""
+    """An instrument's model of the power. Each map that is held against it takes one transform.
 
-    def __init__(self, instrument: Instrument) -> None:
+    If it is `for_many` maps, that is a faster one whose tables they repay.
+    """
+
+    def __init__(self, instrument: Instrument, *, for_many: bool = False) -> None:
+        self._for_many = for_many
         smooth_variance = instrument.smooth_variance
         # Noisy pixels count for less, so that a few of them cannot hide the rest.
         typical = smooth_variance + instrument.typical_white_variance
@@ -114,7 +119,8 @@ class PowerGauge:
     def ratios(self, data_uK: Real) -> PowerRatios:
         """Those of a map that is zero where masked. No template is subtracted from it."""
         pixels = self._weights * self._dipole.removed(data_uK)
-        ratios = self._banding.sum(_pseudo_spectrum(pixels, self._banding.lmax)) / self._model
+        spectrum = _pseudo_spectrum(pixels, self._banding.lmax, repeated=self._for_many)
+        ratios = self._banding.sum(spectrum) / self._model
         rms = float(np.sqrt(np.mean(pixels**2) / self._variance))
         return PowerRatios(rms, self._bands(ratios))
 
@@ -187,6 +193,10 @@ def _through_mask(instrument: Instrument, weights: Real, banding: _Banding) -> R
     return np.array(rows)
 
 
-def _pseudo_spectrum(pixels: Real, lmax: int) -> Real:
+def _pseudo_spectrum(pixels: Real, lmax: int, *, repeated: bool = False) -> Real:
+    if repeated:
+        [alm] = transform(healpy.get_nside(pixels), lmax, single=True).adjoint(pixels[None])
+    else:
+        alm = harmonics.synthesise_adjoint(pixels, lmax)
     pixel_area = 4 * np.pi / pixels.size
-    return healpy.alm2cl(pixel_area * harmonics.synthesise_adjoint(pixels, lmax))
+    return healpy.alm2cl(pixel_area * alm.astype(complex, copy=False))
