@@ -82,13 +82,20 @@ def test_a_chance_feature_has_the_errors_of_its_bounds(sky, model, profiles):
 
 def test_errors_that_the_bounds_set_are_flagged(sky, results):
     tight, roomy = results["bubble"].candidates
-    assert cuts(tight) == ("limits", "limits", None)
+    assert cuts(tight) == ("limits",) * 3
     assert cuts(_merged(roomy, tight)) == ("limits", "limits", None)
 
     short = replace(WIDE_BUBBLE, size_range_deg=(2, 38))
     assert cuts(measure(sky, short, ROOMY)["bubble"].candidates[0])[1] == "prior"
     faint = replace(bubble(), amplitude_range=(0, 6e-5))
     assert cuts(measure(sky, faint, ROOMY)["bubble"].candidates[0]) == ("prior",) * 3
+
+
+@pytest.mark.parametrize("limits", [Limits(100, 47, 3, 24, 58), Limits(104, 33, 20, 24, 30)])
+def test_a_bound_that_shuts_the_source_out_flags_every_error(sky, limits):
+    [found] = measure(sky, WIDE_BUBBLE, limits)["bubble"].candidates
+    assert found.errors.amplitude_interval68[1] < PLANTED.amplitude
+    assert cuts(found) == ("limits",) * 3
 
 
 def test_errors_reach_every_table(sky, results, tmp_path):

@@ -19,6 +19,9 @@ RADIUS_PER_SIGMA = float(np.sqrt(-2 * np.log(1 - PROBABILITY)))
 # that is a bound 2.4σ from its peak, where the density is about 5% of the highest.
 CUT_PROBABILITY = 0.02
 CUT_SIGMAS = 0.5
+# With this much there, a bound on the centre or the size also shifts or narrows the other
+# parameters. For a Gaussian that is a bound 1.5σ from its peak.
+PRESSED_PROBABILITY = 0.1
 
 
 def posterior_errors(
@@ -38,28 +41,37 @@ def posterior_errors(
     radii, azimuths = centres.values.T
     weights = centres.weights
     radius = _quantiles(Marginal(_distances(radii, azimuths, peak), weights), [PROBABILITY])[0]
-    position_cut: Cut | None = None
-    if _is_cut(Marginal(radii, weights), np.radians(limits.radius_deg), radius / RADIUS_PER_SIGMA):
-        position_cut = "limits"
+    rim = np.radians(limits.radius_deg)
+    at_rim = _beside(Marginal(radii, weights), rim, radius / RADIUS_PER_SIGMA)
+    position_cut: Cut | None = "limits" if at_rim > CUT_PROBABILITY else None
 
     size_interval = _central_interval(sizes)
-    size_ends = [limits.size_min_deg, limits.size_max_deg]
-    cutting = _cutting_ends(sizes, size_interval, size_ends)
+    size_ends = np.array([limits.size_min_deg, limits.size_max_deg])
+    at_size_ends = _beside_ends(sizes, size_interval, size_ends)
+    cutting = size_ends[at_size_ends > CUT_PROBABILITY]
     size_cut: Cut | None = None
-    if cutting:
+    if cutting.size:
         size_cut = "prior" if np.isclose(np.c_[cutting], model.size_range_deg).any() else "limits"
 
     amplitude_interval = _central_interval(amplitudes)
-    amplitude_ends = np.ravel(model.amplitude_intervals).tolist()
-    is_amplitude_cut = bool(_cutting_ends(amplitudes, amplitude_interval, amplitude_ends))
+    at_ends = _beside_ends(amplitudes, amplitude_interval, np.ravel(model.amplitude_intervals))
+    amplitude_cut: Cut | None = "prior" if at_ends.max() > CUT_PROBABILITY else None
+
+    shared_cut: Cut | None = None
+    if is_beyond_prior:
+        position_cut = size_cut = shared_cut = "prior"
+    elif at_rim > PRESSED_PROBABILITY:
+        shared_cut = position_cut
+    elif at_size_ends.max() > PRESSED_PROBABILITY:
+        shared_cut = size_cut
 
     return CandidateErrors(
         position_radius68_deg=float(np.degrees(radius)),
         size_interval68_deg=size_interval,
         amplitude_interval68=amplitude_interval,
-        position_cut_by="prior" if is_beyond_prior else position_cut,
-        size_cut_by="prior" if is_beyond_prior else size_cut,
-        amplitude_cut_by="prior" if is_beyond_prior or is_amplitude_cut else None,
+        position_cut_by=position_cut or shared_cut,
+        size_cut_by=size_cut or shared_cut,
+        amplitude_cut_by=amplitude_cut or shared_cut,
     )
 
 
@@ -110,13 +122,12 @@ def _central_interval(marginal: Marginal) -> tuple[float, float]:
     return low, high
 
 
-def _cutting_ends(
-    marginal: Marginal, interval: tuple[float, float], ends: list[float]
-) -> list[float]:
+def _beside_ends(marginal: Marginal, interval: tuple[float, float], ends: Real) -> Real:
     sigma = (interval[1] - interval[0]) / 2
-    return [end for end in ends if _is_cut(marginal, end, sigma)]
+    return np.array([_beside(marginal, end, sigma) for end in ends])
 
 
-def _is_cut(marginal: Marginal, bound: float, sigma: float) -> bool:
+def _beside(marginal: Marginal, bound: float, sigma: float) -> float:
+    """The probability within `CUT_SIGMAS` of the bound."""
     is_near = np.abs(marginal.values - bound) <= CUT_SIGMAS * sigma
-    return bool(marginal.weights[is_near].sum() > CUT_PROBABILITY)
+    return float(marginal.weights[is_near].sum())

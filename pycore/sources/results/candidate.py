@@ -67,8 +67,8 @@ class CandidateErrors:
     amplitude_interval68 : (float, float)
         The same for the signed amplitude, in ΔT/T.
     position_cut_by, size_cut_by, amplitude_cut_by : {"limits", "prior"} or None
-        None if the data bound the parameter. Otherwise its posterior runs into the candidate's
-        limits or an end of the prior, and its error is no measurement.
+        None if the data bound the parameter. Otherwise the candidate's limits or an end of the
+        prior cut it, or shift it through another parameter, and its error is no measurement.
     """
 
     position_radius68_deg: float
