@@ -18,6 +18,8 @@ from pycore.sources.settings import SearchSettings
 SET_UP_ITERATIONS = 120
 # And those that weigh each marginalised template.
 FOREGROUND_ITERATIONS = 30
+# Each is held in about seven forms, and in four more while it is weighed.
+FOREGROUND_BYTES_PER_PIXEL = 90
 CANDIDATES_PER_MODEL = 15
 # For each candidate, beside its solves for F. It takes so many, and about one more if the map is
 # finer than they are.
@@ -50,14 +52,16 @@ def search_cost(instrument: Instrument, request: SearchRequest) -> Cost:
         work = f"{count} listed candidates"
         census_seconds = 0.0
 
+    foregrounds = len(instrument.template_names)
     seconds = (
         count * _candidate_seconds(instrument, settings, nside)
         + census_seconds
         + _null_skies(instrument, request) * SOLVES_PER_NULL_SKY * solve_seconds(nside)
         + SET_UP_ITERATIONS * iteration_seconds(nside)
-        + len(instrument.template_names) * FOREGROUND_ITERATIONS * iteration_seconds(nside)
+        + foregrounds * FOREGROUND_ITERATIONS * iteration_seconds(nside)
     )
     gigabytes = solver_gigabytes(nside) + PATCHES_IN_MEMORY * settings.patch_bytes / 1e9
+    gigabytes += foregrounds * FOREGROUND_BYTES_PER_PIXEL * 12 * nside**2 / 1e9
     names = " and ".join(model.name for model in request.models)
     text = f"Sources: {names}; {work}; {settings.method} method, {settings.integrator}"
     return Cost(text, seconds, gigabytes)

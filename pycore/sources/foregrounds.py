@@ -14,11 +14,13 @@ import numpy as np
 from pycore.arrays import Complex, Real
 from pycore.errors import InputError
 from pycore.sky import harmonics
+from pycore.sky.convolution import MAX_L
 from pycore.sky.geometry import pixel_directions
 from pycore.sky.instrument import Instrument, once_per_instrument
 from pycore.sky.marginalised import LOW_MODES, independent_templates, marginalised_modes
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.template_fit import whitened_fit_weights
+from pycore.sources.model.templates import with_band_limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,21 +47,23 @@ class Foregrounds:
     def overlaps(self, alms: Complex) -> Real:
         """u [template, foreground] of coefficients [template, coefficient] in µK with no beam."""
         lmax = min(harmonics.band_limit(alms), harmonics.band_limit(self.filtered))
-        return np.einsum("tn,fn->tf", _as_real(alms, lmax), _as_real(self.filtered, lmax))
+        return _products(with_band_limit(alms, lmax), with_band_limit(self.filtered, lmax))
 
     def overlaps_at(self, windows: Real, directions: Real) -> Real:
         """The same for windows [template, ℓ], each about its own direction in the map's frame."""
         lmax = min(windows.shape[1] - 1, harmonics.band_limit(self.filtered))
-        rows = _as_real(self.filtered, lmax)
+        rows = with_band_limit(self.filtered, lmax)
         overlaps = np.empty((len(windows), len(rows)))
         for own, window, direction in zip(overlaps, windows, directions, strict=True):
             alm = harmonics.radial_alm(window[: lmax + 1], direction)
-            np.einsum("fn,n->f", rows, harmonics.to_real(alm), out=own)
+            own[:] = _products(alm[None], rows)[0]
         return overlaps
 
 
-def _as_real(alms: Complex, lmax: int) -> Real:
-    return harmonics.to_real(harmonics.truncate(alms, lmax))
+def _products(alms: Complex, rows: Complex) -> Real:
+    """[alm, row]: the fields' dot products. The rows may fill gigabytes, and are not copied."""
+    counted = alms * harmonics.multiplicities(harmonics.band_limit(alms))
+    return np.einsum("tn,fn->tf", counted.view(float), rows.view(float))
 
 
 def foregrounds_of(inverse: InverseCovariance) -> Foregrounds | None:
@@ -69,7 +73,7 @@ def foregrounds_of(inverse: InverseCovariance) -> Foregrounds | None:
         return None
     held = _held(instrument)
     if not held:
-        held.append(Foregrounds.of(_weights(inverse), instrument.transfer))
+        held.append(Foregrounds.of(_weights(inverse), instrument.transfer[: MAX_L + 1]))
     return held[0]
 
 
