@@ -23,6 +23,8 @@ from pycore.sky.transform import free_transforms
 ROOMY_GIGABYTES = 3.0
 # and within this fraction of its share of the node.
 ROOMY_FRACTION = 0.7
+# Each template is held as it was read, and as it was checked or projected.
+TEMPLATE_COPIES = 2
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,8 @@ class Job:
     @property
     def gigabytes(self) -> float:
         """The most that a rank is expected to hold."""
-        return peak_gigabytes(self.costs, self.observation.data.size)
+        templates = TEMPLATE_COPIES * self.observation.templates.nbytes / 1e9
+        return peak_gigabytes(self.costs, self.observation.data.size) + templates
 
     def require_alike(self) -> None:
         """Refuse ranks that have read different things from the config's files."""
