@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import healpy
+import numpy as np
 
 import pycore
 from pycore.arrays import Real
+from pycore.calibration import CalibrationSettings, ScanResult, calibrate
 from pycore.calibration.p_values import scanned
+from pycore.dipole import DipoleSettings
 from pycore.run import Command
 from pycore.runtime import ranks
 from pycore.study import columns
@@ -20,7 +23,15 @@ CONFIG = Path(__file__).parent.parent / "examples" / "planck_study.yaml"
 # It stays, so that its reports can be read.
 OUTPUT = CONFIG.with_name("out-planck-study")
 QUOTED_RUN = "smica-common"
+SCAN = "dipole_scan"
 USUAL_LMAX = 64
+SCAN_ROWS = (
+    r"The highest \|q\|/σ",
+    f"p at ℓ = {USUAL_LMAX}, as if that had been chosen in advance",
+    "p at the peak, likewise",
+    "**p, allowing for the scan**",
+    "The same, with skies ranked by their least local p-value",
+)
 
 
 def report(
@@ -41,11 +52,11 @@ def report(
     finally:
         if ranks.is_root():
             shutil.rmtree(config.parent)
-    return ranks.on_root(lambda: text(OUTPUT))
+    return text(OUTPUT)
 
 
 def text(folder: Path) -> str:
-    """The section, from the finished study in this folder."""
+    """The section, from the finished study in this folder. Every MPI rank calls it."""
     entries = [read_entry(name, folder / name) for name in pycore.compare(folder).names]
     return section(
         "A study: four Planck maps and two masks",
@@ -60,29 +71,38 @@ def text(folder: Path) -> str:
 
 
 def _scan_paragraphs(run: pycore.Run) -> list[str]:
-    scan = run.calibration.scans["dipole_scan"]
-    cuts = scan.cuts.astype(int).tolist()
-    best = cuts.index(int(scan.point.value))
-    by_least_p = scanned(scan.values, scan.null_values).p
-    rows = [
-        [
-            f"At ℓ = {USUAL_LMAX}, as if chosen in advance",
-            *p_cells(scan.local[cuts.index(USUAL_LMAX)]),
-        ],
-        [f"At its peak, ℓ = {cuts[best]}, likewise", *p_cells(scan.local[best])],
-        ["**Allowing for the scan**", *p_cells(scan.p)],
-        ["The same, with skies ranked by their least local p-value", *p_cells(by_least_p)],
-    ]
+    fixed = run.calibration.scans[SCAN]
+    free = calibrate(
+        run.observation,
+        CalibrationSettings(skies=run.calibration.skies),
+        dipole=DipoleSettings(scan=True),
+        seed=run.summary["seed"],
+    ).scans[SCAN]
+    rows = zip(SCAN_ROWS, _scan_cells(fixed), _scan_cells(free), strict=True)
     return [
         "### SMICA after the scan",
-        f"Under the common mask, the step's limit is [scanned](scan.md) from ℓ = {cuts[0]} to "
-        f"{cuts[-1]}, on the map and on {len(scan.null_values):,} isotropic skies. The map's "
-        f"highest value of |q|/σ is {scan.values[best]:.2f}. pycore ranks skies by that highest "
-        "value. The last row is another valid test, which is noisier because few skies fix each "
-        "local p-value. The choice between them was made with this map's result known, so both "
-        "are given.",
-        table(["", "skies as high", "p", "95% interval"], rows),
+        f"Under the common mask, the step's limit is [scanned](scan.md) from ℓ = "
+        f"{fixed.cuts[0]:.0f} to {fixed.cuts[-1]:.0f}, on the map and on "
+        f"{run.calibration.skies:,} isotropic skies. The first column is the study's. The second "
+        "has the default, `spectrum: sampled`, which scales each multipole to its expected power. "
+        "Each p-value has its 95% interval.",
+        table(["", "spectrum fixed", "spectrum sampled"], rows),
+        "pycore ranks skies by their highest |q|/σ. The last row is another valid test, which is "
+        "noisier because few skies fix each local p-value. The choice between them was made with "
+        "this map's result known, so both are given.",
     ]
+
+
+def _scan_cells(scan: ScanResult) -> list[str]:
+    """One for each of the SCAN_ROWS."""
+    p_values = [
+        scan.local[np.searchsorted(scan.cuts, USUAL_LMAX)],
+        scan.local[scan.best],
+        scan.p,
+        scanned(scan.values, scan.null_values).p,
+    ]
+    peak = f"{scan.values[scan.best]:.2f}, at ℓ = {scan.cuts[scan.best]:.0f}"
+    return [peak, *("{1} ({2})".format(*p_cells(p)) for p in p_values)]
 
 
 def _laid_out(files: Mapping[str, Real]) -> Path:
