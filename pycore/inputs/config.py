@@ -80,8 +80,13 @@ class Config(_WithSections):
         return listed
 
     def _with_simulations(self) -> dict[str, Any]:
-        sections = {**self.sections, CALIBRATION: self.calibrate}
-        return {name: each for name, each in sections.items() if getattr(each, "simulations", None)}
+        sections = {**self._taking_simulations(), CALIBRATION: self.calibrate}
+        return {name: each for name, each in sections.items() if each and each.simulations}
+
+    def _taking_simulations(self) -> dict[str, Any]:
+        """In any other section, a key named `simulations` is that analysis' own affair."""
+        sections = self.sections.items()
+        return {name: each for name, each in sections if ANALYSES[name].with_simulations}
 
     @field_validator(*ANALYSES, "calibrate", mode="before")
     @classmethod
@@ -111,8 +116,8 @@ class Config(_WithSections):
         if self.calibrate is None or self.calibrate.simulations is None:
             return self
         shared = {"simulations": self.calibrate.simulations, "skies": self.calibrate.skies}
-        for name, section in self.sections.items():
-            if hasattr(section, "simulations") and not shared.keys() & section.model_fields_set:
+        for name, section in self._taking_simulations().items():
+            if not shared.keys() & section.model_fields_set:
                 vars(self)[name] = section.model_copy(update=shared)
         return self
 
