@@ -6,8 +6,6 @@ from functools import partial
 from pycore.bianchi.pattern.maps import pattern_map
 from pycore.bianchi.results import BianchiResult
 from pycore.contract import Explaining, Fit
-from pycore.sky.observation import Observation
-from pycore.sky.preparation import is_stored_as
 
 
 def _offers(result: BianchiResult) -> Iterator[Fit]:
@@ -30,8 +28,4 @@ def _offers(result: BianchiResult) -> Iterator[Fit]:
         )
 
 
-def _may_be_of(result: BianchiResult, observation: Observation) -> bool:
-    return is_stored_as(observation, result.data_sha256)
-
-
-EXPLAINING = Explaining(offers=_offers, may_be_of=_may_be_of)
+EXPLAINING = Explaining(offers=_offers)

@@ -82,14 +82,18 @@ class Explaining:
     ----------
     offers : callable
         From a converged result to each `Fit` and `Ensemble`. Each is a row of a table, so a few do.
-    may_be_of : callable
-        From a result and an observation to False, if it is of another map.
+    map_hashes : callable
+        From a result to the hashes of the maps that it was fitted to, so that a script cannot pass
+        another map's. By default it is the result's field `data_sha256`, which holds
+        ``sky.preparation.as_stored(observation).data_sha256``.
     ensembles : callable
         From the request to the number of ensembles that its result will offer, for the plan.
     """
 
     offers: Callable[[Any], Iterable[Fit | Ensemble]]
-    may_be_of: Callable[[Any, Observation], bool] = lambda result, observation: True
+    map_hashes: Callable[[Any], Iterable[str | None]] = lambda result: [
+        getattr(result, "data_sha256", None)
+    ]
     ensembles: Callable[[Any], int] = lambda request: 0
 
 

@@ -15,7 +15,6 @@ from pycore.contract.explanation import Redraw
 from pycore.dipole.model.modulation import Modulation, Parameters
 from pycore.dipole.results import DipoleResult
 from pycore.sky.geometry import frame_rotation
-from pycore.sky.observation import Observation
 
 
 def _offers(result: DipoleResult) -> Iterator[Ensemble]:
@@ -54,14 +53,4 @@ def _redraw(result: DipoleResult, frame: str, lmax: int) -> Redraw:
     return modulated
 
 
-def _may_be_of(result: DipoleResult, observation: Observation) -> bool:
-    """It cannot be of a coarser map than it was fitted to, or of one with another spectrum."""
-    spectrum = observation.spectrum[: result.fiducial_spectrum.size]
-    return result.nside <= observation.nside and np.array_equal(result.fiducial_spectrum, spectrum)
-
-
-EXPLAINING = Explaining(
-    offers=_offers,
-    may_be_of=_may_be_of,
-    ensembles=lambda settings: 1 if settings.dimensions else 0,
-)
+EXPLAINING = Explaining(offers=_offers, ensembles=lambda settings: 1 if settings.dimensions else 0)

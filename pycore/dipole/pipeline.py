@@ -16,6 +16,7 @@ from pycore.dipole.scan.extent import check
 from pycore.dipole.settings import DipoleSettings
 from pycore.sky.geometry import frame_rotation
 from pycore.sky.observation import Observation
+from pycore.sky.preparation import as_stored
 
 
 def infer(
@@ -96,6 +97,7 @@ def _infer(observation: Observation, settings: DipoleSettings, seed: int) -> Dip
         shortfalls=assessment.shortfalls,
         motion_shift=motion_shift,
         bands=estimate_bands(observation, settings, seed) if settings.scan else None,
+        data_sha256=as_stored(observation).data_sha256,
     )
 
 

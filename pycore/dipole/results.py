@@ -66,6 +66,8 @@ class DipoleResult(Result):
         the model is "none".
     bands : Bands or None
         The vector in bands of ℓ, if the settings have a scan.
+    data_sha256 : str or None
+        Of the analysed map. None in results of format 1.
     """
 
     remedy = "A higher max_draws lets the chains go on."
@@ -88,6 +90,7 @@ class DipoleResult(Result):
     shortfalls: tuple[str, ...]
     motion_shift: Real | None = None
     bands: Bands | None = None
+    data_sha256: str | None = None
 
     @property
     def ln_bayes_factor(self) -> float | None:

@@ -3,13 +3,7 @@
 from collections.abc import Iterator
 
 from pycore.contract import Explaining, Fit
-from pycore.sky.observation import Observation
-from pycore.sky.preparation import as_stored
-from pycore.sources.resolutions import Resolutions
-from pycore.sources.results import ModelResult, SearchResult
-
-# In σ. It only has to tell the whole of a fit from none of it.
-ACCURACY = 0.1
+from pycore.sources.results import SearchResult
 
 
 def _offers(results: SearchResult) -> Iterator[Fit]:
@@ -32,18 +26,6 @@ def _offers(results: SearchResult) -> Iterator[Fit]:
         )
 
 
-def _may_be_of(results: SearchResult, observation: Observation) -> bool:
-    sky = as_stored(observation)
-    return all(_lowers_chi_squared(result, sky) for result in results.values())
-
-
-def _lowers_chi_squared(result: ModelResult, sky: Observation) -> bool:
-    """Subtracting a least-squares fit t lowers its own map's χ² by 2q − F = F."""
-    if not any(each.fitted_amplitude for each in result.candidates):
-        return True  # there is no such fit, as in a result of format 1
-    fit = result.best_fit_map(sky)
-    weighted = Resolutions(sky).inverse.solve(fit, accuracy=ACCURACY)
-    return bool(weighted @ (2 * sky.data - fit) > 0)
-
-
-EXPLAINING = Explaining(offers=_offers, may_be_of=_may_be_of)
+EXPLAINING = Explaining(
+    offers=_offers, map_hashes=lambda results: [each.data_sha256 for each in results.values()]
+)

@@ -14,6 +14,7 @@ from pycore.runtime import ranks
 from pycore.runtime.progress import log
 from pycore.sky.checks.screening import screened
 from pycore.sky.observation import Observation
+from pycore.sky.preparation import as_stored
 from pycore.sources import verdict
 from pycore.sources.detection.blind import BlindSearch, find_candidates
 from pycore.sources.detection.confirmation import filter_second_map
@@ -104,6 +105,7 @@ class _Stages:
         self.models = request.models
         self.settings = request.settings
         self.seed = seed
+        self.data_sha256 = as_stored(observation).data_sha256
         self.is_whole_sky = self.settings.method == "whole_sky"
 
         log.info("Filtering the whole sky")
@@ -140,6 +142,7 @@ class _Stages:
                 thresholds=model.thresholds_by_size,
                 population=verdict.population_of_candidates(self.sky, model, own, self.settings),
                 settings=self.settings,
+                data_sha256=self.data_sha256,
             )
             for model, own in zip(self.models, measured, strict=True)
         ]
@@ -180,6 +183,7 @@ class _Stages:
                     one_source=anywhere,
                     blind=True,
                     settings=self.settings,
+                    data_sha256=self.data_sha256,
                 )
             )
         return results

@@ -34,11 +34,18 @@ def run():
     return pycore.open_run(STORED / "format-2" / "out")
 
 
+def fitted_to(sky, result):
+    """As if the result were of this sky."""
+    if isinstance(result, sources.SearchResult):
+        return sources.SearchResult({name: fitted_to(sky, each) for name, each in result.items()})
+    return replace(result, data_sha256=sky.data_sha256)
+
+
 def with_pattern(result, pattern):
     """As if the fit had found this pattern."""
     ((name, family),) = result.models.items()
     patterns = {"left": replace(result.left, best_fit=pattern)}
-    return replace(result, models={name: replace(family, patterns=patterns)}, data_sha256=None)
+    return replace(result, models={name: replace(family, patterns=patterns)})
 
 
 def with_source(search, source):
@@ -64,7 +71,7 @@ def test_subtracting_what_was_planted_restores_the_statistics(run, plant):
     clean = dirty_sky(8, fwhm_arcmin=600, frame="equatorial", check_power=False, check_noise=False)
     sky, fit = plant(run, clean)
     before = assess(clean, FEW)
-    after = assess(sky, FEW, explained_by=fit)
+    after = assess(sky, FEW, explained_by=fitted_to(sky, fit))
 
     (without,) = after.explanations.tried.values()
     assert after.statistics["s_half"].value > after.statistics["s_half"].null_values.max()
@@ -84,7 +91,7 @@ def test_a_modulated_sky_is_ordinary_among_the_posteriors_skies(run):
         run.dipole,
         settings=dipole.DipoleSettings(lmax=24, spectrum="fixed"),
         vector=0.4 * healpy.ang2vec(230, -20, lonlat=True) + errors,
-        fiducial_spectrum=sky.spectrum[:26],
+        data_sha256=sky.data_sha256,
     )
     name = "local_variance_dipole"
     asked = AnomalySettings(skies=300, statistics=name, disc_radius_deg=20, scans=False)
@@ -101,9 +108,10 @@ def test_a_modulated_sky_is_ordinary_among_the_posteriors_skies(run):
 @pytest.mark.parametrize("version", ["format-1", "format-2"])
 def test_a_reopened_run_offers_each_fit_with_its_own_ln_b(version):
     run = pycore.open_run(STORED / version / "out")
+    bare = [fitted_to(run.observation, each) for each in (run.sources, run.dipole, run.bianchi)]
     whole, listed = (
         gather(as_earlier(given, run.observation), run.observation).explanations
-        for given in (run, [run.sources, None, run.dipole, run.bianchi])
+        for given in (run, [*bare, None])
     )
     best = max(each.ln_evidence_ratio for each in run.sources["bubble"].candidates)
     assert list(whole) == list(listed)
@@ -115,20 +123,27 @@ def test_a_reopened_run_offers_each_fit_with_its_own_ln_b(version):
 
 
 def test_two_results_of_one_analysis_are_both_tried(run):
-    offers = gather(as_earlier([run.dipole] * 2, run.observation), run.observation)
+    posterior = fitted_to(run.observation, run.dipole)
+    offers = gather(as_earlier([posterior] * 2, run.observation), run.observation)
     assert len({each.title for each in offers.explanations.values()}) == 2
 
 
 def test_results_of_another_map_are_refused(run):
     other = pycore.simulate(run.observation, seed=5)
-    hashed = replace(run.bianchi, data_sha256=run.observation.data_sha256)
-    finer = replace(run.dipole, nside=2 * other.nside)
-    for given in run, hashed, run.sources, finer:
+    bare = [fitted_to(run.observation, each) for each in (run.sources, run.dipole, run.bianchi)]
+    for given in run, *bare:
         with pytest.raises(pycore.InputError, match="of another map"):
             assess(other, FEW, explained_by=given)
     for given in run.calibration, run.sources["bubble"], "out":
         with pytest.raises(pycore.InputError, match="offers no explanation"):
             assess(other, FEW, explained_by=given)
+
+
+def test_a_result_of_format_1_must_come_with_its_run():
+    old = pycore.open_run(STORED / "format-1" / "out")
+    for given in old.sources, old.dipole, old.bianchi:
+        with pytest.raises(pycore.InputError, match="pass the whole run"):
+            assess(old.observation, FEW, explained_by=given)
 
 
 def test_resuming_follows_the_other_results_and_keeps_the_null_skies(

@@ -120,6 +120,7 @@ def test_a_run_writes_the_bands_that_a_script_gets(tmp_path):
     bands = dipole.measure_bands(sky, settings)
     np.testing.assert_array_equal(result.bands.vectors, bands.vectors)
     assert "9–16" in str(result)
+    assert result.data_sha256 == sky.data_sha256
 
     pycore.write_results(tmp_path / "out", sky, dipole=result)
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())

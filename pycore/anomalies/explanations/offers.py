@@ -48,7 +48,7 @@ class Offers:
 
 
 def as_earlier(explained_by: ExplainedBy, observation: Observation) -> Earlier:
-    """A script's results and runs. InputError for any that is known to be of another map."""
+    """A script's results and runs. InputError for any that may be of another map."""
     is_several = isinstance(explained_by, Iterable) and not isinstance(explained_by, Result | str)
     given: Any = explained_by if is_several else [explained_by]
     results = []
@@ -111,7 +111,13 @@ def _require_of_map(result: object, observation: Observation) -> None:
             f"explained_by: a {type(result).__name__} offers no explanation; pass the whole "
             "result of an analysis that fits a model, or a run"
         )
-    if not analysis.explaining.may_be_of(result, observation):
+    hashes = list(analysis.explaining.map_hashes(result))
+    if None in hashes:
+        raise InputError(
+            f"explained_by: the {analysis.name} result does not record its map; pass the whole "
+            "run that holds it, from open_run"
+        )
+    if not all(is_stored_as(observation, each) for each in hashes):
         raise InputError(
             f"explained_by: the {analysis.name} result is of another map, or of this one "
             "described in another way"

@@ -42,6 +42,8 @@ class ModelResult:
         False if the candidates came from a list.
     settings : SearchSettings or None
         Those of the search. None in a result of format 1, whose summary holds them.
+    data_sha256 : str or None
+        Of the searched map. None in a result of format 1.
     ln_bayes_factor, ln_bayes_factor_error : float or None
         The population's, as in summary.json. They are a verdict only if
         ``population.no_verdict_reason`` is None.
@@ -55,6 +57,7 @@ class ModelResult:
     one_source: OneSource | None = None
     blind: bool = False
     settings: SearchSettings | None = None
+    data_sha256: str | None = None
 
     @property
     def ln_bayes_factor(self) -> float | None:
