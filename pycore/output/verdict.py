@@ -120,6 +120,9 @@ def _headline(summary: Tree, favoured: Sequence[str], table: Sequence[Row]) -> s
     unusual = [finding for finding in ranked if _stands_out(finding["surprise"])]
     calibrated = set()
     if calibration:
+        if firm := [finding for finding in unusual if _outweighs(finding, calibration)]:
+            return _surprise_headline(firm[0])
+
         are_supplied = bool(calibration.get("simulations"))
         if _stands_out(calibration["joint"]):
             how = _how_unusual(calibration["joint"], calibration["skies"], are_supplied)
@@ -138,9 +141,7 @@ def _headline(summary: Tree, favoured: Sequence[str], table: Sequence[Row]) -> s
     if favoured:
         return f"This map gives {favoured[0]}."
     if unusual:
-        surprise = unusual[0]["surprise"]
-        how = _how_unusual(surprise, surprise["skies"], surprise["are_supplied"])
-        return f"In {unusual[0]['anomaly']}, this map is {how}."
+        return _surprise_headline(unusual[0])
 
     tests = [row.anomaly for row in table]
     tests += [finding["anomaly"] for finding in ranked if finding["key"] not in calibrated]
@@ -151,6 +152,25 @@ def _headline(summary: Tree, favoured: Sequence[str], table: Sequence[Row]) -> s
     if ranked and not table:
         return f"This map does not stand out in {tests[0]}."
     return f"No anomaly was found by the test for {tests[0]}."
+
+
+def _outweighs(finding: Tree, calibration: Tree) -> bool:
+    """Whether it stands out even if each other test is a further trial (Bonferroni's bound).
+
+    The calibration's few skies cannot show a p-value that many more have shown.
+    """
+    if calibration.get("simulations") and not finding["surprise"]["are_supplied"]:
+        return False  # the user's skies may hold the cause
+    tests = [*calibration["statistics"].values(), *_scans(calibration)]
+    others = sum(each["analysis"] != finding["key"] for each in tests)
+    bound = finding["surprise"]["p_value"] * (others + 1)
+    return bool(bound < min(SMALL_P, calibration["joint"]["p_value"]))
+
+
+def _surprise_headline(finding: Tree) -> str:
+    surprise = finding["surprise"]
+    how = _how_unusual(surprise, surprise["skies"], surprise["are_supplied"])
+    return f"In {finding['anomaly']}, this map is {how}."
 
 
 def _how_unusual(p: Tree, skies: int, are_supplied: bool) -> str:

@@ -119,6 +119,7 @@ def test_one_statistic_without_scans_has_only_its_own_figure(sky):
     assert list(figures) == ["anomalies_null"]
     assert len(figures["anomalies_null"].axes) == 1
     assert "scan" not in str(alone)
+    assert "the test for opposed antipodes" in opening(sky, alone, None).headline
 
 
 @pytest.mark.parametrize(
@@ -132,15 +133,28 @@ def test_headline_of_anomalies_alone_follows_the_p_value_after_the_scans(sky, re
     assert "calibrate" not in " ".join(said.sentences)
 
 
+def calibration_of(*analyses):
+    p = {"p_value": 0.07, "p_interval95": (0.0, 0.2), "exceeding": 6}
+    statistic = {**p, "title": "it", "quantity": "x", "stands_for": []}
+    statistics = {name: {**statistic, "analysis": name} for name in analyses}
+    return {"skies": 100, "joint": p, "statistics": statistics}
+
+
 @pytest.mark.parametrize(
     ("analysis", "words"), [("anomalies", "often do as well"), ("dipole", "somewhat unusual")]
 )
 def test_calibration_overrules_the_anomalies_only_if_it_counts_them(sky, result, analysis, words):
-    p = {"p_value": 0.5, "p_interval95": (0.4, 0.6), "exceeding": 50}
-    statistic = {**p, "analysis": analysis, "title": "it", "quantity": "x", "stands_for": []}
-    calibration = {"skies": 100, "joint": p, "statistics": {"it": statistic}}
+    assert words in opening(sky, result, SMALL, calibration_of(analysis, "sources")).headline
 
-    assert words in opening(sky, result, SMALL, calibration).headline
+
+def test_few_skies_of_a_calibration_do_not_overrule_a_tiny_p_value(sky, result):
+    tiny = PValue(3e-4, (0.0, 0.002), 2)
+    calibration = calibration_of("anomalies", "sources")
+    assert "this map is unusual" in opening(sky, result, tiny, calibration).headline
+
+    supplied = {"cmb": [], "noise": [], "caveats": []}
+    said = opening(sky, result, tiny, calibration | {"simulations": supplied})
+    assert "often do as well" in said.headline
 
 
 def test_comparison_has_the_p_values_and_no_bayes_factor(folder, result):

@@ -41,7 +41,7 @@ def _findings(result: AnomalyResult) -> Iterator[Finding]:
         sentences=words.opening(result),
     )
     yield Finding(
-        anomaly=words.ANOMALY,
+        anomaly=words.subject(result),
         key=ANOMALIES,
         scope=words.scope(result),
         caveats=words.caveats(result),

@@ -37,7 +37,9 @@ def _p_cell(p: PValue) -> str:
 
 
 def _sentences(result: AnomalyResult) -> Iterator[str]:
-    yield f"all together: {p_text(p_summary(result.joint))}"
+    if (count := len(result.statistics)) > 1:
+        joint = p_text(p_summary(result.joint))
+        yield f"joint, for the most unusual of these {count}: {joint}"
     if result.joint_with_scans:
         skies = words.skies_text(result, result.scanned_skies)
         yield f"with the scans, on {skies}: {p_text(p_summary(result.joint_with_scans))}"
@@ -63,7 +65,7 @@ def _explanation_lines(result: AnomalyResult) -> Iterator[str]:
             | {number: _p_cell(each.p_values[name]) for number, each in numbered.items()}
             for name, anomaly in result.statistics.items()
         ]
-        together = {"statistic": "all together", "as it is": _p_cell(result.joint)}
+        together = {"statistic": "joint", "as it is": _p_cell(result.joint)}
         together |= {number: _p_cell(each.joint) for number, each in numbered.items()}
         yield from aligned([*rows, together])
         yield wrapped(" ".join(explanations.caveats))

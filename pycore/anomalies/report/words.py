@@ -4,7 +4,6 @@ from pycore.anomalies.results import AnomalyResult, AnomalyScan
 from pycore.anomalies.settings import CLASSIC
 from pycore.significance.shown import p_label, p_summary, p_text, skies_name
 
-ANOMALY = "the classic anomalies"
 CHOSEN_AFTERWARDS = (
     "The built-in statistics were chosen after the real sky was seen, from among many that could "
     "have been. No p-value can allow for that, so for that sky they overstate the surprise."
@@ -35,10 +34,21 @@ def best_cut(scan: AnomalyScan) -> str:
     return place(scan.directions[scan.best])
 
 
+def subject(result: AnomalyResult) -> str:
+    """What the verdict is about. One statistic cannot speak for all, nor a user's for the rest."""
+    first, *others = result.statistics.values()
+    if not others:
+        return f"the test for {first.description.title}"
+    if result.statistics.keys() & set(CLASSIC):
+        return "the classic anomalies"
+    return "your own statistics"
+
+
 def scope(result: AnomalyResult) -> str:
     """What was tested."""
     titles = [each.description.title for each in result.statistics.values()]
-    return f"{ANOMALY}, among {skies_text(result, result.skies)}: {listed(titles)}"
+    among = f"{subject(result)}, among {skies_text(result, result.skies)}"
+    return f"{among}: {listed(titles)}" if len(titles) > 1 else among
 
 
 def caveats(result: AnomalyResult) -> list[str]:
@@ -54,18 +64,21 @@ def caveats(result: AnomalyResult) -> list[str]:
 def opening(result: AnomalyResult) -> list[str]:
     """The answer, for the top of the report."""
     best = min(result.statistics.values(), key=lambda each: each.p.value)
-    sentences = [
-        f"Among {skies_text(result, result.skies)}, the least p-value of {ANOMALY} is that for "
-        f"{best.description.title}, {p_label(best.p)}."
-    ]
-    if len(result.statistics) > 1:
-        # Only the p-value that allows for the most has its interval here.
-        joint = result.joint
-        text = p_label(joint) if result.joint_with_scans else p_text(p_summary(joint))
-        sentences.append(f"Allowing for all {len(result.statistics)} statistics, {text}.")
+    among = f"Among {skies_text(result, result.skies)}"
+    count = len(result.statistics)
+    # Only the p-value that allows for the most has its interval here.
+    joint = p_label(result.joint) if result.joint_with_scans else p_text(p_summary(result.joint))
+    sentences = [f"{among}, {subject(result)} gives {joint}."]
+    if count > 1:
+        sentences = [
+            f"{among}, the least p-value of {subject(result)} is that for "
+            f"{best.description.title}, {p_label(best.p)}.",
+            f"Allowing for having tried these {count} statistics, {joint}.",
+        ]
     if result.joint_with_scans:
         p = p_summary(result.joint_with_scans)
-        sentences.append(f"Allowing for the scans of their cuts too, {p_text(p)}.")
+        scans = "the scans of their cuts too" if count > 1 else "the scan of its cut"
+        sentences.append(f"Allowing for {scans}, {p_text(p)}.")
     if result.skipped:
         sentences.append(
             f"This map is too coarse or too masked for {listed(list(result.skipped))}."
