@@ -1,5 +1,7 @@
 """The kernel of the large-angle statistics, and their null skies without maps."""
 
+from dataclasses import replace
+
 import healpy
 import numpy as np
 import pytest
@@ -70,3 +72,14 @@ def test_no_draws_if_a_statistic_rests_on_higher_multipoles(masked_sky, healpy_m
     monkeypatch.setattr(projection, "MODES_LMAX", 12)
     measure = LargeAngles(masked_sky, ["parity"], Cuts(parity_lmax=20))
     assert direct.direct_draws(measure, fit_weights(masked_sky), [healpy_maps[:500]]) is None
+
+
+def test_a_mask_with_no_opposite_pixels_has_draws(masked_sky, healpy_maps, monkeypatch):
+    monkeypatch.setattr(projection, "MODES_LMAX", 24)
+    north = masked_sky.mask & (np.arange(masked_sky.mask.size) < masked_sky.mask.size // 3)
+    sky = replace(masked_sky, mask=north)
+    measure = LargeAngles(sky, ["northern_variance"], scans=False)
+    maps = healpy_maps * north
+    draws = direct.direct_draws(measure, fit_weights(sky), [maps[:500]])
+    normals = np.random.default_rng(6).standard_normal((1000, draws.size), np.float32)
+    assert ks_2samp(draws.measure_normals(normals), measure.measure_maps(maps[500:])).pvalue > 1e-3

@@ -145,4 +145,6 @@ def covariance(projection: Projection, fit_weights: Real) -> Real:
 
 def _factor(matrix: Real) -> Real:
     """Cholesky's lower factor, with a little variance added."""
-    return linalg.cholesky(matrix + np.diag(ADDED_VARIANCE * matrix.diagonal()), lower=True)
+    # A number may never vary, as the antipodal sum on half a sky.
+    added = ADDED_VARIANCE * matrix.diagonal() + np.finfo(float).tiny
+    return linalg.cholesky(matrix + np.diag(added), lower=True)
