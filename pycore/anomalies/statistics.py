@@ -19,7 +19,8 @@ from pycore.runtime import ranks
 from pycore.runtime.identity import fingerprint
 from pycore.sky.cleaning import cleaned
 from pycore.sky.degrade import FINEST_NSIDE, degrade
-from pycore.sky.instrument import Instrument
+from pycore.sky.instrument import Instrument, once_per_instrument
+from pycore.sky.marginalised import DipoleFit
 from pycore.sky.observation import Observation
 from pycore.sky.view import MapView
 
@@ -99,6 +100,10 @@ class Statistics:
 
     def averaged(self, sky: SkyView) -> MapView:
         """As `instrument` sees it, and less the very fit of templates that its null skies lose."""
+        # Averaged under a mask, a dipole ceases to be one, and no later fit could remove it.
+        if any(each.instrument.nside < sky.instrument.nside for each in self.measures):
+            pixels = _dipole_fit(sky.instrument).removed(sky.pixels)
+            sky = MapView(sky.instrument, pixels * sky.instrument.mask)
         [pixels] = self._library.cleaned(sky.pixels_at(self.instrument)[None])
         return MapView(self.instrument, pixels)
 
@@ -160,6 +165,11 @@ def require_some(skipped: dict[str, str], settings: AnomalySettings) -> None:
     if skipped.keys() >= set(settings.names):
         reasons = " ".join(f"{name}: {why}" for name, why in skipped.items())
         raise InputError(f"anomalies: this map allows none of the statistics. {reasons}")
+
+
+@once_per_instrument
+def _dipole_fit(instrument: Instrument) -> DipoleFit:
+    return DipoleFit(instrument.nside, instrument.mask.astype(float))
 
 
 def _finest_needed(observation: Observation, settings: AnomalySettings) -> Observation:
