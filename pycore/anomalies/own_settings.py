@@ -1,5 +1,6 @@
 """An entry of `anomalies.own`."""
 
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
@@ -116,8 +117,8 @@ class OwnStatistic(Settings):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        if self.name.endswith(SCAN_SUFFIX):
-            raise ValueError(f"a name that ends in {SCAN_SUFFIX} is that of a scan; choose another")
+        if ending := re.search(rf"{SCAN_SUFFIX}(_\d+)?$", self.name):
+            raise ValueError(f"a name that ends in {ending[0]} is that of a scan; choose another")
         if callable(self.function) and self.python is not None:
             raise ValueError("with a file under python, function is the function's name")
         if self.nside is not None and self.nside.bit_count() != 1:

@@ -1,6 +1,7 @@
 """All the statistics of a calibration, which the map and every null sky go through alike."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from pycore.analyses import ANALYSES
 from pycore.arrays import Complex, Real, read_only
-from pycore.contract import Calibration, InjectableStatistic, SkyView, Statistic
+from pycore.contract import Calibration, Description, InjectableStatistic, SkyView, Statistic
 from pycore.errors import ConvergenceError, InputError
 from pycore.runtime import checkpoint, ranks
 from pycore.runtime.identity import fingerprint
@@ -39,6 +40,13 @@ def _require_own(name: str, part: Calibration[Any], statistics: Sequence[Statist
             raise ValueError(f"{name} has an injectable statistic, and no injection_limits")
 
 
+def _named_apart(about: Description) -> Description:
+    """Names that begin with an analysis's are its own, but a user's statistic may have any."""
+    if about.name.partition("_")[0] in ANALYSES.keys() - {about.analysis}:
+        return replace(about, name=f"{about.analysis}_{about.name}")
+    return about
+
+
 @once_per_instrument
 def _latest_null_values(instrument: Instrument) -> dict[str, Real]:
     """Empty, or those of one calibration, by the fingerprint of all that fixes them."""
@@ -63,7 +71,7 @@ class Battery:
         if not self.statistics:
             raise InputError("there is nothing to calibrate: this map allows no statistic")
         self.descriptions = [
-            each for statistic in self.statistics for each in statistic.descriptions
+            _named_apart(each) for statistic in self.statistics for each in statistic.descriptions
         ]
         require_distinct(self.descriptions)
         self.key = fingerprint({each.name: each.method for each in self.descriptions})

@@ -6,8 +6,11 @@ import healpy
 import numpy as np
 import pytest
 
+from pycore.anomalies import AnomalySettings, assess
 from pycore.anomalies.own_settings import OwnStatistic
 from pycore.anomalies.own_statistic import OwnMeasure
+from pycore.calibration import CalibrationSettings, calibrate
+from pycore.dipole import DipoleSettings
 from pycore.errors import InputError
 from pycore.runtime import storage
 from pycore.significance.p_values import p_value
@@ -135,3 +138,33 @@ def test_its_record_opens_without_its_file(tmp_path):
     assert storage.load(tmp_path / "own.npz") == OwnStatistic(
         name="mine", function="f", tail="lower"
     )
+
+
+def only_own(name, **keys):
+    own = OwnStatistic(name=name, function=np.var, tail="upper", **keys)
+    return AnomalySettings(skies=10, statistics=[], own=[own])
+
+
+def test_the_suns_dipole_changes_nothing_in_an_averaged_map(masked_sky):
+    x, _, z = healpy.pix2vec(masked_sky.nside, np.arange(masked_sky.mask.size))
+    moving = masked_sky.with_data(masked_sky.data + 3400 * (0.6 * x + 0.8 * z))
+    settings = only_own("mine", nside=4)
+    expected = assess(masked_sky, settings).statistics["mine"].value
+    assert assess(moving, settings).statistics["mine"].value == pytest.approx(expected, rel=1e-9)
+
+
+def test_it_may_have_the_name_of_another_analysis_under_calibrate(sky):
+    result = calibrate(
+        sky,
+        CalibrationSettings(skies=10),
+        dipole=DipoleSettings(lmax=8, spectrum="fixed"),
+        anomalies=only_own("dipole"),
+    )
+    assert result.statistics["dipole"].description.analysis == "dipole"
+    assert result.statistics["anomalies_dipole"].description.analysis == "anomalies"
+
+
+@pytest.mark.parametrize("name", ["mine_scan", "parity_scan_3"])
+def test_it_may_not_have_the_name_of_a_scan_or_its_point(name):
+    with pytest.raises((InputError, ValueError), match="that of a scan"):
+        only_own(name)
