@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from pycore.anomalies.skies import measure_skies
 from pycore.anomalies.statistics import Statistics
 from pycore.arrays import Floats, Real
 from pycore.contract import Ensemble, Fit
+from pycore.runtime import ranks
 from pycore.runtime.identity import fingerprint
 from pycore.significance.ranking import rank_map
 from pycore.sky.observation import Observation
@@ -56,11 +58,13 @@ def explain(
     for name, offer in offers.explanations.items():
         if isinstance(offer, Fit):
             values = baseline.values_of(offers.remainders[name])
-            tried[name] = _ranked(offer, baseline, values, baseline.null_values)
+            among = baseline.null_values
         else:
             count = posterior_skies(settings, len(baseline.null_values))
-            drawn = _drawn_values(offer, baseline, count, seed)
-            tried[name] = _ranked(offer, baseline, baseline.values, drawn)
+            values = baseline.values
+            among = _drawn_values(offer, baseline, count, seed)
+        # Ranking takes several times the values' memory, so only one rank does it.
+        tried[name] = ranks.on_root(partial(_ranked, offer, baseline, values, among))
     return Explanations(tried, offers.absent)
 
 
