@@ -33,8 +33,11 @@ def test_ln_b_has_the_summarys_name(run, key):
 
 
 def test_each_finding_points_at_its_own_numbers(run):
-    assert len(run.findings) == 3
-    for finding in run.findings:
+    *bayesian, classic = run.findings
+    assert len(bayesian) == 3
+    assert classic.key == "anomalies"
+    assert classic.ln_bayes_factor is None
+    for finding in bayesian:
         part = run.summary
         for key in finding.key.split("."):
             part = part[key]

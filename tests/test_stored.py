@@ -30,8 +30,9 @@ def is_an_angles_moment(key):
 def test_every_stored_number_comes_back_and_every_figure_draws(name, tmp_path):
     run = pycore.open_run(STORED / name / "out")
     assert run.summary == json.loads((STORED / name / "out" / "summary.json").read_text())
-    assert list(run.results) == ["sources", "dipole", "bianchi", "calibration"]
-    assert len(repr(run)) < 5000
+    later = [] if name == "format-1" else ["anomalies"]
+    assert list(run.results) == ["sources", "dipole", "bianchi", *later, "calibration"]
+    assert max(len(repr(part)) for part in [run.observation, *run.results.values()]) < 2500
     for analysis, result in run.results.items():
         again = dict(numbers_by_key(json.loads(json.dumps(result.summary()))))
         for key, value in numbers_by_key(run.summary[analysis]):

@@ -6,6 +6,7 @@ sky:
   beam: {fwhm_arcmin: 900}
   noise: {rms_uK: 5}
 sources: {models: [bubble], patch_memory_mb: 2, variance_skies: 16, information_skies: 16, tolerance: 0.3}
-dipole: {lmax: 6, target_ess: 50, warmup: 30, null_skies: 20}
+dipole: {lmax: 6, target_ess: 50, warmup: 30, null_skies: 20, scan: true}
 bianchi: {lmax: 8, handedness: left, tolerance: 0.1, vary_amplitude: false}
+anomalies: {skies: 100}
 calibrate: {skies: 12, inject: {skies: 1, coverage_skies: 1, false_alarm: 0.1, bianchi: {amplitudes: [1e-9], sizes: [0.5]}}}
