@@ -226,7 +226,9 @@ def test_chromium_shows_every_figure_and_fetches_nothing(tmp_path):
             subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
         ).text
     )
-    assert len(seen["widths"]) == 2 + sum(name.endswith(".png") for name in run.summary["files"])
+    stored_figures = [name for name in run.summary["files"] if name.endswith(".png")]
+    later_figures = ["sky_map.png", "sky_power.png", "bubble_cutouts.png"]
+    assert len(seen["widths"]) == len(stored_figures + later_figures)
     assert min(seen["widths"]) > 300
     assert (seen["fetched"], seen["overflow"], seen["injected"]) == ([], 0, None)
     assert USERS_TEXT in seen["text"]
