@@ -10,6 +10,8 @@ from astropy.table import Table
 from pycore.inputs.config import load_config
 from pycore.inputs.observe import observe
 
+pytestmark = pytest.mark.slow
+
 CONFIG = """
 seed: 3
 sky:

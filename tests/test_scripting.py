@@ -16,6 +16,8 @@ from pycore.runtime import storage
 from pycore.sources import Limits, SearchSettings, bubble
 from tests.skies import make_sky
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = {"lmax": 6, "target_ess": 50, "warmup": 30, "null_skies": 20}
 PRELUDE = """
 import json, os, signal, sys

@@ -14,6 +14,8 @@ from pycore.bianchi.report import figures, tables
 from tests.bianchi.test_evidence import PLANTED, settings
 from tests.skies import make_sky
 
+pytestmark = pytest.mark.slow
+
 LEVELS = (np.arange(2000) + 0.5) / 2000
 # Patterns of these shapes are all plain to see, so the data alone can limit the vorticity.
 VISIBLE = {"x": (0.6, 1.0), "omega_m": (0.4, 0.6), "omega_lambda": (0.2, 0.4)}

@@ -27,6 +27,8 @@ from pycore.bianchi.low_l import exact_likelihood
 from pycore.sky.spectrum import BUILTIN_AMPLITUDES, builtin_spectrum
 from tests.skies import make_sky
 
+pytestmark = pytest.mark.slow
+
 USUAL = builtin_spectrum("planck2018")
 ELL = np.arange(USUAL.size)
 D_ELL = USUAL * ELL * (ELL + 1) / (2 * np.pi)
