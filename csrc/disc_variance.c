@@ -41,23 +41,6 @@ INLINE void store(real *place, lanes values, size_t left)
         memcpy(place, &values, left * sizeof(real));
 }
 
-/* Swaps the rows and columns of LANES vectors. */
-INLINE void transpose(lanes *rows)
-{
-    UNROLLED
-    for (size_t step = 1; step < LANES; step *= 2) {
-        lanes dealt[LANES];
-        UNROLLED
-        for (size_t i = 0; i < LANES / 2; i++) {
-            dealt[i] = SHUFFLED(rows[2 * i], rows[2 * i + 1], EVEN_LANES);
-            dealt[LANES / 2 + i] = SHUFFLED(rows[2 * i], rows[2 * i + 1], ODD_LANES);
-        }
-        UNROLLED
-        for (size_t i = 0; i < LANES; i++)
-            rows[i] = dealt[i];
-    }
-}
-
 /* Adds each sky's products with the modes, over the pixels from `start` to `end`. */
 static void add_products(const sky_group *group, size_t start, size_t end,
                          double products[FITTED_MODES][LANES])

@@ -67,6 +67,23 @@ typedef lane_number lane_numbers __attribute__((vector_size(VECTOR_BYTES)));
 #define SHUFFLED(first, second, numbers) __builtin_shuffle(first, second, (lane_numbers){numbers})
 #endif
 
+/* Swaps the rows and columns of LANES vectors. */
+INLINE void transpose(lanes *rows)
+{
+    UNROLLED
+    for (size_t step = 1; step < LANES; step *= 2) {
+        lanes dealt[LANES];
+        UNROLLED
+        for (size_t i = 0; i < LANES / 2; i++) {
+            dealt[i] = SHUFFLED(rows[2 * i], rows[2 * i + 1], EVEN_LANES);
+            dealt[LANES / 2 + i] = SHUFFLED(rows[2 * i], rows[2 * i + 1], ODD_LANES);
+        }
+        UNROLLED
+        for (size_t i = 0; i < LANES; i++)
+            rows[i] = dealt[i];
+    }
+}
+
 /* The sums of neighbouring lanes: those of the first vector, and then those of the second. */
 INLINE lanes pair_sums(lanes first, lanes second)
 {

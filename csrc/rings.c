@@ -19,22 +19,6 @@ INLINE void prefetch(const complex_lanes *phases, size_t m, size_t orders, size_
             __builtin_prefetch((const char *)(phases + (m + PREFETCH_ORDERS) * stride) + byte);
 }
 
-INLINE void transpose(lanes rows[LANES])
-{
-    UNROLLED
-    for (size_t step = 1; step < LANES; step *= 2) {
-        lanes parted[LANES];
-        UNROLLED
-        for (size_t i = 0; i < LANES / 2; i++) {
-            parted[i] = SHUFFLED(rows[2 * i], rows[2 * i + 1], EVEN_LANES);
-            parted[LANES / 2 + i] = SHUFFLED(rows[2 * i], rows[2 * i + 1], ODD_LANES);
-        }
-        UNROLLED
-        for (size_t i = 0; i < LANES; i++)
-            rows[i] = parted[i];
-    }
-}
-
 /* The northern and southern rings' vectors alternate in `values`. */
 INLINE void copy_tile(lanes *restrict values, const int32_t *starts, real *restrict pixels,
                       const int is_adjoint)

@@ -3,14 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from pycore.anomalies.explanations.results import Explanations
 from pycore.anomalies.settings import AnomalySettings
 from pycore.arrays import Floats, Real
-from pycore.contract import Description, Result, ScanPoint
+from pycore.contract import Description, Result
 from pycore.runtime.storage import stored
-from pycore.significance.results import PValue
+from pycore.significance.results import PValue, ScanCurve
 from pycore.simulations.results import UsedSimulations
 
 # A result keeps the values of the first so many null skies. Its p-values rest on them all.
@@ -21,7 +19,7 @@ BAND_LEVELS = (0.025, 0.16, 0.5, 0.84, 0.975)
 
 @stored
 @dataclass(frozen=True)
-class AnomalyScan:
+class AnomalyScan(ScanCurve):
     """One statistic at many values of its cut.
 
     Attributes
@@ -49,22 +47,6 @@ class AnomalyScan:
     local: list[PValue] = field(repr=False)
     p: PValue
     directions: Real | None = field(default=None, repr=False)
-
-    @property
-    def point(self) -> ScanPoint:
-        """The scan's name and title, and the cut where the map stands out most."""
-        assert self.description.scan is not None
-        return self.description.scan
-
-    @property
-    def best(self) -> int:
-        """The index of that cut."""
-        return int(np.searchsorted(self.cuts, self.point.value))
-
-    @property
-    def local_p_values(self) -> Real:
-        """The values of `local`."""
-        return np.array([each.value for each in self.local])
 
 
 @stored

@@ -1,13 +1,13 @@
 """The `anomalies` section."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from pycore.anomalies.own_settings import OwnStatistic
 from pycore.inputs.settings import Count, Latitude, Longitude, Number, Settings
 from pycore.runtime.storage import stored
-from pycore.simulations.settings import SimulationFiles
+from pycore.simulations.settings import NullSkySettings, SimulationFiles
 
 ANOMALIES = "anomalies"
 DEFAULT_SKIES = 100_000
@@ -55,7 +55,7 @@ ECLIPTIC_NORTH = Pole(lon_deg=96.384, lat_deg=29.811)
 
 
 @stored
-class AnomalySettings(Settings):
+class AnomalySettings(NullSkySettings):
     """The keys of the config's `anomalies` section.
 
     Parameters
@@ -122,13 +122,6 @@ class AnomalySettings(Settings):
         """Of the statistics that are asked for: the classic ones in their order, and then yours."""
         classic: list[str] = [name for name in CLASSIC if name in self.statistics]
         return classic + [each.name for each in self.own]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _all_simulations_by_default(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("simulations"):
-            return {"skies": None, **given}
-        return given
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:

@@ -8,7 +8,8 @@ from pycore.inference.low_l import DiagonalLikelihood
 from pycore.inference.low_rank import LowRankLikelihood
 from pycore.sky import harmonics, modes
 from pycore.sky.instrument import Instrument, without_templates
-from pycore.sky.low_multipoles import FIRST_MODE, LowMultipoles
+from pycore.sky.low_multipoles import LowMultipoles
+from pycore.sky.marginalised import LOW_MODES
 from pycore.sky.observation import Observation
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.transform import transform
@@ -77,7 +78,7 @@ def _standardised(basis: LowMultipoles, pixels: Real) -> Real:
     """A map's modes over their rms from the CMB and the noise, with no monopole or dipole."""
     instrument = basis.instrument
     values = modes.from_alm(harmonics.analyse(pixels, basis.lmax), instrument.frame)
-    values[:FIRST_MODE] = 0.0
+    values[:LOW_MODES] = 0.0
     return values / np.sqrt(_map_spectrum(instrument))[modes.degrees(basis.lmax)]
 
 

@@ -2,17 +2,12 @@
 
 from typing import Annotated, Any
 
-from pydantic import (
-    Field,
-    create_model,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, create_model, field_validator
 
 from pycore.analyses import ANALYSES
 from pycore.inputs.settings import Count, Positive, Settings
 from pycore.runtime.storage import stored
-from pycore.simulations.settings import SimulationFiles
+from pycore.simulations.settings import NullSkySettings, SimulationFiles
 
 DEFAULT_SKIES = 200
 MOST_SKIES = 100_000
@@ -66,7 +61,7 @@ class InjectionSettings(_WithRanges):
 
 
 @stored
-class CalibrationSettings(Settings):
+class CalibrationSettings(NullSkySettings):
     """The keys of the config's `calibrate` section.
 
     Parameters
@@ -91,13 +86,6 @@ class CalibrationSettings(Settings):
     def drawn_skies(self) -> int:
         """The number of null skies that pycore draws, if it is given none."""
         return self.skies or DEFAULT_SKIES
-
-    @model_validator(mode="before")
-    @classmethod
-    def _all_simulations_by_default(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("simulations"):
-            return {"skies": None, **given}
-        return given
 
     @field_validator("inject", mode="before")
     @classmethod

@@ -62,6 +62,11 @@ def for_call(name: str, arguments: Mapping[str, Any]) -> AbstractContextManager[
     return within(f"{name}-{fingerprint}")
 
 
+def batch_key(key: str, batch: range) -> str:
+    """The key of one batch's piece, among those of `key`."""
+    return f"{key}-{batch.start}-{batch.stop}"
+
+
 def remembered(key: str, compute: Callable[[], Piece]) -> Piece:
     """For a piece that one rank computes."""
     if found := _recall(key):

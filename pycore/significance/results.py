@@ -52,9 +52,33 @@ class StatisticResult:
     p: PValue
 
 
+class ScanCurve:
+    """The map's side of a scan, whatever a result keeps of the null skies."""
+
+    description: Description
+    cuts: Real
+    local: list[PValue]
+
+    @property
+    def point(self) -> ScanPoint:
+        """The scan's name and title, and the cut where the map stands out most."""
+        assert self.description.scan is not None
+        return self.description.scan
+
+    @property
+    def best(self) -> int:
+        """The index of that cut."""
+        return int(np.searchsorted(self.cuts, self.point.value))
+
+    @property
+    def local_p_values(self) -> Real:
+        """The values of `local`."""
+        return np.array([each.value for each in self.local])
+
+
 @stored
 @dataclass(frozen=True)
-class ScanResult:
+class ScanResult(ScanCurve):
     """One statistic at many values of a cut, on the map and on the null skies.
 
     Attributes
@@ -82,19 +106,3 @@ class ScanResult:
     local: list[PValue] = field(repr=False)
     null_least_p_values: Real = field(repr=False)
     p: PValue
-
-    @property
-    def point(self) -> ScanPoint:
-        """The scan's name and title, and the cut where the map stands out most."""
-        assert self.description.scan is not None
-        return self.description.scan
-
-    @property
-    def best(self) -> int:
-        """The index of that cut."""
-        return int(np.searchsorted(self.cuts, self.point.value))
-
-    @property
-    def local_p_values(self) -> Real:
-        """The values of `local`."""
-        return np.array([each.value for each in self.local])

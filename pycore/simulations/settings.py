@@ -1,9 +1,9 @@
 """The key `simulations`, of any section that takes the user's own null skies."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from pycore.inputs.settings import ConfigPath, Settings
 from pycore.inputs.sky_parts import AnyFrame, BeamSettings, Column, spelt
@@ -67,3 +67,14 @@ class SimulationFiles(SimulationFormat):
 
     cmb: Patterns
     noise: Patterns | None = None
+
+
+class NullSkySettings(Settings):
+    """A section that has the keys `skies` and `simulations`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _all_simulations_by_default(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("simulations"):
+            return {"skies": None, **given}
+        return given

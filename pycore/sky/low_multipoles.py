@@ -14,13 +14,11 @@ from pycore.arrays import Complex, Floats, Real
 from pycore.runtime import ranks
 from pycore.sky import harmonics, modes
 from pycore.sky.instrument import Instrument
-from pycore.sky.marginalised import FIRST_MULTIPOLE
+from pycore.sky.marginalised import FIRST_MULTIPOLE, LOW_MODES
 from pycore.sky.solver.inverse_covariance import InverseCovariance
 from pycore.sky.transform import transform
 from pycore.sky.workspace import floor_as_noise, shared_pieces
 
-# The modes before it are the monopole and dipole, which are marginalised.
-FIRST_MODE = FIRST_MULTIPOLE**2
 COLUMNS_IN_TASK = 16
 # Solves below this multipole are tighter: their errors are larger, and signals are strongest there.
 EASY_MULTIPOLE = 32
@@ -98,7 +96,7 @@ class LowMultipoles:
         made, and elements that need a later one are NaN. It is zero for the monopole and dipole.
         Each column is made once for each `name`. Every MPI rank calls it.
         """
-        batches = ranks.batches(range(FIRST_MODE, self.size), COLUMNS_IN_TASK)
+        batches = ranks.batches(range(LOW_MODES, self.size), COLUMNS_IN_TASK)
         batches = batches[: math.ceil(share * len(batches))]
         blocks = shared_pieces(
             floor_as_noise(self.instrument),
@@ -110,7 +108,7 @@ class LowMultipoles:
         )
 
         matrix = np.zeros((self.size, self.size))
-        matrix[FIRST_MODE:, FIRST_MODE:] = np.nan
+        matrix[LOW_MODES:, LOW_MODES:] = np.nan
         for batch, block in zip(batches, blocks, strict=True):
             matrix[batch.start : batch.stop, batch.start :] = block
         return np.triu(matrix) + np.triu(matrix, 1).T

@@ -159,12 +159,8 @@ def keep_values(values: list[Any], *, key: str) -> None:
     """Save a value for each sky as `NullSkies.each` would have. Every MPI rank calls it."""
     batches = ranks.batches(range(len(values)), SKIES_PER_BLOCK)
     checkpoint.keep_missing(
-        {_piece_key(key, batch): values[batch.start : batch.stop] for batch in batches}
+        {checkpoint.batch_key(key, batch): values[batch.start : batch.stop] for batch in batches}
     )
-
-
-def _piece_key(key: str, batch: range) -> str:
-    return f"{key}-{batch.start}-{batch.stop}"
 
 
 @dataclass(frozen=True)
@@ -222,7 +218,7 @@ class NullSkies:
 
         def measure_batch(batch: range) -> list[Value]:
             return checkpoint.remembered(
-                _piece_key(key, batch),
+                checkpoint.batch_key(key, batch),
                 lambda: list(chain.from_iterable(map(measure, self.blocks(batch)))),
             )
 

@@ -211,7 +211,9 @@ def shared_pieces(
     for batch, piece in zip(missing, computed, strict=True):
         shelf.pieces[batch] = _frozen(piece)
     # Another run may have made them, and this one must be able to resume without it.
-    taken = {_piece_key(key, batch): shelf.pieces[batch] for batch in batches if batch in held}
+    taken = {
+        checkpoint.batch_key(key, batch): shelf.pieces[batch] for batch in batches if batch in held
+    }
     with checkpoint.for_any_analysis():
         checkpoint.keep_missing(taken)
     return [shelf.pieces[batch] for batch in batches]
@@ -235,13 +237,9 @@ def _computed(
 ) -> list[Piece]:
     def remembered(batch: range) -> Piece:
         with checkpoint.for_any_analysis():
-            return checkpoint.remembered(_piece_key(key, batch), lambda: compute(batch))
+            return checkpoint.remembered(checkpoint.batch_key(key, batch), lambda: compute(batch))
 
     return ranks.map_tasks(remembered, batches, label=label)
-
-
-def _piece_key(key: str, batch: range) -> str:
-    return f"{key}-{batch.start}-{batch.stop}"
 
 
 def _frozen(piece: Any) -> Any:

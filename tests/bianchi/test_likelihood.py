@@ -11,7 +11,8 @@ from pycore.bianchi.pattern import amplitude, template
 from pycore.bianchi.pattern.matched_filter import MeanInformation, matched_filter
 from pycore.inference.low_l import DenseLikelihood, DiagonalLikelihood, MatchedFilter
 from pycore.inference.precision import Precision
-from pycore.sky.low_multipoles import FIRST_MODE, LowMultipoles
+from pycore.sky.low_multipoles import LowMultipoles
+from pycore.sky.marginalised import LOW_MODES
 from tests.bianchi import slow
 from tests.skies import make_sky
 
@@ -98,7 +99,7 @@ def test_rough_solves_are_tightened_from_the_lowest_multipoles(masked, monkeypat
     def spoilt(self, name, columns, share=1.0):
         def counted(indices):
             solved.extend(indices)
-            is_spoilt = name == "precision-0.001" and indices.start == FIRST_MODE
+            is_spoilt = name == "precision-0.001" and indices.start == LOW_MODES
             return columns(indices) * (0.9 if is_spoilt else 1)
 
         return usual(self, name, counted, share)

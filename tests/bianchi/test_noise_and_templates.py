@@ -12,7 +12,7 @@ from pycore.bianchi.pattern.matched_filter import MeanInformation, matched_filte
 from pycore.inference.low_l import DenseLikelihood, DiagonalLikelihood
 from pycore.inference.low_rank import LowRankLikelihood
 from pycore.sky import modes
-from pycore.sky.low_multipoles import FIRST_MODE
+from pycore.sky.marginalised import LOW_MODES
 from pycore.sky.view import MapView
 from tests import reference
 from tests.bianchi import slow
@@ -94,10 +94,10 @@ def test_noisy_mask_holds_the_noise_and_ignores_the_foregrounds():
     brighter = low_l_likelihood(sky.with_data(sky.data + 1e3 * sky.templates[1]), settings, 0)
     np.testing.assert_allclose(brighter.filtered, found.filtered, atol=1e-6)
 
-    white = low_l_likelihood(make_sky(8), settings, 0).precision.matrix[FIRST_MODE:, FIRST_MODE:]
+    white = low_l_likelihood(make_sky(8), settings, 0).precision.matrix[LOW_MODES:, LOW_MODES:]
     red = low_l_likelihood(make_sky(8, noise_spectrum_uK2=red_noise(8)), settings, 0)
-    added = np.linalg.inv(red.precision.matrix[FIRST_MODE:, FIRST_MODE:]) - np.linalg.inv(white)
-    ell = modes.degrees(8)[FIRST_MODE:]
+    added = np.linalg.inv(red.precision.matrix[LOW_MODES:, LOW_MODES:]) - np.linalg.inv(white)
+    ell = modes.degrees(8)[LOW_MODES:]
     np.testing.assert_allclose(
         added, np.diag(red_noise(8)[ell] / sky.signal_spectrum[ell]), atol=1e-3
     )

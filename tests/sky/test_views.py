@@ -12,7 +12,8 @@ from pycore.runtime.streams import stream
 from pycore.sky import modes
 from pycore.sky.degrade import degrade
 from pycore.sky.geometry import frame_rotation
-from pycore.sky.low_multipoles import FIRST_MODE, LowMultipoles
+from pycore.sky.low_multipoles import LowMultipoles
+from pycore.sky.marginalised import LOW_MODES
 from pycore.sky.null_skies import NullSkies
 from pycore.sky.simulate import draw_sky
 from pycore.sky.view import MapView, PlantedView, SignalView
@@ -128,7 +129,7 @@ def test_low_multipoles_equal_dense_algebra(sky, frame):
     np.testing.assert_allclose(y, weighted @ seen.data[seen.mask], atol=1e-3)
     precision = low.precision(inverse, accuracy=1e-6)
     np.testing.assert_allclose(precision, weighted @ matrix, atol=1e-4)
-    np.testing.assert_allclose(precision[:FIRST_MODE], 0, atol=1e-12)
+    np.testing.assert_allclose(precision[:LOW_MODES], 0, atol=1e-12)
 
 
 @pytest.mark.parametrize("frame", ["galactic", "ecliptic"])

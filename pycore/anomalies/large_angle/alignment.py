@@ -16,10 +16,11 @@ from pycore.anomalies.large_angle.projection import Projected
 from pycore.arrays import Floats, Real
 from pycore.runtime import ranks
 from pycore.sky.instrument import Instrument
-from pycore.sky.low_multipoles import FIRST_MODE, LowMultipoles
+from pycore.sky.low_multipoles import LowMultipoles
+from pycore.sky.marginalised import LOW_MODES
 from pycore.sky.workspace import floor_as_noise, shared_pieces, workspace_of
 
-FILTERED_MODES = range(FIRST_MODE, (OCTOPOLE + 1) ** 2)
+FILTERED_MODES = range(LOW_MODES, (OCTOPOLE + 1) ** 2)
 QUADRUPOLE_MODES = 5
 MODES_IN_TASK = 6
 # The error of a filtered mode, as a fraction of its rms.

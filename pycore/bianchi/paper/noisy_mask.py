@@ -11,8 +11,8 @@ from pycore.inference.precision import Precision
 from pycore.runtime.streams import stream
 from pycore.sky import modes
 from pycore.sky.geometry import pixel_directions
-from pycore.sky.low_multipoles import FIRST_MODE, LowMultipoles
-from pycore.sky.marginalised import marginalised_modes
+from pycore.sky.low_multipoles import LowMultipoles
+from pycore.sky.marginalised import LOW_MODES, marginalised_modes
 from pycore.sky.observation import Observation
 
 
@@ -30,26 +30,26 @@ def likelihood(observation: Observation, settings: BianchiSettings, seed: int) -
     hidden = ~observation.mask
     # Dividing twice by the window turns Tᵀ into an analysis into whitened modes. Dropping ℓ < 2
     # marginalises it.
-    scale = observation.pixel_area / basis.window[FIRST_MODE:] ** 2
+    scale = observation.pixel_area / basis.window[LOW_MODES:] ** 2
 
     # The covariance of the masking noise is eq. 14 of McEwen et al. 2013.
     coupling = basis.matrix("mask", lambda batch: basis.adjoint(hidden * basis.unit_maps(batch)))
-    covariance = coupling[FIRST_MODE:, FIRST_MODE:]
+    covariance = coupling[LOW_MODES:, LOW_MODES:]
     covariance *= settings.mask_noise_uK**2 * np.outer(scale, scale)
-    correlated = observation.correlated_spectrum[modes.degrees(settings.lmax)[FIRST_MODE:]]
+    correlated = observation.correlated_spectrum[modes.degrees(settings.lmax)[LOW_MODES:]]
     noise = observation.typical_white_variance + correlated / observation.pixel_area
     covariance += np.diag(1 + noise * scale)
     precision = scipy.linalg.inv(covariance)
     if observation.template_names:
         templates = np.array([_cleared(observation, each) for each in observation.templates])
-        precision = _marginalised(precision, scale * basis.adjoint(templates)[:, FIRST_MODE:])
-    precision = np.pad(precision, (FIRST_MODE, 0))
+        precision = _marginalised(precision, scale * basis.adjoint(templates)[:, LOW_MODES:])
+    precision = np.pad(precision, (LOW_MODES, 0))
 
     # The masking noise is their eqs. 11 to 13.
     pixels = _cleared(observation, observation.data)
     rng = stream(seed, "noisy mask")
     pixels[hidden] = settings.mask_noise_uK * rng.standard_normal(hidden.sum())
-    seen = np.pad(scale, (FIRST_MODE, 0)) * basis.adjoint(pixels)
+    seen = np.pad(scale, (LOW_MODES, 0)) * basis.adjoint(pixels)
     filtered = np.einsum("ij,j", precision, seen)
     return DenseLikelihood(basis.spectrum, filtered, Precision(precision))
 

@@ -18,7 +18,7 @@ from pycore.dipole.model.modulation import Modulation, Parameters
 from pycore.dipole.settings import DipoleSettings
 from pycore.errors import ConvergenceError
 from pycore.sky import modes
-from pycore.sky.marginalised import FIRST_MULTIPOLE
+from pycore.sky.marginalised import LOW_MODES
 from pycore.sky.observation import Observation
 from pycore.sky.transform import transform
 
@@ -113,7 +113,7 @@ class DenseCovariance:
     ) -> None:
         self._modulation = model.modulation
         lmax = model.modulation.lmax
-        first = FIRST_MULTIPOLE**2
+        first = LOW_MODES
         self._degrees = modes.degrees(lmax + 1)[first:]
         basis = np.array([modes.to_alm(unit) for unit in np.eye((lmax + 2) ** 2)[first:]])
 

@@ -16,7 +16,7 @@ from pycore.arrays import Floats, Indices, Real
 from pycore.runtime.threads import thread_count
 from pycore.sky import modes
 from pycore.sky.instrument import Instrument
-from pycore.sky.marginalised import FIRST_MULTIPOLE
+from pycore.sky.marginalised import LOW_MODES
 from pycore.sky.transform import Transform
 from pycore_kernels import descent
 
@@ -50,7 +50,7 @@ class LowCorrection:
         projector: tuple[Floats, Floats],
     ) -> None:
         self._lmax = min(CORRECTED_LMAX, instrument.lmax)
-        self._degrees = modes.degrees(self._lmax)[FIRST_MULTIPOLE**2 :]
+        self._degrees = modes.degrees(self._lmax)[LOW_MODES:]
         self._variances = instrument.smooth_spectrum[self._degrees]
         self._correlated = instrument.correlated_spectrum[self._degrees]
         self._nside = instrument.nside
@@ -77,7 +77,7 @@ class LowCorrection:
 
     @cached_property
     def _maps(self) -> _Maps:
-        units = np.eye((self._lmax + 1) ** 2)[FIRST_MULTIPOLE**2 :]
+        units = np.eye((self._lmax + 1) ** 2)[LOW_MODES:]
         alm = np.array([modes.to_alm(unit) for unit in np.sqrt(self._variances)[:, None] * units])
         templates = Transform(self._nside, self._lmax, pixels=self._pixels).synthesise(alm)
         templates = templates.astype(self._projector[0].dtype)
